@@ -1,0 +1,17 @@
+//! nsprof, from the outside, on the real kernel. Run with `cargo xtask test [FILTER]`.
+
+mod cgroups;
+mod command;
+mod containers;
+mod empty_root;
+mod exec;
+mod install;
+mod labels;
+mod names;
+mod outputs;
+mod pid_namespaces;
+mod pids;
+mod refusals;
+mod reporting;
+mod short_lived;
+mod stopping;

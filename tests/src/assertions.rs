@@ -1,0 +1,87 @@
+//! What tests expect of a profile.
+
+use std::slice;
+use std::time::Duration;
+
+use crate::elf::Elf;
+use crate::{Burn, Frame, Profile, Program};
+
+impl Profile {
+    /// 95-110% of the burn is under `main` and the program's three functions, with the right
+    /// `pid` and `ns_pid`, and none of it is under a wrong name.
+    #[track_caller]
+    pub fn assert_named(&self, program: &Program, burn: &Burn) {
+        self.assert_named_in_total(program, slice::from_ref(burn));
+    }
+
+    /// Like [`Self::assert_named`], for burns that are too short to be measured one by one.
+    #[track_caller]
+    pub fn assert_named_in_total(&self, program: &Program, burns: &[Burn]) {
+        let [outer, middle, hot] = program.burn_frames();
+        let theirs = self.filter(|sample| burns.iter().any(|burn| sample.is_of(burn)));
+        let named = theirs.under(&["main", &outer, &middle, &hot]);
+        self.assert_share(&hot, named.time(), burns.iter().map(|burn| burn.time).sum());
+        theirs.assert_no_wrong_name(program);
+        for burn in burns {
+            for sample in &self.of(burn).samples {
+                assert_eq!(sample.label("ns_pid"), burn.ns_pid.to_string(), "ns_pid of {burn:?}");
+            }
+        }
+    }
+
+    /// 95-110% of the burn is under these calls, outermost first.
+    #[track_caller]
+    pub fn assert_under(&self, calls: &[impl AsRef<str>], burn: &Burn) {
+        let what = calls.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(";");
+        self.assert_share(&what, self.of(burn).under(calls).time(), burn.time);
+    }
+
+    /// The whole of this profile, which is usually a narrowed one, is 95-110% of the burn.
+    #[track_caller]
+    pub fn assert_amounts_to(&self, burn: &Burn) {
+        self.assert_share(&burn.thread, self.time(), burn.time);
+    }
+
+    /// The thread that reported this burn has no sample.
+    #[track_caller]
+    pub fn assert_absent(&self, burn: &Burn) {
+        assert!(self.of(burn).samples.is_empty(), "expected nothing of {burn:?} in\n{self}");
+    }
+
+    /// Each name in `program` is what its symbol table says, and no other workload's appears.
+    #[track_caller]
+    pub fn assert_no_wrong_name(&self, program: &Program) {
+        let elf = Elf::of(program);
+        for frame in self.frames().filter(|frame| !frame.name.is_empty() && !frame.is_inlined) {
+            if frame.build_id == elf.build_id {
+                let symbols = elf.names_at(frame.offset);
+                let is_right = symbols.iter().any(|symbol| is_called(frame, symbol));
+                // Stubs have no symbol of their own.
+                let is_stub = frame.name.ends_with("@plt");
+                assert!(is_right || is_stub, "expected one of {symbols:?}, found {frame:?}");
+            } else {
+                assert!(!is_burn_frame(frame), "{frame:?} is not from {} in\n{self}", program.name);
+            }
+        }
+    }
+
+    #[track_caller]
+    fn assert_share(&self, what: &str, found: Duration, burned: Duration) {
+        let percent = 100.0 * found.div_duration_f64(burned);
+        assert!(
+            (95.0..=110.0).contains(&percent),
+            "{what} has {found:.1?}, {percent:.1}% of the {burned:.1?} burned, in\n{self}"
+        );
+    }
+}
+
+/// Debug information leaves out the suffix of a compiler's clone, such as `.constprop.0`.
+fn is_called(frame: &Frame, symbol: &str) -> bool {
+    symbol
+        .strip_prefix(&frame.raw_name)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+fn is_burn_frame(frame: &Frame) -> bool {
+    !frame.is_in_kernel && ["_outer", "_middle", "_hot"].iter().any(|end| frame.name.ends_with(end))
+}

@@ -1,0 +1,86 @@
+//! Control groups that last as long as a test.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::wait::eventually;
+use crate::{Cmd, Scene};
+
+/// Made below the test's own group, and removed when dropped, after its processes.
+pub struct Cgroup {
+    /// The folder, as the scene sees it.
+    pub folder: PathBuf,
+    /// As `/proc/PID/cgroup` prints it.
+    pub name: String,
+    folder_from_outside: PathBuf,
+}
+
+impl Cgroup {
+    pub fn v2(scene: &Scene) -> Self {
+        let mount = find_mount("cgroup2", "rw").expect("this test needs cgroup v2 to be mounted");
+        Self::below_own(scene, &mount, "")
+    }
+
+    /// In an accounting hierarchy, or in a private mount of systemd's where there is only v2.
+    pub fn v1(scene: &Scene) -> Self {
+        if let Some(mount) = find_mount("cgroup", "cpuacct") {
+            return Self::below_own(scene, &mount, "cpuacct");
+        }
+        let mount = "mkdir -p v1 && mount -t cgroup -o none,name=systemd cgroup v1";
+        scene.run(Cmd::shell(mount)).exited_with(0);
+        Self::below_own(scene, &scene.path("v1"), "name=systemd")
+    }
+
+    pub fn child(&self, name: &str) -> Self {
+        let child = Self {
+            folder: self.folder.join(name),
+            name: format!("{}/{name}", self.name),
+            folder_from_outside: self.folder_from_outside.join(name),
+        };
+        child.created()
+    }
+
+    /// `cmd`, moved into this group before it starts.
+    pub fn holding(&self, cmd: Cmd) -> Cmd {
+        Cmd::shell(r#"echo 0 > "$0"/cgroup.procs && exec "$@""#).arg(&self.folder).then(cmd)
+    }
+
+    fn below_own(scene: &Scene, mount: &Path, controller: &str) -> Self {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let groups = fs::read_to_string("/proc/self/cgroup").expect("our control groups");
+        let own = groups.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            controllers.split(',').any(|name| name == controller).then_some(path)
+        });
+        let own = own.expect("we are in every hierarchy").trim_end_matches('/');
+        let serial = MADE.fetch_add(1, Ordering::Relaxed);
+        let name = format!("{own}/nsprof-test-{}-{serial}", std::process::id());
+        let folder = mount.join(name.trim_start_matches('/'));
+        Self { folder_from_outside: scene.reach(&folder), folder, name }.created()
+    }
+
+    fn created(self) -> Self {
+        fs::create_dir(&self.folder_from_outside)
+            .unwrap_or_else(|error| panic!("cannot make {}: {error}", self.folder.display()));
+        self
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        let folder = &self.folder_from_outside;
+        if !eventually(|| fs::remove_dir(folder).is_ok() || !folder.exists()) {
+            eprintln!("cannot remove {}: it is still in use", self.folder.display());
+        }
+    }
+}
+
+fn find_mount(filesystem: &str, option: &str) -> Option<PathBuf> {
+    fs::read_to_string("/proc/self/mounts").ok()?.lines().find_map(|line| {
+        let [_, path, kind, options, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        (kind == filesystem && options.split(',').any(|name| name == option)).then(|| path.into())
+    })
+}

@@ -1,0 +1,35 @@
+//! A black-box harness for nsprof: it runs the binary and reads its files, and shares no code
+//! with it. Whatever goes wrong is a panic that says why.
+//!
+//! ```no_run
+//! use nsprof_tests::{Scene, Spin};
+//!
+//! let scene = Scene::new();
+//! let spin = Spin::named("service").build();
+//! let run = scene.record("", spin.steps("empty-root burn 400"));
+//! scene.profile().assert_named(&spin, &run.burn());
+//! ```
+
+mod assertions;
+mod burn;
+mod cgroup;
+mod cmd;
+mod elf;
+mod output;
+pub mod paths;
+mod pprof;
+mod process;
+mod profile;
+mod scene;
+mod wait;
+mod workload;
+
+pub use burn::Burn;
+pub use cgroup::Cgroup;
+pub use cmd::Cmd;
+pub use output::Output;
+pub use process::Process;
+pub use profile::{Frame, Profile, Sample};
+pub use rustix::process::Signal;
+pub use scene::Scene;
+pub use workload::{C_FLAGS, Program, Spin};

@@ -1,0 +1,24 @@
+//! Where things are in the checkout.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+pub fn workspace_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is in the workspace")
+}
+
+pub fn target_dir() -> PathBuf {
+    workspace_root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+pub fn nsprof() -> PathBuf {
+    target_dir().join("release/nsprof")
+}
+
+pub fn workload_sources() -> PathBuf {
+    workspace_root().join("tests/workloads")
+}
+
+pub fn built_workloads() -> PathBuf {
+    target_dir().join("workloads")
+}

@@ -1,0 +1,13 @@
+// A workload that cannot set up its case must fail the test, not run another case.
+#pragma once
+
+#include <err.h>
+
+#define CHECK(call) checked((long)(call), #call)
+
+static inline long checked(long result, const char *call) {
+    if (result < 0) {
+        err(99, "%s", call);
+    }
+    return result;
+}

@@ -1,0 +1,86 @@
+//! `cargo xtask lint`: the usual checks for each language in the repository.
+
+use anyhow::{Result, ensure};
+use nsprof_tests::C_FLAGS;
+use nsprof_tests::paths::workspace_root;
+
+use crate::bpf_toolchain::BpfToolchain;
+use crate::build_ebpf;
+use crate::shell::{Run, cargo, in_workspace};
+use crate::tools::{self, Purpose};
+
+type Check = fn() -> Result<()>;
+
+const CHECKS: &[(&str, Check)] = &[
+    ("rustfmt", rustfmt),
+    ("clippy", clippy),
+    ("clippy for BPF", clippy_for_bpf),
+    ("BPF object", || build_ebpf::run(true)),
+    ("C and C++", c_and_cpp),
+    ("Go", go),
+    ("shell", shell),
+];
+
+/// Runs every check, so that one pass shows all that is wrong.
+pub fn run() -> Result<()> {
+    tools::install_missing(Purpose::Lint)?;
+    let mut failed = Vec::new();
+    for (name, check) in CHECKS {
+        eprintln!("Checking {name}");
+        if let Err(error) = check() {
+            eprintln!("{error:#}");
+            failed.push(*name);
+        }
+    }
+    ensure!(failed.is_empty(), "these checks failed: {}", failed.join(", "));
+    Ok(())
+}
+
+fn rustfmt() -> Result<()> {
+    cargo("fmt --all --check").run()?;
+    let outside_any_package = sources(&["tests/workloads/*.rs"])?;
+    in_workspace("rustfmt").args(["--check", "--edition=2024"]).args(outside_any_package).run()
+}
+
+fn clippy() -> Result<()> {
+    cargo("clippy --locked --workspace --all-targets -- -D warnings").run()
+}
+
+/// On the host's target, the BPF crate is empty.
+fn clippy_for_bpf() -> Result<()> {
+    BpfToolchain::install()?.cargo("clippy")?.args(["--", "-D", "warnings"]).run()
+}
+
+fn c_and_cpp() -> Result<()> {
+    let flags = || C_FLAGS.split(' ').chain(["-Werror"]);
+    let files = sources(&["*.c", "*.cpp"])?;
+    for file in &files {
+        // Some warnings come only from the optimiser, which `-fsyntax-only` skips.
+        in_workspace("cc").args(flags()).args(["-S", "-o", "-", file]).read()?;
+    }
+    in_workspace("clang-tidy").arg("--quiet").args(files).arg("--").args(flags()).run()
+}
+
+fn go() -> Result<()> {
+    for manifest in sources(&["*go.mod"])? {
+        let module = workspace_root().join(manifest).with_file_name("");
+        in_workspace("go").current_dir(&module).args(["vet", "./..."]).run()?;
+        let unformatted = in_workspace("gofmt").arg("-l").arg(module).read()?;
+        ensure!(unformatted.is_empty(), "run gofmt on {unformatted}");
+    }
+    Ok(())
+}
+
+fn shell() -> Result<()> {
+    in_workspace("shellcheck").args(sources(&[".ci/run", "*.sh"])?).run()
+}
+
+/// The files that match, whether committed yet or not.
+fn sources(patterns: &[&str]) -> Result<Vec<String>> {
+    let list = in_workspace("git")
+        .args(["ls-files", "--cached", "--others", "--exclude-standard", "--"])
+        .args(patterns)
+        .read()?;
+    let present = list.lines().filter(|file| workspace_root().join(file).exists());
+    Ok(present.map(String::from).collect())
+}

@@ -1,0 +1,59 @@
+//! The project's chores, as `cargo xtask JOB`.
+
+mod bpf_toolchain;
+mod build_ebpf;
+mod lint;
+mod run;
+mod rustc_wrapper;
+mod shell;
+mod test;
+mod tools;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Build, run and test nsprof.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Job {
+    /// Build nsprof and run it as root; with no arguments, profile a sandboxed demo
+    #[command(disable_help_flag = true)]
+    Run {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Install what the tests need, then run the unit and end-to-end tests
+    Test {
+        /// Run only the tests whose names contain one of these
+        filters: Vec<String>,
+    },
+    /// Check formatting, run each language's linter, and check the committed BPF object
+    Lint,
+    /// Rebuild the committed BPF object, with tools that are installed on first use
+    BuildEbpf {
+        /// Change nothing, and fail if the committed object differs from its source
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = if rustc_wrapper::is_requested() { rustc_wrapper::exec() } else { do_job() };
+    if let Err(error) = outcome {
+        eprintln!("xtask: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn do_job() -> Result<()> {
+    match Job::parse() {
+        Job::Run { args } => run::run(&args),
+        Job::Test { filters } => test::run(&filters),
+        Job::Lint => lint::run(),
+        Job::BuildEbpf { check } => build_ebpf::run(check),
+    }
+}

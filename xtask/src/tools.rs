@@ -1,0 +1,89 @@
+//! The programs that tests and linters need beyond Rust, and how to get them.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::shell::{Run, as_root, is_on_path};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Test,
+    Lint,
+}
+
+struct Tool {
+    purpose: Purpose,
+    proof: Proof,
+    debian_package: &'static str,
+}
+
+/// What shows that a tool is there.
+enum Proof {
+    Program(&'static str),
+    /// A library that the C compiler finds.
+    Library(&'static str),
+}
+
+const TOOLS: &[Tool] = {
+    use Proof::{Library, Program};
+    use Purpose::{Lint, Test};
+    &[
+        tool(Test, Program("g++"), "g++"),
+        tool(Test, Library("libc.a"), "libc6-dev"),
+        tool(Test, Program("git"), "git"),
+        tool(Test, Program("go"), "golang-go"),
+        tool(Test, Program("mount"), "mount"),
+        tool(Test, Program("nsenter"), "util-linux"),
+        tool(Test, Program("script"), "bsdutils"),
+        tool(Test, Program("unshare"), "util-linux"),
+        tool(Lint, Program("clang-tidy"), "clang-tidy"),
+        tool(Lint, Program("g++"), "g++"),
+        tool(Lint, Program("git"), "git"),
+        tool(Lint, Program("go"), "golang-go"),
+        tool(Lint, Program("shellcheck"), "shellcheck"),
+    ]
+};
+
+const fn tool(purpose: Purpose, proof: Proof, debian_package: &'static str) -> Tool {
+    Tool { purpose, proof, debian_package }
+}
+
+pub fn install_missing(purpose: Purpose) -> Result<()> {
+    let packages = missing_packages(purpose);
+    if packages.is_empty() {
+        return Ok(());
+    }
+    let list = packages.join(" ");
+    ensure!(is_on_path("apt-get"), "install your system's match for these Debian packages: {list}");
+    eprintln!("Installing {list}");
+    apt_get().arg("update").run()?;
+    apt_get().args(["install", "--yes", "--no-install-recommends"]).args(packages).run()?;
+    let still_missing = missing_packages(purpose).join(" ");
+    ensure!(still_missing.is_empty(), "installed, but not found: {still_missing}; check PATH");
+    Ok(())
+}
+
+fn missing_packages(purpose: Purpose) -> Vec<&'static str> {
+    let missing = TOOLS.iter().filter(|tool| tool.purpose == purpose && !tool.proof.holds());
+    missing.map(|tool| tool.debian_package).collect()
+}
+
+fn apt_get() -> Command {
+    let mut command = as_root("env");
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet"]);
+    command
+}
+
+impl Proof {
+    fn holds(&self) -> bool {
+        match self {
+            Self::Program(name) => is_on_path(name),
+            // The compiler prints the bare name of a file that it cannot find.
+            Self::Library(name) => Command::new("cc")
+                .arg(format!("-print-file-name={name}"))
+                .read()
+                .is_ok_and(|path| path != *name),
+        }
+    }
+}
