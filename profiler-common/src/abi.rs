@@ -1,0 +1,153 @@
+//! What crosses the boundary between the BPF programs and user space.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The unit in which user memory is present or absent.
+pub const PAGE_BYTES: usize = 4096;
+/// Pages of stack in a snapshot: 64 KiB, wherever in its page the stack pointer is.
+pub const SNAPSHOT_PAGES: usize = 17;
+/// The kernel's own limit on a stack that it walks (`PERF_MAX_STACK_DEPTH`).
+pub const WALKED_FRAMES: usize = 127;
+/// Stacks that each CPU remembers having sent.
+pub const STACK_SLOTS: usize = 64;
+/// Deeper stacks get no id and are sent in full each time.
+pub const SLOT_FRAMES: usize = 32;
+/// The id of a stack that has none.
+pub const NO_STACK_ID: u32 = u32::MAX;
+/// Words at the start of the kernel's `pt_regs` that hold the user's registers.
+pub const REGISTER_WORDS: usize = 21;
+/// Bytes below the stack pointer that a function may still use (the System V red zone).
+pub const RED_ZONE_BYTES: u64 = 128;
+/// One byte for each possible PID (`PID_MAX_LIMIT`), in pages.
+pub const TARGET_PAGES: usize = 4 * 1024 * 1024 / PAGE_BYTES;
+
+/// Where the running kernel keeps what we read, in bytes from the start of each struct.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Offsets {
+    pub task_flags: u32,
+    pub task_stack: u32,
+    pub task_mm: u32,
+    pub task_group_leader: u32,
+    pub task_thread_pid: u32,
+    pub task_start_time: u32,
+    pub task_exec_id: u32,
+    pub task_comm: u32,
+    pub task_cgroups: u32,
+    pub task_thread_pointer: u32,
+    pub task_in_execve: u32,
+    /// `in_execve` is one bit of its byte.
+    pub task_in_execve_mask: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub upid_size: u32,
+    pub upid_ns: u32,
+    pub pid_ns_inode: u32,
+    pub mm_end_code: u32,
+    pub mm_start_stack: u32,
+    pub css_set_links: u32,
+    pub link_node: u32,
+    pub link_cgroup: u32,
+    pub cgroup_root: u32,
+    pub cgroup_parent: u32,
+    pub cgroup_node: u32,
+    pub root_hierarchy: u32,
+    pub node_id: u32,
+    pub pt_regs_size: u32,
+}
+
+/// Fixed before loading. The verifier drops the code that these settings rule out.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Settings {
+    pub period_ns: u64,
+    pub ring_bytes: u64,
+    /// Bit N is set when a target cgroup is in hierarchy N modulo 64.
+    pub cgroup_hierarchies: u64,
+    /// The inode number of the profiler's PID namespace.
+    pub pid_ns_inode: u32,
+    /// Bits from [`setting`].
+    pub flags: u32,
+    pub offsets: Offsets,
+}
+
+/// The bits of [`Settings::flags`].
+pub mod setting {
+    /// Every visible task is a target.
+    pub const EVERYTHING: u32 = 1;
+    /// Processes marked in the target table are targets.
+    pub const MARKED_PIDS: u32 = 1 << 1;
+    /// `bpf_task_pt_regs` exists (Linux 5.15).
+    pub const TASK_PT_REGS: u32 = 1 << 2;
+    /// User memory may be read while the interrupted code is the kernel's.
+    pub const READ_USER_FROM_KERNEL: u32 = 1 << 3;
+}
+
+/// A target cgroup.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct CgroupKey {
+    /// As in `/proc/self/cgroup`: 0 is cgroup v2.
+    pub hierarchy: u64,
+    /// The inode number of its directory.
+    pub id: u64,
+}
+
+/// One CPU's counts, a cache line of its own. User space reads them through a mapping, because
+/// the kernel skips our program while a map syscall runs.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Counters {
+    /// Samples for which the ring had no room.
+    pub ring_full: u64,
+    /// Ticks on which the kernel did not run us, noticed while a target was running.
+    pub skipped: u64,
+    pub last_tick: u64,
+    pub unused: [u64; 5],
+}
+
+/// A stack that the kernel walked.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct StackRef {
+    /// Stands for these frames until a later record gives the id to others.
+    pub id: u32,
+    /// How many frames follow the header: none when the id is already known.
+    pub sent_frames: u32,
+}
+
+/// The bits of [`SampleHeader::flags`].
+pub mod flag {
+    /// `registers` are valid and belong to the process's current program.
+    pub const USER_REGISTERS: u32 = 1;
+    /// The task is between two programs.
+    pub const IN_EXEC: u32 = 1 << 1;
+}
+
+/// Opens a sample. The kernel's frames, the frame-pointer chain and the snapshot follow.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct SampleHeader {
+    pub time: u64,
+    pub start_time: u64,
+    pub exec_id: u64,
+    /// With `end_code`, tells this program from the process's next. Both are 0 without an `mm`.
+    pub start_stack: u64,
+    pub end_code: u64,
+    pub snapshot_start: u64,
+    pub registers: [u64; REGISTER_WORDS],
+    pub comm: [u8; 16],
+    pub thread: [u8; 16],
+    pub kernel_stack: StackRef,
+    pub user_stack: StackRef,
+    pub pid: u32,
+    pub ns_pid: u32,
+    pub tid: u32,
+    pub flags: u32,
+    pub snapshot_bytes: u32,
+    /// Bit N is set when the Nth page that the snapshot touches could not be read.
+    pub snapshot_holes: u32,
+}
+
+/// The most that follows a header.
+pub const SAMPLE_BODY_BYTES: usize = 2 * WALKED_FRAMES * 8 + SNAPSHOT_PAGES * PAGE_BYTES;

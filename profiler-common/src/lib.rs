@@ -1,0 +1,8 @@
+//! Records and limits shared by nsprof and its BPF programs.
+//!
+//! `profiler-user` compiles `abi.rs` through a symlink, so that its package stands alone.
+#![no_std]
+
+mod abi;
+
+pub use abi::*;

@@ -1,0 +1,50 @@
+//! Reads that cannot fault: on failure the kernel zeroes the destination.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user};
+use aya_ebpf::maps::Array;
+
+/// `T` must be plain data.
+#[inline(always)]
+pub fn kernel<T: Copy>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper writes all of `value`, whether it succeeds or not.
+    unsafe {
+        bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as _);
+        value.assume_init()
+    }
+}
+
+/// Like [`kernel`], but straight into a record, which spares the 512-byte BPF stack.
+#[inline(always)]
+pub fn kernel_into<T: Copy>(value: &mut T, address: u64) {
+    // SAFETY: the helper writes exactly the bytes of `value`.
+    unsafe { bpf_probe_read_kernel((&raw mut *value).cast(), size_of::<T>() as u32, address as _) };
+}
+
+/// `T` must be plain data.
+#[inline(always)]
+pub fn user<T: Copy>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper writes all of `value`, whether it succeeds or not.
+    unsafe {
+        bpf_probe_read_user(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as _);
+        value.assume_init()
+    }
+}
+
+/// Hides what the compiler knows about `value`, so that it keeps a bounds check that the
+/// verifier needs to see.
+#[inline(always)]
+pub fn opaque<T: Copy>(value: &T) -> T {
+    // SAFETY: a reference is valid to read.
+    unsafe { core::ptr::read_volatile(value) }
+}
+
+/// An entry of an array in which each CPU uses only entries of its own.
+#[inline(always)]
+pub fn own_entry<T>(array: &Array<T>, index: u32) -> Option<&'static mut T> {
+    // SAFETY: the sampling program does not nest, so nothing else on this CPU holds the entry.
+    array.get_ptr_mut(index).map(|entry| unsafe { &mut *entry })
+}

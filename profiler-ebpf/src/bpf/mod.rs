@@ -1,0 +1,19 @@
+mod identity;
+mod memory;
+mod sample;
+mod settings;
+mod snapshot;
+mod stack_ids;
+mod target;
+mod x86_64;
+
+/// The helpers that read memory and walk stacks are for GPL-compatible programs only.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses a program that can get here.
+    loop {}
+}

@@ -1,0 +1,181 @@
+//! The program that runs on each CPU's clock tick.
+
+use aya_ebpf::bindings::{
+    BPF_F_MMAPABLE, BPF_F_USER_STACK, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
+};
+use aya_ebpf::helpers::{bpf_get_current_task, bpf_get_smp_processor_id, bpf_ktime_get_ns};
+use aya_ebpf::macros::{map, perf_event};
+use aya_ebpf::maps::{Array, RingBuf};
+use aya_ebpf::programs::PerfEventContext;
+use aya_log_ebpf::debug;
+use profiler_common::{
+    Counters, SAMPLE_BODY_BYTES, SampleHeader, StackRef, WALKED_FRAMES, flag, setting as flags,
+};
+
+use super::identity::{Numbers, leader_of};
+use super::memory::{kernel, kernel_into, opaque, own_entry};
+use super::settings::{enabled, offset, setting};
+use super::stack_ids::{self, NO_STACK};
+use super::{snapshot, target, x86_64};
+
+/// `PF_KTHREAD` and `PF_IO_WORKER`: these tasks may have an `mm`, but never user registers.
+const KERNEL_WORKER: u32 = 0x0020_0000 | 0x10;
+
+#[repr(C)]
+struct Record {
+    header: SampleHeader,
+    body: [u64; SAMPLE_BODY_BYTES / 8],
+}
+
+#[map]
+static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+/// Indexed by CPU, because per-CPU values stop at 32 KiB.
+#[map]
+static RECORDS: Array<Record> = Array::with_max_entries(1, 0);
+
+#[map]
+static COUNTERS: Array<Counters> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+/// Always returns 0, which tells perf that there is nothing for it to record.
+#[perf_event]
+pub fn nsprof_sample(context: PerfEventContext) -> u32 {
+    sample(&context);
+    0
+}
+
+#[inline(always)]
+fn sample(context: &PerfEventContext) -> Option<()> {
+    // SAFETY: these helpers take no arguments.
+    let (cpu, task, now) =
+        unsafe { (bpf_get_smp_processor_id(), bpf_get_current_task(), bpf_ktime_get_ns()) };
+    let counters = own_entry(&COUNTERS, cpu)?;
+    let last_tick = core::mem::replace(&mut counters.last_tick, now);
+    if last_tick == 0 {
+        debug!(context, "first sample on CPU {}", cpu);
+    }
+
+    let record = own_entry(&RECORDS, cpu)?;
+    identify(&mut record.header, context, task)?;
+    let period = setting!(period_ns);
+    if last_tick != 0 && now - last_tick >= 2 * period {
+        counters.skipped += (now - last_tick).checked_div(period)? - 1;
+    }
+
+    let backlog = SAMPLES.query(BPF_RB_AVAIL_DATA.into());
+    record.header.time = now;
+    // The last quarter of the ring is for samples without a snapshot, which are 1/200 the size.
+    capture_stacks(record, context, cpu, task, backlog < setting!(ring_bytes) / 4 * 3);
+    if !send(record, backlog) {
+        counters.ring_full += 1;
+        stack_ids::forget(record.header.kernel_stack);
+        stack_ids::forget(record.header.user_stack);
+    }
+    Some(())
+}
+
+/// Says who is running, or `None` for a task that we are not to look at.
+#[inline(always)]
+fn identify(header: &mut SampleHeader, context: &PerfEventContext, task: u64) -> Option<()> {
+    let leader = leader_of(task);
+    let numbers = Numbers::of(leader);
+    let innermost = numbers.innermost_level();
+    let level = numbers.profiler_level(innermost)?;
+    let pid = numbers.at(level);
+    let idle = pid == 0 && !x86_64::interrupted_softirq(context, task);
+    if idle || !target::is_target(task, pid) {
+        return None;
+    }
+    header.pid = pid;
+    header.ns_pid = if innermost == level { pid } else { numbers.at(innermost) };
+    header.tid = if task == leader { pid } else { Numbers::of(task).at(level) };
+    kernel_into(&mut header.start_time, leader + offset!(task_start_time));
+    kernel_into(&mut header.exec_id, task + offset!(task_exec_id));
+    kernel_into(&mut header.comm, leader + offset!(task_comm));
+    kernel_into(&mut header.thread, task + offset!(task_comm));
+    Some(())
+}
+
+#[inline(always)]
+fn capture_stacks(
+    record: &mut Record,
+    context: &PerfEventContext,
+    cpu: u32,
+    task: u64,
+    room_for_snapshot: bool,
+) -> Option<()> {
+    let Record { header, body } = record;
+    let in_user = x86_64::interrupted_user(context);
+    header.user_stack = NO_STACK;
+    header.snapshot_bytes = 0;
+    header.snapshot_holes = 0;
+    header.kernel_stack =
+        if in_user { NO_STACK } else { stack_ids::walk(context, cpu, body.first_chunk_mut()?, 0) };
+
+    read_program(header, task, in_user)?;
+    x86_64::read_user_registers(&mut header.registers, task);
+    if !room_for_snapshot || !(in_user || enabled(flags::READ_USER_FROM_KERNEL)) {
+        return None;
+    }
+    let extent = snapshot::extent(header, task);
+    if extent.continues {
+        let frames = body.get_mut(sent(&header.kernel_stack)..)?.first_chunk_mut()?;
+        header.user_stack = stack_ids::walk(context, cpu, frames, BPF_F_USER_STACK.into());
+    }
+    let rest = body.get_mut(sent(&header.kernel_stack) + sent(&header.user_stack)..)?;
+    // SAFETY: the body has room for a whole snapshot after two whole stacks.
+    snapshot::copy(header, unsafe { &mut *rest.as_mut_ptr().cast() }, &extent);
+    Some(())
+}
+
+/// Says which program the task runs, or `None` if its user registers belong to no program.
+#[inline(always)]
+fn read_program(header: &mut SampleHeader, task: u64, in_user: bool) -> Option<()> {
+    header.flags = 0;
+    header.start_stack = 0;
+    header.end_code = 0;
+    if !in_user {
+        let bits: u8 = kernel(task + offset!(task_in_execve));
+        if u64::from(bits) & offset!(task_in_execve_mask) != 0 {
+            // The registers are the old program's even after the new one is mapped.
+            header.flags = flag::IN_EXEC;
+            return None;
+        }
+        if kernel::<u32>(task + offset!(task_flags)) & KERNEL_WORKER != 0 {
+            return None;
+        }
+    }
+    let mm: u64 = kernel(task + offset!(task_mm));
+    if mm == 0 {
+        return None;
+    }
+    kernel_into(&mut header.start_stack, mm + offset!(mm_start_stack));
+    kernel_into(&mut header.end_code, mm + offset!(mm_end_code));
+    header.flags = flag::USER_REGISTERS;
+    Some(())
+}
+
+/// The mask changes nothing, but shows the verifier a bound.
+#[inline(always)]
+fn sent(stack: &StackRef) -> usize {
+    opaque(&stack.sent_frames) as usize & WALKED_FRAMES
+}
+
+#[inline(always)]
+fn send(record: &Record, backlog: u64) -> bool {
+    let header = &record.header;
+    let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
+    let length = size_of::<SampleHeader>() + frames * 8 + opaque(&header.snapshot_bytes) as usize;
+    if length > size_of::<Record>() {
+        return false;
+    }
+    // User space comes by on a timer. A wake-up costs more than a sample, so it is for when the
+    // backlog passes a quarter of the ring. Two CPUs may cross a mark together, hence each eighth.
+    let eighth = setting!(ring_bytes) / 8;
+    let after = backlog + length as u64;
+    let crossed = after >= 2 * eighth && (backlog ^ after) >= eighth;
+    let wake = if crossed { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    // SAFETY: `length` was checked against the size of the record, which is plain data.
+    let bytes = unsafe { core::slice::from_raw_parts((&raw const *record).cast::<u8>(), length) };
+    SAMPLES.output::<[u8]>(bytes, wake.into()).is_ok()
+}

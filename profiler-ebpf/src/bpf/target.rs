@@ -1,0 +1,95 @@
+//! Whether a task is one that the user asked for.
+
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::helpers::bpf_get_current_task;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::{Array, HashMap};
+use aya_ebpf::programs::RawTracePointContext;
+use profiler_common::{CgroupKey, PAGE_BYTES, setting as flags};
+
+use super::identity::visible_pid;
+use super::memory::kernel;
+use super::settings::{enabled, offset, setting};
+
+const CLONE_THREAD: u64 = 0x10000;
+/// A task is in one cgroup of each hierarchy, and cgroup v1 hosts mount about 14.
+const HIERARCHIES: usize = 20;
+const CGROUP_DEPTH: usize = 32;
+
+/// A byte for each PID. Every fork overwrites the child's, so nothing is ever removed or full.
+#[map]
+static MARKS: Array<[u8; PAGE_BYTES]> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+#[map]
+static CGROUPS: HashMap<CgroupKey, u8> = HashMap::with_max_entries(1, 0);
+
+#[inline(always)]
+pub fn is_target(task: u64, pid: u32) -> bool {
+    enabled(flags::EVERYTHING)
+        || (enabled(flags::MARKED_PIDS) && is_marked(pid))
+        || (setting!(cgroup_hierarchies) != 0 && in_target_cgroup(task))
+}
+
+#[inline(always)]
+fn mark_of(pid: u32) -> Option<*mut u8> {
+    let page = MARKS.get_ptr_mut(pid / PAGE_BYTES as u32)?;
+    Some(page.cast::<u8>().wrapping_add(pid as usize % PAGE_BYTES))
+}
+
+#[inline(always)]
+fn is_marked(pid: u32) -> bool {
+    // SAFETY: `mark_of` points inside a map value.
+    mark_of(pid).is_some_and(|mark| unsafe { mark.read_volatile() } != 0)
+}
+
+/// Runs in the parent before the child's first instruction, and passes the mark on.
+#[raw_tracepoint(tracepoint = "task_newtask")]
+pub fn nsprof_fork(context: RawTracePointContext) -> u32 {
+    // Older kernels pass the flags as an `unsigned long`, newer ones as a `u64`.
+    if context.arg::<u64>(1) & CLONE_THREAD == 0
+        && let Some(mark) = visible_pid(context.arg(0)).and_then(mark_of)
+    {
+        // SAFETY: the helper takes no arguments.
+        let parent = visible_pid(unsafe { bpf_get_current_task() });
+        // SAFETY: `mark_of` points inside a map value.
+        unsafe { mark.write_volatile(parent.is_some_and(is_marked).into()) };
+    }
+    0
+}
+
+/// Walks the kernel's own lists, since the cgroup helpers know only cgroup v2.
+#[inline(always)]
+fn in_target_cgroup(task: u64) -> bool {
+    let head = kernel::<u64>(task + offset!(task_cgroups)) + offset!(css_set_links);
+    let mut node = head;
+    for _ in 0..HIERARCHIES {
+        node = kernel(node);
+        if node == head {
+            break;
+        }
+        if is_below_target(kernel(node - offset!(link_node) + offset!(link_cgroup))) {
+            return true;
+        }
+    }
+    false
+}
+
+#[inline(never)]
+fn is_below_target(mut cgroup: u64) -> bool {
+    let root: u64 = kernel(cgroup + offset!(cgroup_root));
+    let hierarchy = u64::from(kernel::<u32>(root + offset!(root_hierarchy)));
+    if (setting!(cgroup_hierarchies) >> (hierarchy % 64)) & 1 == 0 {
+        return false;
+    }
+    for _ in 0..CGROUP_DEPTH {
+        let id = kernel(kernel::<u64>(cgroup + offset!(cgroup_node)) + offset!(node_id));
+        if CGROUPS.get_ptr(CgroupKey { hierarchy, id }).is_some() {
+            return true;
+        }
+        cgroup = kernel(cgroup + offset!(cgroup_parent));
+        if cgroup == 0 {
+            break;
+        }
+    }
+    false
+}

@@ -1,0 +1,58 @@
+//! What is particular to x86-64.
+
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::{REGISTER_WORDS, setting as flags};
+
+use super::memory::{kernel, kernel_into};
+use super::settings::{enabled, offset};
+
+/// `THREAD_SIZE`, on kernels without KASAN.
+const KERNEL_STACK_BYTES: u64 = 16 * 1024;
+const R14: usize = 1;
+const CS: usize = 17;
+const RSP: usize = 19;
+
+/// The words of a `pt_regs`.
+pub type Registers = [u64; REGISTER_WORDS];
+
+#[inline(always)]
+fn interrupted(context: &PerfEventContext, register: usize) -> u64 {
+    // SAFETY: the context begins with the interrupted registers.
+    unsafe { context.ctx.cast::<u64>().add(register).read_volatile() }
+}
+
+#[inline(always)]
+pub fn interrupted_user(context: &PerfEventContext) -> bool {
+    interrupted(context, CS) & 3 != 0
+}
+
+/// Softirqs run on a stack of the CPU's, not on the task's.
+#[inline(always)]
+pub fn interrupted_softirq(context: &PerfEventContext, task: u64) -> bool {
+    let stack: u64 = kernel(task + offset!(task_stack));
+    interrupted(context, RSP).wrapping_sub(stack) >= KERNEL_STACK_BYTES
+}
+
+/// Reads the registers that the task had when it last entered the kernel.
+#[inline(always)]
+pub fn read_user_registers(registers: &mut Registers, task: u64) {
+    let address = if enabled(flags::TASK_PT_REGS) {
+        // SAFETY: the helpers exist when the flag is set, and take the current task.
+        unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
+    } else {
+        kernel::<u64>(task + offset!(task_stack)) + KERNEL_STACK_BYTES - offset!(pt_regs_size)
+    };
+    kernel_into(registers, address);
+}
+
+#[inline(always)]
+pub fn stack_pointer(registers: &Registers) -> u64 {
+    registers[RSP]
+}
+
+/// Where Go code keeps its current goroutine.
+#[inline(always)]
+pub fn goroutine(registers: &Registers) -> u64 {
+    registers[R14]
+}
