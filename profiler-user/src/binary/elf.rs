@@ -1,0 +1,170 @@
+//! The parts of an ELF file that we use.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::io::Read;
+use std::ops::Range;
+
+use object::read::elf::ProgramHeader;
+use object::{
+    CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SymbolKind,
+};
+
+use crate::model::{ElfAddress, FileOffset, Segment, Unnamed, limits};
+
+/// Anything may grow this large, however well it was compressed.
+const SMALL_SECTION: usize = 16 << 20;
+
+pub struct Elf<'a> {
+    pub object: object::File<'a>,
+    bytes: &'a [u8],
+    may_decompress: Cell<usize>,
+}
+
+/// A symbol that may be code.
+#[derive(Clone, Copy)]
+pub struct CodeSymbol<'a> {
+    pub name: &'a [u8],
+    pub address: u64,
+    /// 0 when the file does not say.
+    pub size: u64,
+    pub is_function: bool,
+    pub is_global: bool,
+}
+
+impl<'a> Elf<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Unnamed> {
+        if !bytes.starts_with(&object::elf::ELFMAG) {
+            return Err(Unnamed::NotElf);
+        }
+        let object = object::File::parse(bytes).map_err(|_| Unnamed::Corrupt)?;
+        Ok(Self { object, bytes, may_decompress: Cell::new(limits::DECOMPRESSED_BYTES) })
+    }
+
+    pub fn segments(&self) -> Result<Vec<Segment>, Unnamed> {
+        let segments = self.object.segments().take(limits::SEGMENTS + 1).map(|segment| {
+            let (offset, size) = segment.file_range();
+            Segment { offset: FileOffset(offset), address: ElfAddress(segment.address()), size }
+        });
+        Some(segments.collect::<Vec<_>>())
+            .filter(|all| all.len() <= limits::SEGMENTS)
+            .ok_or(Unnamed::TooLarge)
+    }
+
+    /// Lowercase hex, or empty.
+    pub fn build_id(&self) -> String {
+        let id = self.object.build_id().ok().flatten();
+        id.filter(|id| id.len() <= limits::BUILD_ID_BYTES).map(hex::encode).unwrap_or_default()
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.find_section(".debug_info").is_some()
+    }
+
+    pub fn has_symbol_table(&self) -> bool {
+        self.object.symbol_table().is_some()
+    }
+
+    pub fn is_vdso(&self) -> bool {
+        self.bytes.len() <= 64 << 10
+            && self.code_symbols().any(|symbol| symbol.name == b"__vdso_clock_gettime")
+    }
+
+    fn find_section(&self, name: &str) -> Option<object::Section<'a, '_>> {
+        self.object.section_by_name(name).filter(|section| section.file_range().is_some())
+    }
+
+    /// A section's address and bytes, decompressed. Both are empty if it is absent.
+    pub fn section(&self, name: &str) -> Result<(ElfAddress, Cow<'a, [u8]>), Unnamed> {
+        let Some(section) = self.find_section(name) else { return Ok(Default::default()) };
+        let data = section.compressed_data().map_err(|_| Unnamed::Corrupt)?;
+        if data.format != CompressionFormat::None {
+            let size = usize::try_from(data.uncompressed_size).ok();
+            self.spend(size.filter(|&size| size <= self.allowance(data.data.len())))?;
+        }
+        Ok((ElfAddress(section.address()), data.decompress().map_err(|_| Unnamed::Corrupt)?))
+    }
+
+    fn allowance(&self, compressed: usize) -> usize {
+        let plausible = compressed.saturating_mul(limits::COMPRESSION_RATIO).max(SMALL_SECTION);
+        plausible.min(self.may_decompress.get())
+    }
+
+    fn spend(&self, bytes: Option<usize>) -> Result<(), Unnamed> {
+        let left = bytes.and_then(|bytes| self.may_decompress.get().checked_sub(bytes));
+        self.may_decompress.set(left.ok_or(Unnamed::TooLarge)?);
+        Ok(())
+    }
+
+    /// The ELF file of extra symbols that Fedora and its kin embed (MiniDebugInfo), or nothing.
+    pub fn mini_debug_info(&self) -> Result<Vec<u8>, Unnamed> {
+        const DICTIONARY_KIB: u32 = 128 * 1024;
+        let (_, compressed) = self.section(".gnu_debugdata")?;
+        let mut bytes = Vec::new();
+        if !compressed.is_empty() {
+            let allowance = self.allowance(compressed.len());
+            let reader = lzma_rust2::XzReader::new_mem_limit(&*compressed, false, DICTIONARY_KIB);
+            reader
+                .take(allowance as u64 + 1)
+                .read_to_end(&mut bytes)
+                .map_err(|_| Unnamed::Corrupt)?;
+            self.spend(Some(bytes.len()).filter(|&size| size <= allowance))?;
+        }
+        Ok(bytes)
+    }
+
+    /// The bytes from `address` to the end of its segment.
+    pub fn loaded(&self, address: u64) -> Option<&'a [u8]> {
+        self.object.segments().find_map(|segment| {
+            let within = usize::try_from(address.checked_sub(segment.address())?).ok()?;
+            segment.data().ok()?.get(within..).filter(|bytes| !bytes.is_empty())
+        })
+    }
+
+    /// `.eh_frame_hdr`, found as the loader would, for a file without section headers.
+    pub fn eh_frame_header(&self) -> Option<(u64, &'a [u8])> {
+        let object::File::Elf64(file) = &self.object else { return None };
+        let endian = file.endian();
+        let header = file
+            .elf_program_headers()
+            .iter()
+            .find(|header| header.p_type(endian) == object::elf::PT_GNU_EH_FRAME)?;
+        Some((header.p_vaddr(endian), header.data(endian, self.bytes).ok()?))
+    }
+
+    pub fn code_sections(&self) -> impl Iterator<Item = Range<u64>> {
+        let code = self.object.sections().filter(|section| section.kind() == SectionKind::Text);
+        code.map(|section| section.address()..section.address().saturating_add(section.size()))
+    }
+
+    /// Functions and assembler labels, from both symbol tables.
+    pub fn code_symbols(&self) -> impl Iterator<Item = CodeSymbol<'a>> {
+        self.code_symbols_where(|_, _| true)
+    }
+
+    /// `wanted` gets an address and a size. It spares reading most names, and the pages they are on.
+    pub fn code_symbols_where(
+        &self,
+        mut wanted: impl FnMut(u64, u64) -> bool,
+    ) -> impl Iterator<Item = CodeSymbol<'a>> {
+        self.object.symbols().chain(self.object.dynamic_symbols()).filter_map(move |symbol| {
+            let is_function = symbol.kind() == SymbolKind::Text;
+            let is_code =
+                is_function || matches!(symbol.kind(), SymbolKind::Unknown | SymbolKind::Label);
+            if !is_code
+                || symbol.section_index().is_none()
+                || !wanted(symbol.address(), symbol.size())
+            {
+                return None;
+            }
+            let name = symbol.name_bytes().ok().filter(|name| !name.is_empty())?;
+            Some(CodeSymbol {
+                name,
+                address: symbol.address(),
+                size: symbol.size(),
+                is_function,
+                is_global: symbol.is_global(),
+            })
+        })
+    }
+}

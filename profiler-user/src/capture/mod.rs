@@ -1,0 +1,19 @@
+//! All reading of `/proc` and of processes' files. Whatever can wait on a filesystem or on a
+//! process is meant for a worker; [`Finder`] and [`has_ended`] never wait.
+
+mod cgroups;
+mod debug_files;
+mod finder;
+mod locate;
+mod maps;
+mod paths;
+mod processes;
+mod reading;
+mod scan;
+
+pub use cgroups::TargetCgroup;
+pub use finder::{Finder, Found};
+pub use locate::{Located, Search, locate};
+pub use processes::{children_by_parent, exit_watch, has_ended, process_of, visible_processes};
+pub use reading::OpenFiles;
+pub use scan::scan;

@@ -1,0 +1,65 @@
+//! Which processes there are.
+
+use std::fs;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use foldhash::HashMap;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use rustix::process::{PidfdFlags, pidfd_open};
+
+use crate::model::Pid;
+
+pub fn visible_processes() -> Vec<Pid> {
+    numbered_entries("/proc")
+}
+
+pub(super) fn numbered_entries(folder: &str) -> Vec<Pid> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid)).collect()
+}
+
+/// A line of `/proc/PID/status`, which unlike `stat` takes no lock that the process can hold.
+fn status(task: Pid, key: &str) -> Option<Pid> {
+    let status = fs::read(format!("/proc/{task}/status")).ok()?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.trim().parse().ok().map(Pid))
+}
+
+/// The process that a process or thread id belongs to.
+pub fn process_of(task: Pid) -> Option<Pid> {
+    status(task, "Tgid:")
+}
+
+pub fn children_by_parent() -> HashMap<Pid, Vec<Pid>> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::default();
+    for pid in visible_processes() {
+        if let Some(parent) = status(pid, "PPid:") {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    children
+}
+
+/// A descriptor that becomes readable when the process's last thread has exited.
+pub fn exit_watch(pid: Pid) -> io::Result<OwnedFd> {
+    Ok(pidfd_open(pid.to_rustix().ok_or(Errno::SRCH)?, PidfdFlags::empty())?)
+}
+
+pub fn has_ended(pid: Pid) -> bool {
+    match exit_watch(pid) {
+        Ok(watch) => {
+            rustix::event::poll(
+                &mut [PollFd::new(&watch, PollFlags::IN)],
+                Some(&Timespec::default()),
+            ) == Ok(1)
+        }
+        // Out of descriptors, or the number is now a thread's.
+        Err(error) if error.raw_os_error() != Some(libc::ESRCH) => pid
+            .to_rustix()
+            .is_none_or(|pid| rustix::process::test_kill_process(pid) == Err(Errno::SRCH)),
+        Err(_) => true,
+    }
+}

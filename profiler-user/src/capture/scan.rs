@@ -1,0 +1,61 @@
+//! Reads the mappings of a process whose records we do not have.
+
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+
+use bytes::Bytes;
+
+use super::maps;
+use super::processes::numbered_entries;
+use crate::kernel;
+use crate::model::{Address, Layout, Pid, Scan, limits};
+
+pub fn scan(pid: Pid) -> Option<Scan> {
+    // Once the leader has exited, only the other threads have maps.
+    scan_task(pid)
+        .or_else(|| numbered_entries(&format!("/proc/{pid}/task")).into_iter().find_map(scan_task))
+}
+
+fn scan_task(tid: Pid) -> Option<Scan> {
+    let time = kernel::now();
+    let before = layout(tid)?;
+    let link = |name| {
+        fs::read_link(format!("/proc/{tid}/{name}"))
+            .ok()
+            .map(|path| Bytes::from(path.into_os_string().into_vec()))
+    };
+    // `/proc` shows paths from our root, but records show them from the process's.
+    let root = link("root")?;
+    let as_seen = |path: Bytes| match path.strip_prefix(&*root) {
+        Some(inside) if inside.starts_with(b"/") => path.slice_ref(inside),
+        _ => path,
+    };
+    let executable = as_seen(link("exe")?);
+    let regions = maps::read(tid)
+        .ok()?
+        .filter(|(region, executable)| *executable && region.path != "[vsyscall]");
+    let mut regions: Vec<_> = regions.map(|(region, _)| region).take(limits::MAPPINGS).collect();
+    for region in &mut regions {
+        region.path = as_seen(std::mem::take(&mut region.path));
+    }
+    (layout(tid)? == before).then_some(Scan { layout: before, tid, regions, time, executable })
+}
+
+/// `None` for a task without a program: a kernel thread, a zombie, or one in mid-exec.
+fn layout(tid: Pid) -> Option<Layout> {
+    const END_CODE: usize = 27;
+    const START_STACK: usize = 28;
+    let stat = fs::read(format!("/proc/{tid}/stat")).ok()?;
+    // The name, which is field 2, may hold anything.
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let field = |number: usize| {
+        after_name
+            .split_whitespace()
+            .nth(number - 3)?
+            .parse()
+            .ok()
+            .filter(|&value| value > 1)
+            .map(Address)
+    };
+    Some(Layout { start_stack: field(START_STACK)?, end_code: field(END_CODE)? })
+}

@@ -1,0 +1,61 @@
+//! The user's COMMAND.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use rustix::process::Signal;
+use tokio::process::Child;
+
+use super::invoker::Invoker;
+use crate::kernel::sys;
+use crate::model::Pid;
+use crate::session::Session;
+
+pub struct Command(Child);
+
+impl Command {
+    pub fn start(
+        program: &OsStr,
+        arguments: &[OsString],
+        session: &Session,
+        invoker: Option<&Invoker>,
+    ) -> io::Result<Self> {
+        let mut command = std::process::Command::new(program);
+        command.args(arguments);
+        if let Some((name, home)) = invoker.and_then(|invoker| invoker.account.as_ref()) {
+            command.env("HOME", home).env("USER", name).env("LOGNAME", name);
+        }
+        let marks = session.marks().cloned().ok_or(io::ErrorKind::Unsupported)?;
+        sys::prepare_command(
+            &mut command,
+            marks,
+            invoker.map(|invoker| invoker.credentials.clone()),
+            session.open_files_limit,
+        );
+        tokio::process::Command::from(command).spawn().map(Self)
+    }
+
+    /// The exit code as a shell would report it.
+    pub async fn wait(&mut self) -> u8 {
+        let code =
+            |status: ExitStatus| status.code().or(status.signal().map(|signal| 128 + signal));
+        self.0.wait().await.ok().and_then(code).map_or(1, |code| code as u8)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        // Until it has been waited for, the PID is still its own.
+        if let Some(pid) = self.0.id().and_then(|pid| Pid(pid).to_rustix())
+            && let Err(error) = rustix::process::kill_process(pid, signal)
+        {
+            log::warn!("cannot signal the command: {error}");
+        }
+    }
+
+    /// Whether Ctrl-C at the terminal reaches the command too, so that it needs no second one.
+    pub fn shares_terminal() -> bool {
+        let stat = procfs::process::Process::myself().and_then(|own| own.stat());
+        stat.is_ok_and(|stat| stat.tty_nr != 0 && stat.tpgid == stat.pgrp)
+    }
+}

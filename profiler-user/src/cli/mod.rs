@@ -1,0 +1,83 @@
+//! The command line: a file for each subcommand.
+
+mod command;
+mod invoker;
+mod output;
+mod record;
+mod sampling;
+mod signals;
+mod values;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ArgAction, Parser, Subcommand};
+
+use crate::workers;
+
+/// An always-on CPU profiler for Linux that sees through containers and sandboxes.
+#[derive(Parser)]
+#[command(name = "nsprof", version)]
+struct Arguments {
+    /// Show diagnostics, those of the BPF program too
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    Record(record::Arguments),
+}
+
+/// Arguments that clap accepts one by one, but that make no sense together or here.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct UsageError(String);
+
+/// Runs the `nsprof` command with this process's arguments.
+pub fn run() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == workers::WORKER_ARGUMENT) {
+        return workers::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let arguments = Arguments::parse();
+    start_logging(arguments.verbose > 0);
+    perform(arguments.action).unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+    })
+}
+
+fn perform(action: Action) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = tokio::task::LocalSet::new().block_on(&runtime, async {
+        match action {
+            Action::Record(arguments) => record::run(arguments).await,
+        }
+    });
+    // Whatever is still under way is of no use now, and may never end.
+    runtime.shutdown_background();
+    result
+}
+
+fn start_logging(verbose: bool) {
+    let level = if verbose { log::LevelFilter::Debug } else { log::LevelFilter::Info };
+    let mut logger = env_logger::Builder::new();
+    logger
+        .filter_level(log::LevelFilter::Error)
+        .filter_module("nsprof", level)
+        .filter_module("profiler_ebpf", level);
+    logger.parse_default_env().format(|output, record| match record.level() {
+        log::Level::Info => writeln!(output, "nsprof: {}", record.args()),
+        log::Level::Warn => writeln!(output, "nsprof: warning: {}", record.args()),
+        level => writeln!(output, "nsprof: {}: {}", level.as_str().to_lowercase(), record.args()),
+    });
+    logger.init();
+}
+
+/// Writes to stderr, and shrugs if that is closed: the profile matters more.
+fn say(text: &str) {
+    std::io::stderr().write_all(text.as_bytes()).ok();
+}

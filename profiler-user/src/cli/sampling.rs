@@ -1,0 +1,69 @@
+//! The flags of every subcommand that samples.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, value_parser};
+
+use super::UsageError;
+use crate::profile::Matcher;
+use crate::session::{Config, Target};
+
+/// The CPU clock does not tick faster than this.
+const HIGHEST_FREQUENCY: u32 = 100_000;
+
+#[derive(Args)]
+pub struct Sampling {
+    /// Profile these processes and their descendants
+    #[arg(short, long, value_name = "PID", value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
+    pub pid: Vec<u32>,
+    /// Profile this cgroup and those below it: a folder, or a path from /proc/PID/cgroup
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Vec<PathBuf>,
+    /// Keep only samples whose labels match: KEY=GLOB or KEY!=GLOB
+    #[arg(long = "where", value_name = "MATCH")]
+    pub conditions: Vec<Matcher>,
+    /// Samples per second on each CPU [default: 99]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = value_parser!(u32).range(1..))]
+    pub frequency: Option<u32>,
+    /// Look for debug files in this folder
+    #[arg(long, value_name = "DIR|URL")]
+    pub symbols: Vec<String>,
+}
+
+impl Sampling {
+    pub fn config(&self, frequency: u32, has_command: bool) -> Result<Config> {
+        check_frequency(frequency)?;
+        let folder = |path: &String| {
+            let folder = std::fs::canonicalize(path)
+                .with_context(|| format!("cannot use --symbols {path}"))?;
+            ensure!(folder.is_dir(), "cannot use --symbols {path}: it is not a folder");
+            Ok(folder)
+        };
+        Ok(Config {
+            target: Target::find(&self.pid, &self.cgroup, has_command)?,
+            period: Duration::from_secs(1) / frequency,
+            conditions: self.conditions.clone(),
+            symbol_folders: self.symbols.iter().map(folder).collect::<Result<_>>()?,
+        })
+    }
+}
+
+fn check_frequency(frequency: u32) -> Result<()> {
+    let setting =
+        std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").unwrap_or_default();
+    let limit = setting.trim().parse().unwrap_or(HIGHEST_FREQUENCY).min(HIGHEST_FREQUENCY);
+    if frequency > limit {
+        bail!(UsageError(format!(
+            "-F {frequency} is above the kernel's limit of {limit} Hz (kernel.perf_event_max_sample_rate)"
+        )));
+    }
+    if frequency.is_multiple_of(10) {
+        log::warn!(
+            "{frequency} Hz is a round frequency: it can keep in step with periodic work and misjudge it; try -F {}",
+            frequency - 1
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! The signals that ask us to stop.
+
+use std::io;
+
+use rustix::process::Signal;
+use tokio::signal::unix::{self, SignalKind};
+
+pub struct Stops {
+    interrupt: unix::Signal,
+    terminate: unix::Signal,
+    /// Not when it is ignored, as under `nohup`.
+    hangup: Option<unix::Signal>,
+}
+
+impl Stops {
+    pub fn catch() -> io::Result<Self> {
+        let status = procfs::process::Process::myself().and_then(|own| own.status());
+        let ignores_hangup =
+            status.is_ok_and(|status| status.sigign & 1 << (libc::SIGHUP - 1) != 0);
+        Ok(Self {
+            interrupt: unix::signal(SignalKind::interrupt())?,
+            terminate: unix::signal(SignalKind::terminate())?,
+            hangup: (!ignores_hangup).then(|| unix::signal(SignalKind::hangup())).transpose()?,
+        })
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.interrupt.recv() => Signal::INT,
+            _ = self.terminate.recv() => Signal::TERM,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Signal::HUP,
+        }
+    }
+}

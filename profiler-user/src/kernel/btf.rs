@@ -1,0 +1,109 @@
+//! Finds the members of the kernel's structs. Rust has no CO-RE, so the programs get their
+//! offsets as read-only globals.
+
+use std::fs::File;
+
+use anyhow::{Context, Result, anyhow};
+use btf_rs::{Backend, Btf, Member, Struct, Type};
+
+use super::abi::Offsets;
+use super::sys;
+
+const PATH: &str = "/sys/kernel/btf/vmlinux";
+
+pub fn offsets() -> Result<Offsets> {
+    // The mapped backend is many times quicker, but sysfs cannot be mapped before Linux 6.16.
+    let copy = sys::private_copy(File::open(PATH).context(PATH)?)?;
+    let btf = Types(Btf::from_file_with_backend(copy.path(), Backend::Mmap)?);
+
+    let task = btf.named("task_struct")?;
+    let pid = btf.follow(&task, "thread_pid")?;
+    let upid = btf.follow(&pid, "numbers")?;
+    let mm = btf.follow(&task, "mm")?;
+    let css_set = btf.follow(&task, "cgroups")?;
+    let link = btf.named("cgrp_cset_link")?;
+    let cgroup = btf.follow(&link, "cgrp")?;
+    let (in_execve_bit, _) = btf.member(&task, "in_execve")?;
+    Ok(Offsets {
+        task_flags: btf.offset(&task, "flags")?,
+        task_stack: btf.offset(&task, "stack")?,
+        task_mm: btf.offset(&task, "mm")?,
+        task_group_leader: btf.offset(&task, "group_leader")?,
+        task_thread_pid: btf.offset(&task, "thread_pid")?,
+        task_start_time: btf.offset(&task, "start_time")?,
+        task_exec_id: btf.offset(&task, "self_exec_id")?,
+        task_comm: btf.offset(&task, "comm")?,
+        task_cgroups: btf.offset(&task, "cgroups")?,
+        task_thread_pointer: btf.offset(&task, "thread.fsbase")?,
+        task_in_execve: in_execve_bit / 8,
+        task_in_execve_mask: 1 << (in_execve_bit % 8),
+        pid_level: btf.offset(&pid, "level")?,
+        pid_numbers: btf.offset(&pid, "numbers")? + btf.offset(&upid, "nr")?,
+        upid_size: upid.size().try_into()?,
+        upid_ns: btf.offset(&upid, "ns")?,
+        pid_ns_inode: btf.offset(&btf.follow(&upid, "ns")?, "ns.inum")?,
+        mm_end_code: btf.offset(&mm, "end_code")?,
+        mm_start_stack: btf.offset(&mm, "start_stack")?,
+        css_set_links: btf.offset(&css_set, "cgrp_links")?,
+        link_node: btf.offset(&link, "cgrp_link")?,
+        link_cgroup: btf.offset(&link, "cgrp")?,
+        cgroup_root: btf.offset(&cgroup, "root")?,
+        // A cgroup begins with its own `self`, so the parent's `self` is the parent.
+        cgroup_parent: btf.offset(&cgroup, "self.parent")?,
+        cgroup_node: btf.offset(&cgroup, "kn")?,
+        root_hierarchy: btf.offset(&btf.follow(&cgroup, "root")?, "hierarchy_id")?,
+        node_id: btf.offset(&btf.follow(&cgroup, "kn")?, "id")?,
+        pt_regs_size: size_of::<[u64; super::abi::REGISTER_WORDS]>().try_into()?,
+    })
+}
+
+struct Types(Btf);
+
+impl Types {
+    fn named(&self, name: &str) -> Result<Struct> {
+        // Searching in order stops early; a lookup by name reads every type.
+        let types = (1..).map_while(|id| self.0.resolve_type_by_id(id).ok());
+        let mut structs = types
+            .filter_map(|found| if let Type::Struct(found) = found { Some(found) } else { None });
+        structs
+            .find(|found| self.0.resolve_name(found).is_ok_and(|own| own == name))
+            .ok_or_else(|| anyhow!("no struct {name}"))
+    }
+
+    /// The offset in bytes of a member such as `thread.fsbase`.
+    fn offset(&self, within: &Struct, path: &str) -> Result<u32> {
+        match path.split_once('.') {
+            None => Ok(self.member(within, path)?.0 / 8),
+            Some((outer, inner)) => {
+                Ok(self.offset(within, outer)?
+                    + self.offset(&self.follow(within, outer)?, inner)?)
+            }
+        }
+    }
+
+    /// The struct that a member is, points to, or is an array of.
+    fn follow(&self, within: &Struct, name: &str) -> Result<Struct> {
+        self.struct_of(&self.member(within, name)?.1).ok_or_else(|| anyhow!("{name} is no struct"))
+    }
+
+    fn struct_of(&self, member: &Member) -> Option<Struct> {
+        self.0.chained_type_iter(member).find_map(|found| match found {
+            Type::Struct(found) | Type::Union(found) => Some(found),
+            _ => None,
+        })
+    }
+
+    /// A member and its offset in bits, also from inside anonymous structs and unions.
+    fn member(&self, within: &Struct, name: &str) -> Result<(u32, Member)> {
+        let found = within.members.iter().find_map(|member| {
+            match self.0.resolve_name(member).unwrap_or_default().as_str() {
+                "" => {
+                    let (offset, inner) = self.member(&self.struct_of(member)?, name).ok()?;
+                    Some((member.bit_offset() + offset, inner))
+                }
+                own => (own == name).then(|| (member.bit_offset(), member.clone())),
+            }
+        });
+        found.ok_or_else(|| anyhow!("no member {name}"))
+    }
+}

@@ -1,0 +1,22 @@
+//! Loads and attaches the BPF programs, and turns the kernel's rings into typed events.
+
+#[allow(dead_code, reason = "shared with the BPF programs, which use the rest")]
+mod abi;
+mod btf;
+mod clock;
+mod error;
+mod perf;
+mod program;
+mod records;
+mod sampler;
+mod samples;
+mod shared;
+pub mod sys;
+mod version;
+
+pub use clock::{now, wall_clock};
+pub use error::{Failure, Step};
+pub use program::{Cgroup, Scope};
+pub use sampler::Sampler;
+pub use shared::Marks;
+pub use version::Features;

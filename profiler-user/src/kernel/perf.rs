@@ -1,0 +1,146 @@
+//! One CPU's perf events. aya's `attach` would hide the descriptor and omit `CLOEXEC`.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use memmap2::{MmapOptions, MmapRaw};
+use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
+use perf_event_open_sys::{ioctls, perf_event_open};
+
+use super::abi::PAGE_BYTES;
+use super::{Failure, Step};
+
+/// An mmap record with the longest path.
+const LARGEST_RECORD: usize = 4096 + 128;
+
+fn attributes(config: u32) -> perf_event_attr {
+    let mut attributes = perf_event_attr::default();
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    attributes.type_ = bindings::PERF_TYPE_SOFTWARE;
+    attributes.config = config.into();
+    attributes.sample_type = bindings::PERF_SAMPLE_TIME.into();
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    attributes.set_use_clockid(1);
+    attributes.set_sample_id_all(1);
+    attributes.set_disabled(1);
+    attributes
+}
+
+fn open(mut attributes: perf_event_attr, cpu: u32) -> Result<OwnedFd, Failure> {
+    let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+    // SAFETY: `attributes` is initialised and states its own size.
+    let descriptor = unsafe { perf_event_open(&mut attributes, -1, cpu.cast_signed(), -1, flags) };
+    let descriptor = checked(descriptor).map_err(Step::OpenEvent.failed())?;
+    // SAFETY: the descriptor is new and ours.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+}
+
+fn checked(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+fn enable(event: &OwnedFd) -> Result<(), Failure> {
+    // SAFETY: the descriptor is a perf event.
+    checked(unsafe { ioctls::ENABLE(event.as_raw_fd(), 0) })
+        .map(drop)
+        .map_err(Step::Attach.failed())
+}
+
+/// The CPU-clock event that runs the sampling program, until it is dropped.
+pub struct Clock(OwnedFd);
+
+impl Clock {
+    pub fn start(
+        cpu: u32,
+        period: Duration,
+        program: BorrowedFd,
+        ring: &RecordRing,
+    ) -> Result<Self, Failure> {
+        // No `exclude_idle`: it would drop the softirq work of an idle CPU too.
+        let mut attributes = attributes(bindings::PERF_COUNT_SW_CPU_CLOCK);
+        attributes.__bindgen_anon_1.sample_period = period.as_nanos() as u64;
+        let event = open(attributes, cpu)?;
+        // SAFETY: each descriptor is open and of the kind that its ioctl takes.
+        unsafe {
+            checked(ioctls::SET_BPF(event.as_raw_fd(), program.as_raw_fd().cast_unsigned()))
+                // For the records that say when the kernel throttles this event.
+                .and_then(|_| {
+                    checked(ioctls::SET_OUTPUT(event.as_raw_fd(), ring.event.as_raw_fd()))
+                })
+        }
+        .map_err(Step::Attach.failed())?;
+        enable(&event)?;
+        Ok(Self(event))
+    }
+
+    /// Nanoseconds for which the event has run. It stops for good when its CPU goes offline.
+    pub fn elapsed(&self) -> io::Result<u64> {
+        let mut count = [0; 8];
+        rustix::io::read(&self.0, &mut count)?;
+        Ok(u64::from_ne_bytes(count))
+    }
+}
+
+/// A dummy event that reports each mmap, exec, fork and exit on its CPU.
+pub struct RecordRing {
+    event: OwnedFd,
+    memory: MmapRaw,
+}
+
+impl RecordRing {
+    /// `bytes` must be a power of two.
+    pub fn open(cpu: u32, bytes: usize) -> Result<Self, Failure> {
+        // No `build_id`: it would replace the inode, and unlike an inode it can be copied.
+        let mut attributes = attributes(bindings::PERF_COUNT_SW_DUMMY);
+        attributes.set_mmap(1);
+        attributes.set_mmap2(1);
+        attributes.set_comm(1);
+        attributes.set_comm_exec(1);
+        attributes.set_task(1);
+        attributes.set_ksymbol(1);
+        // Only a watermark wakes a reader for these records.
+        attributes.set_watermark(1);
+        attributes.__bindgen_anon_2.wakeup_watermark = 1;
+        let event = open(attributes, cpu)?;
+        let memory = MmapOptions::new()
+            .len(PAGE_BYTES + bytes)
+            .map_raw(&event)
+            .map_err(Step::MapRing.failed())?;
+        enable(&event)?;
+        Ok(Self { event, memory })
+    }
+
+    /// Moves the ring's records into `buffer`, and says whether more may have been dropped. The
+    /// kernel's own notice would come only with the next record that fits.
+    pub fn drain(&mut self, buffer: &mut Vec<u8>) -> bool {
+        let page = self.memory.as_mut_ptr().cast::<perf_event_mmap_page>();
+        // SAFETY: the first page is the control page, whose cursors are aligned words.
+        let (head, tail) = unsafe {
+            (
+                AtomicU64::from_ptr(&raw mut (*page).data_head),
+                AtomicU64::from_ptr(&raw mut (*page).data_tail),
+            )
+        };
+        let size = self.memory.len() - PAGE_BYTES;
+        let (from, to) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        let (start, length) = (from as usize % size, (to.wrapping_sub(from) as usize).min(size));
+        let before_wrap = length.min(size - start);
+        buffer.clear();
+        for (offset, length) in [(start, before_wrap), (0, length - before_wrap)] {
+            // SAFETY: in bounds, and the kernel leaves these bytes alone until the tail moves.
+            buffer.extend_from_slice(unsafe {
+                std::slice::from_raw_parts(self.memory.as_ptr().add(PAGE_BYTES + offset), length)
+            });
+        }
+        tail.store(to, Ordering::SeqCst);
+        head.load(Ordering::SeqCst).wrapping_sub(from) as usize + LARGEST_RECORD > size
+    }
+}
+
+impl AsFd for RecordRing {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.event.as_fd()
+    }
+}

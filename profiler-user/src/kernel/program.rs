@@ -1,0 +1,136 @@
+//! Loads the BPF object and configures it for this kernel and this target.
+
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use aya::maps::{HashMap, Map, MapData, RingBuf};
+use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
+use aya::{Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+
+use super::abi::{self, CgroupKey, Settings, setting};
+use super::shared::{CpuCounters, Marks};
+use super::{Failure, Features, Step, btf};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/nsprof.bpf.o");
+
+/// Which tasks to sample: every visible one when there is nothing here.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// Processes will be named through [`Marks`].
+    pub marked: bool,
+    pub cgroups: Vec<Cgroup>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cgroup {
+    /// As in `/proc/self/cgroup`: 0 is cgroup v2.
+    pub hierarchy: u32,
+    /// The inode number of its directory.
+    pub id: u64,
+}
+
+/// Everything here is gone from the kernel when the process is: nothing is pinned.
+pub struct Program {
+    pub sample: ProgramFd,
+    pub ring: RingBuf<MapData>,
+    pub counters: CpuCounters,
+    pub marks: Option<Marks>,
+    pub log: Option<EbpfLogger<&'static dyn log::Log>>,
+    _loaded: Ebpf,
+}
+
+impl Program {
+    pub fn load(scope: &Scope, period: Duration, cpus: u32) -> Result<Self, Failure> {
+        let namespace =
+            std::fs::metadata("/proc/self/ns/pid").map_err(Step::ReadNamespace.failed())?;
+        let features = Features::detect();
+        let flags = [
+            (setting::EVERYTHING, !scope.marked && scope.cgroups.is_empty()),
+            (setting::MARKED_PIDS, scope.marked),
+            (setting::TASK_PT_REGS, features.task_pt_regs()),
+            (setting::READ_USER_FROM_KERNEL, features.read_user_from_kernel()),
+        ];
+        let settings = Settings {
+            period_ns: period.as_nanos() as u64,
+            ring_bytes: ring_bytes(period),
+            cgroup_hierarchies: scope
+                .cgroups
+                .iter()
+                .fold(0, |bits, cgroup| bits | 1 << (cgroup.hierarchy % 64)),
+            pid_ns_inode: namespace.ino() as u32,
+            flags: flags.iter().filter(|(_, on)| *on).map(|(bit, _)| bit).sum(),
+            offsets: btf::offsets().map_err(Step::ReadBtf.failed())?,
+        };
+        let mut ebpf = create_maps(&settings, scope, cpus).map_err(Step::CreateMaps.failed())?;
+        let sample = load_programs(&mut ebpf, scope).map_err(Step::LoadProgram.failed())?;
+        Self::take_maps(ebpf, sample, scope, cpus).map_err(Step::CreateMaps.failed())
+    }
+
+    fn take_maps(mut ebpf: Ebpf, sample: ProgramFd, scope: &Scope, cpus: u32) -> Result<Self> {
+        let array = |name| match ebpf.map(name) {
+            Some(Map::Array(array)) => Ok(array.fd()),
+            _ => Err(anyhow::anyhow!("no array {name}")),
+        };
+        Ok(Self {
+            sample,
+            counters: CpuCounters::new(array("COUNTERS")?, cpus as usize)?,
+            marks: if scope.marked { Some(Marks::new(array("MARKS")?)?) } else { None },
+            ring: ebpf.take_map("SAMPLES").context("no ring")?.try_into()?,
+            log: debugging().then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
+            _loaded: ebpf,
+        })
+    }
+}
+
+fn debugging() -> bool {
+    log::log_enabled!(log::Level::Debug)
+}
+
+/// Room for a twentieth of a second of 16 KiB snapshots from every CPU. The reader is woken when
+/// a quarter is used, and a small ring stays in the CPU's cache.
+fn ring_bytes(period: Duration) -> u64 {
+    const MIB: u64 = 1 << 20;
+    let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
+    let bytes = (cpus * 16 * 1024) as f64 / period.as_secs_f64() / 20.0;
+    (bytes as u64).clamp(2 * MIB, 64 * MIB).next_power_of_two()
+}
+
+fn create_maps(settings: &Settings, scope: &Scope, cpus: u32) -> Result<Ebpf> {
+    let log_level = if debugging() { aya_log::Level::Debug as u8 } else { 0 };
+    let mut loader = EbpfLoader::new();
+    loader
+        .btf(None)
+        .override_global("SETTINGS", bytemuck::bytes_of(settings), true)
+        .override_global(aya_log::LEVEL, &log_level, false)
+        .map_max_entries("SAMPLES", settings.ring_bytes.try_into()?)
+        .map_max_entries("RECORDS", cpus)
+        .map_max_entries("COUNTERS", cpus)
+        .map_max_entries("STACKS", cpus * abi::STACK_SLOTS as u32)
+        .map_max_entries("MARKS", if scope.marked { abi::TARGET_PAGES as u32 } else { 1 })
+        .map_max_entries("CGROUPS", scope.cgroups.len().max(1).try_into()?);
+    let mut ebpf = loader.load(OBJECT)?;
+
+    let mut cgroups: HashMap<_, [u64; 2], u8> =
+        ebpf.map_mut("CGROUPS").context("no CGROUPS")?.try_into()?;
+    for cgroup in &scope.cgroups {
+        let key = CgroupKey { hierarchy: cgroup.hierarchy.into(), id: cgroup.id };
+        cgroups.insert(bytemuck::cast::<_, [u64; 2]>(key), 1, 0)?;
+    }
+    Ok(ebpf)
+}
+
+fn load_programs(ebpf: &mut Ebpf, scope: &Scope) -> Result<ProgramFd> {
+    if scope.marked {
+        // A raw tracepoint needs neither tracefs nor kprobes.
+        let fork: &mut RawTracePoint =
+            ebpf.program_mut("nsprof_fork").context("no program")?.try_into()?;
+        fork.load()?;
+        fork.attach("task_newtask")?;
+    }
+    let sample: &mut PerfEvent =
+        ebpf.program_mut("nsprof_sample").context("no program")?.try_into()?;
+    sample.load()?;
+    Ok(sample.fd()?.try_clone()?)
+}

@@ -1,0 +1,224 @@
+//! Samples and records from every CPU, as one stream in time order.
+//!
+//! Nothing waits in a reorder buffer. Whatever a sample depends on was written before the sample
+//! was taken, so it is enough to read the record rings after it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::event::epoll;
+
+use super::perf::{Clock, RecordRing};
+use super::program::Program;
+use super::records::{self, Decoded};
+use super::samples::SampleDecoder;
+use super::{Failure, Marks, Scope, Step, now};
+use crate::model::{Event, Missed, Pid, Record, Time};
+
+/// How long one drain may go on when samples come as fast as they are taken.
+const LONGEST_DRAIN: Duration = Duration::from_millis(20);
+
+pub struct Sampler {
+    program: Program,
+    decoder: SampleDecoder,
+    records: Records,
+    period: Duration,
+    /// Readable when any ring wants draining.
+    readiness: OwnedFd,
+    reported: Missed,
+}
+
+struct Cpu {
+    ring: RecordRing,
+    clock: Option<Clock>,
+    /// The clock's count at the last check.
+    elapsed: u64,
+    last_record: Time,
+    /// The kernel has yet to report a loss that we have already seen.
+    loss_known: bool,
+}
+
+#[derive(Default)]
+struct Records {
+    cpus: BTreeMap<u32, Cpu>,
+    /// Set when marked processes are the only targets.
+    filter: Option<Marks>,
+    queue: VecDeque<(Time, Record)>,
+    /// Every record from before this time has been read.
+    horizon: Time,
+    buffer: Vec<u8>,
+    throttles: u64,
+}
+
+impl Sampler {
+    /// Starts following processes. Sampling begins with [`Self::start`].
+    pub fn open(scope: &Scope, period: Duration) -> Result<Self, Failure> {
+        let possible =
+            aya::util::nr_cpus().map_err(|(_, error)| Step::OpenEvent.failed()(error))? as u32;
+        let readiness =
+            epoll::create(epoll::CreateFlags::CLOEXEC).map_err(Step::Attach.failed())?;
+        let mut records = Records::default();
+        for cpu in online_cpus()? {
+            records.add_cpu(cpu, &readiness)?;
+        }
+        let program = Program::load(scope, period, possible)?;
+        watch(&readiness, &program.ring)?;
+        records.filter = program.marks.clone().filter(|_| scope.cgroups.is_empty());
+        let decoder = SampleDecoder::new(possible);
+        Ok(Self { program, decoder, records, period, readiness, reported: Missed::default() })
+    }
+
+    pub fn marks(&self) -> Option<&Marks> {
+        self.program.marks.as_ref()
+    }
+
+    /// Starts the clock of every CPU that has none.
+    pub fn start(&mut self) -> Result<(), Failure> {
+        for (&number, cpu) in self.records.cpus.iter_mut().filter(|(_, cpu)| cpu.clock.is_none()) {
+            cpu.clock =
+                Some(Clock::start(number, self.period, self.program.sample.as_fd(), &cpu.ring)?);
+        }
+        Ok(())
+    }
+
+    pub fn stop(&mut self) {
+        for cpu in self.records.cpus.values_mut() {
+            cpu.clock = None;
+        }
+    }
+
+    /// Opens events for CPUs that have come online, or have been offline since the last call.
+    pub fn follow_hotplug(&mut self) -> Result<(), Failure> {
+        let checked = self.records.horizon;
+        self.records.read();
+        self.records.cpus.retain(|_, cpu| {
+            let elapsed = cpu.clock.as_ref().and_then(|clock| clock.elapsed().ok()).unwrap_or(0);
+            std::mem::replace(&mut cpu.elapsed, elapsed) != elapsed
+        });
+        let mut added = online_cpus()?;
+        added.retain(|cpu| !self.records.cpus.contains_key(cpu));
+        for &cpu in &added {
+            self.records.add_cpu(cpu, &self.readiness)?;
+        }
+        if !added.is_empty() {
+            self.records.queue.push_front((checked, Record::Gap { until: now() }));
+        }
+        self.start()
+    }
+
+    /// Delivers what has happened. Returns the time up to which everything has been delivered,
+    /// which is earlier than the call if there is more to do.
+    pub fn drain(&mut self, mut deliver: impl FnMut(Event<'_>)) -> Time {
+        if let Some(log) = &mut self.program.log {
+            log.flush();
+        }
+        self.records.read();
+        let began = self.records.horizon;
+        while let Some(item) = self.program.ring.next() {
+            let Some(sample) = self.decoder.decode(&item) else {
+                log::error!("the BPF program sent a malformed sample");
+                continue;
+            };
+            if sample.time > self.records.horizon {
+                self.records.read();
+            }
+            self.records.deliver_until(sample.time, &mut deliver);
+            deliver(Event::Sample(&sample));
+            if sample.time > began + LONGEST_DRAIN {
+                return sample.time;
+            }
+        }
+        self.records.deliver_until(self.records.horizon, &mut deliver);
+        self.records.horizon
+    }
+
+    pub fn take_missed(&mut self) -> Missed {
+        let mut total = Missed { throttles: self.records.throttles, ..Missed::default() };
+        for counters in self.program.counters.read() {
+            total.ring_full += counters.ring_full;
+            total.skipped += counters.skipped;
+        }
+        let before = std::mem::replace(&mut self.reported, total);
+        Missed {
+            ring_full: total.ring_full - before.ring_full,
+            skipped: total.skipped - before.skipped,
+            throttles: total.throttles - before.throttles,
+        }
+    }
+
+    /// An epoll descriptor for all the rings. Each ring's readiness is an edge that polling takes.
+    pub fn readiness(&self) -> BorrowedFd<'_> {
+        self.readiness.as_fd()
+    }
+}
+
+fn online_cpus() -> Result<Vec<u32>, Failure> {
+    aya::util::online_cpus().map_err(|(_, error)| Step::OpenEvent.failed()(error))
+}
+
+fn watch(readiness: &OwnedFd, ring: impl AsFd) -> Result<(), Failure> {
+    let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+    epoll::add(readiness, ring, epoll::EventData::new_u64(0), flags).map_err(Step::Attach.failed())
+}
+
+impl Records {
+    fn add_cpu(&mut self, cpu: u32, readiness: &OwnedFd) -> Result<(), Failure> {
+        // Bursts come from one process at a time, so a large machine can do with less per CPU.
+        // 512 KiB is what `perf_event_mlock_kb` allows without CAP_IPC_LOCK.
+        let small_machine = aya::util::nr_cpus().is_ok_and(|cpus| cpus <= 16);
+        let ring = RecordRing::open(cpu, if small_machine { 512 << 10 } else { 128 << 10 })?;
+        watch(readiness, &ring)?;
+        self.cpus.insert(
+            cpu,
+            Cpu { ring, clock: None, elapsed: 0, last_record: now(), loss_known: false },
+        );
+        Ok(())
+    }
+
+    fn read(&mut self) {
+        self.horizon = now();
+        let before = self.queue.len();
+        for cpu in self.cpus.values_mut() {
+            let overflowed = cpu.ring.drain(&mut self.buffer);
+            for (time, decoded) in records::decode(&self.buffer) {
+                match decoded {
+                    Decoded::Record(record) if concerns(self.filter.as_ref(), &record) => {
+                        self.queue.push_back((time, record));
+                    }
+                    Decoded::Lost if !std::mem::take(&mut cpu.loss_known) => {
+                        self.queue.push_back((cpu.last_record, Record::Gap { until: time }));
+                    }
+                    Decoded::Throttled => self.throttles += 1,
+                    _ => {}
+                }
+                cpu.last_record = time;
+            }
+            if overflowed {
+                cpu.loss_known = true;
+                self.queue.push_back((cpu.last_record, Record::Gap { until: now() }));
+            }
+        }
+        if self.queue.len() > before {
+            self.queue.make_contiguous().sort_by_key(|(time, _)| *time);
+        }
+    }
+
+    fn deliver_until(&mut self, time: Time, deliver: &mut impl FnMut(Event<'_>)) {
+        while let Some((time, record)) = self.queue.pop_front_if(|(at, _)| *at <= time) {
+            deliver(Event::Record(time, record));
+        }
+    }
+}
+
+/// Tasks outside our namespace arrive as PID 0.
+fn concerns(filter: Option<&Marks>, record: &Record) -> bool {
+    let wanted = |pid: Pid| pid != Pid(0) && filter.is_none_or(|marks| marks.has(pid));
+    match *record {
+        // The child is marked only after this record is written.
+        Record::Fork { parent, child } => wanted(child) || (child != Pid(0) && wanted(parent)),
+        Record::Exec { pid } | Record::Mmap { pid, .. } => wanted(pid),
+        Record::Exit { pid, .. } => pid != Pid(0),
+        Record::Gap { .. } | Record::KernelCode { .. } => true,
+    }
+}

@@ -1,0 +1,62 @@
+//! Decodes the BPF program's samples, and keeps the stacks that their ids stand for.
+
+use std::rc::Rc;
+
+use super::abi::{STACK_SLOTS, SampleHeader, StackRef, flag};
+use crate::model::{Address, Incarnation, Layout, NsPid, Pid, Sample, Time, UserStack};
+
+pub struct SampleDecoder {
+    /// Mirrors the program's table, by id.
+    stacks: Vec<Rc<[u64]>>,
+    empty: Rc<[u64]>,
+}
+
+impl SampleDecoder {
+    pub fn new(cpus: u32) -> Self {
+        let empty: Rc<[u64]> = Rc::default();
+        Self { stacks: vec![empty.clone(); cpus as usize * STACK_SLOTS], empty }
+    }
+
+    pub fn decode<'a>(&mut self, mut bytes: &'a [u8]) -> Option<Sample<'a>> {
+        let header: &SampleHeader =
+            bytemuck::try_from_bytes(bytes.split_off(..size_of::<SampleHeader>())?).ok()?;
+        let kernel_stack = self.stack(header.kernel_stack, &mut bytes)?;
+        let chain = self.stack(header.user_stack, &mut bytes)?;
+        Some(Sample {
+            time: Time(header.time),
+            pid: Pid(header.pid),
+            ns_pid: NsPid(header.ns_pid),
+            tid: Pid(header.tid),
+            incarnation: Incarnation { started: Time(header.start_time), execs: header.exec_id },
+            in_exec: header.flags & flag::IN_EXEC != 0,
+            comm: header.comm,
+            thread: header.thread,
+            kernel_stack,
+            user: (header.flags & flag::USER_REGISTERS != 0).then(|| UserStack {
+                layout: Layout {
+                    start_stack: Address(header.start_stack),
+                    end_code: Address(header.end_code),
+                },
+                registers: header.registers,
+                start: Address(header.snapshot_start),
+                bytes: bytes.into(),
+                holes: header.snapshot_holes,
+                chain,
+            }),
+        })
+    }
+
+    fn stack(&mut self, stack: StackRef, bytes: &mut &[u8]) -> Option<Rc<[u64]>> {
+        let slot = self.stacks.get_mut(stack.id as usize);
+        if stack.sent_frames == 0 {
+            return Some(slot.unwrap_or(&mut self.empty).clone());
+        }
+        let frames: &[u64] =
+            bytemuck::try_cast_slice(bytes.split_off(..stack.sent_frames as usize * 8)?).ok()?;
+        let frames = Rc::<[u64]>::from(frames);
+        if let Some(slot) = slot {
+            *slot = frames.clone();
+        }
+        Some(frames)
+    }
+}

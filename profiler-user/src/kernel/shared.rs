@@ -1,0 +1,58 @@
+//! BPF arrays, mapped into our memory so that using them takes no syscall.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::abi::{Counters, PAGE_BYTES, TARGET_PAGES};
+use crate::model::Pid;
+
+fn map(array: impl AsFd, bytes: usize) -> io::Result<MmapRaw> {
+    MmapOptions::new().len(bytes).map_raw(array.as_fd().as_raw_fd())
+}
+
+/// The processes that are targets. The kernel passes a mark on to each child.
+#[derive(Clone)]
+pub struct Marks(Arc<MmapRaw>);
+
+impl Marks {
+    pub(super) fn new(array: impl AsFd) -> io::Result<Self> {
+        Ok(Self(Arc::new(map(array, TARGET_PAGES * PAGE_BYTES)?)))
+    }
+
+    fn of(&self, pid: Pid) -> Option<&AtomicU8> {
+        // SAFETY: the mapping lives as long as `self`, and every access to it is atomic.
+        let marks: &[AtomicU8] =
+            unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) };
+        marks.get(pid.0 as usize)
+    }
+
+    /// Safe to call between fork and exec.
+    pub fn set(&self, pid: Pid) {
+        if let Some(mark) = self.of(pid) {
+            mark.store(1, Ordering::SeqCst);
+        }
+    }
+
+    pub fn has(&self, pid: Pid) -> bool {
+        self.of(pid).is_some_and(|mark| mark.load(Ordering::Relaxed) != 0)
+    }
+}
+
+pub struct CpuCounters(MmapRaw);
+
+impl CpuCounters {
+    pub fn new(array: impl AsFd, cpus: usize) -> io::Result<Self> {
+        map(array, cpus * size_of::<Counters>()).map(Self)
+    }
+
+    pub fn read(&self) -> impl Iterator<Item = Counters> {
+        (0..self.0.len() / size_of::<Counters>()).map(|cpu| {
+            // SAFETY: in bounds and aligned, and any value of each word is valid.
+            unsafe { self.0.as_ptr().cast::<Counters>().add(cpu).read_volatile() }
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! What the running kernel can safely do.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Features {
+    /// Major, minor and patch level.
+    pub version: [u32; 3],
+}
+
+impl Features {
+    /// `NSPROF_ASSUME_KERNEL=5.10` forces the fallbacks for an older kernel on.
+    pub fn detect() -> Self {
+        if let Ok(assumed) = std::env::var("NSPROF_ASSUME_KERNEL") {
+            return Self::of(&assumed, "");
+        }
+        let names = rustix::system::uname();
+        Self::of(&names.release().to_string_lossy(), &names.version().to_string_lossy())
+    }
+
+    fn of(release: &str, build: &str) -> Self {
+        // Debian's release says 6.1.0 for ever; the patch level is in the build string.
+        let upstream = build.split_once(" Debian ").map_or(release, |(_, rest)| rest);
+        let mut numbers =
+            upstream.split(|c: char| !c.is_ascii_digit()).map_while(|n| n.parse().ok());
+        Self { version: std::array::from_fn(|_| numbers.next().unwrap_or(0)) }
+    }
+
+    pub fn task_pt_regs(self) -> bool {
+        self.version >= [5, 15, 0]
+    }
+
+    /// `RESOLVE_CACHED`: a path lookup that never waits for a filesystem.
+    pub fn cached_lookup(self) -> bool {
+        self.version >= [5, 12, 0]
+    }
+
+    /// From 5.19 until "mm: Fix copy_from_user_nofault()", hardened usercopy takes
+    /// `vmap_area_lock` during the read, which deadlocks if the interrupted code holds it.
+    pub fn read_user_from_kernel(self) -> bool {
+        let affected = [[5, 19, 0]..[6, 1, 36], [6, 2, 0]..[6, 3, 10]];
+        !affected.iter().any(|range| range.contains(&self.version))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The guard follows the upstream patch level, also where a distribution hides it.
+    #[test]
+    fn user_reads_are_guarded_on_kernels_that_deadlock() {
+        let safe = |release, build| Features::of(release, build).read_user_from_kernel();
+        assert!(!safe("6.1.0-9-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)"));
+        assert!(safe("6.1.0-50-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.170-1 (2026-04-30)"));
+        assert!(!safe("6.2.0-39-generic", "#40-Ubuntu SMP"));
+        assert!(safe("5.15.0-91-generic", "#101-Ubuntu SMP"));
+        assert!(safe("6.4-rc1", ""));
+    }
+}

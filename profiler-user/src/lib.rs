@@ -1,0 +1,21 @@
+//! nsprof, an always-on CPU profiler for Linux. The supported interface is the `nsprof` command.
+//!
+//! Data flows one way through the modules: `docs/architecture.md` gives their order.
+
+mod binary;
+mod capture;
+mod cli;
+mod doctor;
+#[allow(unsafe_code, reason = "system calls and memory shared with the kernel")]
+mod kernel;
+mod model;
+mod pipeline;
+mod process;
+mod profile;
+mod session;
+mod symbols;
+mod unwind;
+mod view;
+mod workers;
+
+pub use cli::run;

@@ -1,0 +1,158 @@
+//! What the kernel tells us.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Address, FileOffset, Inode, NsPid, Pid, Time};
+
+pub enum Event<'a> {
+    Sample(&'a Sample<'a>),
+    Record(Time, Record),
+}
+
+/// A change to the processes or to the code that they can run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    /// A new process. The parent is 0 when it is outside the profiler's namespace.
+    Fork {
+        parent: Pid,
+        child: Pid,
+    },
+    Exec {
+        pid: Pid,
+    },
+    Mmap {
+        pid: Pid,
+        tid: Pid,
+        region: Region,
+    },
+    /// Only a hint: a setuid exec sends one for a live process, and samples can follow it.
+    Exit {
+        pid: Pid,
+        tid: Pid,
+    },
+    /// Records may be missing from now until the given time.
+    Gap {
+        until: Time,
+    },
+    /// A BPF program or a trampoline, as it is loaded, or with no name as it is unloaded.
+    KernelCode {
+        range: Range<Address>,
+        name: String,
+    },
+}
+
+/// An executable mapping.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    pub range: Range<Address>,
+    pub offset: FileOffset,
+    /// All zero for memory that belongs to no file.
+    pub inode: Inode,
+    /// As the process saw it, with the kernel's ` (deleted)` where it applies.
+    pub path: Bytes,
+}
+
+impl Region {
+    pub fn is_vdso(&self) -> bool {
+        // A 32-bit process has a vDSO of its own, which is not ours.
+        self.is_anonymous() && self.path == "[vdso]" && self.range.start.0 > u64::from(u32::MAX)
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.inode == Inode::default()
+    }
+
+    pub fn path_before_deletion(&self) -> &[u8] {
+        self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path)
+    }
+
+    pub fn file_offset(&self, address: Address) -> FileOffset {
+        FileOffset(address.0.wrapping_sub(self.range.start.0).wrapping_add(self.offset.0))
+    }
+
+    pub fn address(&self, offset: FileOffset) -> Address {
+        Address(offset.0.wrapping_sub(self.offset.0).wrapping_add(self.range.start.0))
+    }
+}
+
+/// One program in one process: it changes with every exec, and when a PID is reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Incarnation {
+    pub started: Time,
+    pub execs: u64,
+}
+
+/// What both a sample and `/proc` can say about a program, so that they can be compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub start_stack: Address,
+    pub end_code: Address,
+}
+
+/// A task's name, padded with zeros.
+pub type Comm = [u8; 16];
+
+#[derive(Clone, Debug, Default)]
+pub struct Sample<'a> {
+    pub time: Time,
+    pub pid: Pid,
+    pub ns_pid: NsPid,
+    pub tid: Pid,
+    pub incarnation: Incarnation,
+    /// The task is between two programs, so its exec count may be either's.
+    pub in_exec: bool,
+    pub comm: Comm,
+    pub thread: Comm,
+    /// The interrupted address, then return addresses.
+    pub kernel_stack: Rc<[u64]>,
+    pub user: Option<UserStack<'a>>,
+}
+
+/// The user side of a sample. Its bytes reach no file, log or server, hence the `Debug`.
+#[derive(Clone, Default)]
+pub struct UserStack<'a> {
+    pub layout: Layout,
+    /// As in the kernel's `pt_regs`.
+    pub registers: [u64; 21],
+    pub start: Address,
+    pub bytes: Cow<'a, [u8]>,
+    /// Bit N is set when the Nth page that `bytes` touch could not be read.
+    pub holes: u32,
+    /// The kernel's walk of the frame pointers, when the stack goes on past `bytes`.
+    pub chain: Rc<[u64]>,
+}
+
+impl std::fmt::Debug for UserStack<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} bytes of stack", self.bytes.len())
+    }
+}
+
+impl Sample<'_> {
+    pub fn to_owned(&self) -> Sample<'static> {
+        let Self { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, .. } = *self;
+        let user = self.user.as_ref().map(|user| {
+            let UserStack { layout, registers, start, holes, .. } = *user;
+            let (bytes, chain) = (user.bytes.to_vec().into(), user.chain.clone());
+            UserStack { layout, registers, start, bytes, holes, chain }
+        });
+        let kernel_stack = self.kernel_stack.clone();
+        Sample { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, kernel_stack, user }
+    }
+}
+
+/// Samples that never reached user space, since they were last asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Missed {
+    pub ring_full: u64,
+    /// Ticks that the kernel did not deliver: interrupts were off, the hypervisor had the CPU, the
+    /// event was throttled, or a BPF map syscall was running.
+    pub skipped: u64,
+    /// How often the kernel throttled a clock.
+    pub throttles: u64,
+}

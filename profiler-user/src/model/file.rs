@@ -1,0 +1,75 @@
+//! Which file is which.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ElfAddress, FileOffset, Handle};
+
+/// A file as the kernel numbers a mapping of it. `stat` can disagree, and the numbers get reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Inode {
+    pub major: u32,
+    pub minor: u32,
+    pub number: u64,
+    /// 0 when unknown.
+    pub generation: u64,
+}
+
+/// One version of one file, by `stat`. Times are nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stamp {
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+    pub modified: i64,
+    pub changed: i64,
+}
+
+/// Files of equal identity have equal names. A build ID alone is not enough: it can be copied.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileIdentity {
+    pub stamp: Stamp,
+    /// Lowercase hex, or empty.
+    pub build_id: String,
+    pub debug: Option<Stamp>,
+    pub supplement: Option<Stamp>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub offset: FileOffset,
+    pub address: ElfAddress,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FileInfo {
+    pub identity: FileIdentity,
+    pub segments: Vec<Segment>,
+    /// Whether the file or its debug file has DWARF.
+    pub has_dwarf: bool,
+}
+
+impl FileInfo {
+    pub fn elf_address(&self, offset: FileOffset) -> Option<ElfAddress> {
+        self.segments.iter().find_map(|segment| {
+            let within = offset.0.checked_sub(segment.offset.0).filter(|&at| at < segment.size)?;
+            segment.address.0.checked_add(within).map(ElfAddress)
+        })
+    }
+}
+
+/// A file that was proven to be the one mapped. Dropping the last reference lets go of it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HeldFile {
+    pub info: Arc<FileInfo>,
+    pub file: Handle,
+    /// A private copy, for a file so new that it may well be overwritten before it is read.
+    pub copy: Option<Handle>,
+    pub debug: Option<Handle>,
+    /// The DWARF that `debug` shares with other files (`dwz`).
+    pub supplement: Option<Handle>,
+    /// The process's own root, when it supplied a debug file. Holding it keeps its id from reuse.
+    pub debug_root: Option<Handle>,
+}

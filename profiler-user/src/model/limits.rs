@@ -1,0 +1,43 @@
+//! Bounds on what a profiled process controls. `docs/limits.md` says what happens past each.
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// Frames in a user stack.
+pub const STACK_FRAMES: usize = 2048;
+/// Executable mappings in a process: four times the kernel's default for all of its mappings.
+pub const MAPPINGS: usize = 256 * KIB;
+/// Bytes in a mapped file or a debug file.
+pub const FILE_BYTES: u64 = 16 * KIB as u64 * MIB as u64;
+/// Loadable segments in a file.
+pub const SEGMENTS: usize = 256;
+pub const BUILD_ID_BYTES: usize = 64;
+/// Bytes in a symbol or a source file's name, before or after demangling.
+pub const NAME_BYTES: usize = 16 * KIB;
+/// Functions inlined at one address.
+pub const INLINE_DEPTH: usize = 256;
+/// Bytes that a file's compressed sections may grow to, all together.
+pub const DECOMPRESSED_BYTES: usize = 2048 * MIB;
+/// How many times its compressed size a section may be. Real debug information stays below 40.
+pub const COMPRESSION_RATIO: usize = 200;
+/// Bytes in one unwind section.
+pub const UNWIND_SECTION_BYTES: usize = 128 * MIB;
+/// Bytes of unwind instructions for one function.
+pub const UNWIND_ENTRY_BYTES: usize = 256 * KIB;
+/// Heap of a worker process.
+pub const WORKER_HEAP_BYTES: u64 = 4096 * MIB as u64;
+/// A worker's reply.
+pub const REPLY_BYTES: usize = 512 * MIB;
+/// Samples that wait for a file or a scan, by their bytes.
+pub const WAITING_BYTES: usize = 32 * MIB;
+/// Frames in all the distinct stacks of a window.
+pub const WINDOW_FRAMES: usize = 64 * MIB;
+/// Addresses in one file whose names or unwind rules are remembered.
+pub const CACHED_ADDRESSES: usize = 256 * KIB;
+/// Unwind tables of all files together.
+pub const CACHED_TABLE_BYTES: usize = 256 * MIB;
+/// Files that are remembered although no process maps them.
+pub const CACHED_FILES: usize = 512;
+/// A file of which a private copy is made, and all such copies together.
+pub const COPY_BYTES: u64 = 8 * MIB as u64;
+pub const ALL_COPIES_BYTES: u64 = 32 * MIB as u64;

@@ -1,0 +1,30 @@
+//! The words that every other module shares.
+
+mod event;
+mod file;
+mod handle;
+mod ids;
+pub mod limits;
+mod names;
+mod request;
+mod tables;
+pub mod text;
+
+pub use event::*;
+pub use file::*;
+pub use handle::Handle;
+pub use ids::*;
+pub use names::*;
+pub use request::*;
+pub use tables::*;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config {
+        rng_seed: RngSeed::Fixed(0x6e73_7072_6f66),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

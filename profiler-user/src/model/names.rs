@@ -1,0 +1,109 @@
+//! What an address is called, or why it has no name.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Function {
+    /// Demangled.
+    pub name: String,
+    pub raw_name: String,
+    pub file: String,
+    /// 0 when unknown.
+    pub start_line: u32,
+}
+
+impl Function {
+    pub fn called(name: impl Into<String>) -> Self {
+        let name = name.into();
+        Self { raw_name: name.clone(), name, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Line {
+    pub function: Arc<Function>,
+    /// 0 when unknown.
+    pub line: u32,
+}
+
+impl From<Function> for Line {
+    fn from(function: Function) -> Self {
+        Self { function: Arc::new(function), line: 0 }
+    }
+}
+
+/// The functions at an address, innermost first.
+pub type Name = Result<Vec<Line>, Unnamed>;
+
+/// Why a frame has no name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Unnamed {
+    Unmapped,
+    RecordsLost,
+    NotFound,
+    NoPermission,
+    Changed,
+    NotElf,
+    Corrupt,
+    TooLarge,
+    Stalled,
+    Overloaded,
+    Late,
+    Stripped,
+    NoSymbol,
+    KernelHidden,
+    Anonymous,
+}
+
+impl Unnamed {
+    /// How profiles and metrics spell the reason, and what the user can do about it.
+    pub fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Unmapped => ("no_mapping", "the process was gone before its mappings were read"),
+            Self::RecordsLost => ("records_lost", "give nsprof more CPU, or narrow the target"),
+            Self::NotFound => ("file_not_found", "the file was gone before nsprof could open it"),
+            Self::NoPermission => ("permission_denied", "run `nsprof doctor` for what is missing"),
+            Self::Changed => ("file_changed", "replace files by renaming, not by overwriting"),
+            Self::NotElf => ("not_elf", "code in a file that is not ELF needs a perf map"),
+            Self::Corrupt => ("corrupt_file", "check the file with `readelf -a`"),
+            Self::TooLarge => ("over_limit", "the file is past a limit in docs/limits.md"),
+            Self::Stalled => ("filesystem_stalled", "its filesystem does not answer"),
+            Self::Overloaded => ("out_of_resources", "raise the limit on open files (ulimit -n)"),
+            Self::Late => ("not_read_in_time", "the profile was written before the file was read"),
+            Self::Stripped => ("stripped", "install its debug package, or pass --symbols DIR|URL"),
+            Self::NoSymbol => ("no_symbol", "no symbol covers this code"),
+            Self::KernelHidden => {
+                ("kernel_symbols_hidden", "grant CAP_SYSLOG, with kernel.kptr_restrict below 2")
+            }
+            Self::Anonymous => ("no_jit_map", "have the runtime write a perf map or a jitdump"),
+        }
+    }
+
+    pub fn code(self) -> &'static str {
+        self.describe().0
+    }
+
+    /// Whether asking again could bring another answer.
+    pub fn may_pass(self) -> bool {
+        use Unnamed::*;
+        matches!(self, NotFound | NoPermission | Changed | Stalled | Overloaded | Late)
+    }
+}
+
+impl From<std::io::Error> for Unnamed {
+    fn from(error: std::io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(libc::EACCES | libc::EPERM) => Self::NoPermission,
+            Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM) => Self::Overloaded,
+            _ => Self::NotFound,
+        }
+    }
+}
+
+impl From<rustix::io::Errno> for Unnamed {
+    fn from(error: rustix::io::Errno) -> Self {
+        std::io::Error::from(error).into()
+    }
+}

@@ -1,0 +1,77 @@
+//! What the pipeline asks of the outside world, and the answers. It does no I/O itself.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Address, ElfAddress, FileInfo, HeldFile, Layout, Name, Pid, Region, Ticket, Time, Unnamed,
+    UnwindTables,
+};
+
+#[derive(Debug)]
+pub enum Request {
+    /// Read a process's mappings from `/proc`.
+    Scan(Pid),
+    /// Say so if every thread of the process has ended.
+    Probe(Pid),
+    Locate(Ticket, WantedFile),
+    ReadTables(Ticket, Arc<HeldFile>),
+    /// Without the file, only a debug file that was downloaded can give names.
+    Name(Ticket, Arc<FileInfo>, Option<Arc<HeldFile>>, Vec<ElfAddress>),
+    NameKernel(Vec<Address>),
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Scanned(Pid, Option<Scan>),
+    /// Every process that is older than the profiler has been scanned.
+    Surveyed,
+    /// The process had ended by this time.
+    Gone(Pid, Time),
+    Located(Ticket, Result<Arc<HeldFile>, Unnamed>),
+    Tables(Ticket, Result<UnwindTables, Unnamed>),
+    /// One name for each address asked for, in order.
+    Named(Ticket, Result<Vec<Name>, Unnamed>),
+    KernelNamed(Vec<Address>, Result<Vec<KernelName>, Unnamed>),
+    /// A debug file for this build ID has arrived, so asking again brings better names.
+    DebugFileArrived(String),
+}
+
+/// The file behind a mapping, and the tasks through which it might be reached.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WantedFile {
+    pub pid: Pid,
+    pub tid: Pid,
+    pub parent: Option<Pid>,
+    pub region: Region,
+    /// A moment at which the mapping existed.
+    pub seen: Time,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Scan {
+    pub layout: Layout,
+    /// A live thread: not the leader, if that has exited.
+    pub tid: Pid,
+    pub regions: Vec<Region>,
+    pub time: Time,
+    /// The path of the executable, spelled as in `regions`.
+    pub executable: Bytes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KernelName {
+    pub name: Name,
+    pub module: KernelModule,
+}
+
+/// The kernel's image, a module, or generated code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct KernelModule {
+    pub name: String,
+    pub range: Range<Address>,
+    pub build_id: String,
+}

@@ -1,0 +1,257 @@
+//! Time-ordered events in, a profile for each window out.
+//!
+//! Plain synchronous code with no I/O and no clock: what it needs it asks for, as a [`Request`],
+//! so a test can script any order of events and replies.
+
+mod export;
+mod task;
+#[cfg(test)]
+mod tests;
+mod waiting;
+mod window;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use task::Task;
+use waiting::{Subject, Waiting};
+use window::Window;
+
+use crate::model::{Address, Event, Missed, Pid, Record, Reply, Request, Sample, Time};
+use crate::process::{Files, Lookup, Mapping, Processes};
+use crate::profile::{Counts, Labels, Loss, Matcher, Profile};
+use crate::symbols::KernelNames;
+use crate::unwind::{Code, End, unwind};
+
+const SWEEP_EVERY: Duration = Duration::from_millis(50);
+const FORGET_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub period: Duration,
+    /// Labels of every sample.
+    pub labels: Labels,
+    pub conditions: Vec<Matcher>,
+    /// The profiler's own PID, if it will start a command.
+    pub launcher: Option<Pid>,
+    pub most_held_files: usize,
+}
+
+pub struct Finished {
+    pub profile: Profile,
+    pub counts: Counts,
+}
+
+pub struct Progress {
+    pub samples: u64,
+    pub lost: u64,
+    pub processes: usize,
+    pub held_files: usize,
+}
+
+pub struct Pipeline {
+    settings: Settings,
+    processes: Processes,
+    files: Files,
+    kernel: KernelNames,
+    waiting: Waiting,
+    window: Window,
+    /// Closed windows that wait for their names, oldest first.
+    closed: VecDeque<Window>,
+    now: Time,
+    swept: Time,
+    forgot: Time,
+    /// A reply has come since the waiting samples were last tried.
+    news: bool,
+    addresses: Vec<Address>,
+}
+
+impl Pipeline {
+    /// `wall_clock` is `start` in nanoseconds since 1970.
+    pub fn new(settings: Settings, start: Time, wall_clock: i64) -> Self {
+        Self {
+            processes: Processes::new(settings.launcher),
+            files: Files::new(settings.most_held_files),
+            settings,
+            kernel: KernelNames::default(),
+            waiting: Waiting::default(),
+            window: Window::new(0, start, wall_clock),
+            closed: VecDeque::new(),
+            now: start,
+            swept: start,
+            forgot: start,
+            news: false,
+            addresses: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, event: Event) {
+        match event {
+            Event::Sample(sample) => self.sample(sample),
+            Event::Record(_, Record::KernelCode { range, name }) => {
+                self.kernel.generated(range, name)
+            }
+            Event::Record(time, record) => {
+                self.window.counts.record_gaps += u64::from(matches!(record, Record::Gap { .. }));
+                self.processes.apply(time, record, &mut self.files);
+            }
+        }
+    }
+
+    /// Every record from before the reply was made must have been pushed.
+    pub fn reply(&mut self, reply: Reply) {
+        self.news = true;
+        match reply {
+            Reply::Scanned(pid, scan) => self.processes.scanned(pid, scan, &mut self.files),
+            Reply::Surveyed => self.processes.surveyed(),
+            Reply::Gone(pid, time) => self.processes.gone(pid, time),
+            Reply::Located(ticket, result) => self.files.located(ticket, result, self.now),
+            Reply::Tables(ticket, result) => self.files.tables_read(ticket, result, self.now),
+            Reply::Named(ticket, result) => self.files.named(ticket, result),
+            Reply::KernelNamed(addresses, result) => self.kernel.learn(addresses, result),
+            Reply::DebugFileArrived(build_id) => self.files.debug_file_arrived(&build_id),
+        }
+    }
+
+    pub fn missed(&mut self, missed: Missed) {
+        let counts = &mut self.window.counts;
+        *counts.lost.entry(Loss::RingFull).or_default() += missed.ring_full;
+        counts.skipped_ticks += missed.skipped;
+        counts.throttles += missed.throttles;
+    }
+
+    /// Does what is due. Every event up to `now` must have been pushed.
+    pub fn advance(&mut self, now: Time) {
+        self.now = now;
+        let sweep = now.since(self.swept) >= SWEEP_EVERY;
+        if std::mem::take(&mut self.news) || sweep {
+            for _ in 0..self.waiting.len() {
+                self.retry_oldest(self.waiting.oldest_is_overdue(now));
+            }
+        }
+        if sweep {
+            self.swept = now;
+            self.processes.probe(now, &mut self.files);
+            self.files.sweep(now);
+        }
+        if now.since(self.forgot) >= FORGET_EVERY {
+            self.forgot = now;
+            self.files.forget_unused(now);
+        }
+    }
+
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        std::mem::take(&mut self.files.requests)
+    }
+
+    fn sample(&mut self, sample: &Sample) {
+        let image = self.processes.sampled(sample, &mut self.files);
+        if image.is_launcher {
+            return;
+        }
+        let subject = Subject {
+            task: Task::new(sample, image.executable.clone()),
+            space: image.space.clone(),
+        };
+        if !self.record(sample, &subject, false) {
+            self.waiting.push(sample.to_owned(), subject);
+            while self.waiting.is_over_limit() {
+                self.retry_oldest(true);
+            }
+        }
+    }
+
+    fn retry_oldest(&mut self, last_try: bool) {
+        if let Some((sample, subject)) = self.waiting.pop()
+            && !self.record(&sample, &subject, last_try)
+        {
+            self.waiting.push(sample, subject);
+        }
+    }
+
+    /// Adds a sample to the open window, unless it is better to wait for a reply.
+    fn record(&mut self, sample: &Sample, subject: &Subject, last_try: bool) -> bool {
+        let Some(task) = self.window.task(&subject.task, &self.settings) else { return true };
+        let mut end = End::Root;
+        self.addresses.clear();
+        if let Some(user) = &sample.user {
+            let mut last: Option<&Mapping> = None;
+            end = unwind(user, &mut self.addresses, |address| {
+                let mapping = match last.filter(|mapping| mapping.region.range.contains(&address)) {
+                    Some(mapping) => mapping,
+                    None => match subject.space.find(address, sample.time) {
+                        Lookup::Found(mapping) => last.insert(mapping),
+                        Lookup::Pending => return Code::Pending,
+                        Lookup::Missing(_) => return Code::Unmapped,
+                    },
+                };
+                match self.files.code(mapping, address, (sample.pid, sample.tid), sample.time) {
+                    Code::Pending if last_try => Code::Mapped(crate::unwind::Rule::STOP),
+                    code => code,
+                }
+            });
+        }
+        if end == End::Pending && !last_try {
+            return false;
+        }
+        self.window.add(
+            task,
+            sample,
+            &self.addresses,
+            &subject.space,
+            end == End::Root,
+            &mut self.kernel,
+        );
+        true
+    }
+
+    pub fn has_waiting_samples(&self) -> bool {
+        self.waiting.len() > 0
+    }
+
+    /// Takes the waiting samples as they are, for when there will be no later window.
+    pub fn stop_waiting(&mut self) {
+        while self.has_waiting_samples() {
+            self.retry_oldest(true);
+        }
+    }
+
+    /// Ends the open window at `end` and opens the next. Samples that still wait go to that one.
+    pub fn close_window(&mut self, end: Time, wall_clock: i64) {
+        let next = Window::new(self.window.number + 1, end, wall_clock);
+        let mut window = std::mem::replace(&mut self.window, next);
+        window.end = end;
+        window.counts.evictions = std::mem::take(&mut self.files.evictions);
+        self.closed.push_back(window);
+        self.files.name_all();
+        self.files.requests.extend(self.kernel.take_request());
+    }
+
+    /// The oldest closed window, once its names are in or it has waited for `patience`.
+    pub fn take_finished(&mut self, patience: Duration) -> Option<Finished> {
+        let window = self.closed.front()?;
+        if self.now.since(window.end) < patience {
+            if window.has_late_files() {
+                self.files.name_all();
+            }
+            if self.kernel.is_being_named() || window.awaits_replies() {
+                return None;
+            }
+        }
+        let window = self.closed.pop_front()?;
+        let finished = export::export(&window, &self.kernel, &self.settings);
+        if self.closed.is_empty() {
+            window.trim_names(&self.window);
+        }
+        Some(finished)
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            samples: self.window.samples,
+            lost: self.window.counts.total_lost(),
+            processes: self.processes.count(),
+            held_files: self.files.held(),
+        }
+    }
+}

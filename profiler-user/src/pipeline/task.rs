@@ -1,0 +1,74 @@
+//! Who was sampled, and the labels that say so.
+
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+use super::Settings;
+use crate::model::{Comm, NsPid, Pid, Sample, text};
+use crate::process::Executable;
+use crate::profile::Labels;
+
+/// Labels that can become known only after a sample.
+const LATE_LABELS: [&str; 2] = ["exe", "build_id"];
+
+#[derive(Clone)]
+pub struct Task {
+    pid: Pid,
+    ns_pid: NsPid,
+    comm: Comm,
+    thread: Comm,
+    pub executable: Rc<Executable>,
+}
+
+impl Task {
+    pub fn new(sample: &Sample, executable: Rc<Executable>) -> Self {
+        let Sample { pid, ns_pid, comm, thread, .. } = *sample;
+        Self { pid, ns_pid, comm, thread, executable }
+    }
+
+    fn key(&self) -> impl Hash + Eq {
+        (self.pid, self.ns_pid, self.comm, self.thread, Rc::as_ptr(&self.executable))
+    }
+
+    pub fn labels(&self, settings: &Settings) -> Labels {
+        let mut labels = settings.labels.clone();
+        labels.number("pid", self.pid.0.into());
+        labels.number("ns_pid", self.ns_pid.0.into());
+        labels.text("comm", text::from_bytes(text::until_nul(&self.comm)));
+        labels.text("thread", text::from_bytes(text::until_nul(&self.thread)));
+        if let Some((path, origin)) = self.executable.get() {
+            labels.text("exe", text::from_bytes(path));
+            if let Ok(binary) = origin.binary() {
+                labels.text("build_id", &binary.info.identity.build_id);
+            }
+        }
+        labels
+    }
+
+    /// Whether `--where` rules the task out, whatever is learnt about it later.
+    pub fn is_ruled_out(&self, settings: &Settings) -> bool {
+        if settings.conditions.is_empty() {
+            return false;
+        }
+        let labels = self.labels(settings);
+        let is_settled = |key: &str| !LATE_LABELS.contains(&key) || !labels.get(key).is_empty();
+        settings
+            .conditions
+            .iter()
+            .any(|condition| is_settled(&condition.key) && !condition.holds(&labels))
+    }
+}
+
+impl Hash for Task {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+impl PartialEq for Task {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Task {}

@@ -1,0 +1,50 @@
+//! Samples that wait for a scan, a file or its unwind tables.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::Task;
+use crate::model::{Sample, Time, limits};
+use crate::process::Space;
+
+/// Longer than a worker may stall, so that the failure is known by then.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// Who was sampled, and its address space at that moment.
+pub struct Subject {
+    pub task: Task,
+    pub space: Space,
+}
+
+#[derive(Default)]
+pub struct Waiting {
+    samples: VecDeque<(Sample<'static>, Subject)>,
+    bytes: usize,
+}
+
+fn size(sample: &Sample) -> usize {
+    size_of::<(Sample, Subject)>() + sample.user.as_ref().map_or(0, |user| user.bytes.len())
+}
+
+impl Waiting {
+    pub fn len(&self) -> usize {
+        self.samples.len()
+    }
+
+    pub fn push(&mut self, sample: Sample<'static>, subject: Subject) {
+        self.bytes += size(&sample);
+        self.samples.push_back((sample, subject));
+    }
+
+    pub fn pop(&mut self) -> Option<(Sample<'static>, Subject)> {
+        self.samples.pop_front().inspect(|(sample, _)| self.bytes -= size(sample))
+    }
+
+    pub fn is_over_limit(&self) -> bool {
+        self.bytes > limits::WAITING_BYTES
+    }
+
+    pub fn oldest_is_overdue(&self, now: Time) -> bool {
+        self.samples.front().is_some_and(|(sample, _)| now.since(sample.time) > LONGEST_WAIT)
+    }
+}

@@ -1,0 +1,240 @@
+//! The samples of one stretch of time, counted by stack. Frames are (source, position) pairs:
+//! names come when the window closes.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Settings, Task};
+use crate::model::{Address, FileOffset, Region, Sample, Time, Unnamed, limits};
+use crate::process::{Binary, Lookup, Mapping, Origin, Space};
+use crate::profile::{Counts, Loss};
+use crate::symbols::{GeneratedCode, KernelNames};
+
+/// Where frames are.
+pub enum Source {
+    /// Positions are file offsets. The region is the first that was seen of all that are alike.
+    File(Region, Rc<Binary>),
+    /// As `File`, for one that had not been found when it was first sampled.
+    Unfound(Region, Rc<Origin>),
+    /// For the rest, positions are addresses.
+    Anonymous(Region),
+    Unmapped(Unnamed),
+    Kernel,
+    KernelGenerated(Rc<GeneratedCode>),
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum SourceKey {
+    /// A binary or an origin, and the path, offset and length of the mapping.
+    Mapped(*const (), Bytes, FileOffset, u64),
+    Anonymous(Address, Address),
+    Unmapped(Unnamed),
+    Kernel(*const GeneratedCode),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub source: u32,
+    pub position: u64,
+}
+
+/// Ends a stack that did not reach its root.
+pub const TRUNCATED: u32 = u32::MAX;
+
+#[derive(Default)]
+pub struct Window {
+    pub number: u64,
+    pub start: Time,
+    pub end: Time,
+    /// `start` in nanoseconds since 1970.
+    pub wall_clock: i64,
+    pub samples: u64,
+    pub counts: Counts,
+    /// With whether `--where` rules each out.
+    pub tasks: IndexMap<Task, bool, RandomState>,
+    sources: IndexMap<SourceKey, Source, RandomState>,
+    pub frames: IndexSet<Frame, RandomState>,
+    /// An index into `tasks`, then indices into `frames`, leaf first.
+    pub stacks: IndexMap<Box<[u32]>, u64, RandomState>,
+    stack_words: usize,
+    stack: Vec<u32>,
+}
+
+impl Window {
+    pub fn new(number: u64, start: Time, wall_clock: i64) -> Self {
+        Self { number, start, wall_clock, ..Self::default() }
+    }
+
+    pub fn source(&self, frame: Frame) -> &Source {
+        &self.sources[frame.source as usize]
+    }
+
+    /// The task's index, or `None` if its sample has been counted out.
+    pub fn task(&mut self, task: &Task, settings: &Settings) -> Option<u32> {
+        if self.stack_words > limits::WINDOW_FRAMES {
+            *self.counts.lost.entry(Loss::WindowFull).or_default() += 1;
+            return None;
+        }
+        let index = self.tasks.get_index_of(task).unwrap_or_else(|| {
+            self.stack_words += size_of::<Task>();
+            self.tasks.insert_full(task.clone(), task.is_ruled_out(settings)).0
+        });
+        self.counts.filtered += u64::from(self.tasks[index]);
+        (!self.tasks[index]).then_some(index as u32)
+    }
+
+    pub fn add(
+        &mut self,
+        task: u32,
+        sample: &Sample,
+        user: &[Address],
+        space: &Space,
+        whole: bool,
+        kernel: &mut KernelNames,
+    ) {
+        self.stack.clear();
+        self.stack.push(task);
+        for (depth, &address) in sample.kernel_stack.iter().enumerate() {
+            self.push_kernel_frame(Address(address.wrapping_sub(u64::from(depth > 0))), kernel);
+        }
+        let mut last: Option<(&Mapping, u32)> = None;
+        for &address in user {
+            let (mapping, source) =
+                match last.filter(|(mapping, _)| mapping.region.range.contains(&address)) {
+                    Some(same) => same,
+                    None => match space.find(address, sample.time) {
+                        Lookup::Found(mapping) => *last.insert((mapping, self.source_of(mapping))),
+                        lookup => {
+                            let reason = if let Lookup::Missing(reason) = lookup {
+                                reason
+                            } else {
+                                Unnamed::Late
+                            };
+                            let source = self
+                                .intern(SourceKey::Unmapped(reason), || Source::Unmapped(reason));
+                            self.push_frame(source, address.0);
+                            continue;
+                        }
+                    },
+                };
+            let position = if mapping.origin.is_some() {
+                mapping.region.file_offset(address).0
+            } else {
+                address.0
+            };
+            if self.push_frame(source, position) {
+                self.want(Frame { source, position });
+            }
+        }
+        if !whole || self.stack.len() == 1 {
+            self.stack.push(TRUNCATED);
+        }
+        self.samples += 1;
+        match self.stacks.get_mut(self.stack.as_slice()) {
+            Some(count) => *count += 1,
+            None => {
+                self.stack_words += self.stack.len();
+                self.stacks.insert(self.stack.as_slice().into(), 1);
+            }
+        }
+    }
+
+    fn push_kernel_frame(&mut self, address: Address, kernel: &mut KernelNames) {
+        let generated = kernel.generated_at(address).cloned();
+        let in_image = generated.is_none();
+        let key = SourceKey::Kernel(generated.as_ref().map_or(std::ptr::null(), Rc::as_ptr));
+        let source = self.intern(key, || generated.map_or(Source::Kernel, Source::KernelGenerated));
+        if self.push_frame(source, address.0) && in_image {
+            kernel.want(address);
+        }
+    }
+
+    /// Says whether the frame is new to this window.
+    #[inline]
+    fn push_frame(&mut self, source: u32, position: u64) -> bool {
+        let (index, new) = self.frames.insert_full(Frame { source, position });
+        self.stack.push(index as u32);
+        self.stack_words += if new { size_of::<Frame>() } else { 0 };
+        new
+    }
+
+    fn intern(&mut self, key: SourceKey, source: impl FnOnce() -> Source) -> u32 {
+        let entry = self.sources.entry(key);
+        let index = entry.index() as u32;
+        entry.or_insert_with(source);
+        index
+    }
+
+    fn source_of(&mut self, mapping: &Mapping) -> u32 {
+        if let Some((_, source)) =
+            mapping.in_window.get().filter(|(window, _)| *window == self.number)
+        {
+            return source;
+        }
+        let region = &mapping.region;
+        let key = |owner| {
+            SourceKey::Mapped(
+                owner,
+                region.path.clone(),
+                region.offset,
+                region.range.end.0 - region.range.start.0,
+            )
+        };
+        let source = match mapping.origin.as_ref().map(|origin| (origin.binary(), origin)) {
+            Some((Ok(binary), _)) => self
+                .intern(key(Rc::as_ptr(&binary).cast()), || Source::File(region.clone(), binary)),
+            Some((Err(_), origin)) => self.intern(key(Rc::as_ptr(origin).cast()), || {
+                Source::Unfound(region.clone(), Rc::clone(origin))
+            }),
+            None => self.intern(SourceKey::Anonymous(region.range.start, region.range.end), || {
+                Source::Anonymous(region.clone())
+            }),
+        };
+        mapping.in_window.set(Some((self.number, source)));
+        source
+    }
+
+    fn want(&self, frame: Frame) {
+        match self.source(frame) {
+            Source::File(_, binary) => binary.want(FileOffset(frame.position)),
+            Source::Unfound(_, origin) => origin.want(FileOffset(frame.position)),
+            _ => {}
+        }
+    }
+
+    fn binaries(&self) -> impl Iterator<Item = Rc<Binary>> {
+        self.sources.values().filter_map(|source| match source {
+            Source::File(_, binary) => Some(binary.clone()),
+            Source::Unfound(_, origin) => origin.binary().ok(),
+            _ => None,
+        })
+    }
+
+    /// Whether a file may have been found only after this window's names were asked for.
+    pub fn has_late_files(&self) -> bool {
+        self.sources
+            .values()
+            .any(|source| matches!(source, Source::Unfound(_, origin) if origin.binary().is_ok()))
+    }
+
+    pub fn awaits_replies(&self) -> bool {
+        let executables =
+            self.tasks.keys().filter_map(|task| task.executable.get()).map(|(_, origin)| origin);
+        let unfound = self.sources.values().filter_map(|source| match source {
+            Source::Unfound(_, origin) => Some(origin),
+            _ => None,
+        });
+        executables.chain(unfound).any(|origin| origin.is_being_located())
+            || self.binaries().any(|binary| binary.is_being_named())
+    }
+
+    /// Bounds the name caches of this finished window's files, at no cost to the `open` window.
+    pub fn trim_names(&self, open: &Self) {
+        if self.binaries().filter(|binary| binary.trim_names()).count() > 0 {
+            open.frames.iter().for_each(|&frame| open.want(frame));
+        }
+    }
+}

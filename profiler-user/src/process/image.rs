@@ -1,0 +1,211 @@
+//! One program in one process.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+use super::backoff::Backoff;
+use super::mappings::{Mapping, Mappings};
+use super::origin::MappedOrigin;
+use super::{Files, Origin, Space};
+use crate::model::{Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
+
+/// Files of one scan that are opened at once. The rest wait for a sample to need them.
+const OPENED_PER_SCAN: usize = 1024;
+
+/// A program's file. It is filled in when known, which can be after the program's first samples.
+pub type Executable = OnceCell<(Bytes, Rc<Origin>)>;
+
+#[derive(Default)]
+pub struct Image {
+    pub space: Space,
+    pub executable: Rc<Executable>,
+    /// The profiler's own code, between its fork and the exec of the user's command.
+    pub is_launcher: bool,
+    pub(super) born: Time,
+    pub(super) parent: Option<Pid>,
+    /// What samples and scans have shown of it, for noticing an exec whose record was lost.
+    pub(super) started: Option<Time>,
+    pub(super) execs: Option<u64>,
+    pub(super) layout: Option<Layout>,
+    pub(super) rescan: Backoff,
+    pub(super) leader_exited: bool,
+    /// The next file that is mapped is the executable.
+    pub(super) in_exec: bool,
+    last_file: Option<Rc<Mapping>>,
+}
+
+impl Image {
+    pub(super) fn unknown(born: Time, gap_end: Time) -> Self {
+        Self { space: Space::unknown(gap_end), born, ..Self::default() }
+    }
+
+    pub(super) fn forked(&self, born: Time) -> Self {
+        let Self { execs, layout, .. } = *self;
+        Self {
+            space: self.space.clone(),
+            executable: self.executable.clone(),
+            born,
+            execs,
+            layout,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn after_exec(&self, born: Time) -> Self {
+        let Self { parent, started, .. } = *self;
+        Self {
+            born,
+            parent,
+            started,
+            execs: self.execs.map(|count| count.wrapping_add(1)),
+            in_exec: true,
+            ..Self::default()
+        }
+    }
+
+    /// Whether the sample can be of this program.
+    pub(super) fn fits(&self, sample: &Sample) -> bool {
+        let layout = sample.user.as_ref().map(|user| user.layout);
+        self.started.is_none_or(|started| started == sample.incarnation.started)
+            && (sample.in_exec || self.execs.is_none_or(|execs| execs == sample.incarnation.execs))
+            && self.layout.zip(layout).is_none_or(|(known, sampled)| known == sampled)
+    }
+
+    pub(super) fn learn(&mut self, sample: &Sample) {
+        self.started = Some(sample.incarnation.started);
+        if let Some(user) = &sample.user {
+            self.execs = Some(sample.incarnation.execs);
+            self.layout = Some(user.layout);
+        }
+    }
+
+    pub(super) fn map(
+        &mut self,
+        (pid, tid): (Pid, Pid),
+        region: Region,
+        now: Time,
+        files: &mut Files,
+    ) {
+        if self.space.recorded.len() >= limits::MAPPINGS {
+            // Most of them must have been unmapped since.
+            self.space = Space::unknown(now);
+        }
+        // A JIT maps its one file over and over. An ELF file may have changed in between.
+        let same_file = self
+            .last_file
+            .as_ref()
+            .filter(|last| (last.region.inode, &last.region.path) == (region.inode, &region.path));
+        let reused = same_file
+            .and_then(|last| last.origin.clone())
+            .filter(|origin| origin.is_being_located() || origin.is_not_elf());
+        let origin = reused.or_else(|| {
+            let origin = has_file(&region).then(|| Rc::new(MappedOrigin::new()))?;
+            files.locate(
+                &origin,
+                || WantedFile { pid, tid, parent: self.parent, region: region.clone(), seen: now },
+                now,
+            );
+            Some(origin)
+        });
+        let mapping = Rc::new(Mapping::new(region, now, origin));
+        if !mapping.region.is_anonymous() {
+            if std::mem::take(&mut self.in_exec) {
+                self.set_executable(&mapping);
+            }
+            self.last_file = Some(mapping.clone());
+        }
+        self.space.recorded.insert(mapping);
+    }
+
+    fn set_executable(&self, mapping: &Mapping) {
+        if let Some(origin) = &mapping.origin {
+            let path = mapping.region.path.slice_ref(mapping.region.path_before_deletion());
+            self.executable.get_or_init(|| (path, Rc::clone(origin)));
+        }
+    }
+
+    /// Takes in a scan, unless it may be of another program or from before records were lost.
+    pub(super) fn scanned(&mut self, pid: Pid, scan: Scan, files: &mut Files) {
+        let Some(baseline) = self.space.unscanned() else { return };
+        if scan.time < self.born.max(baseline.gap_end)
+            || self.layout.is_some_and(|layout| layout != scan.layout)
+        {
+            return;
+        }
+        self.layout = Some(scan.layout);
+        self.leader_exited |= scan.tid != pid;
+        let before_gap = baseline.before_gap.take();
+        let (mut mappings, mut origins) = (Mappings::default(), HashMap::default());
+        for region in scan.regions {
+            let is_executable = region.path == scan.executable;
+            let mapping = if let Some(old) =
+                before_gap.find(region.range.start).filter(|old| is_same(&old.region, &region))
+            {
+                let confirmed = Region {
+                    range: region.range.start..region.range.end.min(old.region.range.end),
+                    ..region.clone()
+                };
+                mappings.insert(Rc::new(Mapping::new(
+                    region,
+                    baseline.gap_end,
+                    old.origin.clone(),
+                )));
+                Mapping::new(confirmed, old.since, old.origin.clone())
+            } else {
+                let opened = origins.len();
+                let origin = has_file(&region).then(|| {
+                    let origin = origins
+                        .entry((region.inode, region.path.clone()))
+                        .or_insert_with(|| Rc::new(MappedOrigin::new()));
+                    if opened < OPENED_PER_SCAN
+                        && files.has_room()
+                        && self.space.recorded.find(region.range.start).is_none()
+                    {
+                        let wanted = || WantedFile {
+                            pid,
+                            tid: scan.tid,
+                            parent: None,
+                            region: region.clone(),
+                            seen: scan.time,
+                        };
+                        files.locate(origin, wanted, scan.time);
+                    }
+                    origin.clone()
+                });
+                // The layout shows that the program is the same; a library could have been swapped.
+                let fixed = is_executable || region.is_vdso();
+                Mapping::new(region, if fixed { Time(0) } else { baseline.gap_end }, origin)
+            };
+            if is_executable {
+                self.set_executable(&mapping);
+            }
+            mappings.insert(Rc::new(mapping));
+        }
+        // The scan is later than the samples that wait for it, and shows what was mapped since.
+        for newer in self.space.recorded.iter() {
+            mappings.remove(&newer.region.range);
+        }
+        baseline.scanned.get_or_init(|| mappings);
+    }
+}
+
+/// Shared anonymous memory has an inode, but nothing to open.
+fn has_file(region: &Region) -> bool {
+    let shared_memory = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV"]
+        .iter()
+        .any(|name| region.path.starts_with(name));
+    region.is_vdso()
+        || !(region.is_anonymous() || shared_memory && region.path.ends_with(b" (deleted)"))
+}
+
+/// `/proc` shows no generation, and gives the vDSO and anonymous memory the same null inode.
+fn is_same(old: &Region, new: &Region) -> bool {
+    let numbers = |region: &Region| {
+        (region.inode.major, region.inode.minor, region.inode.number, region.is_vdso())
+    };
+    numbers(old) == numbers(new)
+        && (new.is_anonymous() || old.file_offset(new.range.start) == new.offset)
+}

@@ -1,0 +1,18 @@
+//! Processes, their address spaces over time, and the files that they map.
+
+mod backoff;
+mod binary;
+mod files;
+mod image;
+mod mappings;
+mod origin;
+mod space;
+mod table;
+
+pub use binary::Binary;
+pub use files::Files;
+pub use image::Executable;
+pub use mappings::Mapping;
+pub use origin::Origin;
+pub use space::{Lookup, Space};
+pub use table::Processes;

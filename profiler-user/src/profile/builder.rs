@@ -1,0 +1,172 @@
+//! Builds a profile in which everything stands once, with ids that run from 1.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::time::Duration;
+
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Labels, Profile, Value, proto};
+use crate::model::{Address, FileOffset, Function, Line};
+
+/// A stretch of code, as the process saw it.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub range: Range<Address>,
+    pub offset: FileOffset,
+    pub path: String,
+    pub build_id: String,
+}
+
+pub struct Builder {
+    period: i64,
+    strings: IndexSet<String, RandomState>,
+    mappings: IndexSet<proto::Mapping, RandomState>,
+    functions: IndexSet<proto::Function, RandomState>,
+    locations: IndexSet<proto::Location, RandomState>,
+    label_sets: IndexSet<Vec<proto::Label>, RandomState>,
+    samples: IndexMap<(LabelSet, Vec<u64>), i64, RandomState>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LabelSet(usize);
+
+fn id_of<T: Hash + Eq>(table: &mut IndexSet<T, RandomState>, entry: T) -> u64 {
+    table.insert_full(entry).0 as u64 + 1
+}
+
+impl Builder {
+    pub fn new(period: Duration) -> Self {
+        Self {
+            period: period.as_nanos() as i64,
+            strings: [String::new()].into_iter().collect(),
+            mappings: IndexSet::default(),
+            functions: IndexSet::default(),
+            locations: IndexSet::default(),
+            label_sets: IndexSet::default(),
+            samples: IndexMap::default(),
+        }
+    }
+
+    fn string(&mut self, text: &str) -> i64 {
+        self.strings
+            .get_index_of(text)
+            .unwrap_or_else(|| self.strings.insert_full(text.to_owned()).0) as i64
+    }
+
+    /// `lines` is empty for an address without a name. Such addresses get a mapping of their own,
+    /// so that `has_functions` is true of all of a mapping's locations or of none.
+    pub fn location(&mut self, module: &Module, address: Address, lines: &[Line]) -> u64 {
+        let mapping = proto::Mapping {
+            memory_start: module.range.start.0,
+            memory_limit: module.range.end.0,
+            file_offset: module.offset.0,
+            filename: self.string(&module.path),
+            build_id: self.string(&module.build_id),
+            has_functions: !lines.is_empty(),
+            ..proto::Mapping::default()
+        };
+        let mapping_id = id_of(&mut self.mappings, mapping);
+        self.located(mapping_id, address, lines)
+    }
+
+    /// A frame that is no code, such as `[truncated]`.
+    pub fn synthetic(&mut self, name: &str) -> u64 {
+        self.located(0, Address(0), &[Function::called(name).into()])
+    }
+
+    fn located(&mut self, mapping_id: u64, address: Address, lines: &[Line]) -> u64 {
+        let line = lines.iter().map(|Line { function, line }| {
+            let function = proto::Function {
+                id: 0,
+                name: self.string(&function.name),
+                system_name: self.string(&function.raw_name),
+                filename: self.string(&function.file),
+                start_line: function.start_line.into(),
+            };
+            proto::Line { function_id: id_of(&mut self.functions, function), line: (*line).into() }
+        });
+        let location =
+            proto::Location { id: 0, mapping_id, address: address.0, line: line.collect() };
+        id_of(&mut self.locations, location)
+    }
+
+    pub fn labels(&mut self, labels: &Labels) -> LabelSet {
+        let encoded = labels.iter().map(|(key, value)| {
+            let key = self.string(key);
+            match value {
+                // pprof drops a label that is all zeros, and PID 0 is the idle task's.
+                Value::Number(0) => proto::Label { key, num_unit: key, ..proto::Label::default() },
+                Value::Number(number) => {
+                    proto::Label { key, num: *number, ..proto::Label::default() }
+                }
+                Value::Text(text) => {
+                    proto::Label { key, str: self.string(text), ..proto::Label::default() }
+                }
+            }
+        });
+        let encoded = encoded.collect();
+        LabelSet(self.label_sets.insert_full(encoded).0)
+    }
+
+    /// `locations` run leaf first.
+    pub fn add(&mut self, labels: LabelSet, locations: Vec<u64>, samples: u64) {
+        *self.samples.entry((labels, locations)).or_default() += samples.cast_signed();
+    }
+
+    /// `start` is in nanoseconds since 1970.
+    pub fn finish(mut self, start: i64, duration: Duration, comments: &[String]) -> Profile {
+        let mut kind =
+            |kind, unit| proto::ValueType { kind: self.string(kind), unit: self.string(unit) };
+        let (count, time) = (kind("samples", "count"), kind("cpu", "nanoseconds"));
+        let comment = comments.iter().map(|comment| self.string(comment)).collect();
+        let sample =
+            self.samples.into_iter().map(|((labels, location_id), samples)| proto::Sample {
+                location_id,
+                value: vec![samples, samples.saturating_mul(self.period)],
+                label: self.label_sets[labels.0].clone(),
+            });
+        let mut profile = Profile {
+            sample_type: vec![count, time.clone()],
+            sample: sample.collect(),
+            mapping: (1..)
+                .zip(self.mappings)
+                .map(|(id, entry)| proto::Mapping { id, ..entry })
+                .collect(),
+            location: (1..)
+                .zip(self.locations)
+                .map(|(id, entry)| proto::Location { id, ..entry })
+                .collect(),
+            function: (1..)
+                .zip(self.functions)
+                .map(|(id, entry)| proto::Function { id, ..entry })
+                .collect(),
+            string_table: self.strings.into_iter().collect(),
+            time_nanos: start,
+            duration_nanos: duration.as_nanos() as i64,
+            period_type: Some(time),
+            period: self.period,
+            comment,
+            default_sample_type: 0,
+        };
+        set_detail_flags(&mut profile);
+        profile
+    }
+}
+
+/// Each flag says that some location of the mapping has that detail.
+fn set_detail_flags(profile: &mut Profile) {
+    for location in &profile.location {
+        let Some(mapping) =
+            (location.mapping_id as usize).checked_sub(1).map(|index| &mut profile.mapping[index])
+        else {
+            continue;
+        };
+        for line in &location.line {
+            mapping.has_filenames |= profile.function[line.function_id as usize - 1].filename != 0;
+            mapping.has_line_numbers |= line.line != 0;
+        }
+        mapping.has_inline_frames |= location.line.len() > 1;
+    }
+}

@@ -1,0 +1,89 @@
+//! Where every sample and every frame went.
+
+use std::collections::BTreeMap;
+
+use crate::model::Unnamed;
+
+/// Why CPU time is in the `[lost]` stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    RingFull,
+    WindowFull,
+}
+
+impl Loss {
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::RingFull => "ring_full",
+            Self::WindowFull => "window_full",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    /// Samples in the profile, not counting the lost ones.
+    pub taken: u64,
+    /// Samples that `--where` left out.
+    pub filtered: u64,
+    pub truncated: u64,
+    pub lost: BTreeMap<Loss, u64>,
+    /// Clock ticks that the kernel did not deliver. Whose time they were is not known.
+    pub skipped_ticks: u64,
+    pub throttles: u64,
+    /// How often the kernel dropped records of mmaps, forks, execs or exits.
+    pub record_gaps: u64,
+    /// Files and unwind tables that were dropped for want of room.
+    pub evictions: u64,
+    /// Frames in all samples.
+    pub frames: u64,
+    /// Frames without a name, by reason and module.
+    pub unnamed: BTreeMap<(Unnamed, String), u64>,
+}
+
+impl Counts {
+    pub fn total_lost(&self) -> u64 {
+        self.lost.values().sum()
+    }
+
+    pub fn unnamed_by_reason(&self) -> BTreeMap<Unnamed, u64> {
+        let mut totals = BTreeMap::new();
+        for (&(reason, _), count) in &self.unnamed {
+            *totals.entry(reason).or_default() += count;
+        }
+        totals
+    }
+
+    /// The profile's comments, each `key: N`.
+    pub fn comments(&self) -> Vec<String> {
+        let lost = |loss: Loss| {
+            (format!("samples lost ({})", loss.code()), self.lost.get(&loss).copied().unwrap_or(0))
+        };
+        let always = [
+            ("samples taken".to_owned(), self.taken),
+            lost(Loss::RingFull),
+            ("stacks truncated".to_owned(), self.truncated),
+        ];
+        let others = [
+            ("samples filtered out", self.filtered),
+            ("ticks skipped by the kernel", self.skipped_ticks),
+            ("times throttled", self.throttles),
+            ("gaps in process records", self.record_gaps),
+            ("cache evictions", self.evictions),
+        ];
+        let unnamed = self
+            .unnamed_by_reason()
+            .into_iter()
+            .map(|(reason, count)| (format!("frames unnamed ({})", reason.code()), count));
+        let if_any = others
+            .into_iter()
+            .map(|(key, count)| (key.to_owned(), count))
+            .chain([lost(Loss::WindowFull)])
+            .chain(unnamed);
+        always
+            .into_iter()
+            .chain(if_any.filter(|(_, count)| *count > 0))
+            .map(|(key, count)| format!("{key}: {count}"))
+            .collect()
+    }
+}

@@ -1,0 +1,92 @@
+//! A sample's labels, and `--where` conditions on them.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use glob::Pattern;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Number(i64),
+    Text(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Labels(Vec<(String, Value)>);
+
+impl Labels {
+    pub fn number(&mut self, key: &str, number: i64) {
+        self.0.push((key.to_owned(), Value::Number(number)));
+    }
+
+    /// An empty label is a missing one.
+    pub fn text(&mut self, key: &str, text: impl Into<String>) {
+        let text = text.into();
+        if !text.is_empty() {
+            self.0.push((key.to_owned(), Value::Text(text)));
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(String, Value)> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, key: &str) -> Cow<'_, str> {
+        match self.0.iter().find(|(own, _)| own == key) {
+            Some((_, Value::Number(number))) => number.to_string().into(),
+            Some((_, Value::Text(text))) => text.into(),
+            None => "".into(),
+        }
+    }
+}
+
+/// `KEY=GLOB` or `KEY!=GLOB`.
+#[derive(Clone, Debug)]
+pub struct Matcher {
+    pub key: String,
+    negated: bool,
+    glob: Pattern,
+}
+
+impl Matcher {
+    pub fn holds(&self, labels: &Labels) -> bool {
+        self.glob.matches(&labels.get(&self.key)) != self.negated
+    }
+}
+
+impl FromStr for Matcher {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (key, glob) = text.split_once('=').ok_or("expected KEY=GLOB or KEY!=GLOB")?;
+        let (key, negated) = key.strip_suffix('!').map_or((key, false), |key| (key, true));
+        if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
+            return Err(format!("`{key}` is not a label's key; expected KEY=GLOB or KEY!=GLOB"));
+        }
+        let glob = Pattern::new(glob).map_err(|error| format!("bad glob: {}", error.msg))?;
+        Ok(Self { key: key.to_owned(), negated, glob })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Globs cross slashes, numbers match as text, and a missing label is empty.
+    #[test]
+    fn conditions_hold_as_documented() {
+        let mut labels = Labels::default();
+        labels.number("pid", 42);
+        labels.text("exe", "/usr/bin/a=b");
+        let holds = |text: &str| text.parse::<Matcher>().unwrap().holds(&labels);
+        for text in ["pid=42", "pid=4[0-9]", "exe=*/a=?", "exe!=a*", "pod=", "pod=*", "pod!=?*"] {
+            assert!(holds(text), "{text}");
+        }
+        for text in ["pid=4", "pid!=42", "exe=a*", "pod!=", "pod=?*"] {
+            assert!(!holds(text), "{text}");
+        }
+        for text in ["pid", "=1", "!=1", "a b=1", "a=["] {
+            assert!(text.parse::<Matcher>().is_err(), "{text}");
+        }
+    }
+}

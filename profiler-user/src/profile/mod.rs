@@ -1,0 +1,49 @@
+//! The profile: stacks, labels and counts, as pprof.
+
+mod builder;
+mod counts;
+mod labels;
+pub mod proto;
+
+use std::io::{self, Write};
+
+pub use builder::{Builder, Module};
+pub use counts::{Counts, Loss};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+pub use labels::{Labels, Matcher, Value};
+use prost::Message;
+pub use proto::Profile;
+
+/// Ends a stack that could not be followed to its root.
+pub const TRUNCATED: &str = "[truncated]";
+/// The whole stack of CPU time whose samples were lost.
+pub const LOST: &str = "[lost]";
+
+impl Profile {
+    pub fn write_gzipped(&self, output: impl Write) -> io::Result<()> {
+        let mut encoder = GzEncoder::new(output, Compression::default());
+        encoder.write_all(&self.encode_to_vec())?;
+        encoder.finish()?.flush()
+    }
+
+    pub fn string(&self, index: i64) -> &str {
+        usize::try_from(index)
+            .ok()
+            .and_then(|index| self.string_table.get(index))
+            .map_or("", String::as_str)
+    }
+
+    /// Ids run from 1 with no gaps in every profile that we build.
+    pub fn function(&self, id: u64) -> Option<&proto::Function> {
+        by_id(&self.function, id)
+    }
+
+    pub fn mapping(&self, id: u64) -> Option<&proto::Mapping> {
+        by_id(&self.mapping, id)
+    }
+}
+
+fn by_id<T>(table: &[T], id: u64) -> Option<&T> {
+    table.get(usize::try_from(id).ok()?.checked_sub(1)?)
+}

@@ -1,0 +1,223 @@
+//! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
+
+mod services;
+mod target;
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use services::Services;
+pub use target::Target;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::mpsc;
+use tokio::time::{Interval, MissedTickBehavior};
+
+use crate::doctor;
+use crate::kernel::{self, Marks, Sampler};
+use crate::model::{Pid, Reply, Time};
+use crate::pipeline::{self, Finished, Pipeline, Progress};
+use crate::profile::{Labels, Matcher};
+
+/// Samples wake nobody; they are collected this often.
+const TICK: Duration = Duration::from_millis(100);
+/// Each record wakes us, and an exec writes several. A pause lets them gather.
+const GATHER: Duration = Duration::from_millis(2);
+const HOUSEKEEPING: Duration = Duration::from_secs(1);
+
+pub struct Config {
+    pub target: Target,
+    pub period: Duration,
+    pub conditions: Vec<Matcher>,
+    pub symbol_folders: Vec<PathBuf>,
+}
+
+pub struct Session {
+    sampler: Sampler,
+    pipeline: Pipeline,
+    services: Rc<Services>,
+    replies: mpsc::UnboundedReceiver<Reply>,
+    arrived: Vec<Reply>,
+    rings: AsyncFd<OwnedFd>,
+    tick: Interval,
+    /// Every event up to this time is in the pipeline.
+    drained: Time,
+    more_to_drain: bool,
+    /// When the rings last woke us with few records.
+    trickle: Time,
+    kept_house: Time,
+    sampling: bool,
+    /// As it was before we raised it, for a command to inherit.
+    pub open_files_limit: Rlimit,
+}
+
+impl Session {
+    /// Must run inside a `LocalSet`. Sampling has begun when it returns.
+    pub fn start(config: Config) -> Result<Self> {
+        let open_files_limit = getrlimit(Resource::Nofile);
+        setrlimit(
+            Resource::Nofile,
+            Rlimit { current: open_files_limit.maximum, ..open_files_limit },
+        )?;
+        doctor::check_proc()?;
+        let mut sampler =
+            Sampler::open(&config.target.scope(), config.period).map_err(doctor::explain)?;
+        let older = config.target.enrol(sampler.marks());
+
+        let handles = spare_descriptors();
+        let (sender, replies) = mpsc::unbounded_channel();
+        let services = Services::new(config.symbol_folders, handles, sender)
+            .context("cannot start a worker process")?;
+        let settings = pipeline::Settings {
+            period: config.period,
+            labels: common_labels(),
+            conditions: config.conditions,
+            launcher: config.target.has_command.then(Pid::own),
+            // A file can take a second descriptor for its copy or debug file, and more in transit.
+            most_held_files: handles / 4,
+        };
+        let start = kernel::now();
+        sampler.start().map_err(doctor::explain)?;
+        services.survey(older);
+        let mut tick = tokio::time::interval(TICK);
+        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Ok(Self {
+            rings: kernel::sys::awaitable(sampler.readiness().try_clone_to_owned()?)?,
+            sampler,
+            pipeline: Pipeline::new(settings, start, kernel::wall_clock(start)),
+            services,
+            replies,
+            arrived: Vec::new(),
+            tick,
+            drained: start,
+            more_to_drain: false,
+            trickle: Time(0),
+            kept_house: start,
+            sampling: true,
+            open_files_limit,
+        })
+    }
+
+    pub fn marks(&self) -> Option<&Marks> {
+        self.sampler.marks()
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.pipeline.progress()
+    }
+
+    /// Waits until there is something to do, and does it. Safe to cancel.
+    pub async fn step(&mut self) {
+        let since_trickle = kernel::now().since(self.trickle);
+        let mut by_rings = false;
+        if self.more_to_drain {
+            tokio::task::yield_now().await;
+        } else {
+            tokio::select! {
+                _ = self.tick.tick() => {}
+                _ = self.replies.recv_many(&mut self.arrived, usize::MAX) => {}
+                Ok(mut ready) = self.rings.readable() => {
+                    ready.clear_ready();
+                    by_rings = true;
+                }
+            }
+        }
+        if by_rings && !self.services.pool.is_busy() && since_trickle < GATHER {
+            // Not tokio's sleep: that would still wake for each record.
+            std::thread::sleep(GATHER.saturating_sub(kernel::now().since(self.trickle)));
+        }
+        let records = self.work();
+        self.trickle = if by_rings && (1..200).contains(&records) { self.drained } else { Time(0) };
+    }
+
+    /// Returns how many records there were.
+    fn work(&mut self) -> usize {
+        self.arrived.extend(std::iter::from_fn(|| self.replies.try_recv().ok()));
+        let mut records = 0;
+        let began = kernel::now();
+        self.drained = self.sampler.drain(|event| {
+            records += usize::from(matches!(event, crate::model::Event::Record(..)));
+            self.pipeline.push(event);
+        });
+        self.more_to_drain = self.drained < began;
+        self.pipeline.missed(self.sampler.take_missed());
+        loop {
+            self.arrived.drain(..).for_each(|reply| self.pipeline.reply(reply));
+            self.pipeline.advance(self.drained);
+            if !self.serve_requests() {
+                break;
+            }
+        }
+        if self.drained.since(self.kept_house) >= HOUSEKEEPING {
+            self.kept_house = self.drained;
+            self.services.pool.retire();
+            if self.sampling
+                && let Err(failure) = self.sampler.follow_hotplug()
+            {
+                log::debug!("cannot follow CPU hotplug: {:#}", anyhow::Error::from(failure));
+            }
+        }
+        records
+    }
+
+    /// Says whether any request was answered on the spot.
+    fn serve_requests(&mut self) -> bool {
+        let answered = self
+            .pipeline
+            .take_requests()
+            .into_iter()
+            .filter_map(|request| self.services.serve(request));
+        self.arrived.extend(answered);
+        !self.arrived.is_empty()
+    }
+
+    /// Stops sampling and returns the last window. When `hurry` completes, it is taken as it is.
+    pub async fn finish(mut self, hurry: impl Future) -> Finished {
+        self.sampler.stop();
+        self.sampling = false;
+        let end = kernel::now();
+        let mut hurry = std::pin::pin!(hurry);
+        let mut patience = Duration::MAX;
+        let mut step = async |session: &mut Self, patience: &mut Duration| {
+            tokio::select! {
+                () = session.step() => {}
+                _ = &mut hurry => *patience = Duration::ZERO,
+            }
+        };
+        self.work();
+        while self.pipeline.has_waiting_samples() && !patience.is_zero() {
+            step(&mut self, &mut patience).await;
+        }
+        self.pipeline.stop_waiting();
+        self.pipeline.close_window(end, kernel::wall_clock(end));
+        let finished = loop {
+            if let Some(finished) = self.pipeline.take_finished(patience) {
+                break finished;
+            }
+            self.more_to_drain |= self.serve_requests();
+            step(&mut self, &mut patience).await;
+        };
+        self.services.pool.shut_down().await;
+        finished
+    }
+}
+
+/// What is left for files once perf events, workers and outputs have theirs.
+fn spare_descriptors() -> usize {
+    let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+    let cpus = aya::util::nr_cpus().unwrap_or(1);
+    limit.saturating_sub(2 * cpus + 72).clamp(16, 64 << 10)
+}
+
+fn common_labels() -> Labels {
+    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let mut labels = Labels::default();
+    labels.text(
+        "node",
+        std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(host_name),
+    );
+    labels
+}

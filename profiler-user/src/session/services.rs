@@ -1,0 +1,126 @@
+//! Serves the pipeline's requests: on the spot where that cannot wait, else through a worker.
+
+use std::cell::RefCell;
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::spawn_local;
+
+use crate::capture::{self, Finder, Found};
+use crate::kernel;
+use crate::model::{FileInfo, Pid, Reply, Request};
+use crate::workers::Pool;
+use crate::workers::jobs::{Locate, NameFile, NameKernel, ReadTables, ScanProcess};
+
+/// How long the survey waits for one process before it goes on to the next.
+const SURVEY_STEP: Duration = Duration::from_millis(100);
+
+pub struct Services {
+    pub pool: Rc<Pool>,
+    finder: RefCell<Finder>,
+    replies: UnboundedSender<Reply>,
+}
+
+/// The filesystems that reading a file could wait on. Each has two lanes, so that one large file
+/// does not hold up all the others.
+fn filesystems(file: &FileInfo) -> impl std::hash::Hash + use<> {
+    let identity = &file.identity;
+    let size = identity.stamp.size + identity.debug.map_or(0, |stamp| stamp.size);
+    (identity.stamp.device, identity.debug.map(|stamp| stamp.device), size > 16 << 20)
+}
+
+impl Services {
+    pub fn new(
+        symbol_folders: Vec<PathBuf>,
+        most_handles: usize,
+        replies: UnboundedSender<Reply>,
+    ) -> io::Result<Rc<Self>> {
+        let pool = Rc::new(Pool::default());
+        pool.warm_up()?;
+        Ok(Rc::new(Self {
+            pool,
+            finder: RefCell::new(Finder::new(symbol_folders, most_handles)),
+            replies,
+        }))
+    }
+
+    fn later(
+        self: &Rc<Self>,
+        work: impl AsyncFnOnce(&Rc<Self>) -> Reply + 'static,
+    ) -> tokio::task::JoinHandle<()> {
+        let services = self.clone();
+        spawn_local(async move {
+            let reply = work(&services).await;
+            // Nobody listens once the session is over.
+            services.replies.send(reply).ok();
+        })
+    }
+
+    pub fn serve(self: &Rc<Self>, request: Request) -> Option<Reply> {
+        match request {
+            Request::Probe(pid) => {
+                // Through the queue, so that the process's last samples are drained first.
+                let asked = kernel::now();
+                if capture::has_ended(pid) {
+                    self.replies.send(Reply::Gone(pid, asked)).ok();
+                }
+                return None;
+            }
+            Request::Scan(pid) => self.scan(pid),
+            Request::Locate(ticket, wanted) => match self.finder.borrow_mut().find(wanted) {
+                Found::Held(file) => return Some(Reply::Located(ticket, Ok(file))),
+                Found::Search(search) => self.later(async move |services| {
+                    let (region, finder) = (search.wanted.region.clone(), &services.finder);
+                    // A search that was ahead in the lane may have been for the same file.
+                    let known = |job: &Locate| finder.borrow().recognise(&job.0);
+                    let result =
+                        services.pool.run_unless(search.filesystems(), Locate(search), known).await;
+                    let result = result
+                        .map_or_else(Ok, |located| finder.borrow_mut().adopt(&region, located));
+                    if let Err(reason) = &result {
+                        log::debug!("cannot use {:?}: {}", region.path, reason.code());
+                    }
+                    Reply::Located(ticket, result)
+                }),
+            },
+            Request::ReadTables(ticket, file) => self.later(async move |services| {
+                Reply::Tables(
+                    ticket,
+                    services.pool.run(filesystems(&file.info), ReadTables(file)).await,
+                )
+            }),
+            Request::Name(ticket, info, file, addresses) => self.later(async move |services| {
+                let job = NameFile { file, download: None, addresses };
+                Reply::Named(
+                    ticket,
+                    services.pool.run(filesystems(&info), job).await.map(Vec::from),
+                )
+            }),
+            Request::NameKernel(addresses) => self.later(async move |services| {
+                let names = services.pool.run((), NameKernel(addresses.clone())).await;
+                Reply::KernelNamed(addresses, names)
+            }),
+        };
+        None
+    }
+
+    fn scan(self: &Rc<Self>, pid: Pid) -> tokio::task::JoinHandle<()> {
+        self.later(async move |services| {
+            Reply::Scanned(pid, services.pool.run(pid, ScanProcess(pid)).await.ok())
+        })
+    }
+
+    /// Scans the processes that are older than the profiler, so that their files are held before
+    /// they can exit. One at a time, to leave the workers free for what is urgent.
+    pub fn survey(self: &Rc<Self>, pids: Vec<Pid>) {
+        self.later(async move |services| {
+            for pid in pids {
+                tokio::time::timeout(SURVEY_STEP, services.scan(pid)).await.ok();
+            }
+            Reply::Surveyed
+        });
+    }
+}

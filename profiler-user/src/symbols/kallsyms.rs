@@ -1,0 +1,133 @@
+//! Looks kernel addresses up in `/proc/kallsyms`, with blazesym.
+//!
+//! That file gives no sizes, so the nearest symbol is checked against what else is known: code
+//! with no symbol, such as a seccomp filter, lies among the modules and BPF programs.
+
+use std::cell::LazyCell;
+use std::fs;
+
+use blazesym::MaybeDefault;
+use blazesym::symbolize::source::{Kernel, Source};
+use blazesym::symbolize::{Input, Reason, Symbolized, Symbolizer};
+use foldhash::HashMap;
+use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
+use object::read::elf::NoteIterator;
+
+use crate::model::{Address, Function, KernelModule, KernelName, Unnamed};
+
+pub const IMAGE: &str = "[kernel.kallsyms]";
+pub const GENERATED: &str = "[bpf]";
+/// On x86-64, the kernel's image lies between these addresses, and modules above.
+const IMAGE_START: u64 = 0xffff_ffff_8000_0000;
+const IMAGE_END: u64 = 0xffff_ffff_c000_0000;
+/// No function in the kernel is as long.
+const LONGEST_FUNCTION: usize = 256 << 10;
+
+pub fn image() -> KernelModule {
+    KernelModule {
+        name: IMAGE.into(),
+        range: Address(IMAGE_START)..Address(u64::MAX),
+        build_id: String::new(),
+    }
+}
+
+pub fn name_kernel_addresses(addresses: &[Address]) -> Result<Vec<KernelName>, Unnamed> {
+    let source = Source::Kernel(Kernel {
+        vmlinux: MaybeDefault::None,
+        kaslr_offset: Some(0),
+        ..Kernel::default()
+    });
+    let addresses: Vec<u64> = addresses.iter().map(|address| address.0).collect();
+    let symbolizer = Symbolizer::new();
+    let symbols = symbolizer
+        .symbolize(&source, Input::AbsAddr(&addresses))
+        .map_err(|_| Unnamed::KernelHidden)?;
+
+    let image = KernelModule { build_id: build_id("/sys/kernel/notes"), ..image() };
+    let modules = LazyCell::new(modules);
+    let program_sizes = LazyCell::new(program_sizes);
+    let describe = |(address, symbol): (u64, Symbolized)| {
+        let unnamed = |reason| KernelName { name: Err(reason), module: image.clone() };
+        let symbol = match symbol {
+            Symbolized::Sym(symbol) => symbol,
+            Symbolized::Unknown(Reason::MissingSyms) => return unnamed(Unnamed::KernelHidden),
+            Symbolized::Unknown(_) => return unnamed(Unnamed::NoSymbol),
+        };
+        let module = if let Some(program) = symbol
+            .name
+            .strip_prefix("bpf_prog_")
+            .filter(|_| !is_in_image(symbol.addr, &symbol.name))
+        {
+            let size = program
+                .get(..16)
+                .and_then(|tag| program_sizes.get(tag))
+                .filter(|&&size| (symbol.offset as u64) < size);
+            size.map(|size| KernelModule {
+                name: GENERATED.into(),
+                range: Address(symbol.addr)..Address(symbol.addr + size),
+                build_id: String::new(),
+            })
+        } else if let Some(module) =
+            modules.iter().find(|module| module.range.contains(&Address(symbol.addr)))
+        {
+            module.range.contains(&Address(address)).then(|| module.clone())
+        } else {
+            (address < IMAGE_END && symbol.offset < LONGEST_FUNCTION).then(|| image.clone())
+        };
+        // An interrupt at a function's first byte puts us one before it, in its `__pfx_` padding.
+        let name = symbol.name.strip_prefix("__pfx_").unwrap_or(&symbol.name);
+        module.map_or(unnamed(Unnamed::NoSymbol), |module| KernelName {
+            name: Ok(vec![Function::called(name).into()]),
+            module,
+        })
+    };
+    Ok(addresses.iter().copied().zip(symbols).map(describe).collect())
+}
+
+/// The kernel has functions of its own called `bpf_prog_...`; a program's name goes on with a tag.
+fn is_in_image(address: u64, name: &str) -> bool {
+    let tag = name.strip_prefix("bpf_prog_").and_then(|rest| rest.get(..16));
+    address < IMAGE_END && !tag.is_some_and(|tag| tag.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// There is no `/proc/modules` in a kernel built without modules.
+fn modules() -> Vec<KernelModule> {
+    let module = |line: &str| {
+        let [name, size, _, _, _, start, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let start = u64::from_str_radix(start.strip_prefix("0x")?, 16).ok()?;
+        Some(KernelModule {
+            name: format!("[{name}]"),
+            range: Address(start)..Address(start.checked_add(size.parse().ok()?)?),
+            build_id: build_id(&format!("/sys/module/{name}/notes/.note.gnu.build-id")),
+        })
+    };
+    let mut modules: Vec<_> = fs::read_to_string("/proc/modules")
+        .unwrap_or_default()
+        .lines()
+        .filter_map(module)
+        .collect();
+    // The size includes data that lies elsewhere, so of two that overlap the later one is right.
+    modules.sort_unstable_by_key(|module| std::cmp::Reverse(module.range.start));
+    modules
+}
+
+/// The size of each loaded BPF program, by its tag. Listing them takes CAP_SYS_ADMIN.
+fn program_sizes() -> HashMap<String, u64> {
+    let programs = aya::programs::loaded_programs().map_while(Result::ok);
+    programs
+        .map(|program| (format!("{:016x}", program.tag()), program.size_jitted().into()))
+        .collect()
+}
+
+fn build_id(notes: &str) -> String {
+    let (bytes, endian) = (fs::read(notes).unwrap_or_default(), object::LittleEndian);
+    let notes = NoteIterator::<FileHeader64<_>>::new(endian, 4, &bytes)
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok);
+    let mut ids =
+        notes.filter(|note| note.name() == ELF_NOTE_GNU && note.n_type(endian) == NT_GNU_BUILD_ID);
+    ids.next().map(|note| hex::encode(note.desc())).unwrap_or_default()
+}

@@ -1,0 +1,13 @@
+//! Addresses in, names out: a file for each source.
+
+mod demangle;
+mod dwarf;
+mod file;
+mod kallsyms;
+mod kernel;
+mod plt;
+mod table;
+
+pub use file::name_addresses;
+pub use kallsyms::name_kernel_addresses;
+pub use kernel::{GeneratedCode, KernelNames};

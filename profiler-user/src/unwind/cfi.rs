@@ -1,0 +1,148 @@
+//! Turns a row of DWARF call frame information into a rule.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use gimli::{
+    BaseAddresses, CfaRule, Encoding, EvaluationResult, LittleEndian, Location, Register,
+    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
+};
+
+use super::memory::Memory;
+use super::rule::{Rule, SimpleRule};
+use super::x86_64::{CALLEE_SAVED, IP, REGISTERS, Registers, SP};
+use crate::binary::{CfiReader, entry_at};
+use crate::model::{CfiSection, ElfAddress};
+
+/// Real expressions have about ten operations.
+const EXPRESSION_STEPS: u32 = 64;
+
+/// A row with expressions or unusual registers: PLT stubs, realigned stacks, assembler.
+#[derive(Debug)]
+pub struct GeneralRule {
+    section: Bytes,
+    encoding: Encoding,
+    cfa: CfaRule<usize>,
+    registers: Vec<(u8, RegisterRule<usize>)>,
+}
+
+pub fn rule_at<'a, S: UnwindSection<CfiReader<'a>>>(
+    section: &S,
+    indexed: &CfiSection,
+    address: ElfAddress,
+    relative: u32,
+    context: &mut UnwindContext<usize>,
+) -> Option<Rule> {
+    let entry = entry_at(section, indexed, address, relative)?;
+    if entry.is_signal_trampoline() {
+        return Some(Rule::Signal);
+    }
+    let bases = BaseAddresses::default().set_eh_frame(indexed.address.0);
+    let row = entry.unwind_info_for_address(section, &bases, context, address.0).ok()?;
+    if row.register(Register(IP.into())) == Some(RegisterRule::Undefined) {
+        return Some(Rule::ROOT);
+    }
+    let registers = row.registers().filter(|(register, _)| register.0 < REGISTERS.into());
+    let registers = registers.map(|(register, rule)| (register.0 as u8, rule.clone()));
+    Some(match simplified(row.cfa(), registers.clone()) {
+        Some(simple) => Rule::Simple(simple),
+        None => Rule::General(Rc::new(GeneralRule {
+            section: indexed.bytes.clone(),
+            encoding: entry.cie().encoding(),
+            cfa: row.cfa().clone(),
+            registers: registers.collect(),
+        })),
+    })
+}
+
+fn simplified(
+    cfa: &CfaRule<usize>,
+    registers: impl Iterator<Item = (u8, RegisterRule<usize>)>,
+) -> Option<SimpleRule> {
+    let &CfaRule::RegisterAndOffset { register, offset } = cfa else { return None };
+    let mut simple = SimpleRule {
+        cfa_register: register.0.try_into().ok()?,
+        cfa_offset: offset.try_into().ok()?,
+        saved: Default::default(),
+    };
+    let mut returns = false;
+    for (register, rule) in registers {
+        match (
+            CALLEE_SAVED.iter().zip(&mut simple.saved).find(|(saved, _)| **saved == register),
+            rule,
+        ) {
+            (Some(_), RegisterRule::SameValue) => {}
+            (Some((_, words)), RegisterRule::Offset(offset @ -2040..=-8)) if offset % 8 == 0 => {
+                *words = (offset / -8) as u8
+            }
+            (None, RegisterRule::Offset(-8)) if register == IP => returns = true,
+            _ => return None,
+        }
+    }
+    returns.then_some(simple)
+}
+
+impl GeneralRule {
+    pub fn caller(&self, callee: &Registers, memory: &Memory) -> Option<Registers> {
+        let get = |register: Register| callee.get(register.0.try_into().ok()?);
+        let cfa = match &self.cfa {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                get(*register)?.checked_add_signed(*offset)?
+            }
+            CfaRule::Expression(expression) => self.evaluate(expression, None, &get, memory)?,
+        };
+        let evaluate = |expression| self.evaluate(expression, Some(cfa), &get, memory);
+        let mut caller = *callee;
+        caller.keep(&CALLEE_SAVED);
+        caller.set(SP, Some(cfa));
+        for (register, rule) in &self.registers {
+            let value = match rule {
+                RegisterRule::SameValue => callee.get(*register),
+                RegisterRule::Offset(offset) => memory.word(cfa.wrapping_add_signed(*offset)),
+                RegisterRule::ValOffset(offset) => cfa.checked_add_signed(*offset),
+                RegisterRule::Register(other) => get(*other),
+                RegisterRule::Expression(expression) => {
+                    evaluate(expression).and_then(|at| memory.word(at))
+                }
+                RegisterRule::ValExpression(expression) => evaluate(expression),
+                _ => None,
+            };
+            caller.set(*register, value);
+        }
+        let moved = (caller.get(IP)?, caller.get(SP)) != (callee.get(IP)?, callee.get(SP));
+        moved.then_some(caller)
+    }
+
+    fn evaluate(
+        &self,
+        expression: &UnwindExpression<usize>,
+        cfa: Option<u64>,
+        register: &impl Fn(Register) -> Option<u64>,
+        memory: &Memory,
+    ) -> Option<u64> {
+        let bytes = self.section.get(expression.offset..)?.get(..expression.length)?;
+        let mut evaluation =
+            gimli::Expression(CfiReader::new(bytes, LittleEndian)).evaluation(self.encoding);
+        evaluation.set_max_iterations(EXPRESSION_STEPS);
+        if let Some(cfa) = cfa {
+            evaluation.set_initial_value(cfa);
+        }
+        let mut state = evaluation.evaluate().ok()?;
+        loop {
+            state = match state {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresRegister { register: wanted, .. } => {
+                    evaluation.resume_with_register(Value::Generic(register(wanted)?)).ok()?
+                }
+                EvaluationResult::RequiresMemory { address, size: 8, .. } => {
+                    evaluation.resume_with_memory(Value::Generic(memory.word(address)?)).ok()?
+                }
+                _ => return None,
+            };
+        }
+        match evaluation.as_result().first()?.location {
+            Location::Address { address } => Some(address),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Registers and stack bytes in, addresses out.
+//!
+//! A stack is whole only when something says that its last frame is a root. Everything else that
+//! ends the walk makes it truncated, and no address outside executable memory becomes a frame.
+
+mod cfi;
+mod file;
+mod memory;
+mod rule;
+#[cfg(test)]
+mod tests;
+mod walk;
+mod x86_64;
+
+pub use file::FileUnwinder;
+pub use rule::Rule;
+pub use walk::{Code, End, unwind};
+pub use x86_64::instruction_pointer;

@@ -1,0 +1,6 @@
+//! Profiles for people.
+
+mod summary;
+mod table;
+
+pub use summary::summary;

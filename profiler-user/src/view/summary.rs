@@ -1,0 +1,34 @@
+//! What `record` says at the end.
+
+use std::fmt::Write;
+
+use super::table;
+use crate::model::text;
+use crate::profile::{Counts, Profile};
+
+const HOTTEST: usize = 10;
+const COSTLIEST_MODULES: usize = 5;
+
+pub fn summary(profile: &Profile, counts: &Counts) -> String {
+    let time: i64 = profile.sample.iter().filter_map(|sample| sample.value.last()).sum();
+    let mut rows = table::rows(profile);
+    rows.retain(|row| row.own > 0);
+    rows.truncate(HOTTEST);
+    let mut summary =
+        if rows.is_empty() { String::new() } else { format!("\n{}\n", table::render(&rows, time)) };
+
+    let unnamed: u64 = counts.unnamed.values().sum();
+    let (cpu, wall) = (time as f64 / 1e9, profile.duration_nanos as f64 / 1e9);
+    let (taken, lost, truncated, frames) =
+        (counts.taken, counts.total_lost(), counts.truncated, counts.frames);
+    writeln!(summary, "{taken} samples, {cpu:.2} s of CPU in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();
+
+    let mut modules: Vec<_> = counts.unnamed.iter().collect();
+    modules.sort_by_key(|(_, frames)| std::cmp::Reverse(**frames));
+    for ((reason, module), frames) in modules.into_iter().take(COSTLIEST_MODULES) {
+        let (code, remedy) = reason.describe();
+        writeln!(summary, "{frames:>9} unnamed in {} ({code}): {remedy}", text::printable(module))
+            .ok();
+    }
+    summary
+}

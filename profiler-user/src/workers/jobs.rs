@@ -1,0 +1,147 @@
+//! What a worker can be asked to do.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::wire::Message;
+use crate::capture::{self, Located, OpenFiles, Search};
+use crate::model::{
+    Address, ElfAddress, Function, HeldFile, KernelName, Line, Name, Pid, Scan, Unnamed,
+    UnwindTables,
+};
+use crate::{binary, symbols};
+
+pub trait Job: Into<AnyJob> {
+    type Output: Serialize + DeserializeOwned;
+
+    fn run(self) -> Result<Self::Output, Unnamed>;
+}
+
+macro_rules! jobs {
+    ($($job:ident),+) => {
+        #[derive(Serialize, Deserialize)]
+        pub enum AnyJob {
+            $($job($job)),+
+        }
+
+        impl AnyJob {
+            pub(super) fn run(self) -> std::io::Result<Message> {
+                match self {
+                    $(Self::$job(job) => Message::encode(&job.run())),+
+                }
+            }
+        }
+
+        $(impl From<$job> for AnyJob {
+            fn from(job: $job) -> Self {
+                Self::$job(job)
+            }
+        })+
+    };
+}
+
+jobs!(ScanProcess, Locate, ReadTables, NameFile, NameKernel);
+
+#[derive(Serialize, Deserialize)]
+pub struct ScanProcess(pub Pid);
+
+impl Job for ScanProcess {
+    type Output = Scan;
+
+    fn run(self) -> Result<Scan, Unnamed> {
+        capture::scan(self.0).ok_or(Unnamed::Unmapped)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Locate(pub Box<Search>);
+
+impl Job for Locate {
+    type Output = Located;
+
+    fn run(self) -> Result<Located, Unnamed> {
+        capture::locate(*self.0)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadTables(pub Arc<HeldFile>);
+
+impl Job for ReadTables {
+    type Output = UnwindTables;
+
+    fn run(self) -> Result<UnwindTables, Unnamed> {
+        let files = OpenFiles::open(&self.0)?;
+        let [file, debug, _] = files.parse()?;
+        binary::unwind_tables(&file.ok_or(Unnamed::NotFound)?, debug.as_ref())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NameFile {
+    pub file: Option<Arc<HeldFile>>,
+    /// A debug file from a server, and the build ID that it must have.
+    pub download: Option<(PathBuf, String)>,
+    pub addresses: Vec<ElfAddress>,
+}
+
+impl Job for NameFile {
+    type Output = SharedNames;
+
+    fn run(self) -> Result<SharedNames, Unnamed> {
+        let mut files = self.file.as_deref().map(OpenFiles::open).transpose()?.unwrap_or_default();
+        if let Some((path, build_id)) = &self.download {
+            files.add_download(path, build_id);
+        }
+        let [file, debug, supplement] = files.parse()?;
+        Ok(symbols::name_addresses(
+            file.as_ref(),
+            debug.as_ref(),
+            supplement.as_ref(),
+            &self.addresses,
+        )
+        .into())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NameKernel(pub Vec<Address>);
+
+impl Job for NameKernel {
+    type Output = Vec<KernelName>;
+
+    fn run(self) -> Result<Vec<KernelName>, Unnamed> {
+        symbols::name_kernel_addresses(&self.0)
+    }
+}
+
+/// Names in which each function stands once, so that they still share it after the journey.
+#[derive(Serialize, Deserialize)]
+pub struct SharedNames {
+    functions: Vec<Arc<Function>>,
+    names: Vec<Result<Vec<(usize, u32)>, Unnamed>>,
+}
+
+impl From<Vec<Name>> for SharedNames {
+    fn from(names: Vec<Name>) -> Self {
+        let mut functions = indexmap::IndexSet::<_, foldhash::fast::RandomState>::default();
+        let mut share = |Line { function, line }| (functions.insert_full(function).0, line);
+        let names = names
+            .into_iter()
+            .map(|name| name.map(|lines| lines.into_iter().map(&mut share).collect()))
+            .collect();
+        Self { functions: functions.into_iter().collect(), names }
+    }
+}
+
+impl From<SharedNames> for Vec<Name> {
+    fn from(SharedNames { functions, names }: SharedNames) -> Self {
+        let line = |(index, line): (usize, u32)| {
+            Ok(Line { function: functions.get(index).ok_or(Unnamed::Corrupt)?.clone(), line })
+        };
+        names.into_iter().map(|name| name?.into_iter().map(line).collect()).collect()
+    }
+}

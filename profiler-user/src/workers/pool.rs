@@ -1,0 +1,167 @@
+//! Shares workers out so that no job waits long for another.
+
+use std::cell::{Cell, RefCell};
+use std::hash::{BuildHasher, Hash};
+use std::rc::Rc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::jobs::{AnyJob, Job};
+use super::wire::Message;
+use super::worker::Worker;
+use crate::model::Unnamed;
+
+/// Started as soon as there is work for them. More are added only when these are held up.
+const USUAL_WORKERS: usize = 2;
+const MOST_WORKERS: usize = 16;
+const HELD_UP: Duration = Duration::from_millis(15);
+/// Workers that were killed and have not died, because a filesystem has them.
+const MOST_STUCK: usize = 64;
+/// A lane that stalled refuses jobs for this long, and until its worker has died.
+const QUARANTINE: Duration = Duration::from_secs(10);
+/// Retiring a worker gives its heap back.
+const IDLE_LIFE: Duration = Duration::from_secs(15);
+const LONGEST_LIFE: Duration = Duration::from_secs(300);
+
+/// Jobs that would wait for the same thing go one at a time, so that they tie up one worker.
+struct Lane {
+    turn: Semaphore,
+    stalled: Cell<bool>,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    idle: RefCell<Vec<Worker>>,
+    busy: Cell<usize>,
+    stuck: Cell<usize>,
+    freed: Notify,
+    last_handed_out: Cell<Option<Instant>>,
+    lanes: RefCell<HashMap<u64, Rc<Lane>>>,
+}
+
+impl Pool {
+    /// Starts a worker ahead of need: the first process to be profiled may not live long.
+    pub fn warm_up(&self) -> std::io::Result<()> {
+        self.idle.borrow_mut().push(Worker::spawn()?);
+        Ok(())
+    }
+
+    pub async fn run<J: Job + 'static>(
+        self: &Rc<Self>,
+        lane: impl Hash,
+        job: J,
+    ) -> Result<J::Output, Unnamed> {
+        self.run_unless(lane, job, |_| None::<std::convert::Infallible>)
+            .await
+            .unwrap_or_else(|never| match never {})
+    }
+
+    /// When the job's turn comes, `known` may give its result, which is returned as the error.
+    pub async fn run_unless<J: Job + 'static, T>(
+        self: &Rc<Self>,
+        lane: impl Hash,
+        job: J,
+        known: impl FnOnce(&J) -> Option<T>,
+    ) -> Result<Result<J::Output, Unnamed>, T> {
+        let lane = self.lane((std::any::TypeId::of::<J>(), lane));
+        let _turn = lane.turn.acquire().await;
+        match known(&job) {
+            Some(result) => Err(result),
+            None if lane.stalled.get() => Ok(Err(Unnamed::Stalled)),
+            None => Ok(self.call(&lane, job).await),
+        }
+    }
+
+    fn lane(&self, key: impl Hash) -> Rc<Lane> {
+        let mut lanes = self.lanes.borrow_mut();
+        if lanes.len() == lanes.capacity() {
+            lanes.retain(|_, lane| Rc::strong_count(lane) > 1);
+        }
+        let key = lanes.hasher().hash_one(key);
+        lanes
+            .entry(key)
+            .or_insert_with(|| Rc::new(Lane { turn: Semaphore::new(1), stalled: Cell::new(false) }))
+            .clone()
+    }
+
+    async fn call<J: Job>(self: &Rc<Self>, lane: &Rc<Lane>, job: J) -> Result<J::Output, Unnamed> {
+        let request = Message::encode(&Into::<AnyJob>::into(job))?;
+        let mut worker = self.take().await?;
+        let reply = worker.call(&request).await;
+        self.busy.update(|busy| busy - 1);
+        self.freed.notify_one();
+        match &reply {
+            Ok(_) => self.idle.borrow_mut().push(worker),
+            Err(reason) => {
+                log::debug!("a worker failed at {}: {}", std::any::type_name::<J>(), reason.code());
+                lane.stalled.set(*reason == Unnamed::Stalled);
+                tokio::task::spawn_local(self.clone().abandon(worker, lane.clone()));
+            }
+        }
+        reply?.decode().map_err(|_| Unnamed::Overloaded)?
+    }
+
+    async fn abandon(self: Rc<Self>, worker: Worker, lane: Rc<Lane>) {
+        self.stuck.update(|stuck| stuck + 1);
+        worker.end().await;
+        self.stuck.update(|stuck| stuck - 1);
+        if lane.stalled.get() {
+            sleep(QUARANTINE).await;
+            lane.stalled.set(false);
+        }
+    }
+
+    async fn take(&self) -> Result<Worker, Unnamed> {
+        let worker = loop {
+            if let Some(worker) = std::iter::from_fn(|| self.idle.borrow_mut().pop())
+                .find_map(|mut worker| worker.is_alive().then_some(worker))
+            {
+                break worker;
+            }
+            if self.stuck.get() >= MOST_STUCK {
+                return Err(Unnamed::Stalled);
+            }
+            let held_up = self.last_handed_out.get().is_none_or(|last| last.elapsed() >= HELD_UP);
+            if self.busy.get() < if held_up { MOST_WORKERS } else { USUAL_WORKERS } {
+                match Worker::spawn() {
+                    Ok(worker) => break worker,
+                    Err(_) if self.busy.get() == 0 => return Err(Unnamed::Overloaded),
+                    Err(error) => log::debug!("cannot start another worker: {error}"),
+                }
+            }
+            timeout(HELD_UP, self.freed.notified()).await.ok();
+        };
+        self.busy.update(|busy| busy + 1);
+        self.last_handed_out.set(Some(Instant::now()));
+        Ok(worker)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.busy.get() > 0
+    }
+
+    /// Ends the workers that have been idle for long, or are old, but keeps one ready.
+    pub fn retire(&self) {
+        let mut idle = self.idle.borrow_mut();
+        let spare = idle.len().saturating_sub(1);
+        let mut position = 0..;
+        let done = |worker: &mut Worker| {
+            let is_spare = position.next().is_some_and(|position| position < spare);
+            (is_spare && worker.last_used.elapsed() > IDLE_LIFE)
+                || worker.started.elapsed() > LONGEST_LIFE
+        };
+        for worker in idle.extract_if(.., done) {
+            tokio::task::spawn_local(worker.end());
+        }
+    }
+
+    /// Waits for the idle workers to end, so that their CPU time counts as ours.
+    pub async fn shut_down(&self) {
+        for worker in self.idle.take() {
+            timeout(Duration::from_millis(200), worker.end()).await.ok();
+        }
+    }
+}
