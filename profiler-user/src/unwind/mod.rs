@@ -16,3 +16,5 @@ pub use file::FileUnwinder;
 pub use rule::Rule;
 pub use walk::{Code, End, unwind};
 pub use x86_64::instruction_pointer;
+#[cfg(test)]
+pub use x86_64::stack_at;

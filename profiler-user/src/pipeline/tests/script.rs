@@ -1,0 +1,173 @@
+//! A stand-in for the kernel and the workers. Every address in the file `/NAME` is called `NAME`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use crate::model::*;
+use crate::pipeline::{Pipeline, Settings};
+use crate::unwind::stack_at;
+
+pub const APP: u64 = 0x40_0000;
+pub const LIBRARY: u64 = 0x7f00_0000_0000;
+
+pub fn region(start: u64, name: &str) -> Region {
+    let inode = Inode { number: crc32fast::hash(name.as_bytes()).into(), ..Inode::default() };
+    Region { range: Address(start)..Address(start + 0x1000), offset: FileOffset(0), inode, path: format!("/{name}").into() }
+}
+
+pub struct Script {
+    pipeline: Pipeline,
+    now: Time,
+    incarnations: HashMap<u32, Incarnation>,
+    in_proc: HashMap<Pid, Vec<Region>>,
+    files: Vec<Weak<HeldFile>>,
+    failure: Option<Unnamed>,
+    pub scans: usize,
+}
+
+impl Script {
+    pub fn new() -> Self {
+        let settings = Settings { period: Duration::from_millis(1), most_held_files: 100, ..Settings::default() };
+        let now = Time(1_000_000_000);
+        let mut pipeline = Pipeline::new(settings, now, 0);
+        pipeline.reply(Reply::Surveyed);
+        Self { pipeline, now, incarnations: HashMap::new(), in_proc: HashMap::new(), files: Vec::new(), failure: None, scans: 0 }
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    fn tick(&mut self) -> Time {
+        self.now = self.now + Duration::from_micros(1);
+        self.now
+    }
+
+    pub fn record(&mut self, record: Record) {
+        let time = self.tick();
+        self.pipeline.push(Event::Record(time, record));
+    }
+
+    pub fn reply(&mut self, reply: Reply) {
+        self.pipeline.reply(reply);
+    }
+
+    pub fn fork(&mut self, parent: u32, child: u32) {
+        let inherited = self.incarnations.get(&parent).copied().unwrap_or_default();
+        self.incarnations.insert(child, Incarnation { started: self.now, ..inherited });
+        self.record(Record::Fork { parent: Pid(parent), child: Pid(child) });
+    }
+
+    pub fn exec_unrecorded(&mut self, pid: u32) {
+        self.incarnations.entry(pid).or_default().execs += 1;
+    }
+
+    pub fn exec(&mut self, pid: u32, name: &str) {
+        self.exec_unrecorded(pid);
+        self.record(Record::Exec { pid: Pid(pid) });
+        self.map(pid, APP, name);
+    }
+
+    pub fn launch(&mut self, pid: u32, name: &str) {
+        self.fork(0, pid);
+        self.exec(pid, name);
+    }
+
+    pub fn map(&mut self, pid: u32, start: u64, name: &str) {
+        self.record(Record::Mmap { pid: Pid(pid), tid: Pid(pid), region: region(start, name) });
+    }
+
+    pub fn sample(&mut self, pid: u32, address: u64) {
+        let incarnation = self.incarnations.get(&pid).copied().unwrap_or_default();
+        let user = Some(stack_at(address, 0, 0, &[]));
+        let sample = Sample { time: self.tick(), pid: Pid(pid), tid: Pid(pid), incarnation, user, ..Sample::default() };
+        self.pipeline.push(Event::Sample(&sample));
+    }
+
+    /// The first region is the executable's.
+    pub fn proc_shows(&mut self, pid: u32, regions: &[Region]) {
+        self.in_proc.insert(Pid(pid), regions.to_vec());
+    }
+
+    pub fn fail_next_search(&mut self, reason: Unnamed) {
+        self.failure = Some(reason);
+    }
+
+    pub fn open_files(&self) -> usize {
+        self.files.iter().filter(|file| file.strong_count() > 0).count()
+    }
+
+    /// Lets milliseconds go by, with every request answered.
+    pub fn pass(&mut self, milliseconds: u64) {
+        for _ in 0..milliseconds / 10 {
+            self.now = self.now + Duration::from_millis(10);
+            self.serve();
+        }
+    }
+
+    pub fn serve(&mut self) {
+        loop {
+            self.pipeline.advance(self.now);
+            let requests = self.pipeline.take_requests();
+            if requests.is_empty() {
+                return;
+            }
+            for request in requests {
+                if let Some(reply) = self.answer(request) {
+                    self.reply(reply);
+                }
+            }
+        }
+    }
+
+    fn answer(&mut self, request: Request) -> Option<Reply> {
+        Some(match request {
+            Request::Scan(pid) => {
+                self.scans += 1;
+                self.now = self.now + Duration::from_millis(1);
+                let time = self.now;
+                let scan = |regions: &Vec<Region>| Scan { tid: pid, executable: regions[0].path.clone(), regions: regions.clone(), time, ..Scan::default() };
+                Reply::Scanned(pid, self.in_proc.get(&pid).map(scan))
+            }
+            Request::Locate(ticket, wanted) => Reply::Located(ticket, self.failure.take().map_or_else(|| Ok(self.file(&wanted.region)), Err)),
+            Request::ReadTables(ticket, _) => Reply::Tables(ticket, Ok(UnwindTables::default())),
+            Request::Name(ticket, info, _, addresses) => {
+                let name = Ok(vec![Function::called(&info.identity.build_id).into()]);
+                Reply::Named(ticket, Ok(vec![name; addresses.len()]))
+            }
+            _ => return None,
+        })
+    }
+
+    fn file(&mut self, region: &Region) -> Arc<HeldFile> {
+        let identity = FileIdentity { build_id: text::from_bytes(&region.path[1..]), ..FileIdentity::default() };
+        let segments = vec![Segment { offset: FileOffset(0), address: ElfAddress(0), size: 0x1000 }];
+        let info = Arc::new(FileInfo { identity, segments, has_dwarf: false });
+        let handle = Handle::new(std::fs::File::open("/dev/null").unwrap());
+        let file = Arc::new(HeldFile { info, file: handle, copy: None, debug: None, supplement: None, debug_root: None });
+        self.files.push(Arc::downgrade(&file));
+        file
+    }
+
+    /// Each stack's leaf as `PID EXE: NAME xCOUNT`, sorted. An unnamed leaf shows the reason.
+    pub fn finish(mut self) -> Vec<String> {
+        self.serve();
+        assert!(!self.pipeline.has_waiting_samples());
+        self.pipeline.close_window(self.now, 0);
+        self.serve();
+        let finished = self.pipeline.take_finished(Duration::MAX).expect("every request was answered");
+        let profile = &finished.profile;
+        let mut stacks = BTreeMap::<String, i64>::new();
+        for sample in &profile.sample {
+            let label = |key| sample.label.iter().find(|label| profile.string(label.key) == key);
+            let exe = label("exe").map_or("", |label| profile.string(label.str));
+            let name = match profile.location[sample.location_id[0] as usize - 1].line.first() {
+                Some(line) => profile.string(profile.function(line.function_id).unwrap().name).to_owned(),
+                None => format!("[{}]", finished.counts.unnamed.keys().next().unwrap().0.code()),
+            };
+            *stacks.entry(format!("{} {exe}: {name}", label("pid").unwrap().num)).or_default() += sample.value[0];
+        }
+        stacks.into_iter().map(|(stack, count)| format!("{stack} x{count}")).collect()
+    }
+}
