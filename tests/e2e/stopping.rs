@@ -14,6 +14,19 @@ fn sigterm() {
     stop_with(Signal::TERM);
 }
 
+/// Ctrl-C on a terminal, which signals the whole process group, keeps the samples and their names.
+#[test]
+fn ctrl_c() {
+    let scene = Scene::new();
+    let spin = Spin::named("spin").build();
+    let mut terminal = scene.start(Cmd::record("").on_terminal());
+    terminal.await_output("sampling", |screen| screen.stdout().contains("nsprof: sampling"));
+    let burn = scene.run(spin.steps("burn 400")).burn();
+    terminal.type_in("\x03");
+    terminal.await_exit().exited_with(0);
+    scene.profile().assert_named(&spin, &burn);
+}
+
 /// Ctrl-C on a terminal ends COMMAND too, and the profile has its time.
 #[test]
 fn ctrl_c_with_a_command() {
