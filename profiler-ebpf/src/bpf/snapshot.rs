@@ -44,18 +44,22 @@ fn goroutine_extent(header: &SampleHeader, sp: u64) -> Option<Extent> {
         return None;
     }
     let [low, high]: [u64; 2] = user(goroutine);
-    if sp < low || sp >= high {
+    let is_inside = low <= sp && sp < high;
+    let size = high.wrapping_sub(low);
+    if !is_inside && !(low % 1024 == 0 && size >= 2048 && size & (size - 1) == 0) {
         return None;
     }
     let thread: u64 = user(goroutine + GOROUTINE_THREAD);
     let scheduler: u64 = user(thread);
-    if thread == 0 || user::<u64>(scheduler + GOROUTINE_THREAD) != thread {
+    if user::<u64>(scheduler + GOROUTINE_THREAD) != thread || thread == 0 {
         return None;
     }
-    // `g0` works for a goroutine whose frames are on another stack. Its bounds are a guess.
-    let on_scheduler = scheduler == goroutine;
-    let end = if on_scheduler { high + PAGE / 2 } else { high };
-    Some(Extent { end, continues: on_scheduler || high - sp > REACH })
+    if is_inside && scheduler != goroutine {
+        return Some(Extent { end: high, continues: high - sp > REACH });
+    }
+    // On `g0`'s stack, for a goroutine whose frames are on its own. Go only guesses `g0`'s top.
+    let [low, high]: [u64; 2] = user(scheduler);
+    (low <= sp && sp < high).then_some(Extent { end: high + PAGE / 2, continues: true })
 }
 
 #[inline(always)]

@@ -132,9 +132,27 @@ impl<'a> Elf<'a> {
         Some((header.p_vaddr(endian), header.data(endian, self.bytes).ok()?))
     }
 
+    pub fn entry(&self) -> u64 {
+        self.object.entry()
+    }
+
+    /// Functions that the loader calls, and that a stripped file still shows.
+    pub fn entry_points(&self) -> impl Iterator<Item = u64> {
+        let sections = [".init", ".fini"]
+            .into_iter()
+            .filter_map(|name| Some(self.find_section(name)?.address()));
+        let arrays = [".init_array", ".fini_array"]
+            .into_iter()
+            .filter_map(|name| self.find_section(name)?.data().ok());
+        let listed =
+            arrays.flat_map(|bytes| bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes));
+        sections.chain(listed).chain([self.entry()])
+    }
+
     pub fn code_sections(&self) -> impl Iterator<Item = Range<u64>> {
         let code = self.object.sections().filter(|section| section.kind() == SectionKind::Text);
-        code.map(|section| section.address()..section.address().saturating_add(section.size()))
+        code.take(limits::SEGMENTS)
+            .map(|section| section.address()..section.address().saturating_add(section.size()))
     }
 
     /// Functions and assembler labels, from both symbol tables.

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use object::{Architecture, Object};
 
-use super::{Elf, cfi};
-use crate::model::{ElfAddress, Unnamed, UnwindTables};
+use super::{Elf, GoTable, cfi, shapes};
+use crate::model::{ElfAddress, Shape, Unnamed, UnwindTables, limits};
 
 pub fn unwind_tables(elf: &Elf, debug: Option<&Elf>) -> Result<UnwindTables, Unnamed> {
     if elf.object.architecture() != Architecture::X86_64 {
@@ -13,15 +13,53 @@ pub fn unwind_tables(elf: &Elf, debug: Option<&Elf>) -> Result<UnwindTables, Unn
     }
     let base = elf.segments()?.iter().map(|segment| segment.address).min().unwrap_or(ElfAddress(0));
     let eh_frame = cfi::eh_frame(elf).unwrap_or_default();
+    let with_symbols: Vec<_> = [Some(elf), debug].into_iter().flatten().collect();
+    let go = GoTable::find(elf);
+    // Go's `.debug_frame` says less than its own table does.
     let debug_frame =
-        [Some(elf), debug].into_iter().flatten().filter_map(|elf| cfi::debug_frame(elf).ok());
+        with_symbols.iter().filter(|_| go.is_none()).filter_map(|elf| cfi::debug_frame(elf).ok());
     let debug_frame = debug_frame.max_by_key(|(_, _, entries)| entries.len()).unwrap_or_default();
+
+    let most_rows = limits::UNWIND_SECTION_BYTES / size_of::<(u32, Shape)>();
+    let mut shapes: Vec<_> = go.iter().flat_map(GoTable::shapes).take(most_rows).collect();
+    let go_code =
+        shapes.first().zip(shapes.last()).map(|((first, _), (last, _))| first.start..last.end);
+    let mut described: Vec<_> = eh_frame
+        .2
+        .iter()
+        .chain(&debug_frame.2)
+        .map(|(range, _)| range.clone())
+        .chain(go_code)
+        .collect();
+    described.sort_by_key(|range| range.start);
+    shapes.extend(shapes::shapes(elf, &with_symbols, &described));
     Ok(UnwindTables {
         base,
         eh_frame: cfi::indexed(base, eh_frame),
         debug_frame: cfi::indexed(base, debug_frame),
-        rows: Vec::new(),
+        rows: rows(base, shapes),
     })
+}
+
+/// A row for each change of shape.
+fn rows(base: ElfAddress, mut shapes: Vec<(Range<u64>, Shape)>) -> Vec<(u32, Shape)> {
+    shapes.sort_by_key(|(code, _)| code.start);
+    let mut rows: Vec<(u32, Shape)> = Vec::new();
+    for (address, shape) in shapes
+        .into_iter()
+        .flat_map(|(code, shape)| [(code.start, shape), (code.end, Shape::Unknown)])
+    {
+        let Some(address) =
+            address.checked_sub(base.0).and_then(|address| u32::try_from(address).ok())
+        else {
+            continue;
+        };
+        while rows.pop_if(|(last, _)| *last >= address).is_some() {}
+        if rows.last().is_none_or(|(_, last)| *last != shape) {
+            rows.push((address, shape));
+        }
+    }
+    rows
 }
 
 /// The functions that `.eh_frame` knows of, sorted. They are there when symbols are not.

@@ -6,6 +6,7 @@ mod output;
 mod record;
 mod sampling;
 mod signals;
+mod symbols;
 mod values;
 
 use std::io::Write;

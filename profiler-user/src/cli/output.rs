@@ -15,9 +15,11 @@ use crate::profile::Profile;
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
     Pprof,
+    Pgo,
 }
 
-const EXTENSIONS: [(&str, Format); 2] = [(".pb.gz", Format::Pprof), (".pprof", Format::Pprof)];
+const EXTENSIONS: [(&str, Format); 3] =
+    [(".pb.gz", Format::Pprof), (".pprof", Format::Pprof), (".pgo", Format::Pgo)];
 
 #[derive(Clone, Debug)]
 pub struct Output {
@@ -93,6 +95,7 @@ impl Output {
         let mut output = BufWriter::new(output);
         match self.format {
             Format::Pprof => profile.write_gzipped(&mut output)?,
+            Format::Pgo => profile.for_pgo().write_gzipped(&mut output)?,
         }
         output.flush()
     }

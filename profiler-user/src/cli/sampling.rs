@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::{Args, value_parser};
 
-use super::UsageError;
+use super::{UsageError, symbols};
 use crate::profile::Matcher;
 use crate::session::{Config, Target};
 
@@ -27,7 +27,7 @@ pub struct Sampling {
     /// Samples per second on each CPU [default: 99]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = value_parser!(u32).range(1..))]
     pub frequency: Option<u32>,
-    /// Look for debug files in this folder
+    /// Look for debug files in this folder, or on this debuginfod server
     #[arg(long, value_name = "DIR|URL")]
     pub symbols: Vec<String>,
 }
@@ -35,17 +35,11 @@ pub struct Sampling {
 impl Sampling {
     pub fn config(&self, frequency: u32, has_command: bool) -> Result<Config> {
         check_frequency(frequency)?;
-        let folder = |path: &String| {
-            let folder = std::fs::canonicalize(path)
-                .with_context(|| format!("cannot use --symbols {path}"))?;
-            ensure!(folder.is_dir(), "cannot use --symbols {path}: it is not a folder");
-            Ok(folder)
-        };
         Ok(Config {
             target: Target::find(&self.pid, &self.cgroup, has_command)?,
             period: Duration::from_secs(1) / frequency,
             conditions: self.conditions.clone(),
-            symbol_folders: self.symbols.iter().map(folder).collect::<Result<_>>()?,
+            symbols: symbols::sources(&self.symbols)?,
         })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use reqwest::Url;
+
 pub fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text)
         .map_err(|error| format!("{error}; expected a duration such as 30s, 5m or 1h30m"))?;
@@ -16,6 +18,26 @@ pub fn duration_or_seconds(text: &str) -> Result<Duration, String> {
         }
         Err(_) => duration(text),
     }
+}
+
+pub fn size(text: &str) -> Result<u64, String> {
+    let has_unit = text.ends_with(|last: char| last.is_ascii_alphabetic());
+    let bytes = text.parse::<bytesize::ByteSize>().ok().filter(|size| has_unit && size.0 > 0);
+    bytes.map(|size| size.0).ok_or_else(|| "expected a size such as 500MB or 1GiB".into())
+}
+
+/// The error never repeats the text, which may hold a password.
+pub fn url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).map_err(|error| error.to_string())?;
+    if !["http", "https"].contains(&url.scheme()) {
+        return Err("it must begin with http:// or https://".into());
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(
+            "credentials in a URL are refused, because any user can read a command line".into()
+        );
+    }
+    Ok(url)
 }
 
 fn positive(duration: Duration) -> Result<Duration, String> {

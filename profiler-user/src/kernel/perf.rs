@@ -16,12 +16,14 @@ use super::{Failure, Step};
 const LARGEST_RECORD: usize = 4096 + 128;
 
 fn attributes(config: u32) -> perf_event_attr {
-    let mut attributes = perf_event_attr::default();
-    attributes.size = size_of::<perf_event_attr>() as u32;
-    attributes.type_ = bindings::PERF_TYPE_SOFTWARE;
-    attributes.config = config.into();
-    attributes.sample_type = bindings::PERF_SAMPLE_TIME.into();
-    attributes.clockid = libc::CLOCK_MONOTONIC;
+    let mut attributes = perf_event_attr {
+        size: size_of::<perf_event_attr>() as u32,
+        type_: bindings::PERF_TYPE_SOFTWARE,
+        config: config.into(),
+        sample_type: bindings::PERF_SAMPLE_TIME.into(),
+        clockid: libc::CLOCK_MONOTONIC,
+        ..perf_event_attr::default()
+    };
     attributes.set_use_clockid(1);
     attributes.set_sample_id_all(1);
     attributes.set_disabled(1);

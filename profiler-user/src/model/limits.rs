@@ -9,7 +9,7 @@ pub const STACK_FRAMES: usize = 2048;
 pub const MAPPINGS: usize = 256 * KIB;
 /// Bytes in a mapped file or a debug file.
 pub const FILE_BYTES: u64 = 16 * KIB as u64 * MIB as u64;
-/// Loadable segments in a file.
+/// Loadable segments in a file, and sections of code.
 pub const SEGMENTS: usize = 256;
 pub const BUILD_ID_BYTES: usize = 64;
 /// Bytes in a symbol or a source file's name, before or after demangling.
@@ -24,6 +24,8 @@ pub const COMPRESSION_RATIO: usize = 200;
 pub const UNWIND_SECTION_BYTES: usize = 128 * MIB;
 /// Bytes of unwind instructions for one function.
 pub const UNWIND_ENTRY_BYTES: usize = 256 * KIB;
+/// Instructions that are read to work out the frames of a file's undescribed functions.
+pub const TRACED_INSTRUCTIONS: usize = 4 * MIB;
 /// Heap of a worker process.
 pub const WORKER_HEAP_BYTES: u64 = 4096 * MIB as u64;
 /// A worker's reply.

@@ -71,6 +71,45 @@ impl Builder {
         self.located(mapping_id, address, lines)
     }
 
+    /// Takes over a location of another profile.
+    pub fn copy_location(&mut self, from: &Profile, location: &proto::Location) -> u64 {
+        let mapping_id = from.mapping(location.mapping_id).map_or(0, |mapping| {
+            let (filename, build_id) = (
+                self.string(from.string(mapping.filename)),
+                self.string(from.string(mapping.build_id)),
+            );
+            let proto::Mapping { memory_start, memory_limit, file_offset, .. } = *mapping;
+            let has_functions = !location.line.is_empty();
+            let mapping = proto::Mapping {
+                memory_start,
+                memory_limit,
+                file_offset,
+                filename,
+                build_id,
+                has_functions,
+                ..proto::Mapping::default()
+            };
+            id_of(&mut self.mappings, mapping)
+        });
+        let line = location.line.iter().filter_map(|line| {
+            let function = from.function(line.function_id)?;
+            let [name, system_name, filename] =
+                [function.name, function.system_name, function.filename]
+                    .map(|text| self.string(from.string(text)));
+            let function = proto::Function {
+                id: 0,
+                name,
+                system_name,
+                filename,
+                start_line: function.start_line,
+            };
+            Some(proto::Line { function_id: id_of(&mut self.functions, function), line: line.line })
+        });
+        let location =
+            proto::Location { id: 0, mapping_id, address: location.address, line: line.collect() };
+        id_of(&mut self.locations, location)
+    }
+
     /// A frame that is no code, such as `[truncated]`.
     pub fn synthetic(&mut self, name: &str) -> u64 {
         self.located(0, Address(0), &[Function::called(name).into()])

@@ -3,6 +3,7 @@
 mod builder;
 mod counts;
 mod labels;
+mod pgo;
 pub mod proto;
 
 use std::io::{self, Write};

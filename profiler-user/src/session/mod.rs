@@ -1,16 +1,18 @@
 //! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
 
+mod debuginfod;
 mod services;
 mod target;
 
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+pub use debuginfod::Servers;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use services::Services;
+pub use services::SymbolSources;
 pub use target::Target;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
@@ -26,13 +28,15 @@ use crate::profile::{Labels, Matcher};
 const TICK: Duration = Duration::from_millis(100);
 /// Each record wakes us, and an exec writes several. A pause lets them gather.
 const GATHER: Duration = Duration::from_millis(2);
+/// How long the last window, which has no next one to catch up in, waits for downloads.
+const LAST_DOWNLOADS: Duration = Duration::from_millis(1500);
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
 
 pub struct Config {
     pub target: Target,
     pub period: Duration,
     pub conditions: Vec<Matcher>,
-    pub symbol_folders: Vec<PathBuf>,
+    pub symbols: SymbolSources,
 }
 
 pub struct Session {
@@ -69,8 +73,7 @@ impl Session {
 
         let handles = spare_descriptors();
         let (sender, replies) = mpsc::unbounded_channel();
-        let services = Services::new(config.symbol_folders, handles, sender)
-            .context("cannot start a worker process")?;
+        let services = Services::new(config.symbols, handles, sender)?;
         let settings = pipeline::Settings {
             period: config.period,
             labels: common_labels(),
@@ -188,7 +191,12 @@ impl Session {
             }
         };
         self.work();
-        while self.pipeline.has_waiting_samples() && !patience.is_zero() {
+        let is_unsettled = |session: &Self| {
+            session.pipeline.has_waiting_samples()
+                || !session.replies.is_empty()
+                || (session.services.is_downloading() && session.drained < end + LAST_DOWNLOADS)
+        };
+        while is_unsettled(&self) && !patience.is_zero() {
             step(&mut self, &mut patience).await;
         }
         self.pipeline.stop_waiting();

@@ -1,14 +1,15 @@
 //! Serves the pipeline's requests: on the spot where that cannot wait, else through a worker.
 
 use std::cell::RefCell;
-use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::spawn_local;
 
+use super::debuginfod::{Debuginfod, Servers};
 use crate::capture::{self, Finder, Found};
 use crate::kernel;
 use crate::model::{FileInfo, Pid, Reply, Request};
@@ -18,7 +19,15 @@ use crate::workers::jobs::{Locate, NameFile, NameKernel, ReadTables, ScanProcess
 /// How long the survey waits for one process before it goes on to the next.
 const SURVEY_STEP: Duration = Duration::from_millis(100);
 
+/// Where debug files are looked for, besides the usual places.
+#[derive(Clone, Debug, Default)]
+pub struct SymbolSources {
+    pub folders: Vec<PathBuf>,
+    pub servers: Option<Servers>,
+}
+
 pub struct Services {
+    debuginfod: Option<Debuginfod>,
     pub pool: Rc<Pool>,
     finder: RefCell<Finder>,
     replies: UnboundedSender<Reply>,
@@ -34,17 +43,38 @@ fn filesystems(file: &FileInfo) -> impl std::hash::Hash + use<> {
 
 impl Services {
     pub fn new(
-        symbol_folders: Vec<PathBuf>,
+        symbols: SymbolSources,
         most_handles: usize,
         replies: UnboundedSender<Reply>,
-    ) -> io::Result<Rc<Self>> {
+    ) -> Result<Rc<Self>> {
         let pool = Rc::new(Pool::default());
-        pool.warm_up()?;
+        pool.warm_up().context("cannot start a worker process")?;
+        let finder = RefCell::new(Finder::new(symbols.folders, most_handles));
         Ok(Rc::new(Self {
+            debuginfod: symbols.servers.map(Debuginfod::start).transpose()?,
             pool,
-            finder: RefCell::new(Finder::new(symbol_folders, most_handles)),
+            finder,
             replies,
         }))
+    }
+
+    pub fn is_downloading(&self) -> bool {
+        self.debuginfod.as_ref().is_some_and(Debuginfod::is_downloading)
+    }
+
+    /// Asks the servers for a sampled file's debug information. Nothing waits for the answer.
+    fn download(self: &Rc<Self>, file: &FileInfo) {
+        let (services, build_id) = (self.clone(), file.identity.build_id.clone());
+        if !file.has_dwarf
+            && self.debuginfod.as_ref().is_some_and(|servers| servers.claim(&build_id))
+        {
+            spawn_local(async move {
+                if services.debuginfod.as_ref()?.download(&build_id).await {
+                    services.replies.send(Reply::DebugFileArrived(build_id)).ok();
+                }
+                Some(())
+            });
+        }
     }
 
     fn later(
@@ -86,14 +116,30 @@ impl Services {
                     Reply::Located(ticket, result)
                 }),
             },
-            Request::ReadTables(ticket, file) => self.later(async move |services| {
-                Reply::Tables(
-                    ticket,
-                    services.pool.run(filesystems(&file.info), ReadTables(file)).await,
-                )
-            }),
+            Request::ReadTables(ticket, file) => {
+                self.download(&file.info);
+                self.later(async move |services| {
+                    Reply::Tables(
+                        ticket,
+                        services.pool.run(filesystems(&file.info), ReadTables(file)).await,
+                    )
+                })
+            }
             Request::Name(ticket, info, file, addresses) => self.later(async move |services| {
-                let job = NameFile { file, download: None, addresses };
+                let build_id = &info.identity.build_id;
+                let download = services
+                    .debuginfod
+                    .as_ref()
+                    .filter(|_| !info.has_dwarf)
+                    .and_then(|servers| servers.path(build_id));
+                if download.is_none() {
+                    services.download(&info);
+                }
+                let job = NameFile {
+                    file,
+                    download: download.map(|path| (path, build_id.clone())),
+                    addresses,
+                };
                 Reply::Named(
                     ticket,
                     services.pool.run(filesystems(&info), job).await.map(Vec::from),

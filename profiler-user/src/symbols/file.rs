@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::dwarf::{Dwarf, Sections};
 use super::plt::Stubs;
-use super::{demangle, table};
-use crate::binary::Elf;
+use super::{demangle, go, table};
+use crate::binary::{Elf, GoTable};
 use crate::model::{ElfAddress, Function, Line, Name, Unnamed};
+
+type Frames = Result<Vec<(Function, u32)>, Unnamed>;
 
 /// One name for each address. `file` is absent when only a debug file is to be had.
 pub fn name_addresses(
@@ -17,13 +19,46 @@ pub fn name_addresses(
     supplement: Option<&Elf>,
     addresses: &[ElfAddress],
 ) -> Vec<Name> {
-    let mut sorted: Vec<u64> = addresses.iter().map(|address| address.0).collect();
-    sorted.sort_unstable();
+    let mut functions: HashSet<Arc<Function>> = HashSet::default();
+    let mut names: HashMap<u64, Name> = HashMap::default();
+    let mut found = |address, frames: Frames| {
+        let line = |(function, line)| {
+            let function = functions.get(&function).cloned().unwrap_or_else(|| Arc::new(function));
+            functions.insert(function.clone());
+            Line { function, line }
+        };
+        names.insert(address, frames.map(|frames| frames.into_iter().map(line).collect()));
+    };
+    let go = file.and_then(GoTable::find);
+    let mut native = Vec::new();
+    for &ElfAddress(address) in addresses {
+        match go.as_ref().and_then(|table| go::frames(table, address)) {
+            Some(frames) => found(address, Ok(frames)),
+            None => native.push(address),
+        }
+    }
+    if !native.is_empty() {
+        native.sort_unstable();
+        name_native(file, debug, supplement, &native, found);
+    }
+    addresses
+        .iter()
+        .map(|address| names.get(&address.0).cloned().unwrap_or(Err(Unnamed::NoSymbol)))
+        .collect()
+}
 
+/// `addresses` are sorted.
+fn name_native(
+    file: Option<&Elf>,
+    debug: Option<&Elf>,
+    supplement: Option<&Elf>,
+    addresses: &[u64],
+    mut found: impl FnMut(u64, Frames),
+) {
     let mini_bytes = file.map(Elf::mini_debug_info).transpose();
     let mini = mini_bytes.iter().flatten().find_map(|bytes| Elf::parse(bytes).ok());
     let tables: Vec<&Elf> = [file, debug, mini.as_ref()].into_iter().flatten().collect();
-    let symbols = table::symbols_at(file, &tables, &sorted);
+    let symbols = table::symbols_at(file, &tables, addresses);
 
     let sections = [debug, file]
         .into_iter()
@@ -37,36 +72,29 @@ pub fn name_addresses(
 
     let stubs = file.map(Stubs::new);
     let is_vdso = file.is_some_and(Elf::is_vdso);
-    let lacking = if tables.iter().any(|elf| elf.has_symbol_table()) || is_vdso {
-        Unnamed::NoSymbol
-    } else {
-        Unnamed::Stripped
-    };
-    let lacking = mini_bytes.as_ref().err().or(sections.as_ref().err()).copied().unwrap_or(lacking);
+    let has_symbols = is_vdso || tables.iter().any(|elf| elf.has_symbol_table());
+    let unreadable = mini_bytes.as_ref().err().or(sections.as_ref().err()).copied();
+    let lacking =
+        unreadable.unwrap_or(if has_symbols { Unnamed::NoSymbol } else { Unnamed::Stripped });
 
-    let mut functions: HashSet<Arc<Function>> = HashSet::default();
-    let mut shared = |function| {
-        let function = functions.get(&function).cloned().unwrap_or_else(|| Arc::new(function));
-        functions.insert(function.clone());
-        function
-    };
-    let name = |address: u64| {
-        let symbol = sorted.binary_search(&address).ok().and_then(|index| symbols[index]);
+    for (&address, symbol) in addresses.iter().zip(symbols) {
         let mut frames = dwarf.as_ref().and_then(|dwarf| dwarf.frames(address)).unwrap_or_default();
+        if frames.len() > 1 && frames.iter().any(|(function, _)| function.name.is_empty()) {
+            // Their names are in a supplementary file that we do not have.
+            frames.drain(..frames.len() - 1);
+        }
         let (described, line) = frames.pop().unwrap_or_default();
         let outermost = outermost(symbol, described).or_else(|| {
             let stubs = stubs.as_ref()?;
             if is_vdso { stubs.vdso_name(address) } else { stubs.name(address) }
         });
-        let outermost = outermost.ok_or(lacking)?;
-        if frames.iter().any(|(function, _)| function.name.is_empty()) {
-            // Their names are in a supplementary file that we do not have.
-            frames.clear();
-        }
-        let lines = frames.into_iter().chain([(outermost, line)]);
-        Ok(lines.map(|(function, line)| Line { function: shared(function), line }).collect())
-    };
-    addresses.iter().map(|address| address.0).map(name).collect()
+        found(
+            address,
+            outermost
+                .ok_or(lacking)
+                .map(|outermost| frames.into_iter().chain([(outermost, line)]).collect()),
+        );
+    }
 }
 
 /// The symbol is the better name: DWARF may have only a function's last component, or an internal

@@ -3,6 +3,7 @@
 mod demangle;
 mod dwarf;
 mod file;
+mod go;
 mod kallsyms;
 mod kernel;
 mod plt;

@@ -5,7 +5,10 @@ use proptest::prelude::*;
 use super::rule::SimpleRule;
 use super::x86_64::{SP, stack_at};
 use super::*;
-use crate::model::{Address, CfiSection, ElfAddress, FileInfo, FileOffset, Segment, Shape, UnwindTables, UserStack, limits};
+use crate::model::{
+    Address, CfiSection, ElfAddress, FileInfo, FileOffset, Segment, Shape, UnwindTables, UserStack,
+    limits,
+};
 
 const TOP: u64 = 0x7000_0000;
 /// Code is laid out by rule: each 0x100 bytes from 0x1000 on have the next one.
@@ -20,7 +23,10 @@ fn walk(stack: &UserStack) -> (Vec<u64>, End) {
     let rules = [frameless, Rule::Shape(Shape::Linked), Rule::ROOT, Rule::UNKNOWN, Rule::Signal];
     let mut frames = Vec::new();
     let end = unwind(stack, &mut frames, |address| {
-        rules.get((address.0 / 0x100).wrapping_sub(0x10) as usize).cloned().map_or(Code::Unmapped, Code::Mapped)
+        rules
+            .get((address.0 / 0x100).wrapping_sub(0x10) as usize)
+            .cloned()
+            .map_or(Code::Unmapped, Code::Mapped)
     });
     (frames.iter().map(|address| address.0).collect(), end)
 }
@@ -51,7 +57,8 @@ fn a_hole_is_not_read() {
 fn signal_frames_are_crossed() {
     for trampoline in [SIGNAL, NO_RULE] {
         let mut context = [0; 24];
-        (context[0], context[5 + 15], context[5 + 16], context[5 + 18]) = (7, TOP + 25 * 8, FRAMELESS, 0x2b << 48 | 0x33);
+        (context[0], context[5 + 15], context[5 + 16], context[5 + 18]) =
+            (7, TOP + 25 * 8, FRAMELESS, 0x2b << 48 | 0x33);
         let stack = stack_at(FRAMELESS, TOP, 0, &[&[trampoline][..], &context, &[ROOT]].concat());
         assert_eq!(walk(&stack), (vec![FRAMELESS, trampoline, FRAMELESS, ROOT - 1], End::Root));
     }
@@ -60,15 +67,26 @@ fn signal_frames_are_crossed() {
 /// Past the snapshot, the kernel's walk is used for as long as frames keep their links.
 #[test]
 fn the_kernels_walk_continues_a_snapshot() {
-    let with_chain = |chain: &[u64]| UserStack { chain: chain.into(), ..stack_at(LINKED, TOP, TOP, &[TOP + 0x10_0000, LINKED + 2]) };
-    assert_eq!(walk(&with_chain(&[LINKED, LINKED + 2, LINKED + 4, ROOT])), (vec![LINKED, LINKED + 1, LINKED + 3, ROOT - 1], End::Root));
-    assert_eq!(walk(&with_chain(&[LINKED, LINKED + 2, FRAMELESS, ROOT])), (vec![LINKED, LINKED + 1, FRAMELESS - 1], End::Truncated));
+    let with_chain = |chain: &[u64]| UserStack {
+        chain: chain.into(),
+        ..stack_at(LINKED, TOP, TOP, &[TOP + 0x10_0000, LINKED + 2])
+    };
+    assert_eq!(
+        walk(&with_chain(&[LINKED, LINKED + 2, LINKED + 4, ROOT])),
+        (vec![LINKED, LINKED + 1, LINKED + 3, ROOT - 1], End::Root)
+    );
+    assert_eq!(
+        walk(&with_chain(&[LINKED, LINKED + 2, FRAMELESS, ROOT])),
+        (vec![LINKED, LINKED + 1, FRAMELESS - 1], End::Truncated)
+    );
 }
 
 /// The limit on frames is above 1,024, and a deeper stack says that it was cut.
 #[test]
 fn depth_is_limited() {
-    let of_depth = |depth: usize| walk(&stack_at(FRAMELESS, TOP, 0, &[vec![FRAMELESS; depth], vec![ROOT]].concat()));
+    let of_depth = |depth: usize| {
+        walk(&stack_at(FRAMELESS, TOP, 0, &[vec![FRAMELESS; depth], vec![ROOT]].concat()))
+    };
     assert_eq!(of_depth(1500).1, End::Root);
     let (frames, end) = of_depth(5000);
     assert_eq!((frames.len(), end), (limits::STACK_FRAMES, End::Truncated));

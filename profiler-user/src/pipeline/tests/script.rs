@@ -13,7 +13,12 @@ pub const LIBRARY: u64 = 0x7f00_0000_0000;
 
 pub fn region(start: u64, name: &str) -> Region {
     let inode = Inode { number: crc32fast::hash(name.as_bytes()).into(), ..Inode::default() };
-    Region { range: Address(start)..Address(start + 0x1000), offset: FileOffset(0), inode, path: format!("/{name}").into() }
+    Region {
+        range: Address(start)..Address(start + 0x1000),
+        offset: FileOffset(0),
+        inode,
+        path: format!("/{name}").into(),
+    }
 }
 
 pub struct Script {
@@ -28,11 +33,23 @@ pub struct Script {
 
 impl Script {
     pub fn new() -> Self {
-        let settings = Settings { period: Duration::from_millis(1), most_held_files: 100, ..Settings::default() };
+        let settings = Settings {
+            period: Duration::from_millis(1),
+            most_held_files: 100,
+            ..Settings::default()
+        };
         let now = Time(1_000_000_000);
         let mut pipeline = Pipeline::new(settings, now, 0);
         pipeline.reply(Reply::Surveyed);
-        Self { pipeline, now, incarnations: HashMap::new(), in_proc: HashMap::new(), files: Vec::new(), failure: None, scans: 0 }
+        Self {
+            pipeline,
+            now,
+            incarnations: HashMap::new(),
+            in_proc: HashMap::new(),
+            files: Vec::new(),
+            failure: None,
+            scans: 0,
+        }
     }
 
     pub fn now(&self) -> Time {
@@ -81,7 +98,14 @@ impl Script {
     pub fn sample(&mut self, pid: u32, address: u64) {
         let incarnation = self.incarnations.get(&pid).copied().unwrap_or_default();
         let user = Some(stack_at(address, 0, 0, &[]));
-        let sample = Sample { time: self.tick(), pid: Pid(pid), tid: Pid(pid), incarnation, user, ..Sample::default() };
+        let sample = Sample {
+            time: self.tick(),
+            pid: Pid(pid),
+            tid: Pid(pid),
+            incarnation,
+            user,
+            ..Sample::default()
+        };
         self.pipeline.push(Event::Sample(&sample));
     }
 
@@ -127,10 +151,19 @@ impl Script {
                 self.scans += 1;
                 self.now = self.now + Duration::from_millis(1);
                 let time = self.now;
-                let scan = |regions: &Vec<Region>| Scan { tid: pid, executable: regions[0].path.clone(), regions: regions.clone(), time, ..Scan::default() };
+                let scan = |regions: &Vec<Region>| Scan {
+                    tid: pid,
+                    executable: regions[0].path.clone(),
+                    regions: regions.clone(),
+                    time,
+                    ..Scan::default()
+                };
                 Reply::Scanned(pid, self.in_proc.get(&pid).map(scan))
             }
-            Request::Locate(ticket, wanted) => Reply::Located(ticket, self.failure.take().map_or_else(|| Ok(self.file(&wanted.region)), Err)),
+            Request::Locate(ticket, wanted) => Reply::Located(
+                ticket,
+                self.failure.take().map_or_else(|| Ok(self.file(&wanted.region)), Err),
+            ),
             Request::ReadTables(ticket, _) => Reply::Tables(ticket, Ok(UnwindTables::default())),
             Request::Name(ticket, info, _, addresses) => {
                 let name = Ok(vec![Function::called(&info.identity.build_id).into()]);
@@ -141,11 +174,22 @@ impl Script {
     }
 
     fn file(&mut self, region: &Region) -> Arc<HeldFile> {
-        let identity = FileIdentity { build_id: text::from_bytes(&region.path[1..]), ..FileIdentity::default() };
-        let segments = vec![Segment { offset: FileOffset(0), address: ElfAddress(0), size: 0x1000 }];
+        let identity = FileIdentity {
+            build_id: text::from_bytes(&region.path[1..]),
+            ..FileIdentity::default()
+        };
+        let segments =
+            vec![Segment { offset: FileOffset(0), address: ElfAddress(0), size: 0x1000 }];
         let info = Arc::new(FileInfo { identity, segments, has_dwarf: false });
         let handle = Handle::new(std::fs::File::open("/dev/null").unwrap());
-        let file = Arc::new(HeldFile { info, file: handle, copy: None, debug: None, supplement: None, debug_root: None });
+        let file = Arc::new(HeldFile {
+            info,
+            file: handle,
+            copy: None,
+            debug: None,
+            supplement: None,
+            debug_root: None,
+        });
         self.files.push(Arc::downgrade(&file));
         file
     }
@@ -156,17 +200,21 @@ impl Script {
         assert!(!self.pipeline.has_waiting_samples());
         self.pipeline.close_window(self.now, 0);
         self.serve();
-        let finished = self.pipeline.take_finished(Duration::MAX).expect("every request was answered");
+        let finished =
+            self.pipeline.take_finished(Duration::MAX).expect("every request was answered");
         let profile = &finished.profile;
         let mut stacks = BTreeMap::<String, i64>::new();
         for sample in &profile.sample {
             let label = |key| sample.label.iter().find(|label| profile.string(label.key) == key);
             let exe = label("exe").map_or("", |label| profile.string(label.str));
             let name = match profile.location[sample.location_id[0] as usize - 1].line.first() {
-                Some(line) => profile.string(profile.function(line.function_id).unwrap().name).to_owned(),
+                Some(line) => {
+                    profile.string(profile.function(line.function_id).unwrap().name).to_owned()
+                }
                 None => format!("[{}]", finished.counts.unnamed.keys().next().unwrap().0.code()),
             };
-            *stacks.entry(format!("{} {exe}: {name}", label("pid").unwrap().num)).or_default() += sample.value[0];
+            *stacks.entry(format!("{} {exe}: {name}", label("pid").unwrap().num)).or_default() +=
+                sample.value[0];
         }
         stacks.into_iter().map(|(stack, count)| format!("{stack} x{count}")).collect()
     }

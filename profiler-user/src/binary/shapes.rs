@@ -1,0 +1,307 @@
+//! Works out the frames of functions that have no unwind information, from their machine code.
+//!
+//! musl, crt files and much assembler are such. Trusting the frame pointer there would skip the
+//! caller of every function that sets up no frame.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
+
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess,
+    OpKind, Register,
+};
+
+use super::Elf;
+use crate::model::{Shape, limits};
+
+/// What is known on arriving at an instruction.
+#[derive(Clone, Copy, PartialEq)]
+struct State {
+    /// Bytes from the stack pointer to the return address.
+    depth: Option<u32>,
+    /// The depth just after the caller's frame pointer was pushed.
+    saved_fp: Option<u32>,
+    linked: bool,
+    root: bool,
+}
+
+const ENTRY: State = State { depth: Some(0), saved_fp: None, linked: false, root: false };
+
+/// The shapes of the code that `described`, which is sorted, leaves out.
+pub fn shapes(elf: &Elf, symbols: &[&Elf], described: &[Range<u64>]) -> Vec<(Range<u64>, Shape)> {
+    let gap_end = |address: u64| {
+        let next = described.partition_point(|range| range.start <= address);
+        let is_inside =
+            next.checked_sub(1).is_some_and(|previous| described[previous].contains(&address));
+        (!is_inside).then(|| described.get(next).map_or(u64::MAX, |range| range.start))
+    };
+    let sections: Vec<_> = elf.code_sections().collect();
+    let code = |address: u64| {
+        let section = sections.iter().find(|section| section.contains(&address))?;
+        let bytes = elf.loaded(address)?;
+        bytes.get(
+            ..bytes.len().min(usize::try_from(gap_end(address)?.min(section.end) - address).ok()?),
+        )
+    };
+
+    let mut sizes: BTreeMap<u64, u64> = BTreeMap::new();
+    let undescribed = symbols
+        .iter()
+        .flat_map(|elf| elf.code_symbols_where(|address, _| gap_end(address).is_some()));
+    // The cold part of a function is entered by a jump, with the frame already made.
+    let (cold, functions): (Vec<_>, Vec<_>) = undescribed
+        .filter(|symbol| symbol.is_function)
+        .partition(|symbol| symbol.name.windows(5).any(|part| part == b".cold"));
+    sizes.extend(functions.iter().map(|symbol| (symbol.address, symbol.size)));
+    // glibc's `clone` ends its description before the system call, which returns in two threads.
+    let after_description = described.iter().map(|range| range.end).filter(|&end| {
+        gap_end(end).is_some()
+            && elf.loaded(end).is_some_and(|code| code.starts_with(&[0x0f, 0x05]))
+    });
+    for start in after_description.chain(elf.entry_points()) {
+        sizes.entry(start).or_default();
+    }
+
+    let mut tracer = Tracer {
+        budget: limits::TRACED_INSTRUCTIONS,
+        info: InstructionInfoFactory::new(),
+        called: Vec::new(),
+    };
+    let mut starts: BTreeSet<u64> =
+        sizes.keys().copied().chain(cold.iter().map(|symbol| symbol.address)).collect();
+    let extent = |start: u64, starts: &BTreeSet<u64>, size: u64| {
+        let next =
+            starts.range(start.saturating_add(1)..).next().map_or(u64::MAX, |next| next - start);
+        let code = code(start)?;
+        code.get(..code.len().min(if size == 0 { next } else { size }.try_into().ok()?))
+    };
+    // In a stripped file, calls show where more functions begin, and so where others end.
+    let mut pending: Vec<u64> = sizes.keys().copied().collect();
+    while let Some(start) =
+        pending.pop().filter(|_| !symbols.iter().any(|elf| elf.has_symbol_table()))
+    {
+        extent(start, &starts, sizes[&start]).and_then(|code| tracer.trace(start, code, false));
+        for callee in std::mem::take(&mut tracer.called) {
+            if code(callee).is_some() && starts.insert(callee) {
+                sizes.insert(callee, 0);
+                pending.push(callee);
+            }
+        }
+    }
+    let mut shapes = Vec::new();
+    for (&start, &size) in &sizes {
+        let Some(states) =
+            extent(start, &starts, size).and_then(|code| tracer.trace(start, code, size != 0))
+        else {
+            continue;
+        };
+        let is_root = start == elf.entry()
+            && !states
+                .values()
+                .any(|(instruction, _)| instruction.flow_control() == FlowControl::Return);
+        let shape = |state: &State| if is_root { Shape::Root } else { state.shape() };
+        shapes.extend(
+            states.values().map(|(instruction, state)| {
+                (instruction.ip()..instruction.next_ip(), shape(state))
+            }),
+        );
+    }
+    shapes
+}
+
+struct Tracer {
+    budget: usize,
+    info: InstructionInfoFactory,
+    called: Vec<u64>,
+}
+
+impl Tracer {
+    /// Follows every path through a function. `None` if it returns with the stack unbalanced,
+    /// which means that we have misread it.
+    fn trace(
+        &mut self,
+        start: u64,
+        code: &[u8],
+        is_sized: bool,
+    ) -> Option<BTreeMap<u64, (Instruction, State)>> {
+        let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+        let mut states: BTreeMap<u64, (Instruction, State)> = BTreeMap::new();
+        let (mut pending, mut after_ends, mut at_switch) =
+            (VecDeque::from([(start, ENTRY)]), Vec::new(), None);
+        // The cases of a `switch` are reached through a table, with the frame as it was there.
+        while let Some((address, state)) =
+            pending.pop_back().or_else(|| after_ends.pop().zip(at_switch.filter(|_| is_sized)))
+        {
+            let offset = usize::try_from(address.wrapping_sub(start))
+                .ok()
+                .filter(|&offset| offset < code.len());
+            let Some(offset) = offset.filter(|_| !states.contains_key(&address)) else { continue };
+            self.budget = self.budget.checked_sub(1)?;
+            decoder.set_position(offset).ok()?;
+            decoder.set_ip(address);
+            let instruction = decoder.decode();
+            states.insert(address, (instruction, state));
+            let (next, after) = (instruction.next_ip(), self.after(&instruction, state));
+            match instruction.flow_control() {
+                FlowControl::Return if state.depth != Some(0) && !state.root => return None,
+                FlowControl::Return | FlowControl::Exception | FlowControl::Interrupt => {
+                    after_ends.push(next)
+                }
+                FlowControl::IndirectBranch => {
+                    at_switch =
+                        at_switch.filter(|known: &State| known.depth != Some(0)).or(Some(state));
+                    after_ends.push(next);
+                }
+                FlowControl::UnconditionalBranch => {
+                    pending.push_back((instruction.near_branch_target(), after));
+                    after_ends.push(next);
+                }
+                FlowControl::ConditionalBranch => {
+                    pending.extend([(instruction.near_branch_target(), after), (next, after)])
+                }
+                // A call may never return, so what follows it is visited only if nothing else leads there.
+                FlowControl::Call | FlowControl::IndirectCall => {
+                    self.called.push(instruction.near_branch_target());
+                    pending.push_front((next, after));
+                }
+                _ => pending.push_back((next, after)),
+            }
+        }
+        Some(states)
+    }
+
+    fn after(&mut self, instruction: &Instruction, state: State) -> State {
+        let deeper = |bytes: i64| {
+            state.depth.and_then(|depth| u32::try_from(i64::from(depth).checked_add(bytes)?).ok())
+        };
+        let register = |operand| {
+            if instruction.op_kind(operand) == OpKind::Register {
+                instruction.op_register(operand)
+            } else {
+                Register::None
+            }
+        };
+        let immediate = instruction.try_immediate(1).ok().map(u64::cast_signed);
+        match (instruction.mnemonic(), register(0), register(1), immediate) {
+            (Mnemonic::Call | Mnemonic::Syscall, ..) => state,
+            (Mnemonic::Push, Register::RBP, ..) if state.saved_fp.is_none() => {
+                State { depth: deeper(8), saved_fp: deeper(8), ..state }
+            }
+            (Mnemonic::Pop, Register::RBP, ..) if state.linked || state.saved_fp == state.depth => {
+                State { depth: state.saved_fp.and_then(|depth| depth.checked_sub(8)), ..ENTRY }
+            }
+            (Mnemonic::Leave, ..) if state.linked => ENTRY,
+            (Mnemonic::Mov, Register::RBP, Register::RSP, _)
+                if state.depth == Some(8) && state.saved_fp == Some(8) =>
+            {
+                State { linked: true, ..state }
+            }
+            // Destroying the caller's frame pointer is how the ABI marks the outermost frame.
+            (Mnemonic::Xor, Register::EBP | Register::RBP, Register::EBP | Register::RBP, _)
+                if state.saved_fp.is_none() =>
+            {
+                State { root: true, ..state }
+            }
+            (Mnemonic::Sub, Register::RSP, _, Some(bytes)) => {
+                State { depth: deeper(bytes), ..state }
+            }
+            (Mnemonic::Add, Register::RSP, _, Some(bytes)) => {
+                State { depth: deeper(bytes.wrapping_neg()), ..state }
+            }
+            _ if instruction.stack_pointer_increment() != 0 => {
+                State { depth: deeper((-instruction.stack_pointer_increment()).into()), ..state }
+            }
+            _ => {
+                let used = self.info.info(instruction).used_registers();
+                let writes = |wanted| {
+                    used.iter().any(|used| {
+                        used.register().full_register() == wanted
+                            && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
+                    })
+                };
+                State {
+                    depth: state.depth.filter(|_| !writes(Register::RSP)),
+                    linked: state.linked && !writes(Register::RBP),
+                    ..state
+                }
+            }
+        }
+    }
+}
+
+impl State {
+    fn shape(&self) -> Shape {
+        match (self.depth, u8::try_from(self.saved_fp.unwrap_or(0) / 8)) {
+            _ if self.root => Shape::Root,
+            _ if self.linked => Shape::Linked,
+            (Some(depth), Ok(saved_fp)) => Shape::Sized { depth, saved_fp },
+            _ => Shape::Unknown,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn traced(code: &[u8]) -> Option<Vec<Shape>> {
+        let mut tracer =
+            Tracer { budget: 1000, info: InstructionInfoFactory::new(), called: Vec::new() };
+        Some(tracer.trace(0x1000, code, true)?.values().map(|(_, state)| state.shape()).collect())
+    }
+
+    const fn sized(depth: u32, saved_fp: u8) -> Shape {
+        Shape::Sized { depth, saved_fp }
+    }
+
+    /// The frame pointer counts only between the prologue and the epilogue.
+    #[test]
+    fn a_frame_pointer_function_is_followed_through() {
+        // push rbp; mov rbp, rsp; and rsp, -32; leave; ret
+        let code = [0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xe4, 0xe0, 0xc9, 0xc3];
+        assert_eq!(
+            traced(&code).unwrap(),
+            [sized(0, 0), sized(8, 1), Shape::Linked, Shape::Linked, sized(0, 0)]
+        );
+    }
+
+    /// Without a frame pointer, pushes and arithmetic give the depth, and where rbp was saved.
+    #[test]
+    fn depth_is_counted() {
+        // push rbx; push rbp; sub rsp, 24; xor ebp, ebp; add rsp, 24; pop rbp; pop rbx; ret
+        let code =
+            [0x53, 0x55, 0x48, 0x83, 0xec, 24, 0x31, 0xed, 0x48, 0x83, 0xc4, 24, 0x5d, 0x5b, 0xc3];
+        let expected = [
+            sized(0, 0),
+            sized(8, 0),
+            sized(16, 2),
+            sized(40, 2),
+            sized(40, 2),
+            sized(16, 2),
+            sized(8, 0),
+            sized(0, 0),
+        ];
+        assert_eq!(traced(&code).unwrap(), expected);
+    }
+
+    /// A reading that does not add up is thrown away whole.
+    #[test]
+    fn an_unbalanced_function_has_no_shapes() {
+        assert_eq!(traced(&[0x53, 0xc3]), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+
+        /// Any bytes are traced once each at most, from an entry with no frame.
+        #[test]
+        fn any_code_is_traced_in_bounds(code in prop::collection::vec(any::<u8>(), 1..200)) {
+            if let Some(shapes) = traced(&code) {
+                prop_assert!(shapes.len() <= code.len());
+                prop_assert_eq!(shapes[0], sized(0, 0));
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The form of a profile that Go's compiler wants.
+
+use std::time::Duration;
+
+use super::{Builder, Labels, Profile};
+
+impl Profile {
+    /// CPU time only, with no labels and no kernel or synthetic frames: the compiler takes its
+    /// call edges from the two locations nearest the leaf.
+    pub fn for_pgo(&self) -> Self {
+        let mut builder = Builder::new(Duration::from_nanos(self.period.unsigned_abs()));
+        let labels = builder.labels(&Labels::default());
+        let is_user_code = |mapping_id| {
+            self.mapping(mapping_id).is_some_and(|mapping| mapping.memory_start.cast_signed() >= 0)
+        };
+        let copied: Vec<_> = self
+            .location
+            .iter()
+            .map(|location| {
+                is_user_code(location.mapping_id).then(|| builder.copy_location(self, location))
+            })
+            .collect();
+        for sample in &self.sample {
+            let locations: Vec<_> =
+                sample.location_id.iter().filter_map(|id| *super::by_id(&copied, *id)?).collect();
+            if let (Some(&samples), false) = (sample.value.first(), locations.is_empty()) {
+                builder.add(labels, locations, samples.unsigned_abs());
+            }
+        }
+        let mut profile = builder.finish(
+            self.time_nanos,
+            Duration::from_nanos(self.duration_nanos.unsigned_abs()),
+            &[],
+        );
+        profile.sample_type.remove(0);
+        for sample in &mut profile.sample {
+            sample.value.remove(0);
+        }
+        profile
+    }
+}
