@@ -27,7 +27,7 @@ impl Cgroup {
         if let Some(mount) = find_mount("cgroup", "cpuacct") {
             return Self::below_own(scene, &mount, "cpuacct");
         }
-        let mount = "mkdir -p v1 && mount -t cgroup -o none,name=systemd cgroup v1";
+        let mount = "test -d v1 || { mkdir v1 && mount -t cgroup -o none,name=systemd cgroup v1; }";
         scene.run(Cmd::shell(mount)).exited_with(0);
         Self::below_own(scene, &scene.path("v1"), "name=systemd")
     }
