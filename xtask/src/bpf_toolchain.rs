@@ -132,7 +132,7 @@ fn rustup() -> Command {
     command
 }
 
-fn cache() -> Result<PathBuf> {
+pub fn cache() -> Result<PathBuf> {
     let chosen = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
     let base = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
     Ok(base.context("set HOME or XDG_CACHE_HOME: the BPF tools need a folder")?.join("nsprof"))

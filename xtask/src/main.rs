@@ -1,5 +1,6 @@
 //! The project's chores, as `cargo xtask JOB`.
 
+mod bench;
 mod bpf_toolchain;
 mod build_ebpf;
 mod lint;
@@ -30,6 +31,8 @@ enum Job {
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
     },
+    /// Measure nsprof beside other profilers, and hold the figures against its targets
+    Bench(bench::Options),
     /// Check formatting, run each language's linter, and check the committed BPF object
     Lint,
     /// Rebuild the committed BPF object, with tools that are installed on first use
@@ -53,6 +56,7 @@ fn do_job() -> Result<()> {
     match Job::parse() {
         Job::Run { args } => run::run(&args),
         Job::Test { filters } => test::run(&filters),
+        Job::Bench(options) => bench::run(&options),
         Job::Lint => lint::run(),
         Job::BuildEbpf { check } => build_ebpf::run(check),
     }

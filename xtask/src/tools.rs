@@ -10,6 +10,7 @@ use crate::shell::{Run, as_root, is_on_path};
 pub enum Purpose {
     Test,
     Lint,
+    Bench,
 }
 
 struct Tool {
@@ -27,7 +28,7 @@ enum Proof {
 
 const TOOLS: &[Tool] = {
     use Proof::{Library, Program};
-    use Purpose::{Lint, Test};
+    use Purpose::{Bench, Lint, Test};
     &[
         tool(Test, Program("g++"), "g++"),
         tool(Test, Library("libc.a"), "libc6-dev"),
@@ -42,6 +43,13 @@ const TOOLS: &[Tool] = {
         tool(Lint, Program("git"), "git"),
         tool(Lint, Program("go"), "golang-go"),
         tool(Lint, Program("shellcheck"), "shellcheck"),
+        tool(Bench, Program("bpftool"), "bpftool"),
+        tool(Bench, Program("cc"), "gcc"),
+        tool(Bench, Program("llvm-symbolizer"), "llvm"),
+        tool(Bench, Program("mount"), "mount"),
+        tool(Bench, Program("perf"), "linux-perf"),
+        tool(Bench, Program("readelf"), "binutils"),
+        tool(Bench, Program("taskset"), "util-linux"),
     ]
 };
 

@@ -1,0 +1,171 @@
+//! What a sample costs: the interrupt, the profiler's CPU time, and its peak memory.
+//!
+//! A thread spins on a CPU of its own, 1 or 30 calls (7 KiB) down, with or without frame pointers.
+//! The profiler is kept on the other CPUs.
+//!
+//! - The interrupt is what the thread sees as gaps of 0.5 to 250 µs in its own clock, less the gaps
+//!   that it sees with no profiler, over the sampling rate.
+//! - CPU time is all that the profiler and its helpers use from launch to named output, over the
+//!   samples in that output. Start-up is in it, so a longer `--seconds` gives a lower figure.
+//! - Memory is as `memory.rs` defines it. perf's is the higher of its two steps'.
+//!
+//! The floor is `perf record` with no stacks. The peers are `perf record --call-graph dwarf` with
+//! `perf script --no-inline`, and profile-bee with `--dwarf`. The share of stacks that reach `main`
+//! shows whether each did the whole job.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use nsprof_tests::{Cmd, Program};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use super::meter::Meter;
+use super::rounds::{Series, interleave};
+use super::table::{Table, Target};
+use super::{HERTZ, Options, peers};
+
+const DEPTHS: [(&str, u32); 2] = [("shallow", 1), ("deep", 30)];
+const BUILDS: [(&str, &str); 2] = [("FP", ""), ("no FP", "-fomit-frame-pointer")];
+
+#[derive(Clone, Copy)]
+enum Profiler {
+    None,
+    Floor,
+    PerfDwarf,
+    ProfileBee,
+    Nsprof,
+}
+
+#[derive(Default)]
+struct Run {
+    gap_microseconds_per_second: f64,
+    cpu_microseconds: f64,
+    peak_mib: f64,
+    samples: u64,
+    samples_under_main: u64,
+}
+
+/// A profiler's medians; times are microseconds for each sample.
+struct Cost {
+    name: &'static str,
+    interrupt: f64,
+    cpu: f64,
+    peak_mib: f64,
+    percent_under_main: f64,
+}
+
+pub fn measure(options: &Options) -> Result<Table> {
+    let allowed = sched_getaffinity(None)?;
+    let cpus = (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu));
+    let mut cpus: Vec<_> = cpus.map(|cpu| cpu.to_string()).collect();
+    let own_cpu = cpus.pop().filter(|_| !cpus.is_empty()).context("this needs two CPUs")?;
+    let on_other_cpus = Cmd::new("taskset").arg("--cpu-list").arg(cpus.join(","));
+
+    let mut table = Table::default();
+    for (build, flags) in BUILDS {
+        let gaps = Program::from_c("gaps", &["bench/gaps.c"], flags);
+        for (shape, depth) in DEPTHS {
+            let workload = gaps.steps(&format!("{depth} {} {own_cpu}", options.seconds * 1000));
+            use Profiler::{Floor, Nsprof, PerfDwarf, ProfileBee};
+            let profilers = [Profiler::None, Floor, PerfDwarf, ProfileBee, Nsprof];
+            let series = interleave(options.rounds, profilers, |profiler| {
+                run(*profiler, on_other_cpus.clone(), workload.clone())
+            })?;
+            add_rows(&format!("{shape}, {build}"), &series, &mut table);
+        }
+    }
+    Ok(table)
+}
+
+fn run(profiler: Profiler, placement: Cmd, workload: Cmd) -> Result<Run> {
+    let meter = Meter::new();
+    let workload = workload.arg(meter.workload_procs());
+    let recorder = match profiler {
+        Profiler::None => Cmd::new("env"),
+        Profiler::Floor => peers::perf_record(""),
+        Profiler::PerfDwarf => peers::perf_record("--call-graph dwarf"),
+        Profiler::ProfileBee => peers::profile_bee()?,
+        Profiler::Nsprof => peers::nsprof_record(),
+    };
+    let mut usage = meter.run(placement.then(recorder).on(workload))?;
+    let read = |name| fs::read_to_string(meter.scene.path(name));
+    let gaps = read("gaps.txt").with_context(|| format!("no gaps from {}", usage.output))?;
+    let mut run = Run { gap_microseconds_per_second: gaps.parse::<f64>()? / 1e3, ..Run::default() };
+    match profiler {
+        Profiler::None | Profiler::Floor => return Ok(run),
+        Profiler::PerfDwarf => {
+            let script = meter.run(Cmd::new("perf").words("script -i perf.data --no-inline"))?;
+            usage.cpu += script.cpu;
+            usage.peak_mib = usage.peak_mib.max(script.peak_mib);
+            for sample in script.output.stdout().split_terminator("\n\n") {
+                run.count(1, sample.contains(" main+"));
+            }
+        }
+        Profiler::ProfileBee => {
+            for line in read(peers::PROFILE_BEE_OUTPUT)?.lines() {
+                let (stack, count) = line.rsplit_once(' ').context("a stack has no count")?;
+                run.count(count.parse()?, stack.split(';').any(|frame| frame == "main"));
+            }
+        }
+        Profiler::Nsprof => {
+            for sample in meter.scene.profile().samples {
+                let has = |name| sample.stack.iter().any(|frame| frame.name == name);
+                if !has("[lost]") {
+                    run.count(sample.count, has("main"));
+                }
+            }
+        }
+    }
+    ensure!(run.samples > 0, "no samples from {}", usage.output);
+    Ok(Run { cpu_microseconds: usage.cpu.as_secs_f64() * 1e6, peak_mib: usage.peak_mib, ..run })
+}
+
+impl Run {
+    fn count(&mut self, samples: u64, is_under_main: bool) {
+        self.samples += samples;
+        self.samples_under_main += if is_under_main { samples } else { 0 };
+    }
+}
+
+impl Cost {
+    fn total(&self) -> f64 {
+        self.interrupt + self.cpu
+    }
+}
+
+fn add_rows(case: &str, [alone, floor, perf, bee, nsprof]: &[Series<Run>; 5], table: &mut Table) {
+    let gaps = |series: &Series<Run>| series.median(|run| run.gap_microseconds_per_second);
+    let interrupt = |series| (gaps(series) - gaps(alone)) / f64::from(HERTZ);
+    let cost = |name, series| Cost {
+        name,
+        interrupt: interrupt(series),
+        cpu: series.median(|run| run.cpu_microseconds / run.samples as f64),
+        peak_mib: series.median(|run| run.peak_mib),
+        percent_under_main: series
+            .median(|run| 100.0 * run.samples_under_main as f64 / run.samples as f64),
+    };
+    let (ours, peers) = (cost("nsprof", nsprof), [cost("perf", perf), cost("profile-bee", bee)]);
+    let best = |figure: fn(&Cost) -> f64| {
+        let [perf, bee] = &peers;
+        let best = if figure(perf) < figure(bee) { perf } else { bee };
+        (best.name, figure(best))
+    };
+    let floor = ("floor", interrupt(floor));
+    table.row(format!("{case}: interrupt, floor"), floor.1, "µs");
+
+    let mut rows = |what, unit, figure: fn(&Cost) -> f64, goal: Option<((&str, f64), Target)>| {
+        for peer in &peers {
+            table.row(format!("{case}: {what}, {}", peer.name), figure(peer), unit);
+        }
+        let row = table.row(format!("{case}: {what}, {}", ours.name), figure(&ours), unit);
+        if let Some(((whose, theirs), target)) = goal {
+            row.against(whose, theirs).target(target);
+        }
+    };
+    let memory = |cost: &Cost| cost.peak_mib;
+    rows("interrupt", "µs", |cost| cost.interrupt, Some((floor, Target::AtMost(1.5))));
+    rows("profiler CPU", "µs", |cost| cost.cpu, None);
+    rows("both", "µs", Cost::total, Some((best(Cost::total), Target::AtMost(0.5))));
+    rows("peak memory", "MiB", memory, Some((best(memory), Target::Below(1.0))));
+    rows("stacks reach main", "%", |cost| cost.percent_under_main, None);
+}

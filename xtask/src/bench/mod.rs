@@ -1,0 +1,102 @@
+//! `cargo xtask bench`: nsprof's figures, beside its peers' and its targets.
+//!
+//! Each benchmark is a file, whose header gives its method.
+
+mod accuracy;
+mod cost;
+mod memory;
+mod meter;
+mod naming;
+mod peers;
+mod processes;
+mod rounds;
+mod startup;
+mod symbolizer;
+mod table;
+mod toolchain;
+
+use std::env;
+use std::os::unix::process::CommandExt;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use clap::{Args, value_parser};
+
+use self::table::Table;
+use crate::shell::{as_root, build_nsprof, is_root};
+use crate::tools::{self, Purpose};
+
+/// Samples per second, for every profiler.
+const HERTZ: u32 = 997;
+
+struct Benchmark {
+    name: &'static str,
+    /// Runs as the user, so that it leaves no files of root's in their caches.
+    build: fn() -> Result<()>,
+    /// Runs as root.
+    measure: fn(&Options) -> Result<Table>,
+}
+
+const BENCHMARKS: &[Benchmark] = &[
+    Benchmark { name: "naming", build: naming::build_debug_nsprof, measure: naming::measure },
+    Benchmark { name: "processes", build: || Ok(()), measure: processes::measure },
+    Benchmark { name: "accuracy", build: || Ok(()), measure: accuracy::measure },
+    Benchmark { name: "cost", build: peers::install_profile_bee, measure: cost::measure },
+    Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
+];
+
+#[derive(Args)]
+pub struct Options {
+    /// Run only these
+    #[arg(value_name = "NAME")]
+    #[arg(value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|each| each.name)))]
+    names: Vec<String>,
+    /// Each figure is the median of this many interleaved rounds
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How long a workload spins in each round
+    #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=600))]
+    seconds: u32,
+    /// Measure the binaries that are there already
+    #[arg(long)]
+    no_build: bool,
+}
+
+/// Fails if a benchmark cannot measure. A missed target is a result, and shows in its table.
+pub fn run(options: &Options) -> Result<()> {
+    let is_chosen = |benchmark: &&Benchmark| {
+        options.names.is_empty() || options.names.iter().any(|name| name == benchmark.name)
+    };
+    let chosen = || BENCHMARKS.iter().filter(is_chosen);
+    if !options.no_build {
+        build_nsprof()?;
+        chosen().try_for_each(|benchmark| (benchmark.build)())?;
+    }
+    if !is_root() {
+        return start_again_as_root(options);
+    }
+    tools::install_missing(Purpose::Bench)?;
+    let mut failed = Vec::new();
+    for benchmark in chosen() {
+        eprintln!("Measuring {}", benchmark.name);
+        match (benchmark.measure)(options) {
+            Ok(table) => println!("\n## {}\n\n{table}", benchmark.name),
+            Err(error) => {
+                eprintln!("{error:#}");
+                failed.push(benchmark.name);
+            }
+        }
+    }
+    ensure!(failed.is_empty(), "these benchmarks could not measure: {}", failed.join(", "));
+    Ok(())
+}
+
+fn start_again_as_root(options: &Options) -> Result<()> {
+    let mut again = as_root("--preserve-env");
+    // sudo resets these even so, and the workloads need the user's Rust.
+    again.arg("env").arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?));
+    again.arg(format!("HOME={}", env::var("HOME")?));
+    again.arg(env::current_exe()?).args(["bench", "--no-build"]).args(&options.names);
+    again.arg(format!("--rounds={}", options.rounds)).arg(format!("--seconds={}", options.seconds));
+    Err(again.exec()).context("cannot run sudo, and the benchmarks need root")
+}
