@@ -53,14 +53,16 @@ impl Profile {
     pub fn assert_no_wrong_name(&self, program: &Program) {
         let elf = Elf::of(program);
         for frame in self.frames().filter(|frame| !frame.name.is_empty() && !frame.is_inlined) {
-            if frame.build_id == elf.build_id {
+            if frame.build_id != elf.build_id {
+                assert!(!is_burn_frame(frame), "{frame:?} is not from {} in\n{self}", program.name);
+            } else if let Some(section) = elf.stub_section_at(frame.offset) {
+                // Stubs have no symbols, and the one that binds the others has no target either.
+                let is_right = frame.name.ends_with("@plt") || frame.name == section;
+                assert!(is_right, "expected a stub in {section}, found {frame:?}");
+            } else {
                 let symbols = elf.names_at(frame.offset);
                 let is_right = symbols.iter().any(|symbol| is_called(frame, symbol));
-                // Stubs have no symbol of their own.
-                let is_stub = frame.name.ends_with("@plt");
-                assert!(is_right || is_stub, "expected one of {symbols:?}, found {frame:?}");
-            } else {
-                assert!(!is_burn_frame(frame), "{frame:?} is not from {} in\n{self}", program.name);
+                assert!(is_right, "expected one of {symbols:?}, found {frame:?}");
             }
         }
     }

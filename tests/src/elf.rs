@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 
-use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use crate::Program;
 
@@ -13,6 +13,8 @@ pub(crate) struct Elf {
     /// Each segment's place in the file, and its address.
     segments: Vec<(Range<u64>, u64)>,
     functions: BTreeMap<u64, Vec<String>>,
+    /// The names of the PLT sections, and their places in the file.
+    stub_sections: Vec<(String, Range<u64>)>,
 }
 
 impl Elf {
@@ -28,8 +30,18 @@ impl Elf {
             let (offset, size) = segment.file_range();
             (offset..offset + size, segment.address())
         });
+        let stub_sections = file.sections().filter_map(|section| {
+            let name = section.name().ok().filter(|name| name.starts_with(".plt"))?;
+            let (offset, size) = section.file_range()?;
+            Some((name.to_owned(), offset..offset + size))
+        });
         let build_id = file.build_id().ok().flatten().expect("the workload has a build ID");
-        Self { build_id: hex::encode(build_id), segments: segments.collect(), functions }
+        Self {
+            build_id: hex::encode(build_id),
+            segments: segments.collect(),
+            functions,
+            stub_sections: stub_sections.collect(),
+        }
     }
 
     /// The aliases of the last function that starts at or before this offset in the file.
@@ -38,6 +50,11 @@ impl Elf {
         let address = segment.map(|(in_file, address)| address + offset - in_file.start);
         let function = address.and_then(|address| self.functions.range(..=address).next_back());
         function.map_or(&[], |(_, names)| names)
+    }
+
+    pub fn stub_section_at(&self, offset: u64) -> Option<&str> {
+        let section = self.stub_sections.iter().find(|(_, in_file)| in_file.contains(&offset));
+        section.map(|(name, _)| name.as_str())
     }
 
     pub fn address_of(&self, function: &str) -> Option<u64> {
