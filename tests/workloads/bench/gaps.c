@@ -1,6 +1,6 @@
-// gaps DEPTH MILLISECONDS CPU CGROUP_PROCS
+// gaps DEPTH MILLISECONDS CPU CGROUP_PROCS SECONDS_TO_STAY
 //
-// Spins DEPTH calls down, and prints how many nanoseconds of each second were taken from it.
+// Spins DEPTH calls down, and reports how many nanoseconds of each second were taken from it.
 
 #include <fcntl.h>
 #include <sched.h>
@@ -14,7 +14,7 @@
 
 enum {
     // With a return address and saved registers, 30 frames make 7 KiB.
-    LOCAL_BYTES = 216,
+    LOCAL_BYTES = 224,
     // Some profilers load their unwind tables only after the command has started.
     WARM_UP_NS = 300000000,
     SHORTEST_GAP_NS = 500,
@@ -46,7 +46,7 @@ __attribute__((noinline)) static double share_in_gaps(double cycles_per_ns, doub
     return (double)in_gaps / (double)on_cpu;
 }
 
-static double measure(double duration_ns) {
+__attribute__((noinline)) static double measure(double duration_ns) {
     const double start_ns = now_ns();
     const unsigned long start = __rdtsc();
     while (now_ns() - start_ns < WARM_UP_NS) {
@@ -65,8 +65,8 @@ __attribute__((noinline)) static double descend(long depth, double duration_ns) 
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) {
-        errx(99, "usage: gaps DEPTH MILLISECONDS CPU CGROUP_PROCS");
+    if (argc != 6) {
+        errx(99, "usage: gaps DEPTH MILLISECONDS CPU CGROUP_PROCS SECONDS_TO_STAY");
     }
     // No wrapper does this for us, because not every profiler follows an exec.
     CHECK(write((int)CHECK(open(argv[4], O_WRONLY)), "0", 1));
@@ -79,5 +79,5 @@ int main(int argc, char **argv) {
     // To a file, because not every profiler passes its command's output on.
     const int report = (int)CHECK(open("gaps.txt", O_WRONLY | O_CREAT | O_TRUNC, 0644));
     CHECK(dprintf(report, "%.0f", share * NS_PER_SECOND));
-    return 0;
+    return (int)sleep((unsigned)strtol(argv[5], NULL, 10));
 }

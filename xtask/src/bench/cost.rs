@@ -69,7 +69,7 @@ pub fn measure(options: &Options) -> Result<Table> {
             use Profiler::{Floor, Nsprof, PerfDwarf, ProfileBee};
             let profilers = [Profiler::None, Floor, PerfDwarf, ProfileBee, Nsprof];
             let series = interleave(options.rounds, profilers, |profiler| {
-                run(*profiler, on_other_cpus.clone(), workload.clone())
+                run(*profiler, on_other_cpus.clone(), workload.clone(), options.seconds)
             })?;
             add_rows(&format!("{shape}, {build}"), &series, &mut table);
         }
@@ -77,14 +77,16 @@ pub fn measure(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
-fn run(profiler: Profiler, placement: Cmd, workload: Cmd) -> Result<Run> {
+fn run(profiler: Profiler, placement: Cmd, workload: Cmd, seconds: u32) -> Result<Run> {
     let meter = Meter::new();
-    let workload = workload.arg(meter.workload_procs());
+    // profile-bee names only a live process, so it stops by its own timer while the workload sleeps.
+    let seconds_to_stay = if matches!(profiler, Profiler::ProfileBee) { "3" } else { "0" };
+    let workload = workload.arg(meter.workload_procs()).arg(seconds_to_stay);
     let recorder = match profiler {
         Profiler::None => Cmd::new("env"),
         Profiler::Floor => peers::perf_record(""),
         Profiler::PerfDwarf => peers::perf_record("--call-graph dwarf"),
-        Profiler::ProfileBee => peers::profile_bee()?,
+        Profiler::ProfileBee => peers::profile_bee(seconds + 1)?,
         Profiler::Nsprof => peers::nsprof_record(),
     };
     let mut usage = meter.run(placement.then(recorder).on(workload))?;

@@ -11,6 +11,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::ops::RangeBounds;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -62,9 +63,9 @@ impl History {
         Ok(history)
     }
 
-    pub fn peak_mib_until(&self, end: Instant) -> f64 {
+    pub fn peak_mib(&self, during: impl RangeBounds<Instant>) -> f64 {
         let kib = |it: &Reading| it.mapped_kib + if it.has_bpf { self.bpf_kib } else { 0 };
-        let peak = self.readings.iter().filter(|reading| reading.at <= end).map(kib).max();
+        let peak = self.readings.iter().filter(|it| during.contains(&it.at)).map(kib).max();
         peak.map_or(f64::NAN, |kib| kib as f64 / KIB_PER_MIB)
     }
 }

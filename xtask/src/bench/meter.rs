@@ -4,6 +4,7 @@
 //! another as its first act. CPU time is the first group's, and so includes helpers that have ended.
 
 use std::fs;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, sleep};
@@ -15,6 +16,8 @@ use nsprof_tests::{Cgroup, Cmd, Output, Process, Scene};
 use super::memory::History;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(2);
+/// Counted back from the workload's end.
+const SETTLED: Range<Duration> = Duration::from_millis(500)..Duration::from_millis(50);
 /// Only there to turn a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(1200);
 
@@ -29,7 +32,8 @@ pub struct Usage {
     pub output: Output,
     pub cpu: Duration,
     pub peak_mib: f64,
-    pub peak_mib_during_workload: f64,
+    /// Late in the workload's run: after the peak of start-up, and before that of naming.
+    pub settled_mib: f64,
     /// From the workload's end to the exit; with no workload, the whole run.
     pub time_after_workload: Duration,
     /// What its other processes had used when the workload ended.
@@ -67,8 +71,9 @@ impl Meter {
             Ok(Usage {
                 output: process.finish().exited_with(0),
                 cpu: self.cpu()? - cpu_before,
-                peak_mib: memory.peak_mib_until(exited_at),
-                peak_mib_during_workload: memory.peak_mib_until(workload_ended_at),
+                peak_mib: memory.peak_mib(..),
+                settled_mib: memory
+                    .peak_mib(workload_ended_at - SETTLED.start..workload_ended_at - SETTLED.end),
                 time_after_workload: exited_at - workload_ended_at,
                 helpers_cpu_during_workload,
             })

@@ -25,7 +25,7 @@ pub fn perf_record(flags: &str) -> Cmd {
 }
 
 /// It needs tracefs and debugfs, and gets them in a mount namespace of its own.
-pub fn profile_bee() -> Result<Cmd> {
+pub fn profile_bee(seconds: u32) -> Result<Cmd> {
     let binary = profile_bee_root()?.join("bin/probee");
     ensure!(binary.exists(), "{} is missing: run without --no-build", binary.display());
     let mount = r#"mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing
@@ -35,7 +35,8 @@ pub fn profile_bee() -> Result<Cmd> {
         .arg("--mount")
         .then(Cmd::shell(mount))
         .arg(binary)
-        .words(&format!("--dwarf=true --time 0 --frequency {HERTZ} -o {PROFILE_BEE_OUTPUT}")))
+        .words(&format!("--time {}", seconds * 1000))
+        .words(&format!("--dwarf=true --frequency {HERTZ} -o {PROFILE_BEE_OUTPUT}")))
 }
 
 pub fn install_profile_bee() -> Result<()> {

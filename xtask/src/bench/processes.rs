@@ -1,8 +1,8 @@
 //! How memory grows from 100 to 1,000 processes of one binary.
 //!
 //! Each process execs the binary, burns its share of the same total CPU time, and stays until the
-//! last has burned. Memory is as `memory.rs` defines it. Growth is taken while they live, because
-//! the brief peak of naming at the end would hide it.
+//! last has burned. Memory is as `memory.rs` defines it. Growth is taken with all alive, because
+//! the brief peaks of start-up and naming would hide it.
 //!
 //! Only the state of each process may grow: its mappings, labels and stacks. That is read here as
 //! 16 KiB at most, about a tenth of what a copy of libc's unwind information alone would take.
@@ -36,7 +36,7 @@ pub fn measure(options: &Options) -> Result<Table> {
         (few, many)
     };
     rows("peak memory", |usage| usage.peak_mib);
-    let (few, many) = rows("peak while they live", |usage| usage.peak_mib_during_workload);
+    let (few, many) = rows("with all alive", |usage| usage.settled_mib);
     let growth = (many - few) * 1024.0 / f64::from(MANY - FEW);
     table.row("growth for each process", growth, "KiB").target(Target::AtMost(16.0));
     Ok(table)
