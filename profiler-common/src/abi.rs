@@ -6,6 +6,8 @@ use bytemuck::{Pod, Zeroable};
 pub const PAGE_BYTES: usize = 4096;
 /// Pages of stack in a snapshot: 64 KiB, wherever in its page the stack pointer is.
 pub const SNAPSHOT_PAGES: usize = 17;
+/// Bytes of a second stack in a snapshot. A power of two.
+pub const EARLIER_STACK_BYTES: usize = 32 * 1024;
 /// The kernel's own limit on a stack that it walks (`PERF_MAX_STACK_DEPTH`).
 pub const WALKED_FRAMES: usize = 127;
 /// Stacks that each CPU remembers having sent.
@@ -35,6 +37,8 @@ pub struct Offsets {
     pub task_comm: u32,
     pub task_cgroups: u32,
     pub task_thread_pointer: u32,
+    /// Its size follows it.
+    pub task_signal_stack: u32,
     pub task_in_execve: u32,
     /// `in_execve` is one bit of its byte.
     pub task_in_execve_mask: u32,
@@ -53,7 +57,6 @@ pub struct Offsets {
     pub cgroup_node: u32,
     pub root_hierarchy: u32,
     pub node_id: u32,
-    pub pt_regs_size: u32,
 }
 
 /// Fixed before loading. The verifier drops the code that these settings rule out.
@@ -124,7 +127,8 @@ pub mod flag {
     pub const IN_EXEC: u32 = 1 << 1;
 }
 
-/// Opens a sample. The kernel's frames, the frame-pointer chain and the snapshot follow.
+/// Opens a sample. The kernel's frames, the frame-pointer chain, the earlier stack and the
+/// snapshot follow.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampleHeader {
@@ -135,6 +139,9 @@ pub struct SampleHeader {
     pub start_stack: u64,
     pub end_code: u64,
     pub snapshot_start: u64,
+    /// The stack that the thread left for a signal handler's, or for Go's scheduler's.
+    pub earlier_start: u64,
+    pub earlier_bytes: u64,
     pub registers: [u64; REGISTER_WORDS],
     pub comm: [u8; 16],
     pub thread: [u8; 16],
@@ -150,4 +157,5 @@ pub struct SampleHeader {
 }
 
 /// The most that follows a header.
-pub const SAMPLE_BODY_BYTES: usize = 2 * WALKED_FRAMES * 8 + SNAPSHOT_PAGES * PAGE_BYTES;
+pub const SAMPLE_BODY_BYTES: usize =
+    2 * WALKED_FRAMES * 8 + EARLIER_STACK_BYTES + SNAPSHOT_PAGES * PAGE_BYTES;

@@ -1,3 +1,4 @@
+mod extent;
 mod identity;
 mod memory;
 mod sample;

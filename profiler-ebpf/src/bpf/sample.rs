@@ -16,7 +16,7 @@ use super::identity::{Numbers, leader_of};
 use super::memory::{kernel, kernel_into, opaque, own_entry};
 use super::settings::{enabled, offset, setting};
 use super::stack_ids::{self, NO_STACK};
-use super::{snapshot, target, x86_64};
+use super::{extent, snapshot, target, x86_64};
 
 /// `PF_KTHREAD` and `PF_IO_WORKER`: these tasks may have an `mm`, but never user registers.
 const KERNEL_WORKER: u32 = 0x0020_0000 | 0x10;
@@ -109,6 +109,7 @@ fn capture_stacks(
     header.user_stack = NO_STACK;
     header.snapshot_bytes = 0;
     header.snapshot_holes = 0;
+    header.earlier_bytes = 0;
     header.kernel_stack =
         if in_user { NO_STACK } else { stack_ids::walk(context, cpu, body.first_chunk_mut()?, 0) };
 
@@ -117,14 +118,18 @@ fn capture_stacks(
     if !room_for_snapshot || !(in_user || enabled(flags::READ_USER_FROM_KERNEL)) {
         return None;
     }
-    let extent = snapshot::extent(header, task);
+    let extent = extent::find(header, task);
     if extent.continues {
         let frames = body.get_mut(sent(&header.kernel_stack)..)?.first_chunk_mut()?;
         header.user_stack = stack_ids::walk(context, cpu, frames, BPF_F_USER_STACK.into());
     }
     let rest = body.get_mut(sent(&header.kernel_stack) + sent(&header.user_stack)..)?;
-    // SAFETY: the body has room for a whole snapshot after two whole stacks.
-    snapshot::copy(header, unsafe { &mut *rest.as_mut_ptr().cast() }, &extent);
+    let rest = rest.as_mut_ptr().cast::<u8>();
+    // SAFETY: after two whole stacks, the body has room for both snapshots at their largest.
+    unsafe {
+        snapshot::copy_earlier(header, &mut *rest.cast(), extent.earlier);
+        snapshot::copy(header, &mut *rest.add(snapshot::earlier_bytes(header)).cast(), extent.end);
+    }
     Some(())
 }
 
@@ -165,7 +170,10 @@ fn sent(stack: &StackRef) -> usize {
 fn send(record: &Record, backlog: u64) -> bool {
     let header = &record.header;
     let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
-    let length = size_of::<SampleHeader>() + frames * 8 + opaque(&header.snapshot_bytes) as usize;
+    let length = size_of::<SampleHeader>()
+        + frames * 8
+        + snapshot::earlier_bytes(header)
+        + opaque(&header.snapshot_bytes) as usize;
     if length > size_of::<Record>() {
         return false;
     }

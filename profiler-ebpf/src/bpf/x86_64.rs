@@ -4,7 +4,7 @@ use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::{REGISTER_WORDS, setting as flags};
 
-use super::memory::{kernel, kernel_into};
+use super::memory::{kernel, kernel_into, user};
 use super::settings::{enabled, offset};
 
 /// `THREAD_SIZE`, on kernels without KASAN.
@@ -41,7 +41,8 @@ pub fn read_user_registers(registers: &mut Registers, task: u64) {
         // SAFETY: the helpers exist when the flag is set, and take the current task.
         unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
     } else {
-        kernel::<u64>(task + offset!(task_stack)) + KERNEL_STACK_BYTES - offset!(pt_regs_size)
+        kernel::<u64>(task + offset!(task_stack)) + KERNEL_STACK_BYTES
+            - size_of::<Registers>() as u64
     };
     kernel_into(registers, address);
 }
@@ -55,4 +56,25 @@ pub fn stack_pointer(registers: &Registers) -> u64 {
 #[inline(always)]
 pub fn goroutine(registers: &Registers) -> u64 {
     registers[R14]
+}
+
+/// The stack pointer that a signal interrupted, from the frame below an alternate stack's `top`.
+///
+/// The frame lies under the saved FPU state, whose size varies, and holds a pointer to it.
+#[inline(always)]
+pub fn interrupted_stack_pointer(top: u64) -> u64 {
+    const SMALLEST_STATE: u64 = 512;
+    /// With AMX.
+    const LARGEST_STATE: u64 = 12 * 1024;
+    /// How far below the state its pointer is, and the saved `rsp`.
+    const POINTER: u64 = 224;
+    const SAVED_SP: u64 = 288;
+    let mut state = (top - SMALLEST_STATE) & !63;
+    for _ in 0..LARGEST_STATE / 64 {
+        if user::<u64>(state - POINTER) == state {
+            return user(state - SAVED_SP);
+        }
+        state -= 64;
+    }
+    0
 }

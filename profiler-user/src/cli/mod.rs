@@ -4,6 +4,7 @@ mod command;
 mod invoker;
 mod output;
 mod record;
+mod replay;
 mod sampling;
 mod signals;
 mod symbols;
@@ -31,6 +32,8 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     Record(record::Arguments),
+    #[command(hide = true)]
+    Replay(replay::Arguments),
 }
 
 /// Arguments that clap accepts one by one, but that make no sense together or here.
@@ -56,6 +59,7 @@ fn perform(action: Action) -> Result<ExitCode> {
     let result = tokio::task::LocalSet::new().block_on(&runtime, async {
         match action {
             Action::Record(arguments) => record::run(arguments).await,
+            Action::Replay(arguments) => replay::run(arguments).await,
         }
     });
     // Whatever is still under way is of no use now, and may never end.

@@ -35,6 +35,7 @@ pub fn offsets() -> Result<Offsets> {
         task_comm: btf.offset(&task, "comm")?,
         task_cgroups: btf.offset(&task, "cgroups")?,
         task_thread_pointer: btf.offset(&task, "thread.fsbase")?,
+        task_signal_stack: btf.offset(&task, "sas_ss_sp")?,
         task_in_execve: in_execve_bit / 8,
         task_in_execve_mask: 1 << (in_execve_bit % 8),
         pid_level: btf.offset(&pid, "level")?,
@@ -53,7 +54,6 @@ pub fn offsets() -> Result<Offsets> {
         cgroup_node: btf.offset(&cgroup, "kn")?,
         root_hierarchy: btf.offset(&btf.follow(&cgroup, "root")?, "hierarchy_id")?,
         node_id: btf.offset(&btf.follow(&cgroup, "kn")?, "id")?,
-        pt_regs_size: size_of::<[u64; super::abi::REGISTER_WORDS]>().try_into()?,
     })
 }
 

@@ -22,6 +22,7 @@ impl SampleDecoder {
             bytemuck::try_from_bytes(bytes.split_off(..size_of::<SampleHeader>())?).ok()?;
         let kernel_stack = self.stack(header.kernel_stack, &mut bytes)?;
         let chain = self.stack(header.user_stack, &mut bytes)?;
+        let earlier = bytes.split_off(..header.earlier_bytes as usize)?;
         Some(Sample {
             time: Time(header.time),
             pid: Pid(header.pid),
@@ -41,6 +42,8 @@ impl SampleDecoder {
                 start: Address(header.snapshot_start),
                 bytes: bytes.into(),
                 holes: header.snapshot_holes,
+                earlier_start: Address(header.earlier_start),
+                earlier: earlier.into(),
                 chain,
             }),
         })

@@ -123,6 +123,9 @@ pub struct UserStack<'a> {
     pub bytes: Cow<'a, [u8]>,
     /// Bit N is set when the Nth page that `bytes` touch could not be read.
     pub holes: u32,
+    /// The stack that the thread left for a signal handler's, or for Go's scheduler's.
+    pub earlier_start: Address,
+    pub earlier: Cow<'a, [u8]>,
     /// The kernel's walk of the frame pointers, when the stack goes on past `bytes`.
     pub chain: Rc<[u64]>,
 }
@@ -137,9 +140,10 @@ impl Sample<'_> {
     pub fn to_owned(&self) -> Sample<'static> {
         let Self { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, .. } = *self;
         let user = self.user.as_ref().map(|user| {
-            let UserStack { layout, registers, start, holes, .. } = *user;
+            let UserStack { layout, registers, start, holes, earlier_start, .. } = *user;
+            let earlier = user.earlier.to_vec().into();
             let (bytes, chain) = (user.bytes.to_vec().into(), user.chain.clone());
-            UserStack { layout, registers, start, bytes, holes, chain }
+            UserStack { layout, registers, start, bytes, holes, earlier_start, earlier, chain }
         });
         let kernel_stack = self.kernel_stack.clone();
         Sample { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, kernel_stack, user }

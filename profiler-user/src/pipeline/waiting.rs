@@ -23,7 +23,8 @@ pub struct Waiting {
 }
 
 fn size(sample: &Sample) -> usize {
-    size_of::<(Sample, Subject)>() + sample.user.as_ref().map_or(0, |user| user.bytes.len())
+    size_of::<(Sample, Subject)>()
+        + sample.user.as_ref().map_or(0, |user| user.bytes.len() + user.earlier.len())
 }
 
 impl Waiting {

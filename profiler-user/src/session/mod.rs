@@ -1,6 +1,7 @@
 //! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
 
 mod debuginfod;
+pub mod replay;
 mod services;
 mod target;
 

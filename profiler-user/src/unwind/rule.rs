@@ -70,7 +70,18 @@ impl Rule {
                 return interrupted.get(IP).map(|_| *registers = interrupted);
             }
             Self::Shape(Shape::Root) => return None,
-            Self::Shape(Shape::Unknown | Shape::Linked | Shape::SwitchesStack) => {
+            Self::Shape(Shape::SwitchesStack) => {
+                let fp = registers.get(FP)?;
+                let (caller_fp, return_address) =
+                    (memory.word(fp)?, memory.word(fp.checked_add(8)?)?);
+                for (register, value) in
+                    [(FP, caller_fp), (IP, return_address), (SP, fp.checked_add(16)?)]
+                {
+                    registers.set(register, Some(value));
+                }
+                return Some(());
+            }
+            Self::Shape(Shape::Unknown | Shape::Linked) => {
                 (registers.get(FP).filter(|&fp| fp >= sp && fp % 8 == 0)?.checked_add(16)?, 1)
             }
             Self::Shape(Shape::Sized { depth, saved_fp }) => {
