@@ -4,8 +4,10 @@ use bytemuck::{Pod, Zeroable};
 
 /// The unit in which user memory is present or absent.
 pub const PAGE_BYTES: usize = 4096;
-/// Pages of stack in a snapshot: 64 KiB, wherever in its page the stack pointer is.
-pub const SNAPSHOT_PAGES: usize = 17;
+/// Pages in the snapshot of a stack whose top is in reach. rustc's stacks are often past 100 KiB.
+pub const SNAPSHOT_PAGES: usize = 64;
+/// Bytes in the snapshot of any other stack.
+pub const BLIND_SNAPSHOT_BYTES: u64 = 64 * 1024;
 /// Bytes of a second stack in a snapshot. A power of two.
 pub const EARLIER_STACK_BYTES: usize = 32 * 1024;
 /// The kernel's own limit on a stack that it walks (`PERF_MAX_STACK_DEPTH`).
@@ -142,6 +144,7 @@ pub struct SampleHeader {
     /// The stack that the thread left for a signal handler's, or for Go's scheduler's.
     pub earlier_start: u64,
     pub earlier_bytes: u64,
+    pub snapshot_bytes: u64,
     pub registers: [u64; REGISTER_WORDS],
     pub comm: [u8; 16],
     pub thread: [u8; 16],
@@ -151,9 +154,8 @@ pub struct SampleHeader {
     pub ns_pid: u32,
     pub tid: u32,
     pub flags: u32,
-    pub snapshot_bytes: u32,
     /// Bit N is set when the Nth page that the snapshot touches could not be read.
-    pub snapshot_holes: u32,
+    pub snapshot_holes: u64,
 }
 
 /// The most that follows a header.

@@ -14,6 +14,7 @@ mod assertions;
 mod burn;
 mod cgroup;
 mod cmd;
+pub mod conda;
 mod elf;
 mod output;
 pub mod paths;

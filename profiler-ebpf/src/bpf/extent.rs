@@ -1,6 +1,6 @@
 //! Which memory holds a thread's frames. The kernel records no thread's stack top.
 
-use profiler_common::{PAGE_BYTES, RED_ZONE_BYTES, SNAPSHOT_PAGES, SampleHeader};
+use profiler_common::{BLIND_SNAPSHOT_BYTES, PAGE_BYTES, RED_ZONE_BYTES, SNAPSHOT_PAGES, SampleHeader};
 
 use super::memory::{kernel, user};
 use super::settings::offset;
@@ -51,7 +51,7 @@ pub fn find(header: &SampleHeader, task: u64) -> Extent {
     match top(sp) {
         top if thread != 0 => go_extent(goroutine, thread, sp, top),
         Some(end) => Extent { end, continues: false, earlier: [0; 2] },
-        None => Extent { end: sp + 2 * REACH, continues: true, earlier: [0; 2] },
+        None => Extent { end: sp + BLIND_SNAPSHOT_BYTES, continues: true, earlier: [0; 2] },
     }
 }
 
@@ -83,7 +83,7 @@ fn go_extent(goroutine: u64, thread: u64, sp: u64, top: Option<u64>) -> Extent {
     }
     // On `g0`'s stack, whose top Go only guesses, and perhaps on behalf of a goroutine.
     let [low, high]: [u64; 2] = user(scheduler);
-    let guess = if low <= sp && sp < high { high + PAGE / 2 } else { sp + 2 * REACH };
+    let guess = if low <= sp && sp < high { high + PAGE / 2 } else { sp + BLIND_SNAPSHOT_BYTES };
     let mut extent = Extent {
         end: top.filter(|&top| top >= high).unwrap_or(guess),
         continues: false,

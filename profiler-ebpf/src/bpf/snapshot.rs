@@ -40,8 +40,8 @@ pub fn copy(header: &mut SampleHeader, into: &mut [u8; MOST_BYTES], end: u64) {
     let first_page = start & !(PAGE - 1);
     let most = first_page.wrapping_add(MOST_BYTES as u64).wrapping_sub(start);
     header.snapshot_start = start;
-    header.snapshot_bytes = end.wrapping_sub(start).min(most) as u32;
-    let bytes = u64::from(opaque(&header.snapshot_bytes));
+    header.snapshot_bytes = end.wrapping_sub(start).min(most);
+    let bytes = opaque(&header.snapshot_bytes);
     // SAFETY: the length was just checked against the room in `into`.
     if bytes > MOST_BYTES as u64 || unsafe { read(into.as_mut_ptr(), bytes, start) } {
         return;
@@ -50,14 +50,14 @@ pub fn copy(header: &mut SampleHeader, into: &mut [u8; MOST_BYTES], end: u64) {
     // One page that is not resident fails the whole read, and live frames have such holes.
     let mut done = 0;
     for page in 0..SNAPSHOT_PAGES as u64 {
-        if done >= u64::from(opaque(&header.snapshot_bytes)) {
+        if done >= opaque(&header.snapshot_bytes) {
             break;
         }
         let from = start.wrapping_add(done);
         let length = PAGE - from % PAGE;
         // SAFETY: each turn adds at most a page to `done`, so the read ends within `MOST_BYTES`.
         let copied = unsafe { read(into.as_mut_ptr().add(done as usize), length, from) };
-        header.snapshot_holes |= u32::from(!copied) << page;
+        header.snapshot_holes |= u64::from(!copied) << page;
         done += length;
     }
 }

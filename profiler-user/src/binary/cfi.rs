@@ -46,7 +46,7 @@ fn eh_frame_by_header<'a>(elf: &Elf<'a>) -> Option<(u64, &'a [u8])> {
 }
 
 /// The entries up to the first that cannot be read, sorted by address.
-fn entries<'a, S: UnwindSection<CfiReader<'a>>>(section: &S, address: ElfAddress) -> Entries {
+pub fn entries<'a, S: UnwindSection<CfiReader<'a>>>(section: &S, address: ElfAddress) -> Entries {
     let bases = BaseAddresses::default().set_eh_frame(address.0);
     let (mut found, mut last_common) = (Entries::new(), None);
     let mut all = section.entries(&bases);

@@ -3,6 +3,7 @@
 mod cfi;
 mod elf;
 mod go;
+mod jit;
 #[allow(unsafe_code, reason = "maps a file")]
 mod mapped;
 mod shapes;
@@ -11,5 +12,6 @@ mod tables;
 pub use cfi::{CfiReader, entry_at};
 pub use elf::{CodeSymbol, Elf};
 pub use go::GoTable;
+pub use jit::{DumpClock, DumpHeader, Parsed, parse_perf_map};
 pub use mapped::MappedFile;
-pub use tables::{function_ranges, unwind_tables};
+pub use tables::{function_ranges, plain_code, unwind_tables};

@@ -62,11 +62,7 @@ pub fn shapes(elf: &Elf, symbols: &[&Elf], described: &[Range<u64>]) -> Vec<(Ran
         sizes.entry(start).or_default();
     }
 
-    let mut tracer = Tracer {
-        budget: limits::TRACED_INSTRUCTIONS,
-        info: InstructionInfoFactory::new(),
-        called: Vec::new(),
-    };
+    let mut tracer = Tracer::new();
     let mut starts: BTreeSet<u64> =
         sizes.keys().copied().chain(cold.iter().map(|symbol| symbol.address)).collect();
     let extent = |start: u64, starts: &BTreeSet<u64>, size: u64| {
@@ -109,6 +105,28 @@ pub fn shapes(elf: &Elf, symbols: &[&Elf], described: &[Range<u64>]) -> Vec<(Ran
     shapes
 }
 
+/// The shapes of code at address 0 that leaves only by returning. Runtimes have others make and
+/// unmake their frames, so nothing less can be trusted.
+pub fn self_contained(code: &[u8]) -> Option<Vec<(Range<u64>, Shape)>> {
+    let states = Tracer::new().trace(0, code, false)?;
+    let flows = || states.values().map(|(instruction, _)| instruction.flow_control());
+    let stays_inside = states.values().all(|(instruction, state)| {
+        !state.root
+            && !instruction.is_invalid()
+            && !(instruction.is_jmp_short_or_near()
+                && instruction.near_branch_target() >= code.len() as u64)
+    });
+    let is_plain = stays_inside
+        && flows().any(|flow| flow == FlowControl::Return)
+        && flows().all(|flow| flow != FlowControl::IndirectBranch);
+    is_plain.then(|| {
+        states
+            .values()
+            .map(|(instruction, state)| (instruction.ip()..instruction.next_ip(), state.shape()))
+            .collect()
+    })
+}
+
 struct Tracer {
     budget: usize,
     info: InstructionInfoFactory,
@@ -116,6 +134,14 @@ struct Tracer {
 }
 
 impl Tracer {
+    fn new() -> Self {
+        Self {
+            budget: limits::TRACED_INSTRUCTIONS,
+            info: InstructionInfoFactory::new(),
+            called: Vec::new(),
+        }
+    }
+
     /// Follows every path through a function. `None` if it returns with the stack unbalanced,
     /// which means that we have misread it.
     fn trace(
@@ -247,8 +273,7 @@ mod tests {
     use super::*;
 
     fn traced(code: &[u8]) -> Option<Vec<Shape>> {
-        let mut tracer =
-            Tracer { budget: 1000, info: InstructionInfoFactory::new(), called: Vec::new() };
+        let mut tracer = Tracer::new();
         Some(tracer.trace(0x1000, code, true)?.values().map(|(_, state)| state.shape()).collect())
     }
 

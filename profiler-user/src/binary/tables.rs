@@ -41,6 +41,26 @@ pub fn unwind_tables(elf: &Elf, debug: Option<&Elf>) -> Result<UnwindTables, Unn
     })
 }
 
+/// The tables of one generated function, from the `.eh_frame` that its runtime gave.
+pub fn described_code(eh_frame: &[u8]) -> Option<UnwindTables> {
+    // Runtimes disagree on where the section is. The first entry begins where the code does.
+    let address = ElfAddress(1 << 32);
+    let entries = cfi::entries(&gimli::EhFrame::new(eh_frame, gimli::LittleEndian), address);
+    let base = ElfAddress(entries.first()?.0.start);
+    Some(UnwindTables {
+        base,
+        eh_frame: cfi::indexed(base, (address, eh_frame.to_vec(), entries)),
+        ..UnwindTables::default()
+    })
+}
+
+/// The tables of a small generated function whose machine code leaves no doubt about its frame.
+pub fn plain_code(code: &[u8]) -> Option<UnwindTables> {
+    let shapes =
+        (code.len() <= limits::JIT_TRACED_BYTES).then(|| shapes::self_contained(code))??;
+    Some(UnwindTables { rows: rows(ElfAddress(0), shapes), ..UnwindTables::default() })
+}
+
 /// A row for each change of shape.
 fn rows(base: ElfAddress, mut shapes: Vec<(Range<u64>, Shape)>) -> Vec<(u32, Shape)> {
     shapes.sort_by_key(|(code, _)| code.start);

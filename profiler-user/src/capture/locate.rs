@@ -105,7 +105,8 @@ impl Search {
         if stamp.inode as u32 != inode.number as u32 {
             return Err(Unnamed::NotFound);
         }
-        if stamp.size == 0 {
+        let is_dump = self.wanted.region.is_jit_dump();
+        if stamp.size == 0 && !is_dump {
             return Err(Unnamed::Corrupt);
         }
         // `stat` can disagree with the kernel's record; a mapping of our own cannot.
@@ -128,7 +129,7 @@ impl Search {
                 return Err(Unnamed::NotFound);
             }
         }
-        if self.predates_mapping(&stamp) {
+        if is_dump || self.predates_mapping(&stamp) {
             return Ok((mapped, is_unique));
         }
         // A rename, a chmod or an unlink also moves the change time, and leaves the contents alone.
@@ -193,6 +194,22 @@ fn describe(
     way: Way,
     numbers_are_unique: bool,
 ) -> Result<Located, Unnamed> {
+    let root = search.root.as_ref().map(|root| root.id);
+    if search.wanted.region.is_jit_dump() {
+        let info = Arc::new(FileInfo {
+            identity: FileIdentity { stamp: file.stamp, ..FileIdentity::default() },
+            ..FileInfo::default()
+        });
+        let file = HeldFile {
+            info,
+            file: file.handle,
+            copy: None,
+            debug: None,
+            supplement: None,
+            debug_root: None,
+        };
+        return Ok(Located { file, way, root, numbers_are_unique });
+    }
     let elf = Elf::parse(&mapped)?;
     let is_fresh = kernel::wall_clock(kernel::now()).saturating_sub(file.stamp.changed) < FRESH;
     let should_copy =
@@ -234,5 +251,5 @@ fn describe(
             .filter(|_| debug.is_from_root)
             .map(|root| root.directory.clone()),
     };
-    Ok(Located { file, way, root: search.root.as_ref().map(|root| root.id), numbers_are_unique })
+    Ok(Located { file, way, root, numbers_are_unique })
 }

@@ -4,6 +4,7 @@
 mod cgroups;
 mod debug_files;
 mod finder;
+mod jit;
 mod locate;
 mod maps;
 mod paths;
@@ -13,6 +14,7 @@ mod scan;
 
 pub use cgroups::TargetCgroup;
 pub use finder::{Finder, Found};
+pub use jit::read_jit_files;
 pub use locate::{Located, Search, locate};
 pub use processes::{children_by_parent, exit_watch, has_ended, process_of, visible_processes};
 pub use reading::OpenFiles;

@@ -43,6 +43,18 @@ impl Root {
         Ok(Self { directory, id: RootId { mount: status.stx_mnt_id, inode: status.stx_ino } })
     }
 
+    pub fn folder(&self, path: &[u8]) -> Result<Handle, Errno> {
+        let flags = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        rustix::fs::openat2(
+            &self.directory,
+            path,
+            PATH_ONLY | OFlags::DIRECTORY,
+            Mode::empty(),
+            flags,
+        )
+        .map(Handle::new)
+    }
+
     /// Symlinks and `..` stay inside the root.
     pub fn find(&self, path: &[u8], flags: ResolveFlags) -> Result<Candidate, Errno> {
         let flags = flags | ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;

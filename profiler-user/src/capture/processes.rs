@@ -21,11 +21,15 @@ pub(super) fn numbered_entries(folder: &str) -> Vec<Pid> {
 }
 
 /// A line of `/proc/PID/status`, which unlike `stat` takes no lock that the process can hold.
+pub(super) fn status_numbers(task: Pid, key: &str) -> Vec<u32> {
+    let status = fs::read(format!("/proc/{task}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
+    line.split_whitespace().filter_map(|number| number.parse().ok()).collect()
+}
+
 fn status(task: Pid, key: &str) -> Option<Pid> {
-    let status = fs::read(format!("/proc/{task}/status")).ok()?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| line.strip_prefix(key)?.trim().parse().ok().map(Pid))
+    status_numbers(task, key).pop().map(Pid)
 }
 
 /// The process that a process or thread id belongs to.

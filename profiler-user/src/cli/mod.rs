@@ -20,7 +20,7 @@ use crate::workers;
 
 /// An always-on CPU profiler for Linux that sees through containers and sandboxes.
 #[derive(Parser)]
-#[command(name = "nsprof", version)]
+#[command(name = "nsprof", version, args_override_self = true)]
 struct Arguments {
     /// Show diagnostics, those of the BPF program too
     #[arg(short, long, global = true, action = ArgAction::Count)]

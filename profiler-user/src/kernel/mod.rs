@@ -14,7 +14,7 @@ mod shared;
 pub mod sys;
 mod version;
 
-pub use clock::{now, wall_clock};
+pub use clock::{CycleClock, clock_offset_of, now, wall_clock};
 pub use error::{Failure, Step};
 pub use program::{Cgroup, Scope};
 pub use sampler::Sampler;

@@ -67,6 +67,19 @@ impl Region {
         self.inode == Inode::default()
     }
 
+    pub fn is_memfd(&self) -> bool {
+        self.path.starts_with(b"/memfd:")
+    }
+
+    /// A runtime maps its jitdump for the sake of the record that this leaves.
+    pub fn is_jit_dump(&self) -> bool {
+        self.file_name().starts_with(b"jit-") && self.file_name().ends_with(b".dump")
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        self.path_before_deletion().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
     pub fn path_before_deletion(&self) -> &[u8] {
         self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path)
     }
@@ -122,7 +135,7 @@ pub struct UserStack<'a> {
     pub start: Address,
     pub bytes: Cow<'a, [u8]>,
     /// Bit N is set when the Nth page that `bytes` touch could not be read.
-    pub holes: u32,
+    pub holes: u64,
     /// The stack that the thread left for a signal handler's, or for Go's scheduler's.
     pub earlier_start: Address,
     pub earlier: Cow<'a, [u8]>,

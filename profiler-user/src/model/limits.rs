@@ -43,3 +43,15 @@ pub const CACHED_FILES: usize = 512;
 /// A file of which a private copy is made, and all such copies together.
 pub const COPY_BYTES: u64 = 8 * MIB as u64;
 pub const ALL_COPIES_BYTES: u64 = 32 * MIB as u64;
+/// Bytes in a perf map or a jitdump.
+pub const JIT_FILE_BYTES: u64 = 8 * KIB as u64 * MIB as u64;
+pub const JIT_LINE_BYTES: usize = MIB;
+/// Bytes of a jitdump's records for one function.
+pub const JIT_RECORD_BYTES: usize = 32 * MIB;
+/// Memory for the names of one process's generated code, and of all processes'.
+pub const JIT_BYTES: usize = 384 * MIB;
+pub const ALL_JIT_BYTES: usize = 1024 * MIB;
+/// Replaced functions that are searched for the one that a sample was in.
+pub const JIT_VERSIONS: usize = 16 * KIB;
+/// Bytes in a generated function whose frame is worked out from its machine code.
+pub const JIT_TRACED_BYTES: usize = 256;

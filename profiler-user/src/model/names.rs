@@ -55,6 +55,11 @@ pub enum Unnamed {
     NoSymbol,
     KernelHidden,
     Anonymous,
+    NotInJitMap,
+    JitRefused,
+    JitStale,
+    JitCorrupt,
+    JitOverLimit,
 }
 
 impl Unnamed {
@@ -76,6 +81,21 @@ impl Unnamed {
             Self::NoSymbol => ("no_symbol", "no symbol covers this code"),
             Self::KernelHidden => {
                 ("kernel_symbols_hidden", "grant CAP_SYSLOG, with kernel.kptr_restrict below 2")
+            }
+            Self::NotInJitMap => {
+                ("not_in_jit_map", "the runtime has not written this code's name, or not yet")
+            }
+            Self::JitRefused => (
+                "jit_map_refused",
+                "the map must be a regular file, with one name, of the process's own user",
+            ),
+            Self::JitStale => (
+                "jit_map_stale",
+                "the map is another process's with the same PID; give each its own /tmp",
+            ),
+            Self::JitCorrupt => ("jit_map_corrupt", "the perf map or jitdump is malformed"),
+            Self::JitOverLimit => {
+                ("jit_map_over_limit", "the perf map or jitdump is past a limit in docs/limits.md")
             }
             Self::Anonymous => ("no_jit_map", "have the runtime write a perf map or a jitdump"),
         }

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, ElfAddress, FileInfo, HeldFile, Layout, Name, Pid, Region, Ticket, Time, Unnamed,
-    UnwindTables,
+    Address, ElfAddress, FileInfo, HeldFile, JitQuery, JitUpdate, Layout, Name, Pid, Region,
+    Ticket, Time, Unnamed, UnwindTables,
 };
 
 #[derive(Debug)]
@@ -22,6 +22,7 @@ pub enum Request {
     /// Without the file, only a debug file that was downloaded can give names.
     Name(Ticket, Arc<FileInfo>, Option<Arc<HeldFile>>, Vec<ElfAddress>),
     NameKernel(Vec<Address>),
+    ReadJit(Ticket, Box<JitQuery>),
 }
 
 #[derive(Debug)]
@@ -36,6 +37,7 @@ pub enum Reply {
     /// One name for each address asked for, in order.
     Named(Ticket, Result<Vec<Name>, Unnamed>),
     KernelNamed(Vec<Address>, Result<Vec<KernelName>, Unnamed>),
+    JitRead(Ticket, Result<Box<JitUpdate>, Unnamed>),
     /// A debug file for this build ID has arrived, so asking again brings better names.
     DebugFileArrived(String),
 }

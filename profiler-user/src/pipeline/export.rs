@@ -1,91 +1,152 @@
 //! Puts names to a closed window's frames, and makes a profile of it.
 
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
 use super::window::{Frame, Source, TRUNCATED, Window};
 use super::{Finished, Settings};
-use crate::model::{Address, FileOffset, Name, Region, Unnamed, text};
-use crate::process::Binary;
-use crate::profile::{self, Builder, Labels, Module};
+use crate::model::{Address, FileOffset, Name, Region, Time, Unnamed, text};
+use crate::process::{Binary, Jit, Placed};
+use crate::profile::{self, Builder, Counts, Labels, Module};
 use crate::symbols::KernelNames;
 
 /// A frame, once it is in the profile.
 #[derive(Clone)]
-struct Placed {
+struct Exported {
     location: u64,
     /// The reason and the module, if it has no name.
     unnamed: Option<(Unnamed, String)>,
     uses: u64,
 }
 
+struct Exporter<'a> {
+    window: &'a Window,
+    kernel: &'a KernelNames,
+    builder: Builder,
+    counts: Counts,
+    frames: Vec<Option<Exported>>,
+    /// Frames in generated code, which can be in one function at one time and another later.
+    generated: HashMap<(u32, Option<*const Placed>), Option<Exported>>,
+}
+
 pub fn export(window: &Window, kernel: &KernelNames, settings: &Settings) -> Finished {
-    let mut builder = Builder::new(settings.period);
-    let mut counts = window.counts.clone();
+    let (builder, counts) = (Builder::new(settings.period), window.counts.clone());
+    let mut exporter = Exporter {
+        window,
+        kernel,
+        builder,
+        counts,
+        frames: vec![None; window.frames.len()],
+        generated: HashMap::default(),
+    };
     let wanted =
         |labels: &Labels| settings.conditions.iter().all(|condition| condition.holds(labels));
     let mut label_sets = vec![None; window.tasks.len()];
-    let mut placed: Vec<Option<Placed>> = vec![None; window.frames.len()];
 
-    for (stack, &samples) in in_display_order(window) {
-        let Some((&task, frames)) = stack.split_first() else { continue };
-        let labels = label_sets[task as usize].get_or_insert_with(|| {
-            let (task, _) = window.tasks.get_index(task as usize)?;
-            Some(task.labels(settings)).filter(wanted).map(|labels| builder.labels(&labels))
-        });
-        let Some(labels) = *labels else {
-            counts.filtered += samples;
+    // pprof takes the first mapping for the main program's, so the hottest stack goes first.
+    let hottest = (0..window.stacks.len()).max_by_key(|&index| window.stacks[index]);
+    for index in
+        hottest.into_iter().chain((0..window.stacks.len()).filter(|&index| Some(index) != hottest))
+    {
+        let Some(([task, frames @ ..], &samples)) =
+            window.stacks.get_index(index).map(|(stack, samples)| (&**stack, samples))
+        else {
             continue;
         };
-        // Root first, so that the first mapping is a program's: pprof takes it for the main one.
-        let locations = frames.iter().rev().map(|&frame| {
-            if frame == TRUNCATED {
-                counts.truncated += samples;
-                return builder.synthetic(profile::TRUNCATED);
-            }
-            let placed = placed[frame as usize].get_or_insert_with(|| {
-                let (module, address, name) =
-                    describe(window, window.frames[frame as usize], kernel);
-                let location =
-                    builder.location(&module, address, name.as_deref().unwrap_or_default());
-                Placed {
-                    location,
-                    unnamed: name.err().map(|reason| (reason, module.path)),
-                    uses: 0,
-                }
-            });
-            placed.uses += samples;
-            placed.location
+        let labels = label_sets[*task as usize].get_or_insert_with(|| {
+            let (task, _) = window.tasks.get_index(*task as usize)?;
+            Some(task.labels(settings))
+                .filter(wanted)
+                .map(|labels| exporter.builder.labels(&labels))
         });
-        let mut locations: Vec<_> = locations.collect();
-        locations.reverse();
-        builder.add(labels, locations, samples);
-        counts.taken += samples;
-    }
-    for Placed { unnamed, uses, .. } in placed.into_iter().flatten() {
-        counts.frames += uses;
-        if let Some(key) = unnamed {
-            *counts.unnamed.entry(key).or_default() += uses;
+        let Some(labels) = *labels else {
+            exporter.counts.filtered += samples;
+            continue;
+        };
+        let times = window.times.get(&index).map_or(&[][..], Vec::as_slice);
+        let untimed = (Time(0), samples - times.len() as u64);
+        for (time, samples) in
+            times.iter().map(|&time| (time, 1)).chain([untimed]).filter(|(_, samples)| *samples > 0)
+        {
+            let mut locations: Vec<_> =
+                frames.iter().rev().map(|&frame| exporter.location(frame, time, samples)).collect();
+            locations.reverse();
+            exporter.builder.add(labels, locations, samples);
         }
+        exporter.counts.taken += samples;
     }
-    // Whose time it was is not known, so it is kept whatever `--where` says.
-    if counts.total_lost() > 0 {
-        let (labels, lost) = (builder.labels(&settings.labels), builder.synthetic(profile::LOST));
-        builder.add(labels, vec![lost], counts.total_lost());
-    }
-    let profile =
-        builder.finish(window.wall_clock, window.end.since(window.start), &counts.comments());
-    Finished { profile, counts }
+    exporter.finish(settings)
 }
 
-/// The hottest stack first, then the rest as they came.
-fn in_display_order(window: &Window) -> impl Iterator<Item = (&[u32], &u64)> {
-    let stacks = || window.stacks.iter().map(|(stack, samples)| (&**stack, samples)).enumerate();
-    let hottest = stacks().max_by_key(|(_, (_, samples))| **samples);
-    let rest = stacks().filter(move |(index, _)| hottest.is_some_and(|(first, _)| first != *index));
-    hottest.into_iter().chain(rest).map(|(_, stack)| stack)
+impl Exporter<'_> {
+    fn location(&mut self, index: u32, time: Time, samples: u64) -> u64 {
+        if index == TRUNCATED {
+            self.counts.truncated += samples;
+            return self.builder.synthetic(profile::TRUNCATED);
+        }
+        let frame = self.window.frames[index as usize];
+        let source = self.window.source(frame);
+        let (exported, runtime) = match source {
+            Source::Generated(_, Some(jit)) => {
+                let function = jit.at(Address(frame.position), time).ok();
+                (
+                    self.generated.entry((index, function.as_ref().map(Rc::as_ptr))).or_default(),
+                    jit.runtime(),
+                )
+            }
+            _ => (&mut self.frames[index as usize], None),
+        };
+        let exported = exported.get_or_insert_with(|| {
+            let (module, address, name) = describe(source, frame, time, self.kernel);
+            let location =
+                self.builder.location(&module, address, name.as_deref().unwrap_or_default());
+            let unnamed =
+                name.err().map(|reason| match runtime.filter(|_| reason == Unnamed::Anonymous) {
+                    Some(runtime) => {
+                        let module = format!("code generated by {}", runtime.name);
+                        self.counts.remedies.insert(module.clone(), runtime.remedy);
+                        (reason, module)
+                    }
+                    None => (reason, module.path),
+                });
+            Exported { location, unnamed, uses: 0 }
+        });
+        exported.uses += samples;
+        exported.location
+    }
+
+    fn finish(self, settings: &Settings) -> Finished {
+        let Self { window, mut builder, mut counts, frames, generated, .. } = self;
+        for Exported { unnamed, uses, .. } in
+            frames.into_iter().chain(generated.into_values()).flatten()
+        {
+            counts.frames += uses;
+            if let Some(key) = unnamed {
+                *counts.unnamed.entry(key).or_default() += uses;
+            }
+        }
+        // Whose time it was is not known, so it is kept whatever `--where` says.
+        if counts.total_lost() > 0 {
+            let (labels, lost) =
+                (builder.labels(&settings.labels), builder.synthetic(profile::LOST));
+            builder.add(labels, vec![lost], counts.total_lost());
+        }
+        let profile =
+            builder.finish(window.wall_clock, window.end.since(window.start), &counts.comments());
+        Finished { profile, counts }
+    }
 }
 
-fn describe(window: &Window, frame: Frame, kernel: &KernelNames) -> (Module, Address, Name) {
+fn describe(
+    source: &Source,
+    frame: Frame,
+    time: Time,
+    kernel: &KernelNames,
+) -> (Module, Address, Name) {
     let (address, offset) = (Address(frame.position), FileOffset(frame.position));
-    match window.source(frame) {
+    let at_address = |(module, name)| (module, address, name);
+    match source {
         Source::File(region, binary) => {
             (module(region, Some(binary)), region.address(offset), binary.name(offset))
         }
@@ -94,28 +155,36 @@ fn describe(window: &Window, frame: Frame, kernel: &KernelNames) -> (Module, Add
             region.address(offset),
             origin.name(offset),
         ),
-        Source::Anonymous(region) => (
-            Module { path: "[anon]".into(), ..module(region, None) },
-            address,
-            Err(Unnamed::Anonymous),
-        ),
+        Source::Generated(region, jit) => {
+            at_address(describe_generated(region, jit.as_deref(), address, time))
+        }
         Source::Unmapped(reason) => {
             let page = Address(address.0 & !0xfff);
             let range = page..Address(page.0.saturating_add(0x1000));
-            (
+            at_address((
                 Module { range, path: "[unmapped]".into(), ..Module::default() },
-                address,
                 Err(*reason),
-            )
+            ))
         }
-        Source::Kernel => {
-            let (module, name) = kernel.describe(address);
-            (module, address, name)
+        Source::Kernel => at_address(kernel.describe(address)),
+        Source::KernelGenerated(code) => at_address(code.describe()),
+    }
+}
+
+fn describe_generated(
+    region: &Region,
+    jit: Option<&Jit>,
+    address: Address,
+    time: Time,
+) -> (Module, Name) {
+    let called = |path: &str| Module { path: path.into(), ..module(region, None) };
+    match jit.map_or(Err(Unnamed::Anonymous), |jit| jit.at(address, time)) {
+        Ok(function) => (called(profile::JIT), Ok(vec![function.line_at(address)])),
+        Err(reason) if region.is_anonymous() => (called("[anon]"), Err(reason)),
+        Err(Unnamed::Anonymous) if !region.is_memfd() => {
+            (module(region, None), Err(Unnamed::NotElf))
         }
-        Source::KernelGenerated(code) => {
-            let (module, name) = code.describe();
-            (module, address, name)
-        }
+        Err(reason) => (module(region, None), Err(reason)),
     }
 }
 

@@ -109,6 +109,9 @@ impl Pipeline {
             Reply::Tables(ticket, result) => self.files.tables_read(ticket, result, self.now),
             Reply::Named(ticket, result) => self.files.named(ticket, result),
             Reply::KernelNamed(addresses, result) => self.kernel.learn(addresses, result),
+            Reply::JitRead(ticket, result) => {
+                self.files.jits.updated(ticket, result.map(|update| *update))
+            }
             Reply::DebugFileArrived(build_id) => self.files.debug_file_arrived(&build_id),
         }
     }
@@ -129,6 +132,7 @@ impl Pipeline {
                 self.retry_oldest(self.waiting.oldest_is_overdue(now));
             }
         }
+        self.files.jits.advance(now, &mut self.files.requests);
         if sweep {
             self.swept = now;
             self.processes.probe(now, &mut self.files);
@@ -152,6 +156,7 @@ impl Pipeline {
         let subject = Subject {
             task: Task::new(sample, image.executable.clone()),
             space: image.space.clone(),
+            jit: image.jit.clone(),
         };
         if !self.record(sample, &subject, false) {
             self.waiting.push(sample.to_owned(), subject);
@@ -185,7 +190,16 @@ impl Pipeline {
                         Lookup::Missing(_) => return Code::Unmapped,
                     },
                 };
-                match self.files.code(mapping, address, (sample.pid, sample.tid), sample.time) {
+                let code = match subject.jit.get().filter(|_| mapping.is_generated()) {
+                    Some(jit) => {
+                        jit.set_runtime(|| subject.space.runtime());
+                        jit.code(address, sample)
+                    }
+                    None => {
+                        self.files.code(mapping, address, (sample.pid, sample.tid), sample.time)
+                    }
+                };
+                match code {
                     Code::Pending if last_try => Code::Mapped(crate::unwind::Rule::STOP),
                     code => code,
                 }
@@ -194,14 +208,7 @@ impl Pipeline {
         if end == End::Pending && !last_try {
             return false;
         }
-        self.window.add(
-            task,
-            sample,
-            &self.addresses,
-            &subject.space,
-            end == End::Root,
-            &mut self.kernel,
-        );
+        self.window.add(task, sample, &self.addresses, subject, end == End::Root, &mut self.kernel);
         true
     }
 
@@ -223,6 +230,8 @@ impl Pipeline {
         window.end = end;
         window.counts.evictions = std::mem::take(&mut self.files.evictions);
         self.closed.push_back(window);
+        self.files.jits.catch_up(end);
+        self.files.jits.advance(self.now.max(end), &mut self.files.requests);
         self.files.name_all();
         self.files.requests.extend(self.kernel.take_request());
     }
@@ -242,6 +251,9 @@ impl Pipeline {
         let finished = export::export(&window, &self.kernel, &self.settings);
         if self.closed.is_empty() {
             window.trim_names(&self.window);
+            self.files.jits.forget_before(Time(
+                window.end.0.saturating_sub(waiting::LONGEST_WAIT.as_nanos() as u64),
+            ));
         }
         Some(finished)
     }

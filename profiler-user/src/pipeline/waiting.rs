@@ -1,19 +1,22 @@
 //! Samples that wait for a scan, a file or its unwind tables.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::Task;
 use crate::model::{Sample, Time, limits};
-use crate::process::Space;
+use crate::process::{Jit, Space};
 
 /// Longer than a worker may stall, so that the failure is known by then.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Who was sampled, and its address space at that moment.
 pub struct Subject {
     pub task: Task,
     pub space: Space,
+    pub jit: Rc<OnceCell<Rc<Jit>>>,
 }
 
 #[derive(Default)]

@@ -4,12 +4,13 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Settings, Task};
+use super::{Settings, Subject, Task};
 use crate::model::{Address, FileOffset, Region, Sample, Time, Unnamed, limits};
-use crate::process::{Binary, Lookup, Mapping, Origin, Space};
+use crate::process::{Binary, Jit, Lookup, Mapping, Origin};
 use crate::profile::{Counts, Loss};
 use crate::symbols::{GeneratedCode, KernelNames};
 
@@ -20,7 +21,7 @@ pub enum Source {
     /// As `File`, for one that had not been found when it was first sampled.
     Unfound(Region, Rc<Origin>),
     /// For the rest, positions are addresses.
-    Anonymous(Region),
+    Generated(Region, Option<Rc<Jit>>),
     Unmapped(Unnamed),
     Kernel,
     KernelGenerated(Rc<GeneratedCode>),
@@ -30,7 +31,7 @@ pub enum Source {
 enum SourceKey {
     /// A binary or an origin, and the path, offset and length of the mapping.
     Mapped(*const (), Bytes, FileOffset, u64),
-    Anonymous(Address, Address),
+    Generated(Option<*const Jit>, Address, Address),
     Unmapped(Unnamed),
     Kernel(*const GeneratedCode),
 }
@@ -59,6 +60,8 @@ pub struct Window {
     pub frames: IndexSet<Frame, RandomState>,
     /// An index into `tasks`, then indices into `frames`, leaf first.
     pub stacks: IndexMap<Box<[u32]>, u64, RandomState>,
+    /// By index into `stacks`, the time of each sample whose names depend on it.
+    pub times: HashMap<usize, Vec<Time>>,
     stack_words: usize,
     stack: Vec<u32>,
 }
@@ -91,7 +94,7 @@ impl Window {
         task: u32,
         sample: &Sample,
         user: &[Address],
-        space: &Space,
+        subject: &Subject,
         whole: bool,
         kernel: &mut KernelNames,
     ) {
@@ -101,12 +104,15 @@ impl Window {
             self.push_kernel_frame(Address(address.wrapping_sub(u64::from(depth > 0))), kernel);
         }
         let mut last: Option<(&Mapping, u32)> = None;
+        let mut is_timed = false;
         for &address in user {
             let (mapping, source) =
                 match last.filter(|(mapping, _)| mapping.region.range.contains(&address)) {
                     Some(same) => same,
-                    None => match space.find(address, sample.time) {
-                        Lookup::Found(mapping) => *last.insert((mapping, self.source_of(mapping))),
+                    None => match subject.space.find(address, sample.time) {
+                        Lookup::Found(mapping) => {
+                            *last.insert((mapping, self.source_of(mapping, subject.jit.get())))
+                        }
                         lookup => {
                             let reason = if let Lookup::Missing(reason) = lookup {
                                 reason
@@ -120,10 +126,12 @@ impl Window {
                         }
                     },
                 };
-            let position = if mapping.origin.is_some() {
-                mapping.region.file_offset(address).0
-            } else {
-                address.0
+            let position = match &self.sources[source as usize] {
+                Source::Generated(_, jit) => {
+                    is_timed |= jit.as_ref().is_some_and(|jit| jit.has_times());
+                    address.0
+                }
+                _ => mapping.region.file_offset(address).0,
             };
             if self.push_frame(source, position) {
                 self.want(Frame { source, position });
@@ -132,13 +140,15 @@ impl Window {
         if !whole || self.stack.len() == 1 {
             self.stack.push(TRUNCATED);
         }
+        let index = self.stacks.get_index_of(self.stack.as_slice()).unwrap_or_else(|| {
+            self.stack_words += self.stack.len();
+            self.stacks.insert_full(self.stack.as_slice().into(), 0).0
+        });
+        self.stacks[index] += 1;
         self.samples += 1;
-        match self.stacks.get_mut(self.stack.as_slice()) {
-            Some(count) => *count += 1,
-            None => {
-                self.stack_words += self.stack.len();
-                self.stacks.insert(self.stack.as_slice().into(), 1);
-            }
+        if is_timed {
+            self.stack_words += 2;
+            self.times.entry(index).or_default().push(sample.time);
         }
     }
 
@@ -168,13 +178,21 @@ impl Window {
         index
     }
 
-    fn source_of(&mut self, mapping: &Mapping) -> u32 {
+    fn source_of(&mut self, mapping: &Mapping, jit: Option<&Rc<Jit>>) -> u32 {
         if let Some((_, source)) =
             mapping.in_window.get().filter(|(window, _)| *window == self.number)
         {
             return source;
         }
         let region = &mapping.region;
+        // Processes that have forked share the mapping, but each describes its own code.
+        let Some(origin) =
+            mapping.origin.as_ref().filter(|_| jit.is_none() || !mapping.is_generated())
+        else {
+            let key =
+                SourceKey::Generated(jit.map(Rc::as_ptr), region.range.start, region.range.end);
+            return self.intern(key, || Source::Generated(region.clone(), jit.cloned()));
+        };
         let key = |owner| {
             SourceKey::Mapped(
                 owner,
@@ -183,16 +201,13 @@ impl Window {
                 region.range.end.0 - region.range.start.0,
             )
         };
-        let source = match mapping.origin.as_ref().map(|origin| (origin.binary(), origin)) {
-            Some((Ok(binary), _)) => self
-                .intern(key(Rc::as_ptr(&binary).cast()), || Source::File(region.clone(), binary)),
-            Some((Err(_), origin)) => self.intern(key(Rc::as_ptr(origin).cast()), || {
+        let Ok(binary) = origin.binary() else {
+            return self.intern(key(Rc::as_ptr(origin).cast()), || {
                 Source::Unfound(region.clone(), Rc::clone(origin))
-            }),
-            None => self.intern(SourceKey::Anonymous(region.range.start, region.range.end), || {
-                Source::Anonymous(region.clone())
-            }),
+            });
         };
+        let source =
+            self.intern(key(Rc::as_ptr(&binary).cast()), || Source::File(region.clone(), binary));
         mapping.in_window.set(Some((self.number, source)));
         source
     }
@@ -227,7 +242,9 @@ impl Window {
             Source::Unfound(_, origin) => Some(origin),
             _ => None,
         });
-        executables.chain(unfound).any(|origin| origin.is_being_located())
+        let is_unread = |source: &Source| matches!(source, Source::Generated(_, Some(jit)) if !jit.is_read_to(self.end));
+        self.sources.values().any(is_unread)
+            || executables.chain(unfound).any(|origin| origin.is_being_located())
             || self.binaries().any(|binary| binary.is_being_named())
     }
 

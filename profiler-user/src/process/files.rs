@@ -8,6 +8,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::binary::{Binary, Hold, Tables};
+use super::jit::Jits;
 use super::{Mapping, Origin};
 use crate::model::{
     Address, ElfAddress, FileIdentity, FileOffset, HeldFile, Name, Pid, Request, Ticket, Time,
@@ -31,6 +32,7 @@ pub struct Files {
     reading: HashMap<Ticket, Rc<Binary>>,
     naming: HashMap<Ticket, (Rc<Binary>, Vec<FileOffset>)>,
     tickets: u64,
+    pub jits: Jits,
     pub evictions: u64,
     pub requests: Vec<Request>,
 }

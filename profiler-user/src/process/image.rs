@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::backoff::Backoff;
 use super::mappings::{Mapping, Mappings};
 use super::origin::MappedOrigin;
-use super::{Files, Origin, Space};
+use super::{Files, Jit, Origin, Space};
 use crate::model::{Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
 
 /// Files of one scan that are opened at once. The rest wait for a sample to need them.
@@ -24,6 +24,8 @@ pub struct Image {
     pub executable: Rc<Executable>,
     /// The profiler's own code, between its fork and the exec of the user's command.
     pub is_launcher: bool,
+    /// Present once it has mapped memory that generated code could be in.
+    pub jit: Rc<OnceCell<Rc<Jit>>>,
     pub(super) born: Time,
     pub(super) parent: Option<Pid>,
     /// What samples and scans have shown of it, for noticing an exec whose record was lost.
@@ -111,6 +113,7 @@ impl Image {
             Some(origin)
         });
         let mapping = Rc::new(Mapping::new(region, now, origin));
+        self.notice_jit(pid, &mapping, files);
         if !mapping.region.is_anonymous() {
             if std::mem::take(&mut self.in_exec) {
                 self.set_executable(&mapping);
@@ -118,6 +121,24 @@ impl Image {
             self.last_file = Some(mapping.clone());
         }
         self.space.recorded.insert(mapping);
+    }
+
+    /// Gets hold of a runtime's files early: its container may be gone by its first sample.
+    fn notice_jit(&self, pid: Pid, mapping: &Mapping, files: &mut Files) {
+        let region = &mapping.region;
+        if (mapping.origin.is_none() && region.path != "[stack]")
+            || region.is_memfd()
+            || region.is_jit_dump()
+        {
+            let jit = self.jit.get_or_init(|| files.jits.add(pid, self.born));
+            if let Some(origin) = mapping.origin.clone().filter(|_| region.is_jit_dump()) {
+                jit.set_dump(origin);
+            }
+        }
+    }
+
+    pub(super) fn end(&self, time: Time) {
+        self.jit.get().inspect(|jit| jit.end(time));
     }
 
     fn set_executable(&self, mapping: &Mapping) {
@@ -179,6 +200,7 @@ impl Image {
                 let fixed = is_executable || region.is_vdso();
                 Mapping::new(region, if fixed { Time(0) } else { baseline.gap_end }, origin)
             };
+            self.notice_jit(pid, &mapping, files);
             if is_executable {
                 self.set_executable(&mapping);
             }

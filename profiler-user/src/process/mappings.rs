@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::origin::MappedOrigin;
-use crate::model::{Address, Region, Time};
+use crate::model::{Address, Region, Time, Unnamed};
 
 pub struct Mapping {
     pub region: Region,
@@ -21,6 +21,17 @@ pub struct Mapping {
 impl Mapping {
     pub(super) fn new(region: Region, since: Time, origin: Option<Rc<MappedOrigin>>) -> Self {
         Self { region, since, origin, in_window: Cell::new(None) }
+    }
+
+    /// Whether a runtime made this code. One that keeps to W^X maps it from a memfd.
+    #[inline]
+    pub fn is_generated(&self) -> bool {
+        self.origin.as_ref().is_none_or(|origin| match *origin.binary.borrow() {
+            Ok(_) => false,
+            Err(reason) => {
+                reason == Unnamed::NotElf || (self.region.is_memfd() && reason != Unnamed::Late)
+            }
+        })
     }
 
     fn part(&self, range: Range<Address>) -> Rc<Self> {

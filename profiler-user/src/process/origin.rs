@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::backoff::Backoff;
 use super::binary::{Binary, Hold};
-use crate::model::{FileOffset, Name, Unnamed};
+use crate::model::{FileOffset, Handle, Name, Unnamed};
 
 /// Outlives its mapping for as long as a window has frames in it.
 pub struct Origin {
@@ -22,6 +22,10 @@ pub struct Origin {
 impl Origin {
     pub fn binary(&self) -> Result<Rc<Binary>, Unnamed> {
         self.binary.borrow().clone()
+    }
+
+    pub(super) fn handle(&self) -> Option<Handle> {
+        Some(self.hold.borrow().as_ref()?.file.borrow().as_ref()?.file.clone())
     }
 
     pub fn is_being_located(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
+use super::jit::Runtime;
 use super::mappings::{Mapping, Mappings};
 use crate::model::{Address, Time, Unnamed};
 
@@ -53,6 +54,14 @@ impl Space {
             }
             (None, _) => Lookup::Missing(Unnamed::Unmapped),
         }
+    }
+
+    pub fn runtime(&self) -> Option<Runtime> {
+        let scanned = self.baseline.as_ref().and_then(|baseline| baseline.scanned.get());
+        self.recorded
+            .iter()
+            .chain(scanned.into_iter().flat_map(Mappings::iter))
+            .find_map(|mapping| Runtime::of(&mapping.region))
     }
 
     pub fn needs_scan(&self) -> bool {

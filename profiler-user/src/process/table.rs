@@ -79,6 +79,7 @@ impl Processes {
                 if let Some(image) = self.images.get_mut(&pid) {
                     image.leader_exited |= pid == tid;
                     if image.leader_exited {
+                        image.jit.get().inspect(|jit| jit.may_have_ended(time));
                         self.suspects.insert(pid, Backoff::default());
                     }
                 }
@@ -100,7 +101,8 @@ impl Processes {
         if image.born < self.gap_end {
             self.suspects.insert(pid, Backoff::default());
         }
-        self.images.insert(pid, image);
+        let born = image.born;
+        self.images.insert(pid, image).inspect(|earlier| earlier.end(born));
     }
 
     /// The program that a sample is of.
@@ -113,7 +115,7 @@ impl Processes {
         // A process that started after its supposed fork is a later holder of the PID.
         let reused = image.born != Time(0) && sample.incarnation.started > image.born;
         if reused || !image.fits(sample) {
-            *image = Image::unknown(sample.time, gap_end);
+            std::mem::replace(image, Image::unknown(sample.time, gap_end)).end(sample.time);
         }
         image.learn(sample);
         if let Some(user) = &sample.user
@@ -182,7 +184,7 @@ impl Processes {
 
     pub fn gone(&mut self, pid: Pid, time: Time) {
         if self.images.get(&pid).is_some_and(|image| image.born < time) {
-            self.images.remove(&pid);
+            self.images.remove(&pid).inspect(|image| image.end(time));
             self.suspects.remove(&pid);
         }
     }

@@ -39,6 +39,8 @@ pub struct Counts {
     pub frames: u64,
     /// Frames without a name, by reason and module.
     pub unnamed: BTreeMap<(Unnamed, String), u64>,
+    /// For some of those modules, better advice than the reason gives.
+    pub remedies: BTreeMap<String, &'static str>,
 }
 
 impl Counts {

@@ -18,6 +18,8 @@ pub use proto::Profile;
 
 /// Ends a stack that could not be followed to its root.
 pub const TRUNCATED: &str = "[truncated]";
+/// The mapping of generated code that has a name.
+pub const JIT: &str = "[jit]";
 /// The whole stack of CPU time whose samples were lost.
 pub const LOST: &str = "[lost]";
 

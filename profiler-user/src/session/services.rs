@@ -14,7 +14,7 @@ use crate::capture::{self, Finder, Found};
 use crate::kernel;
 use crate::model::{FileInfo, Pid, Reply, Request};
 use crate::workers::Pool;
-use crate::workers::jobs::{Locate, NameFile, NameKernel, ReadTables, ScanProcess};
+use crate::workers::jobs::{Locate, NameFile, NameKernel, ReadJit, ReadTables, ScanProcess};
 
 /// How long the survey waits for one process before it goes on to the next.
 const SURVEY_STEP: Duration = Duration::from_millis(100);
@@ -144,6 +144,9 @@ impl Services {
                     ticket,
                     services.pool.run(filesystems(&info), job).await.map(Vec::from),
                 )
+            }),
+            Request::ReadJit(ticket, query) => self.later(async move |services| {
+                Reply::JitRead(ticket, services.pool.run(query.pid, ReadJit(query)).await)
             }),
             Request::NameKernel(addresses) => self.later(async move |services| {
                 let names = services.pool.run((), NameKernel(addresses.clone())).await;

@@ -7,7 +7,7 @@ const PAGE: u64 = 4096;
 pub struct Memory<'a> {
     start: u64,
     bytes: &'a [u8],
-    holes: u32,
+    holes: u64,
     earlier_start: u64,
     earlier: &'a [u8],
 }

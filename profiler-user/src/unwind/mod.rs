@@ -12,7 +12,7 @@ mod tests;
 mod walk;
 mod x86_64;
 
-pub use file::FileUnwinder;
+pub use file::{FileUnwinder, generated_rule};
 pub use rule::Rule;
 pub use walk::{Code, End, unwind};
 pub use x86_64::instruction_pointer;

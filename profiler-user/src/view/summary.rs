@@ -27,6 +27,7 @@ pub fn summary(profile: &Profile, counts: &Counts) -> String {
     modules.sort_by_key(|(_, frames)| std::cmp::Reverse(**frames));
     for ((reason, module), frames) in modules.into_iter().take(COSTLIEST_MODULES) {
         let (code, remedy) = reason.describe();
+        let remedy = counts.remedies.get(module).unwrap_or(&remedy);
         writeln!(summary, "{frames:>9} unnamed in {} ({code}): {remedy}", text::printable(module))
             .ok();
     }

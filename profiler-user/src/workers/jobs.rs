@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::wire::Message;
 use crate::capture::{self, Located, OpenFiles, Search};
 use crate::model::{
-    Address, ElfAddress, Function, HeldFile, KernelName, Line, Name, Pid, Scan, Unnamed,
-    UnwindTables,
+    Address, ElfAddress, Function, HeldFile, JitQuery, JitUpdate, KernelName, Line, Name, Pid,
+    Scan, Unnamed, UnwindTables,
 };
 use crate::{binary, symbols};
 
@@ -43,7 +43,7 @@ macro_rules! jobs {
     };
 }
 
-jobs!(ScanProcess, Locate, ReadTables, NameFile, NameKernel);
+jobs!(ScanProcess, Locate, ReadTables, NameFile, NameKernel, ReadJit);
 
 #[derive(Serialize, Deserialize)]
 pub struct ScanProcess(pub Pid);
@@ -115,6 +115,17 @@ impl Job for NameKernel {
 
     fn run(self) -> Result<Vec<KernelName>, Unnamed> {
         symbols::name_kernel_addresses(&self.0)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadJit(pub Box<JitQuery>);
+
+impl Job for ReadJit {
+    type Output = Box<JitUpdate>;
+
+    fn run(self) -> Result<Box<JitUpdate>, Unnamed> {
+        Ok(Box::new(capture::read_jit_files(*self.0)))
     }
 }
 

@@ -1,0 +1,256 @@
+//! One program's generated code.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Runtime;
+use super::code_map::{CodeMap, Placed, Traced};
+use crate::model::{
+    Address, Cursor, JitEnd, JitFiles, JitQuery, JitUpdate, Pid, Sample, Time, Unnamed, limits,
+};
+use crate::process::origin::MappedOrigin;
+use crate::unwind::{Code, Rule, generated_rule};
+
+/// The least time between reads for samples that wait, and between reads that nothing waits for.
+const URGENT: Duration = Duration::from_millis(50);
+const ROUTINE: Duration = Duration::from_secs(1);
+/// After an exit record, the time for the program's last samples to arrive.
+const LAST_SAMPLES: Duration = Duration::from_millis(200);
+
+pub struct Jit {
+    pid: Pid,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    born: Time,
+    tid: Option<Pid>,
+    end: JitEnd,
+    runtime: Option<Runtime>,
+    files: JitFiles,
+    dump_origin: Option<Rc<MappedOrigin>>,
+    map: CodeMap,
+    dump: CodeMap,
+    problem: Option<Unnamed>,
+    /// When each address was last sampled.
+    sampled: BTreeMap<Address, Time>,
+    last_sampled: Time,
+    to_trace: Vec<Rc<Placed>>,
+    /// The functions that the read under way traces.
+    reading: Option<Vec<Rc<Placed>>>,
+    /// When the latest round of reading began, and when the latest that is complete did.
+    asked: Option<Time>,
+    read_to: Time,
+    /// Something waits for a round that begins after this time.
+    needed: Time,
+    /// A window waits for one, or the files may be about to go.
+    at_once: bool,
+    /// The latest round only got hold of the files, because there was no sample yet.
+    only_holding: bool,
+    has_more: bool,
+    is_done: bool,
+}
+
+impl Jit {
+    pub(super) fn new(pid: Pid, born: Time) -> Self {
+        Self { pid, state: RefCell::new(State { born, ..State::default() }) }
+    }
+
+    pub(in crate::process) fn set_dump(&self, origin: Rc<MappedOrigin>) {
+        let mut state = self.state.borrow_mut();
+        (state.dump_origin, state.files.dump) = (Some(origin), None);
+    }
+
+    /// The files are read at once: a later holder of the PID may write them anew.
+    pub(in crate::process) fn may_have_ended(&self, time: Time) {
+        let mut state = self.state.borrow_mut();
+        (state.end, state.needed, state.at_once) = (JitEnd::Perhaps(time), time, true);
+    }
+
+    /// The program was gone by `time`, if an exit record has not already said when.
+    pub(in crate::process) fn end(&self, time: Time) {
+        let mut state = self.state.borrow_mut();
+        let end = if let JitEnd::Perhaps(exited) = state.end { exited } else { time };
+        (state.end, state.needed, state.at_once) = (JitEnd::At(end), state.needed.max(time), true);
+    }
+
+    pub fn runtime(&self) -> Option<Runtime> {
+        self.state.borrow().runtime
+    }
+
+    pub fn set_runtime(&self, find: impl FnOnce() -> Option<Runtime>) {
+        let mut state = self.state.borrow_mut();
+        if state.last_sampled == Time(0) {
+            state.runtime = find();
+        }
+    }
+
+    /// Whether a name depends on when it is asked for.
+    pub fn has_times(&self) -> bool {
+        let state = self.state.borrow();
+        state.dump_origin.is_some() || !state.dump.is_empty()
+    }
+
+    /// The unwind rule at a sampled address. Without tables, that is the frame pointer.
+    pub fn code(&self, address: Address, sample: &Sample) -> Code {
+        let state = &mut *self.state.borrow_mut();
+        (state.tid, state.files.ns_pid) = (Some(sample.tid), Some(sample.ns_pid));
+        state.born = state.born.max(sample.incarnation.started);
+        if std::mem::replace(&mut state.last_sampled, sample.time) == Time(0) {
+            (state.at_once, state.needed) = (true, sample.time);
+        }
+        if state.sampled.len() < limits::CACHED_ADDRESSES {
+            state.sampled.insert(address, sample.time);
+        }
+        let can_learn =
+            !state.is_done && state.problem.is_none_or(|problem| problem != Unnamed::Stalled);
+        let Some(placed) = state.at(address, sample.time).cloned() else {
+            let has_source = state.files.map.is_some()
+                || state.dump_origin.is_some()
+                || state.read_to == Time(0);
+            if can_learn && has_source && state.read_to < sample.time {
+                state.needed = state.needed.max(sample.time);
+                return Code::Pending;
+            }
+            return Code::Mapped(Rule::UNKNOWN);
+        };
+        let offset = address.0 - placed.range.start.0;
+        let is_small = placed.range.end.0 - placed.range.start.0 <= limits::JIT_TRACED_BYTES as u64;
+        let traced = &mut *placed.traced.borrow_mut();
+        match (placed.code.tables.as_deref(), &*traced) {
+            (Some(tables), _) => Code::Mapped(generated_rule(Some(tables), offset)),
+            (_, Traced::Done(tables)) => Code::Mapped(generated_rule(tables.as_deref(), offset)),
+            _ if !can_learn || !is_small || !state.dump.is_empty() => {
+                Code::Mapped(generated_rule(None, offset))
+            }
+            (_, Traced::Asked) => Code::Pending,
+            (_, Traced::NotAsked) => {
+                *traced = Traced::Asked;
+                state.to_trace.push(placed.clone());
+                Code::Pending
+            }
+        }
+    }
+
+    pub fn at(&self, address: Address, time: Time) -> Result<Rc<Placed>, Unnamed> {
+        let state = self.state.borrow();
+        let has_source = !state.map.is_empty() || !state.dump.is_empty();
+        let lacking = if has_source { Unnamed::NotInJitMap } else { Unnamed::Anonymous };
+        state.at(address, time).cloned().ok_or(state.problem.unwrap_or(lacking))
+    }
+
+    pub(super) fn need(&self, time: Time) {
+        let mut state = self.state.borrow_mut();
+        if !state.sampled.is_empty() {
+            (state.needed, state.at_once) = (time, true);
+        }
+    }
+
+    pub fn is_read_to(&self, time: Time) -> bool {
+        let state = self.state.borrow();
+        state.is_done || state.read_to >= time
+    }
+
+    pub(super) fn due_query(&self, now: Time) -> Option<JitQuery> {
+        let state = &mut *self.state.borrow_mut();
+        if state.reading.is_some()
+            || state.dump_origin.as_ref().is_some_and(|dump| dump.is_being_located())
+        {
+            return None;
+        }
+        let since = state.asked.map_or(Duration::MAX, |asked| now.since(asked));
+        let is_awaited = state.needed > state.read_to && state.last_sampled > Time(0);
+        let is_due = state.asked.is_none()
+            || !state.to_trace.is_empty()
+            || (is_awaited && (state.at_once || since >= URGENT))
+            || (state.last_sampled > state.read_to && since >= ROUTINE);
+        if !state.has_more && !is_due {
+            return None;
+        }
+        if !state.has_more {
+            (state.asked, state.at_once) = (Some(now), false);
+        }
+        if state.files.dump.is_none() {
+            let file = state.dump_origin.as_ref().and_then(|origin| origin.handle());
+            state.files.dump = file.map(|file| Cursor { file, offset: 0, checksum: 0, goal: 0 });
+        }
+        state.only_holding = state.last_sampled == Time(0);
+        let tracing = state.reading.insert(std::mem::take(&mut state.to_trace));
+        Some(JitQuery {
+            pid: self.pid,
+            tid: state.tid.unwrap_or(self.pid),
+            born: state.born,
+            end: state.end,
+            files: state.files.clone(),
+            hold_only: state.only_holding,
+            to_trace: tracing.iter().map(|placed| placed.range.clone()).collect(),
+        })
+    }
+
+    pub(super) fn update(&self, result: Result<JitUpdate, Unnamed>) {
+        let state = &mut *self.state.borrow_mut();
+        let update = result.unwrap_or_else(|reason| JitUpdate {
+            files: state.files.clone(),
+            problem: Some(reason),
+            ..JitUpdate::default()
+        });
+        let mut traced = update.traced.into_iter();
+        for placed in state.reading.take().into_iter().flatten() {
+            placed.traced.replace(Traced::Done(traced.next().flatten().map(Box::new)));
+        }
+        let is_outdated = |problem: &Unnamed| {
+            problem.may_pass() || (*problem == Unnamed::JitStale && !update.map.is_empty())
+        };
+        state.problem = update.problem.or(state.problem.filter(|problem| !is_outdated(problem)));
+        state.files =
+            JitFiles { ns_pid: state.files.ns_pid.or(update.files.ns_pid), ..update.files };
+        state.map.apply(update.map);
+        state.dump.apply(update.dump);
+        state.has_more = update.has_more;
+        if !state.has_more && !state.only_holding {
+            state.read_to = state.asked.unwrap_or_default();
+        }
+    }
+
+    pub(super) fn let_go_if_done(&self, now: Time) -> bool {
+        let mut state = self.state.borrow_mut();
+        let is_idle = state.reading.is_none() && !state.has_more;
+        state.is_done = is_idle
+            && matches!(state.end, JitEnd::At(end) if (state.only_holding || state.read_to >= end) && now.since(end) >= LAST_SAMPLES);
+        if state.is_done {
+            (state.files, state.dump_origin) = (JitFiles::default(), None);
+        }
+        state.is_done
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let state = self.state.borrow();
+        state.map.bytes() + state.dump.bytes()
+    }
+
+    pub(super) fn shrink(&self, limit: usize) {
+        let State { map, dump, sampled, problem, .. } = &mut *self.state.borrow_mut();
+        let is_sampled = |range: &Range<Address>| sampled.range(range.clone()).next().is_some();
+        let larger = if map.bytes() > dump.bytes() { map } else { dump };
+        if larger.shrink(limit, is_sampled) {
+            *problem = Some(Unnamed::JitOverLimit);
+        }
+    }
+
+    pub(super) fn forget_before(&self, time: Time) {
+        let mut state = self.state.borrow_mut();
+        state.dump.forget_before(time);
+        state.sampled.retain(|_, sampled| *sampled >= time);
+    }
+}
+
+impl State {
+    /// A jitdump knows when; a perf map only what is newest.
+    fn at(&self, address: Address, time: Time) -> Option<&Rc<Placed>> {
+        if self.dump.is_empty() { self.map.at(address, time) } else { self.dump.at(address, time) }
+    }
+}
