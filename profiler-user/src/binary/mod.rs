@@ -7,6 +7,7 @@ mod jit;
 #[allow(unsafe_code, reason = "maps a file")]
 mod mapped;
 mod shapes;
+mod sources;
 mod tables;
 
 pub use cfi::{CfiReader, entry_at};
@@ -14,4 +15,5 @@ pub use elf::{CodeSymbol, Elf};
 pub use go::GoTable;
 pub use jit::{DumpClock, DumpHeader, Parsed, parse_perf_map};
 pub use mapped::MappedFile;
+pub use sources::{Sources, sources};
 pub use tables::{function_ranges, plain_code, unwind_tables};

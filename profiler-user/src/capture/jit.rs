@@ -107,7 +107,7 @@ fn find_map(files: &mut JitFiles, born: Time, ended: Option<Time>) -> Result<(),
     if !files.owners.contains(&status.st_uid) || status.st_nlink > 1 {
         return Err(Unnamed::JitRefused);
     }
-    let cursor = files.map.insert(Cursor { file: map.handle, offset: 0, checksum: 0, goal: 0 });
+    let cursor = files.map.insert(Cursor::at_start(map.handle));
     if map.stamp.modified + CLOCK_TICK / 2 < kernel::wall_clock(born) {
         // An earlier holder of the PID wrote it. Some runtimes will append to it all the same.
         Growing::open(cursor, None)?.advance(map.stamp.size)?;

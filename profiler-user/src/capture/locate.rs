@@ -54,6 +54,32 @@ pub struct Located {
     pub(super) numbers_are_unique: bool,
 }
 
+impl Way {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Root => "in the process's own root",
+            Self::Host => "at the same path on the host",
+            Self::MapFiles => "through /proc/PID/map_files",
+            Self::Exe => "through /proc/PID/exe",
+            Self::Vdso => "in nsprof's own memory",
+        }
+    }
+}
+
+impl Located {
+    /// What shows that this is the file mapped.
+    pub fn proofs(&self) -> Vec<&'static str> {
+        match (self.way, self.numbers_are_unique) {
+            (Way::Vdso, _) => vec!["the kernel gives every 64-bit process the same one"],
+            (_, true) => vec!["device and inode, as the kernel numbers a mapping of it"],
+            (_, false) => vec![
+                "device and inode, as the kernel numbers a mapping of it",
+                "its btrfs subvolume",
+            ],
+        }
+    }
+}
+
 impl Search {
     /// Searches that would wait on the same filesystems have the same key.
     pub fn filesystems(&self) -> impl std::hash::Hash + use<> {

@@ -15,7 +15,9 @@ mod scan;
 pub use cgroups::TargetCgroup;
 pub use finder::{Finder, Found};
 pub use jit::read_jit_files;
-pub use locate::{Located, Search, locate};
-pub use processes::{children_by_parent, exit_watch, has_ended, process_of, visible_processes};
+pub use locate::{Located, Search, Way, locate};
+pub use processes::{
+    children_by_parent, exit_watch, has_ended, process_of, status_numbers, visible_processes,
+};
 pub use reading::OpenFiles;
-pub use scan::scan;
+pub use scan::{scan, start_time};

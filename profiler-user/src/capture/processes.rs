@@ -21,7 +21,7 @@ pub(super) fn numbered_entries(folder: &str) -> Vec<Pid> {
 }
 
 /// A line of `/proc/PID/status`, which unlike `stat` takes no lock that the process can hold.
-pub(super) fn status_numbers(task: Pid, key: &str) -> Vec<u32> {
+pub fn status_numbers(task: Pid, key: &str) -> Vec<u32> {
     let status = fs::read(format!("/proc/{task}/status")).unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
     let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();

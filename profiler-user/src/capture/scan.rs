@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::maps;
 use super::processes::numbered_entries;
 use crate::kernel;
-use crate::model::{Address, Layout, Pid, Scan, limits};
+use crate::model::{Address, Layout, Pid, Scan, Time, limits};
 
 pub fn scan(pid: Pid) -> Option<Scan> {
     // Once the leader has exited, only the other threads have maps.
@@ -43,19 +44,26 @@ fn scan_task(tid: Pid) -> Option<Scan> {
 
 /// `None` for a task without a program: a kernel thread, a zombie, or one in mid-exec.
 fn layout(tid: Pid) -> Option<Layout> {
-    const END_CODE: usize = 27;
-    const START_STACK: usize = 28;
-    let stat = fs::read(format!("/proc/{tid}/stat")).ok()?;
+    let [end_code, start_stack] =
+        stat(tid, [27, 28])?.map(|value| Some(Address(value)).filter(|_| value > 1));
+    Some(Layout { start_stack: start_stack?, end_code: end_code? })
+}
+
+/// On the monotonic clock, which unlike `/proc`'s stands still while the machine sleeps.
+pub fn start_time(pid: Pid) -> Option<Time> {
+    let [ticks] = stat(pid, [22])?;
+    let uptime =
+        Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Boottime)).ok()?;
+    let age = (uptime.as_nanos() as u64)
+        .saturating_sub(ticks * (1_000_000_000 / rustix::param::clock_ticks_per_second()));
+    Some(Time(kernel::now().0.saturating_sub(age)))
+}
+
+/// Fields of `/proc/PID/stat`, numbered as in proc(5).
+fn stat<const N: usize>(task: Pid, numbers: [usize; N]) -> Option<[u64; N]> {
+    let stat = fs::read(format!("/proc/{task}/stat")).ok()?;
     // The name, which is field 2, may hold anything.
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let field = |number: usize| {
-        after_name
-            .split_whitespace()
-            .nth(number - 3)?
-            .parse()
-            .ok()
-            .filter(|&value| value > 1)
-            .map(Address)
-    };
-    Some(Layout { start_stack: field(START_STACK)?, end_code: field(END_CODE)? })
+    let field = |&number: &usize| after_name.split_whitespace().nth(number - 3)?.parse().ok();
+    numbers.iter().map(field).collect::<Option<Vec<_>>>()?.try_into().ok()
 }

@@ -1,6 +1,7 @@
 //! The command line: a file for each subcommand.
 
 mod command;
+mod doctor;
 mod invoker;
 mod output;
 mod record;
@@ -32,6 +33,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     Record(record::Arguments),
+    Doctor(doctor::Arguments),
     #[command(hide = true)]
     Replay(replay::Arguments),
 }
@@ -43,8 +45,19 @@ struct UsageError(String);
 
 /// Runs the `nsprof` command with this process's arguments.
 pub fn run() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == workers::WORKER_ARGUMENT) {
-        return workers::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    let own: Vec<_> = std::env::args_os()
+        .skip(1)
+        .take(2)
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    match own.as_slice() {
+        [word] if word == workers::WORKER_ARGUMENT => {
+            return workers::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
+        [word, syscall] if word == crate::doctor::PROBE_ARGUMENT => {
+            return crate::doctor::probe(syscall);
+        }
+        _ => {}
     }
     let arguments = Arguments::parse();
     start_logging(arguments.verbose > 0);
@@ -59,6 +72,7 @@ fn perform(action: Action) -> Result<ExitCode> {
     let result = tokio::task::LocalSet::new().block_on(&runtime, async {
         match action {
             Action::Record(arguments) => record::run(arguments).await,
+            Action::Doctor(arguments) => doctor::run(arguments).await,
             Action::Replay(arguments) => replay::run(arguments).await,
         }
     });

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::Signal;
+use rustix::thread::CapabilitySet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::command::Command;
@@ -17,7 +18,7 @@ use super::output::{self, Output};
 use super::sampling::Sampling;
 use super::signals::Stops;
 use super::{UsageError, say, values};
-use crate::kernel::sys;
+use crate::kernel::{privileges, sys};
 use crate::pipeline::Finished;
 use crate::session::Session;
 use crate::{capture, view};
@@ -85,6 +86,9 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             }
         }
     }
+
+    let signalling = if has_command { CapabilitySet::KILL } else { CapabilitySet::empty() };
+    session.reduce_privileges(privileges::WRITING | signalling);
 
     let ending = async {
         tokio::select! {

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use clap::{Args, value_parser};
 
 use super::{UsageError, symbols};
+use crate::doctor;
 use crate::profile::Matcher;
 use crate::session::{Config, Target};
 
@@ -45,9 +46,9 @@ impl Sampling {
 }
 
 fn check_frequency(frequency: u32) -> Result<()> {
-    let setting =
-        std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").unwrap_or_default();
-    let limit = setting.trim().parse().unwrap_or(HIGHEST_FREQUENCY).min(HIGHEST_FREQUENCY);
+    let limit =
+        doctor::sysctl("perf_event_max_sample_rate").and_then(|limit| limit.try_into().ok());
+    let limit = limit.unwrap_or(HIGHEST_FREQUENCY).min(HIGHEST_FREQUENCY);
     if frequency > limit {
         bail!(UsageError(format!(
             "-F {frequency} is above the kernel's limit of {limit} Hz (kernel.perf_event_max_sample_rate)"

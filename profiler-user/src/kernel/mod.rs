@@ -6,6 +6,7 @@ mod btf;
 mod clock;
 mod error;
 mod perf;
+pub mod privileges;
 mod program;
 mod records;
 mod sampler;

@@ -15,6 +15,8 @@ use super::{Failure, Step};
 /// An mmap record with the longest path.
 const LARGEST_RECORD: usize = 4096 + 128;
 
+const SMALLEST_RING: usize = 32 << 10;
+
 fn attributes(config: u32) -> perf_event_attr {
     let mut attributes = perf_event_attr {
         size: size_of::<perf_event_attr>() as u32,
@@ -92,7 +94,7 @@ pub struct RecordRing {
 }
 
 impl RecordRing {
-    /// `bytes` must be a power of two.
+    /// `bytes` must be a power of two. The ring is smaller if we may not lock that much.
     pub fn open(cpu: u32, bytes: usize) -> Result<Self, Failure> {
         // No `build_id`: it would replace the inode, and unlike an inode it can be copied.
         let mut attributes = attributes(bindings::PERF_COUNT_SW_DUMMY);
@@ -106,9 +108,12 @@ impl RecordRing {
         attributes.set_watermark(1);
         attributes.__bindgen_anon_2.wakeup_watermark = 1;
         let event = open(attributes, cpu)?;
-        let memory = MmapOptions::new()
-            .len(PAGE_BYTES + bytes)
-            .map_raw(&event)
+        let map = |bytes| MmapOptions::new().len(PAGE_BYTES + bytes).map_raw(&event);
+        let mut sizes = std::iter::successors(Some(bytes), |bytes| Some(bytes / 2))
+            .take_while(|&bytes| bytes > SMALLEST_RING);
+        let memory = sizes
+            .find_map(|bytes| map(bytes).ok())
+            .map_or_else(|| map(SMALLEST_RING), Ok)
             .map_err(Step::MapRing.failed())?;
         enable(&event)?;
         Ok(Self { event, memory })

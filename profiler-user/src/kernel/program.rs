@@ -8,6 +8,7 @@ use aya::maps::{HashMap, Map, MapData, RingBuf};
 use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::abi::{self, CgroupKey, Settings, setting};
 use super::shared::{CpuCounters, Marks};
@@ -63,6 +64,7 @@ impl Program {
             flags: flags.iter().filter(|(_, on)| *on).map(|(bit, _)| bit).sum(),
             offsets: btf::offsets().map_err(Step::ReadBtf.failed())?,
         };
+        let _unlocked = features.maps_count_as_locked_memory().then(RaisedLockLimit::new);
         let mut ebpf = create_maps(&settings, scope, cpus).map_err(Step::CreateMaps.failed())?;
         let sample = load_programs(&mut ebpf, scope).map_err(Step::LoadProgram.failed())?;
         Self::take_maps(ebpf, sample, scope, cpus).map_err(Step::CreateMaps.failed())
@@ -81,6 +83,25 @@ impl Program {
             log: debugging().then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
             _loaded: ebpf,
         })
+    }
+}
+
+/// Raises the limit on locked memory as far as we may, and puts it back for a command to inherit.
+struct RaisedLockLimit(Rlimit);
+
+impl RaisedLockLimit {
+    fn new() -> Self {
+        let before = getrlimit(Resource::Memlock);
+        let raise = |limit| setrlimit(Resource::Memlock, Rlimit { current: limit, maximum: limit });
+        // If it is not enough, creating the maps fails and says so.
+        raise(None).or_else(|_| raise(before.maximum)).ok();
+        Self(before)
+    }
+}
+
+impl Drop for RaisedLockLimit {
+    fn drop(&mut self) {
+        setrlimit(Resource::Memlock, self.0).ok();
     }
 }
 

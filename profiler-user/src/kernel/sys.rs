@@ -83,18 +83,18 @@ pub fn prepare_command(
     unsafe { command.pre_exec(prepare) };
 }
 
-/// Calls `perf_event_open` and `bpf` with arguments that the kernel itself rejects before it
-/// checks any privilege. Any other error was made by a filter in front of it.
-pub fn blocked_syscall(name: &str) -> Option<io::Error> {
-    // SAFETY: the kernel only reads through these pointers, and they are null.
-    let (result, expected) = unsafe {
-        match name {
-            "perf_event_open" => {
-                (libc::syscall(libc::SYS_perf_event_open, 0, 0, 0, 0, u64::MAX), libc::EINVAL)
-            }
-            _ => (libc::syscall(libc::SYS_bpf, 0, 0, u32::MAX), libc::E2BIG),
-        }
+/// Makes a system call with arguments that the kernel rejects before it checks any privilege, and
+/// returns the error if it is another than the kernel's.
+pub fn unexpected_refusal(syscall: &str) -> Option<i32> {
+    let (number, arguments, expected) = match syscall {
+        "perf_event_open" => (libc::SYS_perf_event_open, [0, 0, 0, 0, u64::MAX], libc::EINVAL),
+        "bpf" => (libc::SYS_bpf, [0, 0, u32::MAX.into(), 0, 0], libc::E2BIG),
+        "openat2" => (libc::SYS_openat2, [0; 5], libc::EINVAL),
+        "pidfd_open" => (libc::SYS_pidfd_open, [0; 5], libc::EINVAL),
+        _ => return None,
     };
-    let error = io::Error::last_os_error();
-    (result < 0 && error.raw_os_error() != Some(expected)).then_some(error)
+    let [a, b, c, d, e] = arguments;
+    // SAFETY: every pointer is null, and the call fails.
+    let result = unsafe { libc::syscall(number, a, b, c, d, e) };
+    io::Error::last_os_error().raw_os_error().filter(|&errno| result < 0 && errno != expected)
 }

@@ -4,6 +4,7 @@
 pub struct Features {
     /// Major, minor and patch level.
     pub version: [u32; 3],
+    is_realtime: bool,
 }
 
 impl Features {
@@ -21,7 +22,22 @@ impl Features {
         let upstream = build.split_once(" Debian ").map_or(release, |(_, rest)| rest);
         let mut numbers =
             upstream.split(|c: char| !c.is_ascii_digit()).map_while(|n| n.parse().ok());
-        Self { version: std::array::from_fn(|_| numbers.next().unwrap_or(0)) }
+        Self {
+            version: std::array::from_fn(|_| numbers.next().unwrap_or(0)),
+            is_realtime: build.contains("PREEMPT_RT"),
+        }
+    }
+
+    /// A fault that no setting of ours avoids.
+    pub fn hazard(self) -> Option<&'static str> {
+        // "bpf: Use raw_spinlock_t in ringbuf"
+        let fixed = [[6, 1, 115]..[6, 2, 0], [6, 6, 59]..[6, 7, 0], [6, 11, 6]..[u32::MAX; 3]];
+        let sleeps = self.is_realtime && !fixed.iter().any(|range| range.contains(&self.version));
+        sleeps.then_some("under PREEMPT_RT its BPF ring takes a sleeping lock inside an interrupt")
+    }
+
+    pub fn maps_count_as_locked_memory(self) -> bool {
+        self.version < [5, 11, 0]
     }
 
     pub fn task_pt_regs(self) -> bool {

@@ -67,6 +67,15 @@ impl Region {
         self.inode == Inode::default()
     }
 
+    /// Shared anonymous memory has an inode, but nothing to open.
+    pub fn has_file(&self) -> bool {
+        let is_shared_memory = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV"]
+            .iter()
+            .any(|name| self.path.starts_with(name));
+        self.is_vdso()
+            || !(self.is_anonymous() || is_shared_memory && self.path.ends_with(b" (deleted)"))
+    }
+
     pub fn is_memfd(&self) -> bool {
         self.path.starts_with(b"/memfd:")
     }

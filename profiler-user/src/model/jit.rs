@@ -42,6 +42,12 @@ pub struct Cursor {
     pub goal: u64,
 }
 
+impl Cursor {
+    pub fn at_start(file: Handle) -> Self {
+        Self { file, offset: 0, checksum: 0, goal: 0 }
+    }
+}
+
 /// A process's symbol files. Holding them keeps them, and their mounts, past the container's end.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JitFiles {

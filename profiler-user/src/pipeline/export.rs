@@ -166,7 +166,13 @@ fn describe(
                 Err(*reason),
             ))
         }
-        Source::Kernel => at_address(kernel.describe(address)),
+        Source::Kernel => match kernel.describe(address) {
+            // Whoever hid the kernel's addresses does not want them in a file.
+            (module, name @ Err(Unnamed::KernelHidden)) => {
+                (module.clone(), module.range.start, name)
+            }
+            described => at_address(described),
+        },
         Source::KernelGenerated(code) => at_address(code.describe()),
     }
 }

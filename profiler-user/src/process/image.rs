@@ -104,7 +104,7 @@ impl Image {
             .and_then(|last| last.origin.clone())
             .filter(|origin| origin.is_being_located() || origin.is_not_elf());
         let origin = reused.or_else(|| {
-            let origin = has_file(&region).then(|| Rc::new(MappedOrigin::new()))?;
+            let origin = region.has_file().then(|| Rc::new(MappedOrigin::new()))?;
             files.locate(
                 &origin,
                 || WantedFile { pid, tid, parent: self.parent, region: region.clone(), seen: now },
@@ -177,7 +177,7 @@ impl Image {
                 Mapping::new(confirmed, old.since, old.origin.clone())
             } else {
                 let opened = origins.len();
-                let origin = has_file(&region).then(|| {
+                let origin = region.has_file().then(|| {
                     let origin = origins
                         .entry((region.inode, region.path.clone()))
                         .or_insert_with(|| Rc::new(MappedOrigin::new()));
@@ -212,15 +212,6 @@ impl Image {
         }
         baseline.scanned.get_or_init(|| mappings);
     }
-}
-
-/// Shared anonymous memory has an inode, but nothing to open.
-fn has_file(region: &Region) -> bool {
-    let shared_memory = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV"]
-        .iter()
-        .any(|name| region.path.starts_with(name));
-    region.is_vdso()
-        || !(region.is_anonymous() || shared_memory && region.path.ends_with(b" (deleted)"))
 }
 
 /// `/proc` shows no generation, and gives the vDSO and anonymous memory the same null inode.

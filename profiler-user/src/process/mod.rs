@@ -13,7 +13,7 @@ mod table;
 pub use binary::Binary;
 pub use files::Files;
 pub use image::Executable;
-pub use jit::{Jit, Placed};
+pub use jit::{Jit, Placed, Runtime};
 pub use mappings::Mapping;
 pub use origin::Origin;
 pub use space::{Lookup, Space};

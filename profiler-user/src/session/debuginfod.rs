@@ -14,6 +14,8 @@ use reqwest::{Client, StatusCode, Url};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
+use crate::kernel::privileges;
+
 const AT_ONCE: usize = 4;
 const MOST_REMEMBERED: usize = 16 << 10;
 const ASK_AGAIN: Duration = Duration::from_secs(600);
@@ -61,6 +63,7 @@ impl Debuginfod {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("debuginfod")
+            .on_thread_start(|| privileges::keep_only(privileges::WRITING))
             .enable_all()
             .build()?;
         Ok(Self {

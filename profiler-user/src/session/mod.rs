@@ -1,6 +1,7 @@
 //! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
 
 mod debuginfod;
+pub mod inspect;
 pub mod replay;
 mod services;
 mod target;
@@ -9,9 +10,10 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub use debuginfod::Servers;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::CapabilitySet;
 use services::Services;
 pub use services::SymbolSources;
 pub use target::Target;
@@ -19,8 +21,8 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use crate::doctor;
-use crate::kernel::{self, Marks, Sampler};
+use crate::doctor::{self, Machine, Status};
+use crate::kernel::{self, Marks, Sampler, privileges};
 use crate::model::{Pid, Reply, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::profile::{Labels, Matcher};
@@ -62,14 +64,27 @@ pub struct Session {
 impl Session {
     /// Must run inside a `LocalSet`. Sampling has begun when it returns.
     pub fn start(config: Config) -> Result<Self> {
+        let machine = Machine::inspect();
+        let checks = doctor::preflight(&machine);
+        let with = |status| checks.iter().filter(move |check| check.status == status);
+        let failures: Vec<_> = with(Status::Fail)
+            .map(|check| format!("{}{}", check.detail, check.remedy.clone().unwrap_or_default()))
+            .collect();
+        ensure!(failures.is_empty(), "{}", failures.join("\nand "));
+        let session = Self::start_unchecked(config, &machine)?;
+        with(Status::Warn).for_each(|check| log::warn!("{}", check.detail));
+        Ok(session)
+    }
+
+    /// As [`Self::start`], for a caller that has made the checks itself.
+    pub fn start_unchecked(config: Config, machine: &Machine) -> Result<Self> {
+        let explain = |failure| doctor::diagnose(machine, failure);
         let open_files_limit = getrlimit(Resource::Nofile);
         setrlimit(
             Resource::Nofile,
             Rlimit { current: open_files_limit.maximum, ..open_files_limit },
         )?;
-        doctor::check_proc()?;
-        let mut sampler =
-            Sampler::open(&config.target.scope(), config.period).map_err(doctor::explain)?;
+        let mut sampler = Sampler::open(&config.target.scope(), config.period).map_err(explain)?;
         let older = config.target.enrol(sampler.marks());
 
         let handles = spare_descriptors();
@@ -84,7 +99,7 @@ impl Session {
             most_held_files: handles / 4,
         };
         let start = kernel::now();
-        sampler.start().map_err(doctor::explain)?;
+        sampler.start().map_err(explain)?;
         services.survey(older);
         let mut tick = tokio::time::interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -103,6 +118,18 @@ impl Session {
             sampling: true,
             open_files_limit,
         })
+    }
+
+    /// Gives up every capability but those that sampling goes on needing, and `also`.
+    pub fn reduce_privileges(&self, also: CapabilitySet) {
+        // At this level, Debian's kernels want CAP_SYS_ADMIN for the events of a returning CPU.
+        let is_paranoid = doctor::sysctl("perf_event_paranoid").is_some_and(|level| level > 2);
+        let hotplug = if is_paranoid {
+            privileges::HOTPLUG | CapabilitySet::SYS_ADMIN
+        } else {
+            privileges::HOTPLUG
+        };
+        privileges::keep_only(privileges::READING | hotplug | also);
     }
 
     pub fn marks(&self) -> Option<&Marks> {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,6 +14,7 @@ use super::debuginfod::{Debuginfod, Servers};
 use crate::capture::{self, Finder, Found};
 use crate::kernel;
 use crate::model::{FileInfo, Pid, Reply, Request};
+use crate::symbols::{ProgramSizes, program_sizes};
 use crate::workers::Pool;
 use crate::workers::jobs::{Locate, NameFile, NameKernel, ReadJit, ReadTables, ScanProcess};
 
@@ -30,6 +32,7 @@ pub struct Services {
     debuginfod: Option<Debuginfod>,
     pub pool: Rc<Pool>,
     finder: RefCell<Finder>,
+    program_sizes: Arc<ProgramSizes>,
     replies: UnboundedSender<Reply>,
 }
 
@@ -54,6 +57,7 @@ impl Services {
             debuginfod: symbols.servers.map(Debuginfod::start).transpose()?,
             pool,
             finder,
+            program_sizes: Arc::new(program_sizes()),
             replies,
         }))
     }
@@ -149,7 +153,10 @@ impl Services {
                 Reply::JitRead(ticket, services.pool.run(query.pid, ReadJit(query)).await)
             }),
             Request::NameKernel(addresses) => self.later(async move |services| {
-                let names = services.pool.run((), NameKernel(addresses.clone())).await;
+                let names = services
+                    .pool
+                    .run((), NameKernel(addresses.clone(), services.program_sizes.clone()))
+                    .await;
                 Reply::KernelNamed(addresses, names)
             }),
         };

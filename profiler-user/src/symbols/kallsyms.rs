@@ -4,12 +4,12 @@
 //! with no symbol, such as a seccomp filter, lies among the modules and BPF programs.
 
 use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::fs;
 
 use blazesym::MaybeDefault;
 use blazesym::symbolize::source::{Kernel, Source};
 use blazesym::symbolize::{Input, Reason, Symbolized, Symbolizer};
-use foldhash::HashMap;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 
@@ -31,7 +31,10 @@ pub fn image() -> KernelModule {
     }
 }
 
-pub fn name_kernel_addresses(addresses: &[Address]) -> Result<Vec<KernelName>, Unnamed> {
+pub fn name_kernel_addresses(
+    addresses: &[Address],
+    program_sizes: &ProgramSizes,
+) -> Result<Vec<KernelName>, Unnamed> {
     let source = Source::Kernel(Kernel {
         vmlinux: MaybeDefault::None,
         kaslr_offset: Some(0),
@@ -45,7 +48,6 @@ pub fn name_kernel_addresses(addresses: &[Address]) -> Result<Vec<KernelName>, U
 
     let image = KernelModule { build_id: build_id("/sys/kernel/notes"), ..image() };
     let modules = LazyCell::new(modules);
-    let program_sizes = LazyCell::new(program_sizes);
     let describe = |(address, symbol): (u64, Symbolized)| {
         let unnamed = |reason| KernelName { name: Err(reason), module: image.clone() };
         let symbol = match symbol {
@@ -113,8 +115,11 @@ fn modules() -> Vec<KernelModule> {
     modules
 }
 
-/// The size of each loaded BPF program, by its tag. Listing them takes CAP_SYS_ADMIN.
-fn program_sizes() -> HashMap<String, u64> {
+/// The size of each BPF program, by its tag.
+pub type ProgramSizes = HashMap<String, u64>;
+
+/// Those that are loaded now; records tell of later ones. Listing them takes CAP_SYS_ADMIN.
+pub fn program_sizes() -> ProgramSizes {
     let programs = aya::programs::loaded_programs().map_while(Result::ok);
     programs
         .map(|program| (format!("{:016x}", program.tag()), program.size_jitted().into()))

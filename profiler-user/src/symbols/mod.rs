@@ -10,5 +10,5 @@ mod plt;
 mod table;
 
 pub use file::name_addresses;
-pub use kallsyms::name_kernel_addresses;
+pub use kallsyms::{ProgramSizes, name_kernel_addresses, program_sizes};
 pub use kernel::{GeneratedCode, KernelNames};

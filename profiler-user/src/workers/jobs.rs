@@ -43,7 +43,7 @@ macro_rules! jobs {
     };
 }
 
-jobs!(ScanProcess, Locate, ReadTables, NameFile, NameKernel, ReadJit);
+jobs!(ScanProcess, Locate, ReadTables, NameFile, NameKernel, ReadJit, ListSources);
 
 #[derive(Serialize, Deserialize)]
 pub struct ScanProcess(pub Pid);
@@ -108,13 +108,13 @@ impl Job for NameFile {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct NameKernel(pub Vec<Address>);
+pub struct NameKernel(pub Vec<Address>, pub Arc<symbols::ProgramSizes>);
 
 impl Job for NameKernel {
     type Output = Vec<KernelName>;
 
     fn run(self) -> Result<Vec<KernelName>, Unnamed> {
-        symbols::name_kernel_addresses(&self.0)
+        symbols::name_kernel_addresses(&self.0, &self.1)
     }
 }
 
@@ -126,6 +126,19 @@ impl Job for ReadJit {
 
     fn run(self) -> Result<Box<JitUpdate>, Unnamed> {
         Ok(Box::new(capture::read_jit_files(*self.0)))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListSources(pub Arc<HeldFile>);
+
+impl Job for ListSources {
+    type Output = binary::Sources;
+
+    fn run(self) -> Result<binary::Sources, Unnamed> {
+        let files = OpenFiles::open(&self.0)?;
+        let [file, debug, _] = files.parse()?;
+        binary::sources(&file.ok_or(Unnamed::NotFound)?, debug.as_ref())
     }
 }
 

@@ -8,12 +8,14 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use super::jobs::AnyJob;
 use super::wire::Message;
+use crate::kernel::privileges;
 use crate::model::limits;
 
 /// The one argument with which nsprof runs itself as a worker.
 pub const WORKER_ARGUMENT: &str = "--worker";
 
 pub fn serve() -> io::Result<()> {
+    privileges::keep_only(privileges::READING);
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     rustix::thread::set_name(c"nsprof-worker")?;
     // A file that makes us crash or swell is nothing for a core dump or the OOM killer.

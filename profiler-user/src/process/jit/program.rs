@@ -176,7 +176,7 @@ impl Jit {
         }
         if state.files.dump.is_none() {
             let file = state.dump_origin.as_ref().and_then(|origin| origin.handle());
-            state.files.dump = file.map(|file| Cursor { file, offset: 0, checksum: 0, goal: 0 });
+            state.files.dump = file.map(Cursor::at_start);
         }
         state.only_holding = state.last_sampled == Time(0);
         let tracing = state.reading.insert(std::mem::take(&mut state.to_trace));

@@ -1,0 +1,173 @@
+//! `nsprof doctor`.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::symbols;
+use crate::doctor::{self, Cause, Check, Machine, Status};
+use crate::model::{Pid, text};
+use crate::session::inspect::{FileReport, JitReport, Problem, ProcessReport, inspect};
+use crate::session::{Config, Session, SymbolSources, Target};
+
+const PERIOD: Duration = Duration::from_micros(2003);
+const ENOUGH_SAMPLES: u64 = 10;
+const LONGEST_TRIAL: Duration = Duration::from_secs(5);
+
+/// Say whether profiling works here, and if not, why and what to do
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also say why this process's frames would or would not be named
+    #[arg(short, long)]
+    pid: Option<u32>,
+    /// Print JSON, for scripts
+    #[arg(long)]
+    json: bool,
+    /// Look for debug files in this folder too
+    #[arg(long, value_name = "DIR|URL")]
+    symbols: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    /// Whether profiling works.
+    ok: bool,
+    checks: Vec<Check>,
+    process: Option<ProcessReport>,
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let folders = symbols::sources(&arguments.symbols)?.folders;
+    let machine = Machine::inspect();
+    let mut checks = doctor::preflight(&machine);
+    checks.extend(doctor::survey(&machine));
+    let passed = |checks: &[Check]| checks.iter().all(|check| check.status != Status::Fail);
+    if passed(&checks) {
+        checks.extend(trial(&machine).await);
+    }
+    let mut process = None;
+    if let Some(pid) = arguments.pid.filter(|_| machine.has_own_proc) {
+        let inspected = async { inspect(Target::find(&[pid], &[], false)?.pids[0], folders).await };
+        match inspected.await {
+            Ok(report) => process = Some(report),
+            Err(error) => checks.push(Check::fail("process", &Cause::Other(format!("{error:#}")))),
+        }
+    }
+    let report = Report { ok: passed(&checks), checks, process };
+    let shown = if arguments.json {
+        serde_json::to_string_pretty(&report)? + "\n"
+    } else {
+        report.to_string()
+    };
+    std::io::stdout().write_all(shown.as_bytes())?;
+    Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Takes every real step, by profiling this process for a moment.
+async fn trial(machine: &Machine) -> Vec<Check> {
+    let target = Target { pids: vec![Pid::own()], ..Target::default() };
+    let config = Config {
+        target,
+        period: PERIOD,
+        conditions: Vec::new(),
+        symbols: SymbolSources::default(),
+    };
+    let mut session = match Session::start_unchecked(config, machine) {
+        Ok(session) => session,
+        Err(error) => {
+            return vec![Check::fail(
+                "start",
+                &error.downcast().unwrap_or_else(|error| Cause::Other(format!("{error:#}"))),
+            )];
+        }
+    };
+    let began = Instant::now();
+    while session.progress().samples < ENOUGH_SAMPLES && began.elapsed() < LONGEST_TRIAL {
+        let burst = Instant::now();
+        while burst.elapsed() < 10 * PERIOD {}
+        session.step().await;
+    }
+    let counts = session.finish(std::future::pending::<()>()).await.counts;
+    let (whole, named) =
+        (counts.taken - counts.truncated, counts.frames - counts.unnamed.values().sum::<u64>());
+    let sampling = match counts.taken {
+        0 => Check::fail("sampling", &Cause::Other("the BPF program runs but cannot read a task's identity, as under kernel lockdown before Linux 5.13".into())),
+        taken => Check::ok("sampling", format!("{taken} samples of nsprof itself: {whole} whole stacks, {named} of {} frames named", counts.frames)),
+    };
+    vec![
+        Check::ok(
+            "start",
+            "opened the perf events, mapped their rings, loaded and attached the BPF programs",
+        ),
+        sampling,
+    ]
+}
+
+impl std::fmt::Display for Report {
+    fn fmt(&self, output: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        for Check { name, status, detail, remedy, .. } in &self.checks {
+            let mark = match status {
+                Status::Ok => "ok",
+                Status::Warn => "warn",
+                Status::Fail => "FAIL",
+            };
+            writeln!(
+                output,
+                "{mark:<5} {name:<18} {detail}{}",
+                remedy.clone().unwrap_or_default()
+            )?;
+        }
+        writeln!(
+            output,
+            "\n{}",
+            if self.ok { "Profiling works here." } else { "Profiling does not work here." }
+        )?;
+        let Some(process) = &self.process else { return Ok(()) };
+        let pids: Vec<_> = process.pids.iter().map(u32::to_string).collect();
+        writeln!(
+            output,
+            "\n{}\n  PID at each level, from nsprof's down: {}",
+            text::printable(&process.executable),
+            pids.join(", ")
+        )?;
+        process.files.iter().try_for_each(|file| output.write_str(&describe_file(file)))?;
+        process.jit.iter().try_for_each(|jit| output.write_str(&describe_jit(jit)))
+    }
+}
+
+fn section(title: &str, rows: &[(&str, String)], problem: Option<&Problem>) -> String {
+    let mut section = format!("\n{}\n", text::printable(title));
+    let problem =
+        problem.map(|Problem { reason, remedy }| ("unnamed", format!("{reason}: {remedy}")));
+    for (key, value) in rows.iter().chain(&problem).filter(|(_, value)| !value.is_empty()) {
+        writeln!(section, "  {key:<12}{}", text::printable(value)).ok();
+    }
+    section
+}
+
+fn describe_file(file: &FileReport) -> String {
+    let rows = [
+        ("found", file.found.unwrap_or_default().to_owned()),
+        ("verified by", file.verified_by.join("; ")),
+        ("build ID", file.build_id.clone()),
+        ("debug file", file.debug_file.clone().unwrap_or_default()),
+        ("symbols", file.sources.symbols.join(", ")),
+        ("unwinding", file.sources.unwinding.join(", ")),
+    ];
+    section(&file.path, &rows, file.problem.as_ref())
+}
+
+fn describe_jit(jit: &JitReport) -> String {
+    let or_none = |path: &Option<String>| path.clone().unwrap_or_else(|| "none".into());
+    let rows = [
+        ("runtime", jit.runtime.unwrap_or_default().to_owned()),
+        ("perf map", or_none(&jit.perf_map)),
+        ("jitdump", or_none(&jit.jitdump)),
+        ("entries", jit.entries.to_string()),
+    ];
+    section("generated code", &rows, jit.problem.as_ref())
+}

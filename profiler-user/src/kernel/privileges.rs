@@ -1,0 +1,41 @@
+//! Gives up the capabilities that were needed only to start.
+
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+
+/// For finding and reading processes' files and the kernel's symbols.
+pub const READING: CapabilitySet = CapabilitySet::SYS_PTRACE
+    .union(CapabilitySet::DAC_READ_SEARCH)
+    .union(CapabilitySet::CHECKPOINT_RESTORE)
+    .union(CapabilitySet::SYSLOG);
+/// For the events of a CPU that comes online.
+pub const HOTPLUG: CapabilitySet = CapabilitySet::PERFMON.union(CapabilitySet::IPC_LOCK);
+/// For writing into the user's folder, and giving the file to that user.
+pub const WRITING: CapabilitySet =
+    CapabilitySet::DAC_OVERRIDE.union(CapabilitySet::CHOWN).union(CapabilitySet::FOWNER);
+
+/// Applies to the calling thread and to those it starts, and no exec brings anything back.
+pub fn keep_only(mut kept: CapabilitySet) {
+    let mut reduce = move || {
+        let held = capabilities(None)?;
+        // A narrow capability that we lack is stood in for by the wide one that it was split from.
+        let lacking = kept - held.permitted;
+        if lacking.intersects(CapabilitySet::PERFMON | CapabilitySet::CHECKPOINT_RESTORE) {
+            kept |= CapabilitySet::SYS_ADMIN;
+        }
+        if lacking.contains(CapabilitySet::DAC_READ_SEARCH) {
+            kept |= CapabilitySet::DAC_OVERRIDE;
+        }
+        rustix::thread::set_no_new_privs(true)?;
+        set_capabilities(
+            None,
+            CapabilitySets {
+                effective: held.effective & kept,
+                permitted: held.permitted & kept,
+                inheritable: held.inheritable & kept,
+            },
+        )
+    };
+    if let Err(error) = reduce() {
+        log::warn!("cannot give up capabilities: {error}");
+    }
+}

@@ -1,0 +1,170 @@
+//! Why one process's frames would or would not be named. It goes the same ways as a recording.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::binary::Sources;
+use crate::capture::{self, Finder, Found, Way};
+use crate::model::{
+    Cursor, HeldFile, JitEnd, JitFiles, JitQuery, Pid, Region, Scan, Time, Unnamed, WantedFile,
+    text,
+};
+use crate::process::Runtime;
+use crate::workers::Pool;
+use crate::workers::jobs::{ListSources, Locate, ReadJit, ScanProcess};
+
+#[derive(Serialize)]
+pub struct ProcessReport {
+    /// From our PID namespace down to its own.
+    pub pids: Vec<u32>,
+    pub executable: String,
+    pub files: Vec<FileReport>,
+    pub jit: Option<JitReport>,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub reason: &'static str,
+    pub remedy: &'static str,
+}
+
+#[derive(Default, Serialize)]
+pub struct FileReport {
+    pub path: String,
+    pub found: Option<&'static str>,
+    pub verified_by: Vec<&'static str>,
+    pub build_id: String,
+    pub debug_file: Option<String>,
+    #[serde(flatten)]
+    pub sources: Sources,
+    pub problem: Option<Problem>,
+}
+
+#[derive(Default, Serialize)]
+pub struct JitReport {
+    pub runtime: Option<&'static str>,
+    pub perf_map: Option<String>,
+    pub jitdump: Option<String>,
+    /// Functions described so far.
+    pub entries: usize,
+    pub problem: Option<Problem>,
+}
+
+impl From<Unnamed> for Problem {
+    fn from(reason: Unnamed) -> Self {
+        let (reason, remedy) = reason.describe();
+        Self { reason, remedy }
+    }
+}
+
+struct Inspector {
+    pid: Pid,
+    scan: Scan,
+    pool: Rc<Pool>,
+    finder: Finder,
+}
+
+pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Result<ProcessReport> {
+    let pool = Rc::new(Pool::default());
+    let scan = pool.run((), ScanProcess(pid)).await.ok();
+    let scan = scan.with_context(|| format!("cannot read the mappings of process {pid}: it is a kernel thread or has exited, or nsprof lacks CAP_SYS_PTRACE"))?;
+    let (regions, executable) = (scan.regions.clone(), text::from_bytes(&scan.executable));
+    let mut inspector =
+        Inspector { pid, scan, pool, finder: Finder::new(symbol_folders, usize::MAX) };
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    for region in regions.iter().filter(|region| {
+        region.has_file() && !region.is_jit_dump() && seen.insert((region.inode, &region.path))
+    }) {
+        let mut report =
+            FileReport { path: text::from_bytes(&region.path), ..FileReport::default() };
+        report.problem = inspector.file(region, &mut report).await.err().map(Problem::from);
+        files.push(report);
+    }
+    let generates = regions
+        .iter()
+        .any(|region| !region.has_file() || region.is_memfd() || region.is_jit_dump());
+    let jit = if generates { Some(inspector.jit(&regions).await) } else { None };
+    Ok(ProcessReport { pids: capture::status_numbers(pid, "NStgid:"), executable, files, jit })
+}
+
+impl Inspector {
+    async fn locate(
+        &mut self,
+        region: &Region,
+    ) -> Result<(HeldFile, Way, Vec<&'static str>), Unnamed> {
+        let wanted = WantedFile {
+            pid: self.pid,
+            tid: self.scan.tid,
+            parent: None,
+            region: region.clone(),
+            seen: self.scan.time,
+        };
+        let Found::Search(search) = self.finder.find(wanted) else { return Err(Unnamed::NotFound) };
+        let located = self.pool.run(search.filesystems(), Locate(search)).await?;
+        let proofs = located.proofs();
+        Ok((located.file, located.way, proofs))
+    }
+
+    async fn file(&mut self, region: &Region, report: &mut FileReport) -> Result<(), Unnamed> {
+        let (file, way, proofs) = self.locate(region).await?;
+        (report.found, report.verified_by) = (Some(way.describe()), proofs);
+        report.build_id.clone_from(&file.info.identity.build_id);
+        report.debug_file = file
+            .debug
+            .as_ref()
+            .and_then(|debug| std::fs::read_link(debug.path()).ok())
+            .map(|path| path.display().to_string());
+        report.sources = self.pool.run(region.inode, ListSources(file.into())).await?;
+        if report.sources.names_all_functions || way == Way::Vdso {
+            Ok(())
+        } else {
+            Err(Unnamed::Stripped)
+        }
+    }
+
+    async fn jit(&mut self, regions: &[Region]) -> JitReport {
+        let runtime = regions.iter().find_map(Runtime::of);
+        let mut report =
+            JitReport { runtime: runtime.map(|runtime| runtime.name), ..JitReport::default() };
+        let (mut files, mut problem) = (JitFiles::default(), None);
+        if let Some(dump) = regions.iter().find(|region| region.is_jit_dump()) {
+            report.jitdump = Some(text::from_bytes(&dump.path));
+            match self.locate(dump).await {
+                Ok((held, ..)) => files.dump = Some(Cursor::at_start(held.file)),
+                Err(reason) => problem = Some(reason),
+            }
+        }
+        let born = capture::start_time(self.pid).unwrap_or(Time(0));
+        loop {
+            let query = JitQuery {
+                pid: self.pid,
+                tid: self.scan.tid,
+                born,
+                end: JitEnd::Running,
+                files,
+                hold_only: false,
+                to_trace: Vec::new(),
+            };
+            let update = self.pool.run((), ReadJit(Box::new(query))).await;
+            problem = problem
+                .or(update.as_ref().map_or_else(|&reason| Some(reason), |update| update.problem));
+            let update = update.unwrap_or_default();
+            report.entries += update.map.len() + update.dump.len();
+            files = update.files;
+            if !update.has_more {
+                break;
+            }
+        }
+        report.perf_map = files.map.and(files.ns_pid).map(|pid| format!("/tmp/perf-{}.map", pid.0));
+        let no_map = Problem::from(Unnamed::Anonymous);
+        let no_map =
+            Problem { remedy: runtime.map_or(no_map.remedy, |runtime| runtime.remedy), ..no_map };
+        JitReport {
+            problem: problem.map(Problem::from).or((report.entries == 0).then_some(no_map)),
+            ..report
+        }
+    }
+}
