@@ -4,12 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 /// The unit in which user memory is present or absent.
 pub const PAGE_BYTES: usize = 4096;
-/// Pages in the snapshot of a stack whose top is in reach. rustc's stacks are often past 100 KiB.
-pub const SNAPSHOT_PAGES: usize = 64;
-/// Bytes in the snapshot of any other stack.
-pub const BLIND_SNAPSHOT_BYTES: u64 = 64 * 1024;
-/// Bytes of a second stack in a snapshot. A power of two.
-pub const EARLIER_STACK_BYTES: usize = 32 * 1024;
+/// Pages in a snapshot: 64 KiB, wherever in its page it begins.
+pub const SNAPSHOT_PAGES: usize = 17;
 /// The kernel's own limit on a stack that it walks (`PERF_MAX_STACK_DEPTH`).
 pub const WALKED_FRAMES: usize = 127;
 /// Stacks that each CPU remembers having sent.
@@ -22,8 +18,10 @@ pub const NO_STACK_ID: u32 = u32::MAX;
 pub const REGISTER_WORDS: usize = 21;
 /// Bytes below the stack pointer that a function may still use (the System V red zone).
 pub const RED_ZONE_BYTES: u64 = 128;
-/// One byte for each possible PID (`PID_MAX_LIMIT`), in pages.
-pub const TARGET_PAGES: usize = 4 * 1024 * 1024 / PAGE_BYTES;
+/// Two bits for each possible PID (`PID_MAX_LIMIT`): the kernel sets the low one and user space the
+/// high one. BPF on Linux 5.10 can only add atomically, so each bit has one side that sets it.
+pub const MARK_WORDS: usize = 4 * 1024 * 1024 / PIDS_PER_WORD as usize;
+pub const PIDS_PER_WORD: u32 = 32;
 
 /// Where the running kernel keeps what we read, in bytes from the start of each struct.
 #[repr(C)]
@@ -121,6 +119,16 @@ pub struct StackRef {
     pub sent_frames: u32,
 }
 
+/// A copy of some of the user's stack.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Snapshot {
+    pub start: u64,
+    pub bytes: u32,
+    /// Bit N is set when the Nth page that it touches could not be read.
+    pub holes: u32,
+}
+
 /// The bits of [`SampleHeader::flags`].
 pub mod flag {
     /// `registers` are valid and belong to the process's current program.
@@ -129,8 +137,7 @@ pub mod flag {
     pub const IN_EXEC: u32 = 1 << 1;
 }
 
-/// Opens a sample. The kernel's frames, the frame-pointer chain, the earlier stack and the
-/// snapshot follow.
+/// Opens a sample. The kernel's frames, the frame-pointer chain and the snapshots follow.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampleHeader {
@@ -140,11 +147,9 @@ pub struct SampleHeader {
     /// With `end_code`, tells this program from the process's next. Both are 0 without an `mm`.
     pub start_stack: u64,
     pub end_code: u64,
-    pub snapshot_start: u64,
-    /// The stack that the thread left for a signal handler's, or for Go's scheduler's.
-    pub earlier_start: u64,
-    pub earlier_bytes: u64,
-    pub snapshot_bytes: u64,
+    /// The stack from the stack pointer up, and a stretch that its callers may be in: the top of a
+    /// very deep stack, or the stack that was left for a signal handler's or Go's scheduler's.
+    pub snapshots: [Snapshot; 2],
     pub registers: [u64; REGISTER_WORDS],
     pub comm: [u8; 16],
     pub thread: [u8; 16],
@@ -154,10 +159,7 @@ pub struct SampleHeader {
     pub ns_pid: u32,
     pub tid: u32,
     pub flags: u32,
-    /// Bit N is set when the Nth page that the snapshot touches could not be read.
-    pub snapshot_holes: u64,
 }
 
 /// The most that follows a header.
-pub const SAMPLE_BODY_BYTES: usize =
-    2 * WALKED_FRAMES * 8 + EARLIER_STACK_BYTES + SNAPSHOT_PAGES * PAGE_BYTES;
+pub const SAMPLE_BODY_BYTES: usize = 2 * (WALKED_FRAMES * 8 + SNAPSHOT_PAGES * PAGE_BYTES);

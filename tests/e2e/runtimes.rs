@@ -87,7 +87,7 @@ fn jvm_map_on_request() {
     let scene = Scene::new();
     let profiler = scene.start_recording("");
     let running = scene.start_paused(java(&scene, ""));
-    let jcmd = "nsenter --mount --pid --target $(pgrep -x java) jcmd 1 Compiler.perfmap";
+    let jcmd = "nsenter --mount --pid --target $(pgrep -x java) unshare --mount-proc jcmd 1 Compiler.perfmap";
     scene.run(Cmd::shell(jcmd)).exited_with(0);
     profiler.interrupt();
     assert_named(&scene.profile(), &running.finish(), &["JavaMain", "Spin.hot"]);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::thread::sleep;
 use std::time::Duration;
 
-use nsprof_tests::{C_FLAGS, Cmd, Profile, Program, Sample, Scene, Signal, Spin, paths};
+use nsprof_tests::{C_FLAGS, Cmd, Profile, Program, Sample, Scene, Signal, paths};
 
 const NO_FRAME_POINTERS: &str = "-fomit-frame-pointer";
 const NO_EH_FRAME: &str = "-fno-asynchronous-unwind-tables -fno-unwind-tables";
@@ -208,14 +208,11 @@ fn build_id_and_offset(line: &str) -> Option<(String, u64)> {
 #[test]
 fn stopping_the_profiler_loses_no_time() {
     let scene = Scene::new();
-    let spin = Spin::named("spin").build();
-    let running = scene.start_paused(spin.steps("pause burn 2500"));
-    let mut profiler = scene.start(Cmd::nsprof(&format!("record -F 14999 -p {}", running.pid())));
-    profiler.await_sampling();
+    let profiler = scene.start_recording("--where comm=stacks");
     profiler.signal(Signal::STOP);
-    let burn = running.finish().burn();
+    let burn = scene.run(stacks("cc", NO_FRAME_POINTERS).steps("deep 4500")).burn();
     profiler.signal(Signal::CONT);
-    profiler.finish().exited_with(0);
+    profiler.interrupt();
     let profile = scene.profile();
     profile.assert_amounts_to(&burn);
     assert!(

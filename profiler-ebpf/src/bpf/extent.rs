@@ -1,6 +1,6 @@
 //! Which memory holds a thread's frames. The kernel records no thread's stack top.
 
-use profiler_common::{BLIND_SNAPSHOT_BYTES, PAGE_BYTES, RED_ZONE_BYTES, SNAPSHOT_PAGES, SampleHeader};
+use profiler_common::{PAGE_BYTES, RED_ZONE_BYTES, SNAPSHOT_PAGES, SampleHeader};
 
 use super::memory::{kernel, user};
 use super::settings::offset;
@@ -8,6 +8,9 @@ use super::x86_64;
 
 const PAGE: u64 = PAGE_BYTES as u64;
 const REACH: u64 = (SNAPSHOT_PAGES as u64 - 1) * PAGE - RED_ZONE_BYTES;
+
+/// A stack's top may be this far away: threads get 8 MiB by default.
+const FARTHEST_TOP: u64 = 16 << 20;
 
 /// Offsets in Go's `runtime.g` and `runtime.m`. An `m` begins with its `g0`, a `g` with its bounds.
 const GOROUTINE_THREAD: u64 = 48;
@@ -20,7 +23,7 @@ pub struct Extent {
     pub end: u64,
     /// The frames go on past what can be copied, where only frame pointers can follow them.
     pub continues: bool,
-    /// Frames on a stack that the thread has switched from. Empty if there is none.
+    /// The other stretch of memory that has frames. Empty if there is none.
     pub earlier: [u64; 2],
 }
 
@@ -29,10 +32,8 @@ pub fn find(header: &SampleHeader, task: u64) -> Extent {
     let sp = x86_64::stack_pointer(&header.registers);
     let thread_pointer: u64 = kernel(task + offset!(task_thread_pointer));
     // libc puts the thread pointer just above a thread's stack.
-    let top = |sp: u64| {
-        let nearest = header.start_stack.wrapping_sub(sp).min(thread_pointer.wrapping_sub(sp));
-        (nearest <= REACH).then(|| sp + nearest)
-    };
+    let depth = |sp: u64| header.start_stack.wrapping_sub(sp).min(thread_pointer.wrapping_sub(sp));
+    let top = |sp: u64| (depth(sp) <= REACH).then(|| sp + depth(sp));
 
     let [signal_stack, size]: [u64; 2] = kernel(task + offset!(task_signal_stack));
     if sp.wrapping_sub(signal_stack) < size {
@@ -51,7 +52,16 @@ pub fn find(header: &SampleHeader, task: u64) -> Extent {
     match top(sp) {
         top if thread != 0 => go_extent(goroutine, thread, sp, top),
         Some(end) => Extent { end, continues: false, earlier: [0; 2] },
-        None => Extent { end: sp + BLIND_SNAPSHOT_BYTES, continues: true, earlier: [0; 2] },
+        // One huge frame, as rustc has, may be all that lies between the two stretches.
+        None if depth(sp) <= FARTHEST_TOP => {
+            let top = sp + depth(sp);
+            Extent {
+                end: sp + 2 * REACH,
+                continues: true,
+                earlier: [(top - REACH).max(sp + REACH), top],
+            }
+        }
+        None => Extent { end: sp + 2 * REACH, continues: true, earlier: [0; 2] },
     }
 }
 
@@ -83,7 +93,7 @@ fn go_extent(goroutine: u64, thread: u64, sp: u64, top: Option<u64>) -> Extent {
     }
     // On `g0`'s stack, whose top Go only guesses, and perhaps on behalf of a goroutine.
     let [low, high]: [u64; 2] = user(scheduler);
-    let guess = if low <= sp && sp < high { high + PAGE / 2 } else { sp + BLIND_SNAPSHOT_BYTES };
+    let guess = if low <= sp && sp < high { high + PAGE / 2 } else { sp + 2 * REACH };
     let mut extent = Extent {
         end: top.filter(|&top| top >= high).unwrap_or(guess),
         continues: false,

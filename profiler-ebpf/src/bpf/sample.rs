@@ -9,7 +9,8 @@ use aya_ebpf::maps::{Array, RingBuf};
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::{
-    Counters, SAMPLE_BODY_BYTES, SampleHeader, StackRef, WALKED_FRAMES, flag, setting as flags,
+    Counters, RED_ZONE_BYTES, SAMPLE_BODY_BYTES, SampleHeader, Snapshot, StackRef, WALKED_FRAMES,
+    flag, setting as flags,
 };
 
 use super::identity::{Numbers, leader_of};
@@ -107,9 +108,7 @@ fn capture_stacks(
     let Record { header, body } = record;
     let in_user = x86_64::interrupted_user(context);
     header.user_stack = NO_STACK;
-    header.snapshot_bytes = 0;
-    header.snapshot_holes = 0;
-    header.earlier_bytes = 0;
+    header.snapshots = [Snapshot { start: 0, bytes: 0, holes: 0 }; 2];
     header.kernel_stack =
         if in_user { NO_STACK } else { stack_ids::walk(context, cpu, body.first_chunk_mut()?, 0) };
 
@@ -125,12 +124,14 @@ fn capture_stacks(
     }
     let rest = body.get_mut(sent(&header.kernel_stack) + sent(&header.user_stack)..)?;
     let rest = rest.as_mut_ptr().cast::<u8>();
+    // Unwind tables leave saved registers below the stack pointer while an epilogue runs.
+    let start = x86_64::stack_pointer(&header.registers).wrapping_sub(RED_ZONE_BYTES);
+    let [first, second] = &mut header.snapshots;
     // SAFETY: after two whole stacks, the body has room for both snapshots at their largest.
     unsafe {
-        snapshot::copy_earlier(header, &mut *rest.cast(), extent.earlier);
-        snapshot::copy(header, &mut *rest.add(snapshot::earlier_bytes(header)).cast(), extent.end);
+        snapshot::copy(first, &mut *rest.cast(), [start, extent.end])?;
+        snapshot::copy(second, &mut *rest.add(snapshot::bytes(first)?).cast(), extent.earlier)
     }
-    Some(())
 }
 
 /// Says which program the task runs, or `None` if its user registers belong to no program.
@@ -170,10 +171,8 @@ fn sent(stack: &StackRef) -> usize {
 fn send(record: &Record, backlog: u64) -> bool {
     let header = &record.header;
     let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
-    let length = size_of::<SampleHeader>()
-        + frames * 8
-        + snapshot::earlier_bytes(header)
-        + opaque(&header.snapshot_bytes) as usize;
+    let copied = header.snapshots.iter().map(|snapshot| opaque(&snapshot.bytes) as usize);
+    let length = size_of::<SampleHeader>() + frames * 8 + copied.sum::<usize>();
     if length > size_of::<Record>() {
         return false;
     }

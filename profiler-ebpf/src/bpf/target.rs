@@ -5,7 +5,7 @@ use aya_ebpf::helpers::bpf_get_current_task;
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::{Array, HashMap};
 use aya_ebpf::programs::RawTracePointContext;
-use profiler_common::{CgroupKey, PAGE_BYTES, setting as flags};
+use profiler_common::{CgroupKey, PIDS_PER_WORD, setting as flags};
 
 use super::identity::visible_pid;
 use super::memory::kernel;
@@ -16,9 +16,9 @@ const CLONE_THREAD: u64 = 0x10000;
 const HIERARCHIES: usize = 20;
 const CGROUP_DEPTH: usize = 32;
 
-/// A byte for each PID. Every fork overwrites the child's, so nothing is ever removed or full.
+/// Bits for each PID. Every fork overwrites the child's, so nothing is ever removed or full.
 #[map]
-static MARKS: Array<[u8; PAGE_BYTES]> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static MARKS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 #[map]
 static CGROUPS: HashMap<CgroupKey, u8> = HashMap::with_max_entries(1, 0);
@@ -30,16 +30,17 @@ pub fn is_target(task: u64, pid: u32) -> bool {
         || (setting!(cgroup_hierarchies) != 0 && in_target_cgroup(task))
 }
 
+/// A PID's word, the position of its bits there, and their value.
 #[inline(always)]
-fn mark_of(pid: u32) -> Option<*mut u8> {
-    let page = MARKS.get_ptr_mut(pid / PAGE_BYTES as u32)?;
-    Some(page.cast::<u8>().wrapping_add(pid as usize % PAGE_BYTES))
+fn mark_of(pid: u32) -> Option<(*mut u64, u32, u64)> {
+    let (word, shift) = (MARKS.get_ptr_mut(pid / PIDS_PER_WORD)?, pid % PIDS_PER_WORD * 2);
+    // SAFETY: `word` points to a map value.
+    Some((word, shift, unsafe { word.read_volatile() } >> shift & 3))
 }
 
 #[inline(always)]
 fn is_marked(pid: u32) -> bool {
-    // SAFETY: `mark_of` points inside a map value.
-    mark_of(pid).is_some_and(|mark| unsafe { mark.read_volatile() } != 0)
+    mark_of(pid).is_some_and(|(.., bits)| bits != 0)
 }
 
 /// Runs in the parent before the child's first instruction, and passes the mark on.
@@ -47,12 +48,13 @@ fn is_marked(pid: u32) -> bool {
 pub fn nsprof_fork(context: RawTracePointContext) -> u32 {
     // Older kernels pass the flags as an `unsigned long`, newer ones as a `u64`.
     if context.arg::<u64>(1) & CLONE_THREAD == 0
-        && let Some(mark) = visible_pid(context.arg(0)).and_then(mark_of)
+        && let Some((word, shift, bits)) = visible_pid(context.arg(0)).and_then(mark_of)
     {
         // SAFETY: the helper takes no arguments.
         let parent = visible_pid(unsafe { bpf_get_current_task() });
-        // SAFETY: `mark_of` points inside a map value.
-        unsafe { mark.write_volatile(parent.is_some_and(is_marked).into()) };
+        let change = u64::from(parent.is_some_and(is_marked)).wrapping_sub(bits) << shift;
+        // SAFETY: `word` points to a map value.
+        unsafe { core::arch::asm!("lock *(u64 *)({} + 0) += {}", in(reg) word, in(reg) change) };
     }
     0
 }

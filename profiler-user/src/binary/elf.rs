@@ -10,6 +10,7 @@ use object::{
     CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SymbolKind,
 };
 
+use super::MappedFile;
 use crate::model::{ElfAddress, FileOffset, Segment, Unnamed, limits};
 
 /// Anything may grow this large, however well it was compressed.
@@ -19,6 +20,7 @@ pub struct Elf<'a> {
     pub object: object::File<'a>,
     bytes: &'a [u8],
     may_decompress: Cell<usize>,
+    mapping: Option<&'a MappedFile>,
 }
 
 /// A symbol that may be code.
@@ -38,7 +40,21 @@ impl<'a> Elf<'a> {
             return Err(Unnamed::NotElf);
         }
         let object = object::File::parse(bytes).map_err(|_| Unnamed::Corrupt)?;
-        Ok(Self { object, bytes, may_decompress: Cell::new(limits::DECOMPRESSED_BYTES) })
+        Ok(Self {
+            object,
+            bytes,
+            may_decompress: Cell::new(limits::DECOMPRESSED_BYTES),
+            mapping: None,
+        })
+    }
+
+    pub fn parse_mapped(file: &'a MappedFile) -> Result<Self, Unnamed> {
+        Ok(Self { mapping: Some(file), ..Self::parse(file)? })
+    }
+
+    /// Takes the pages that have been read out of our memory. They come back when read again.
+    pub fn release(&self) {
+        self.mapping.inspect(|file| file.release());
     }
 
     pub fn segments(&self) -> Result<Vec<Segment>, Unnamed> {

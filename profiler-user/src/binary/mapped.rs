@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 use crate::model::{Unnamed, limits};
 
@@ -26,6 +26,11 @@ impl MappedFile {
         // maps files: the most it can come to is a dead worker and one failed job.
         let bytes = unsafe { Mmap::map(&file) }?;
         Ok(Self { file, bytes })
+    }
+
+    pub(super) fn release(&self) {
+        // SAFETY: the mapping is shared and read-only, so its pages come back as they were.
+        unsafe { self.bytes.unchecked_advise(UncheckedAdvice::DontNeed) }.ok();
     }
 }
 

@@ -40,9 +40,9 @@ impl OpenFiles {
 
     /// The file, its debug file and their supplement.
     pub fn parse(&self) -> Result<[Option<Elf<'_>>; 3], Unnamed> {
-        let file = self.file.as_deref().map(Elf::parse).transpose()?;
+        let file = self.file.as_ref().map(Elf::parse_mapped).transpose()?;
         let [debug, supplement] =
-            [&self.debug, &self.supplement].map(|bytes| Elf::parse(bytes.as_ref()?).ok());
+            [&self.debug, &self.supplement].map(|bytes| Elf::parse_mapped(bytes.as_ref()?).ok());
         if file.is_none() && debug.is_none() {
             Err(Unnamed::NotFound)
         } else {

@@ -118,18 +118,27 @@ fn ring_bytes(period: Duration) -> u64 {
     (bytes as u64).clamp(2 * MIB, 64 * MIB).next_power_of_two()
 }
 
+/// aya's loader parses the kernel's BTF whether it is needed or not, which would be half of our
+/// start-up time and the peak of our memory. It does without if it cannot open the file.
+fn loader_without_btf() -> Result<EbpfLoader<'static>> {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit })?;
+    let loader = EbpfLoader::new();
+    setrlimit(Resource::Nofile, limit)?;
+    Ok(loader)
+}
+
 fn create_maps(settings: &Settings, scope: &Scope, cpus: u32) -> Result<Ebpf> {
     let log_level = if debugging() { aya_log::Level::Debug as u8 } else { 0 };
-    let mut loader = EbpfLoader::new();
+    let mut loader = loader_without_btf()?;
     loader
-        .btf(None)
         .override_global("SETTINGS", bytemuck::bytes_of(settings), true)
         .override_global(aya_log::LEVEL, &log_level, false)
         .map_max_entries("SAMPLES", settings.ring_bytes.try_into()?)
         .map_max_entries("RECORDS", cpus)
         .map_max_entries("COUNTERS", cpus)
         .map_max_entries("STACKS", cpus * abi::STACK_SLOTS as u32)
-        .map_max_entries("MARKS", if scope.marked { abi::TARGET_PAGES as u32 } else { 1 })
+        .map_max_entries("MARKS", if scope.marked { abi::MARK_WORDS as u32 } else { 1 })
         .map_max_entries("CGROUPS", scope.cgroups.len().max(1).try_into()?);
     let mut ebpf = loader.load(OBJECT)?;
 

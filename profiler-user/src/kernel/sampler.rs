@@ -27,6 +27,7 @@ pub struct Sampler {
     /// Readable when any ring wants draining.
     readiness: OwnedFd,
     reported: Missed,
+    is_stopped: bool,
 }
 
 struct Cpu {
@@ -66,7 +67,15 @@ impl Sampler {
         watch(&readiness, &program.ring)?;
         records.filter = program.marks.clone().filter(|_| scope.cgroups.is_empty());
         let decoder = SampleDecoder::new(possible);
-        Ok(Self { program, decoder, records, period, readiness, reported: Missed::default() })
+        Ok(Self {
+            program,
+            decoder,
+            records,
+            period,
+            readiness,
+            reported: Missed::default(),
+            is_stopped: false,
+        })
     }
 
     pub fn marks(&self) -> Option<&Marks> {
@@ -83,6 +92,7 @@ impl Sampler {
     }
 
     pub fn stop(&mut self) {
+        self.is_stopped = true;
         for cpu in self.records.cpus.values_mut() {
             cpu.clock = None;
         }
@@ -90,6 +100,9 @@ impl Sampler {
 
     /// Opens events for CPUs that have come online, or have been offline since the last call.
     pub fn follow_hotplug(&mut self) -> Result<(), Failure> {
+        if self.is_stopped {
+            return Ok(());
+        }
         let checked = self.records.horizon;
         self.records.read();
         self.records.cpus.retain(|_, cpu| {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::abi::{STACK_SLOTS, SampleHeader, StackRef, flag};
-use crate::model::{Address, Incarnation, Layout, NsPid, Pid, Sample, Time, UserStack};
+use crate::model::{Address, Incarnation, Layout, NsPid, Pid, Sample, StackBytes, Time, UserStack};
 
 pub struct SampleDecoder {
     /// Mirrors the program's table, by id.
@@ -22,7 +22,15 @@ impl SampleDecoder {
             bytemuck::try_from_bytes(bytes.split_off(..size_of::<SampleHeader>())?).ok()?;
         let kernel_stack = self.stack(header.kernel_stack, &mut bytes)?;
         let chain = self.stack(header.user_stack, &mut bytes)?;
-        let earlier = bytes.split_off(..header.earlier_bytes as usize)?;
+        let mut memory = <[StackBytes; 2]>::default();
+        for (copy, snapshot) in memory.iter_mut().zip(header.snapshots) {
+            let copied = bytes.split_off(..snapshot.bytes as usize)?;
+            *copy = StackBytes {
+                start: Address(snapshot.start),
+                bytes: copied.into(),
+                holes: snapshot.holes,
+            };
+        }
         Some(Sample {
             time: Time(header.time),
             pid: Pid(header.pid),
@@ -39,11 +47,7 @@ impl SampleDecoder {
                     end_code: Address(header.end_code),
                 },
                 registers: header.registers,
-                start: Address(header.snapshot_start),
-                bytes: bytes.into(),
-                holes: header.snapshot_holes,
-                earlier_start: Address(header.earlier_start),
-                earlier: earlier.into(),
+                memory,
                 chain,
             }),
         })

@@ -3,11 +3,11 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::abi::{Counters, PAGE_BYTES, TARGET_PAGES};
+use super::abi::{Counters, MARK_WORDS, PIDS_PER_WORD};
 use crate::model::Pid;
 
 fn map(array: impl AsFd, bytes: usize) -> io::Result<MmapRaw> {
@@ -20,25 +20,26 @@ pub struct Marks(Arc<MmapRaw>);
 
 impl Marks {
     pub(super) fn new(array: impl AsFd) -> io::Result<Self> {
-        Ok(Self(Arc::new(map(array, TARGET_PAGES * PAGE_BYTES)?)))
+        Ok(Self(Arc::new(map(array, MARK_WORDS * size_of::<u64>())?)))
     }
 
-    fn of(&self, pid: Pid) -> Option<&AtomicU8> {
+    /// A PID's word, and the position of its two bits there.
+    fn of(&self, pid: Pid) -> Option<(&AtomicU64, u32)> {
         // SAFETY: the mapping lives as long as `self`, and every access to it is atomic.
-        let marks: &[AtomicU8] =
-            unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) };
-        marks.get(pid.0 as usize)
+        let words: &[AtomicU64] =
+            unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), MARK_WORDS) };
+        Some((words.get((pid.0 / PIDS_PER_WORD) as usize)?, pid.0 % PIDS_PER_WORD * 2))
     }
 
     /// Safe to call between fork and exec.
     pub fn set(&self, pid: Pid) {
-        if let Some(mark) = self.of(pid) {
-            mark.store(1, Ordering::SeqCst);
+        if let Some((word, shift)) = self.of(pid) {
+            word.fetch_or(2 << shift, Ordering::SeqCst);
         }
     }
 
     pub fn has(&self, pid: Pid) -> bool {
-        self.of(pid).is_some_and(|mark| mark.load(Ordering::Relaxed) != 0)
+        self.of(pid).is_some_and(|(word, shift)| word.load(Ordering::Relaxed) >> shift & 3 != 0)
     }
 }
 

@@ -135,24 +135,28 @@ pub struct Sample<'a> {
     pub user: Option<UserStack<'a>>,
 }
 
-/// The user side of a sample. Its bytes reach no file, log or server, hence the `Debug`.
-#[derive(Clone, Default)]
+/// The user side of a sample.
+#[derive(Clone, Debug, Default)]
 pub struct UserStack<'a> {
     pub layout: Layout,
     /// As in the kernel's `pt_regs`.
     pub registers: [u64; 21],
-    pub start: Address,
-    pub bytes: Cow<'a, [u8]>,
-    /// Bit N is set when the Nth page that `bytes` touch could not be read.
-    pub holes: u64,
-    /// The stack that the thread left for a signal handler's, or for Go's scheduler's.
-    pub earlier_start: Address,
-    pub earlier: Cow<'a, [u8]>,
-    /// The kernel's walk of the frame pointers, when the stack goes on past `bytes`.
+    /// From the stack pointer up, and another stretch that callers may be in.
+    pub memory: [StackBytes<'a>; 2],
+    /// The kernel's walk of the frame pointers, when the stack goes on past `memory`.
     pub chain: Rc<[u64]>,
 }
 
-impl std::fmt::Debug for UserStack<'_> {
+/// These bytes reach no file, log or server, hence the `Debug`.
+#[derive(Clone, Default)]
+pub struct StackBytes<'a> {
+    pub start: Address,
+    pub bytes: Cow<'a, [u8]>,
+    /// Bit N is set when the Nth page that `bytes` touch could not be read.
+    pub holes: u32,
+}
+
+impl std::fmt::Debug for StackBytes<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{} bytes of stack", self.bytes.len())
     }
@@ -162,10 +166,17 @@ impl Sample<'_> {
     pub fn to_owned(&self) -> Sample<'static> {
         let Self { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, .. } = *self;
         let user = self.user.as_ref().map(|user| {
-            let UserStack { layout, registers, start, holes, earlier_start, .. } = *user;
-            let earlier = user.earlier.to_vec().into();
-            let (bytes, chain) = (user.bytes.to_vec().into(), user.chain.clone());
-            UserStack { layout, registers, start, bytes, holes, earlier_start, earlier, chain }
+            let owned = |copy: &StackBytes| StackBytes {
+                start: copy.start,
+                bytes: copy.bytes.to_vec().into(),
+                holes: copy.holes,
+            };
+            UserStack {
+                layout: user.layout,
+                registers: user.registers,
+                memory: user.memory.each_ref().map(owned),
+                chain: user.chain.clone(),
+            }
         });
         let kernel_stack = self.kernel_stack.clone();
         Sample { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, kernel_stack, user }

@@ -27,7 +27,12 @@ pub struct Waiting {
 
 fn size(sample: &Sample) -> usize {
     size_of::<(Sample, Subject)>()
-        + sample.user.as_ref().map_or(0, |user| user.bytes.len() + user.earlier.len())
+        + sample
+            .user
+            .iter()
+            .flat_map(|user| &user.memory)
+            .map(|copy| copy.bytes.len())
+            .sum::<usize>()
 }
 
 impl Waiting {

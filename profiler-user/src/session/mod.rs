@@ -23,7 +23,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::doctor::{self, Machine, Status};
 use crate::kernel::{self, Marks, Sampler, privileges};
-use crate::model::{Pid, Reply, Time};
+use crate::model::{Event, Pid, Reply, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::profile::{Labels, Matcher};
 
@@ -43,7 +43,8 @@ pub struct Config {
 }
 
 pub struct Session {
-    sampler: Sampler,
+    /// Gone once the last sample is in, to make room for naming.
+    sampler: Option<Sampler>,
     pipeline: Pipeline,
     services: Rc<Services>,
     replies: mpsc::UnboundedReceiver<Reply>,
@@ -56,7 +57,6 @@ pub struct Session {
     /// When the rings last woke us with few records.
     trickle: Time,
     kept_house: Time,
-    sampling: bool,
     /// As it was before we raised it, for a command to inherit.
     pub open_files_limit: Rlimit,
 }
@@ -105,7 +105,7 @@ impl Session {
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             rings: kernel::sys::awaitable(sampler.readiness().try_clone_to_owned()?)?,
-            sampler,
+            sampler: Some(sampler),
             pipeline: Pipeline::new(settings, start, kernel::wall_clock(start)),
             services,
             replies,
@@ -115,7 +115,6 @@ impl Session {
             more_to_drain: false,
             trickle: Time(0),
             kept_house: start,
-            sampling: true,
             open_files_limit,
         })
     }
@@ -133,7 +132,7 @@ impl Session {
     }
 
     pub fn marks(&self) -> Option<&Marks> {
-        self.sampler.marks()
+        self.sampler.as_ref()?.marks()
     }
 
     pub fn progress(&self) -> Progress {
@@ -169,12 +168,15 @@ impl Session {
         self.arrived.extend(std::iter::from_fn(|| self.replies.try_recv().ok()));
         let mut records = 0;
         let began = kernel::now();
-        self.drained = self.sampler.drain(|event| {
-            records += usize::from(matches!(event, crate::model::Event::Record(..)));
-            self.pipeline.push(event);
-        });
+        self.drained = began;
+        if let Some(sampler) = &mut self.sampler {
+            self.drained = sampler.drain(|event| {
+                records += usize::from(matches!(event, Event::Record(..)));
+                self.pipeline.push(event);
+            });
+            self.pipeline.missed(sampler.take_missed());
+        }
         self.more_to_drain = self.drained < began;
-        self.pipeline.missed(self.sampler.take_missed());
         loop {
             self.arrived.drain(..).for_each(|reply| self.pipeline.reply(reply));
             self.pipeline.advance(self.drained);
@@ -185,9 +187,7 @@ impl Session {
         if self.drained.since(self.kept_house) >= HOUSEKEEPING {
             self.kept_house = self.drained;
             self.services.pool.retire();
-            if self.sampling
-                && let Err(failure) = self.sampler.follow_hotplug()
-            {
+            if let Some(Err(failure)) = self.sampler.as_mut().map(Sampler::follow_hotplug) {
                 log::debug!("cannot follow CPU hotplug: {:#}", anyhow::Error::from(failure));
             }
         }
@@ -207,8 +207,7 @@ impl Session {
 
     /// Stops sampling and returns the last window. When `hurry` completes, it is taken as it is.
     pub async fn finish(mut self, hurry: impl Future) -> Finished {
-        self.sampler.stop();
-        self.sampling = false;
+        self.sampler.iter_mut().for_each(Sampler::stop);
         let end = kernel::now();
         let mut hurry = std::pin::pin!(hurry);
         let mut patience = Duration::MAX;
@@ -227,6 +226,7 @@ impl Session {
         while is_unsettled(&self) && !patience.is_zero() {
             step(&mut self, &mut patience).await;
         }
+        self.sampler = None;
         self.pipeline.stop_waiting();
         self.pipeline.close_window(end, kernel::wall_clock(end));
         let finished = loop {

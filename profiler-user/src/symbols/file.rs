@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::dwarf::{Dwarf, Sections};
+use super::dwarf::Sections;
 use super::plt::Stubs;
 use super::{demangle, go, table};
 use crate::binary::{Elf, GoTable};
@@ -67,8 +67,12 @@ fn name_native(
         .map(Sections::load)
         .transpose();
     let shared = supplement.and_then(|elf| Sections::load(elf).ok());
-    let dwarf =
-        sections.iter().flatten().find_map(|sections| Dwarf::new(sections, shared.as_ref()));
+    let release = || tables.iter().copied().chain(supplement).for_each(Elf::release);
+    release();
+    let mut described = sections
+        .iter()
+        .flatten()
+        .flat_map(|sections| sections.frames(shared.as_ref(), addresses, &release));
 
     let stubs = file.map(Stubs::new);
     let is_vdso = file.is_some_and(Elf::is_vdso);
@@ -78,7 +82,7 @@ fn name_native(
         unreadable.unwrap_or(if has_symbols { Unnamed::NoSymbol } else { Unnamed::Stripped });
 
     for (&address, symbol) in addresses.iter().zip(symbols) {
-        let mut frames = dwarf.as_ref().and_then(|dwarf| dwarf.frames(address)).unwrap_or_default();
+        let mut frames = described.next().unwrap_or_default();
         if frames.len() > 1 && frames.iter().any(|(function, _)| function.name.is_empty()) {
             // Their names are in a supplementary file that we do not have.
             frames.drain(..frames.len() - 1);

@@ -4,8 +4,9 @@
 //! with no symbol, such as a seccomp filter, lies among the modules and BPF programs.
 
 use std::cell::LazyCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::io::{self, BufRead, BufReader};
 
 use blazesym::MaybeDefault;
 use blazesym::symbolize::source::{Kernel, Source};
@@ -13,15 +14,18 @@ use blazesym::symbolize::{Input, Reason, Symbolized, Symbolizer};
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 
-use crate::model::{Address, Function, KernelModule, KernelName, Unnamed};
+use crate::kernel::sys;
+use crate::model::{Address, Function, Handle, KernelModule, KernelName, Unnamed};
 
 pub const IMAGE: &str = "[kernel.kallsyms]";
 pub const GENERATED: &str = "[bpf]";
 /// On x86-64, the kernel's image lies between these addresses, and modules above.
 const IMAGE_START: u64 = 0xffff_ffff_8000_0000;
 const IMAGE_END: u64 = 0xffff_ffff_c000_0000;
+/// Where modules begin in a kernel built without KASLR.
+const NO_MODULES_BELOW: u64 = 0xffff_ffff_a000_0000;
 /// No function in the kernel is as long.
-const LONGEST_FUNCTION: usize = 256 << 10;
+const LONGEST_FUNCTION: usize = 128 << 10;
 
 pub fn image() -> KernelModule {
     KernelModule {
@@ -35,12 +39,14 @@ pub fn name_kernel_addresses(
     addresses: &[Address],
     program_sizes: &ProgramSizes,
 ) -> Result<Vec<KernelName>, Unnamed> {
+    let addresses: Vec<u64> = addresses.iter().map(|address| address.0).collect();
+    let nearby = nearby_symbols(&addresses).map_err(|_| Unnamed::KernelHidden)?;
     let source = Source::Kernel(Kernel {
+        kallsyms: nearby.path().into(),
         vmlinux: MaybeDefault::None,
         kaslr_offset: Some(0),
         ..Kernel::default()
     });
-    let addresses: Vec<u64> = addresses.iter().map(|address| address.0).collect();
     let symbolizer = Symbolizer::new();
     let symbols = symbolizer
         .symbolize(&source, Input::AbsAddr(&addresses))
@@ -55,7 +61,9 @@ pub fn name_kernel_addresses(
             Symbolized::Unknown(Reason::MissingSyms) => return unnamed(Unnamed::KernelHidden),
             Symbolized::Unknown(_) => return unnamed(Unnamed::NoSymbol),
         };
-        let module = if let Some(program) = symbol
+        let module = if symbol.offset >= LONGEST_FUNCTION {
+            None
+        } else if let Some(program) = symbol
             .name
             .strip_prefix("bpf_prog_")
             .filter(|_| !is_in_image(symbol.addr, &symbol.name))
@@ -74,7 +82,7 @@ pub fn name_kernel_addresses(
         {
             module.range.contains(&Address(address)).then(|| module.clone())
         } else {
-            (address < IMAGE_END && symbol.offset < LONGEST_FUNCTION).then(|| image.clone())
+            (address < IMAGE_END).then(|| image.clone())
         };
         // An interrupt at a function's first byte puts us one before it, in its `__pfx_` padding.
         let name = symbol.name.strip_prefix("__pfx_").unwrap_or(&symbol.name);
@@ -84,6 +92,33 @@ pub fn name_kernel_addresses(
         })
     };
     Ok(addresses.iter().copied().zip(symbols).map(describe).collect())
+}
+
+/// The lines of `/proc/kallsyms` that are near enough to matter. All of it would take 15 MiB, and
+/// the kernel is slow to print it, so reading stops at the last address if that is in the image.
+fn nearby_symbols(addresses: &[u64]) -> io::Result<Handle> {
+    let sorted: BTreeSet<u64> = addresses.iter().copied().collect();
+    let last = sorted.last().copied().filter(|&last| last < NO_MODULES_BELOW).unwrap_or(u64::MAX);
+    let (mut all, mut line) = (BufReader::new(fs::File::open("/proc/kallsyms")?), String::new());
+    let mut nearby = Vec::new();
+    while all.read_line(&mut line)? > 0 {
+        let start =
+            line.get(..16).and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0);
+        if start != 0
+            && (nearby.is_empty()
+                || sorted
+                    .range(start..start.saturating_add(LONGEST_FUNCTION as u64))
+                    .next()
+                    .is_some())
+        {
+            nearby.extend_from_slice(line.as_bytes());
+        }
+        if start > last {
+            break;
+        }
+        line.clear();
+    }
+    sys::private_copy(nearby.as_slice())
 }
 
 /// The kernel has functions of its own called `bpf_prog_...`; a program's name goes on with a tag.

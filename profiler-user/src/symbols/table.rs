@@ -17,10 +17,14 @@ pub fn symbols_at<'a>(
         first..first + addresses[first..].iter().take_while(|&&at| at < end).count()
     };
     let mut best: Vec<Option<CodeSymbol>> = vec![None; addresses.len()];
-    for symbol in tables
+    let covering = tables
         .iter()
-        .flat_map(|elf| elf.code_symbols_where(|address, size| !covered(address, size).is_empty()))
-    {
+        .flat_map(|elf| elf.code_symbols_where(|address, size| !covered(address, size).is_empty()));
+    for (count, symbol) in covering.enumerate() {
+        // Each name brings in the pages around it.
+        if count % 128 == 127 {
+            tables.iter().for_each(|elf| elf.release());
+        }
         for best in &mut best[covered(symbol.address, symbol.size)] {
             if best.is_none_or(|best| rank(&symbol) < rank(&best)) {
                 *best = Some(symbol);

@@ -48,7 +48,8 @@ fn no_frame_is_invented() {
 /// The zeros that stand for an unreadable page are not taken for the end of the stack.
 #[test]
 fn a_hole_is_not_read() {
-    let stack = UserStack { holes: 1, ..stack_at(FRAMELESS, TOP, 0, &[0]) };
+    let mut stack = stack_at(FRAMELESS, TOP, 0, &[0]);
+    stack.memory[0].holes = 1;
     assert_eq!(walk(&stack), (vec![FRAMELESS], End::Truncated));
 }
 

@@ -81,11 +81,9 @@ pub fn is_signal_context(memory: &Memory, context: u64) -> bool {
 /// A stack whose `words` begin at `sp`.
 #[cfg(test)]
 pub fn stack_at(ip: u64, sp: u64, fp: u64, words: &[u64]) -> UserStack<'static> {
-    let mut stack = UserStack {
-        start: Address(sp),
-        bytes: bytemuck::cast_slice(words).to_vec().into(),
-        ..UserStack::default()
-    };
+    let mut stack = UserStack::default();
+    (stack.memory[0].start, stack.memory[0].bytes) =
+        (Address(sp), bytemuck::cast_slice(words).to_vec().into());
     stack.registers[PT_REGS_CS] = USER_CS;
     for (register, value) in [(IP, ip), (SP, sp), (FP, fp)] {
         stack.registers[IN_PT_REGS[usize::from(register)]] = value;

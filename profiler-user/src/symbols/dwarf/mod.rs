@@ -1,0 +1,163 @@
+//! Files, lines and inlined functions from DWARF.
+//!
+//! A profile has a few addresses in each of many units. So each unit is read once, front to back,
+//! for all of its addresses, and no table is built: memory follows the addresses, not the file.
+
+mod functions;
+mod lines;
+mod scopes;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use functions::Functions;
+use gimli::{DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, UnitRef};
+
+use crate::binary::Elf;
+use crate::model::{Function, Unnamed, limits};
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
+
+/// The functions at an address with their lines, innermost first. A name may be empty.
+pub type Frames = Vec<(Function, u32)>;
+
+/// The sections that naming needs. The others are large, and are never decompressed.
+pub struct Sections<'a>(DwarfSections<Cow<'a, [u8]>>);
+
+impl<'a> Sections<'a> {
+    pub fn load(elf: &Elf<'a>) -> Result<Self, Unnamed> {
+        use gimli::SectionId::*;
+        let load = |id| match id {
+            DebugAbbrev | DebugAddr | DebugAranges | DebugInfo | DebugLine | DebugLineStr
+            | DebugRanges | DebugRngLists | DebugStr | DebugStrOffsets => {
+                elf.section(id.name()).map(|(_, bytes)| bytes)
+            }
+            _ => Ok(Cow::default()),
+        };
+        DwarfSections::load(load).map(Self)
+    }
+
+    /// The frames at each of the sorted `addresses`. `release` is called when the pages that have
+    /// been read are no longer needed.
+    pub fn frames(
+        &self,
+        supplement: Option<&Sections>,
+        addresses: &[u64],
+        release: &dyn Fn(),
+    ) -> Vec<Frames> {
+        let dwarf = self.0.borrow_with_sup(supplement.map(|sections| &sections.0), |bytes| {
+            Reader::new(bytes, LittleEndian)
+        });
+        let mut functions = Functions::new(&dwarf, release);
+        let mut frames = vec![Frames::new(); addresses.len()];
+        for (offset, mut indices) in units(&dwarf, addresses) {
+            indices.sort_unstable();
+            indices.dedup();
+            indices.retain(|&index| frames[index].is_empty());
+            let own: Vec<u64> = indices.iter().map(|&index| addresses[index]).collect();
+            let unit =
+                dwarf.debug_info.header_from_offset(offset).and_then(|header| dwarf.unit(header));
+            // A malformed unit costs only its own addresses their lines.
+            let found = unit
+                .and_then(|unit| frames_in(unit.unit_ref(&dwarf), &own, &mut functions))
+                .unwrap_or_default();
+            for (index, found) in indices.into_iter().zip(found) {
+                frames[index] = found;
+            }
+            release();
+        }
+        frames
+    }
+}
+
+/// The positions in `addresses` of those that `range` holds.
+fn covered(addresses: &[u64], range: gimli::Range) -> Range<usize> {
+    // Linkers leave a discarded function at address 0 or 1, from where it overlaps real code.
+    let position = |limit| addresses.partition_point(|&address| address < limit);
+    if range.begin <= 1 || range.begin >= range.end {
+        0..0
+    } else {
+        position(range.begin)..position(range.end)
+    }
+}
+
+/// The units that have any of the addresses, with the positions of those.
+fn units(dwarf: &Dwarf, addresses: &[u64]) -> BTreeMap<DebugInfoOffset, Vec<usize>> {
+    let mut claims = Claims { units: BTreeMap::new(), counts: vec![0; addresses.len()] };
+    let mut headers = dwarf.debug_aranges.headers();
+    while let Ok(Some(header)) = headers.next() {
+        let mut entries = header.entries();
+        while let Ok(Some(entry)) = entries.next() {
+            claims.add(header.debug_info_offset(), covered(addresses, entry.range()));
+        }
+    }
+    // clang writes no `.debug_aranges`.
+    let mut headers = claims.counts.contains(&0).then(|| dwarf.units());
+    while let Some(Ok(Some(header))) = headers.as_mut().map(|headers| headers.next()) {
+        let Some(offset) =
+            header.debug_info_offset().filter(|offset| !claims.units.contains_key(offset))
+        else {
+            continue;
+        };
+        let Ok(mut ranges) = dwarf.unit(header).and_then(|unit| dwarf.unit_ranges(&unit)) else {
+            continue;
+        };
+        while let Ok(Some(range)) = ranges.next() {
+            claims.add(offset, covered(addresses, range));
+        }
+    }
+    claims.units.retain(|_, indices| !indices.is_empty());
+    claims.units
+}
+
+struct Claims {
+    units: BTreeMap<DebugInfoOffset, Vec<usize>>,
+    counts: Vec<u8>,
+}
+
+impl Claims {
+    fn add(&mut self, unit: DebugInfoOffset, indices: Range<usize>) {
+        /// Merged functions are in several units; a hostile file would have all claim everything.
+        const MOST_UNITS: u8 = 4;
+        let claimed = self.units.entry(unit).or_default();
+        for index in indices {
+            if self.counts[index] < MOST_UNITS {
+                self.counts[index] += 1;
+                claimed.push(index);
+            }
+        }
+    }
+}
+
+fn frames_in<'a>(
+    unit: UnitRef<'_, Reader<'a>>,
+    addresses: &[u64],
+    functions: &mut Functions<'_, 'a>,
+) -> gimli::Result<Vec<Frames>> {
+    let mut files = lines::Files::new(unit);
+    let places = lines::at(unit, addresses)?;
+    let frames =
+        scopes::at(unit, addresses)?.into_iter().zip(places).map(|(mut scopes, mut place)| {
+            if scopes.len() > limits::INLINE_DEPTH {
+                place = scopes[1].called_from;
+                scopes.truncate(1);
+            }
+            // Assembler has lines, and no functions.
+            let without_function =
+                place.filter(|_| scopes.is_empty()).map(|place| (Function::default(), Some(place)));
+            let described = scopes.iter().rev().map(|scope| {
+                (
+                    functions.describe(unit, scope.entry),
+                    std::mem::replace(&mut place, scope.called_from),
+                )
+            });
+            let placed = |(function, place): (Function, Option<lines::Place>)| match place {
+                Some(place) => (Function { file: files.path(place.file), ..function }, place.line),
+                None => (function, 0),
+            };
+            described.chain(without_function).map(placed).collect()
+        });
+    Ok(frames.collect())
+}
