@@ -65,6 +65,11 @@ impl<'a> Elf<'a> {
         self.object.symbol_table().is_some()
     }
 
+    /// Garbage in place of the section headers parses, and would pass for a stripped file.
+    pub fn has_garbled_sections(&self) -> bool {
+        self.object.sections().any(|section| section.name_bytes().is_err())
+    }
+
     pub fn is_vdso(&self) -> bool {
         self.bytes.len() <= 64 << 10
             && self.code_symbols().any(|symbol| symbol.name == b"__vdso_clock_gettime")

@@ -73,7 +73,8 @@ fn name_native(
     let stubs = file.map(Stubs::new);
     let is_vdso = file.is_some_and(Elf::is_vdso);
     let has_symbols = is_vdso || tables.iter().any(|elf| elf.has_symbol_table());
-    let unreadable = mini_bytes.as_ref().err().or(sections.as_ref().err()).copied();
+    let garbled = file.is_some_and(Elf::has_garbled_sections).then_some(Unnamed::Corrupt);
+    let unreadable = mini_bytes.as_ref().err().or(sections.as_ref().err()).copied().or(garbled);
     let lacking =
         unreadable.unwrap_or(if has_symbols { Unnamed::NoSymbol } else { Unnamed::Stripped });
 
