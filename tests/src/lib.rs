@@ -11,9 +11,11 @@
 //! ```
 
 mod assertions;
+mod builds;
 mod burn;
 mod cgroup;
 mod cmd;
+mod container;
 mod elf;
 mod output;
 pub mod paths;
@@ -24,12 +26,15 @@ mod scene;
 mod wait;
 mod workload;
 
+pub use builds::{Split, line_of};
 pub use burn::Burn;
 pub use cgroup::Cgroup;
 pub use cmd::Cmd;
+pub use container::Container;
 pub use output::Output;
 pub use process::Process;
 pub use profile::{Frame, Profile, Sample};
 pub use rustix::process::Signal;
 pub use scene::Scene;
+pub use wait::eventually;
 pub use workload::{C_FLAGS, Program, Spin};
