@@ -1,0 +1,58 @@
+//! Code that the kernel supplies, outside its image.
+
+use nsprof_tests::{Burn, Frame, Profile, Program, Scene};
+
+/// A BPF program that is loaded and unloaded under the profiler is named.
+#[test]
+fn bpf_program_loaded_later() {
+    let (scene, app) = (Scene::new(), Program::stunts("app"));
+    let burn = scene.record("", app.steps("load-bpf burn-bpf 400")).burn();
+    assert_mostly_in(&scene.profile(), &burn, is_busy_program);
+}
+
+/// A BPF program that is older than the profiler is named.
+#[test]
+fn bpf_program_loaded_earlier() {
+    profile_older_program("load-bpf pause burn-bpf 400 pause");
+}
+
+/// So is one that is also unloaded before the profile is written.
+#[test]
+fn bpf_program_loaded_earlier_and_gone() {
+    profile_older_program("load-bpf pause burn-bpf 400");
+}
+
+/// Time in the vDSO is named, below its callers.
+#[test]
+fn vdso() {
+    let (scene, app) = (Scene::new(), Program::stunts("app"));
+    let burn = scene.record("", app.steps("burn-clock 400")).burn();
+    scene.profile().assert_named(&app, &burn);
+    assert_mostly_in(&scene.profile(), &burn, |frame| {
+        frame.module == "[vdso]" && frame.name.contains("clock_gettime")
+    });
+}
+
+fn profile_older_program(steps: &str) {
+    let (scene, app) = (Scene::new(), Program::stunts("app"));
+    let mut running = scene.start_paused(app.steps(steps));
+    let profiler = scene.start_recording("");
+    running.resume();
+    let [burn] = running.await_burns();
+    if !steps.ends_with("pause") {
+        running.await_exit();
+    }
+    profiler.interrupt();
+    assert_mostly_in(&scene.profile(), &burn, is_busy_program);
+}
+
+fn is_busy_program(frame: &Frame) -> bool {
+    frame.module == "[bpf]" && frame.name.starts_with("bpf_prog_") && frame.name.ends_with("_busy")
+}
+
+/// The rest is the cost of getting there.
+#[track_caller]
+fn assert_mostly_in(profile: &Profile, burn: &Burn, wanted: impl Fn(&Frame) -> bool) {
+    let within = profile.of(burn).filter(|sample| sample.stack.iter().any(&wanted));
+    assert!(within.under(&["app_hot"]).time() > burn.time.mul_f64(0.7), "{profile}");
+}
