@@ -65,8 +65,8 @@ fn decode_body(kind: u32, misc: u16, mut body: &[u8]) -> Result<Decoded, bytes::
             let (_kind, flags) = (body.try_get_u16_ne()?, body.try_get_u16_ne()?);
             let loaded = u32::from(flags) & perf::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER == 0;
             let range = Address(start)..Address(start.saturating_add(length.into()));
-            let name = text::from_bytes(if loaded { text::until_nul(body) } else { b"" });
-            Record::KernelCode { range, name }
+            let name = text::from_bytes(text::until_nul(body));
+            Record::KernelCode { range, name, loaded }
         }
         perf::PERF_RECORD_LOST => return Ok(Decoded::Lost),
         perf::PERF_RECORD_THROTTLE => return Ok(Decoded::Throttled),

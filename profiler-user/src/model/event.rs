@@ -39,10 +39,11 @@ pub enum Record {
     Gap {
         until: Time,
     },
-    /// A BPF program or a trampoline, as it is loaded, or with no name as it is unloaded.
+    /// A BPF program or a trampoline, as it is loaded or unloaded.
     KernelCode {
         range: Range<Address>,
         name: String,
+        loaded: bool,
     },
 }
 

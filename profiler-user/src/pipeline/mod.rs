@@ -88,8 +88,8 @@ impl Pipeline {
     pub fn push(&mut self, event: Event) {
         match event {
             Event::Sample(sample) => self.sample(sample),
-            Event::Record(_, Record::KernelCode { range, name }) => {
-                self.kernel.generated(range, name)
+            Event::Record(_, Record::KernelCode { range, name, loaded }) => {
+                self.kernel.generated(range, name, loaded)
             }
             Event::Record(time, record) => {
                 self.window.counts.record_gaps += u64::from(matches!(record, Record::Gap { .. }));

@@ -39,8 +39,7 @@ pub struct KernelNames {
 }
 
 impl KernelNames {
-    /// An empty name says that the code is gone.
-    pub fn generated(&mut self, range: Range<Address>, name: String) {
+    pub fn generated(&mut self, range: Range<Address>, name: String, loaded: bool) {
         while let Some((&start, _)) = self
             .generated
             .range(..range.end)
@@ -52,9 +51,24 @@ impl KernelNames {
         if self.generated.len() >= limits::CACHED_ADDRESSES {
             self.generated.clear();
         }
-        if !name.is_empty() {
+        if loaded {
             self.generated.insert(range.start, Rc::new(GeneratedCode { range, name }));
+        } else {
+            self.name_unloaded(range, name);
         }
+    }
+
+    /// Code that is older than the profiler has now left `/proc/kallsyms`, so this is the last
+    /// chance to name its samples.
+    fn name_unloaded(&mut self, range: Range<Address>, name: String) {
+        let module = KernelModule {
+            name: kallsyms::GENERATED.into(),
+            range: range.clone(),
+            build_id: String::new(),
+        };
+        let known = KernelName { name: Ok(vec![Function::called(name).into()]), module };
+        let within = self.wanted.extract_if(.., |address| range.contains(address));
+        self.known.extend(within.map(|address| (address, known.clone())));
     }
 
     pub fn generated_at(&self, address: Address) -> Option<&Rc<GeneratedCode>> {
