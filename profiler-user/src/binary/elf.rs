@@ -5,10 +5,9 @@ use std::cell::Cell;
 use std::io::Read;
 use std::ops::Range;
 
-use object::read::elf::ProgramHeader;
-use object::{
-    CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SymbolKind,
-};
+use object::elf::{SHN_ABS, SHN_COMMON, SHN_UNDEF, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader, Sym};
+use object::{CompressionFormat, Object, ObjectSection, ObjectSegment, SectionKind};
 
 use super::MappedFile;
 use crate::model::{ElfAddress, FileOffset, Segment, Unnamed, limits};
@@ -182,28 +181,37 @@ impl<'a> Elf<'a> {
     }
 
     /// `wanted` gets an address and a size. It spares reading most names, and the pages they are on.
-    pub fn code_symbols_where(
-        &self,
-        mut wanted: impl FnMut(u64, u64) -> bool,
-    ) -> impl Iterator<Item = CodeSymbol<'a>> {
-        self.object.symbols().chain(self.object.dynamic_symbols()).filter_map(move |symbol| {
-            let is_function = symbol.kind() == SymbolKind::Text;
-            let is_code =
-                is_function || matches!(symbol.kind(), SymbolKind::Unknown | SymbolKind::Label);
-            if !is_code
-                || symbol.section_index().is_none()
-                || !wanted(symbol.address(), symbol.size())
-            {
-                return None;
-            }
-            let name = symbol.name_bytes().ok().filter(|name| !name.is_empty())?;
-            Some(CodeSymbol {
-                name,
-                address: symbol.address(),
-                size: symbol.size(),
-                is_function,
-                is_global: symbol.is_global(),
-            })
-        })
+    pub fn code_symbols_where<'s>(
+        &'s self,
+        wanted: impl FnMut(u64, u64) -> bool + 's,
+    ) -> Box<dyn Iterator<Item = CodeSymbol<'a>> + 's> {
+        match &self.object {
+            object::File::Elf32(file) => Box::new(code_symbols(file, wanted)),
+            object::File::Elf64(file) => Box::new(code_symbols(file, wanted)),
+            _ => Box::new(std::iter::empty()),
+        }
     }
+}
+
+/// From the raw entries: a large file has a million, and `object`'s own wrapper is slow.
+fn code_symbols<'a, 's, H: FileHeader>(
+    file: &'s ElfFile<'a, H>,
+    mut wanted: impl FnMut(u64, u64) -> bool + 's,
+) -> impl Iterator<Item = CodeSymbol<'a>> + 's {
+    let endian = file.endian();
+    let tables = [file.elf_symbol_table(), file.elf_dynamic_symbol_table()];
+    let entries = tables
+        .into_iter()
+        .flat_map(|table| table.symbols().iter().map(move |symbol| (table, symbol)));
+    entries.filter_map(move |(table, symbol)| {
+        let (address, size) = (symbol.st_value(endian).into(), symbol.st_size(endian).into());
+        let is_function = matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC);
+        let is_defined = !matches!(symbol.st_shndx(endian), SHN_UNDEF | SHN_ABS | SHN_COMMON);
+        if !(is_function || symbol.st_type() == STT_NOTYPE) || !is_defined || !wanted(address, size)
+        {
+            return None;
+        }
+        let name = symbol.name(endian, table.strings()).ok().filter(|name| !name.is_empty())?;
+        Some(CodeSymbol { name, address, size, is_function, is_global: !symbol.is_local() })
+    })
 }

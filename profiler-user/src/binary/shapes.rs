@@ -29,11 +29,19 @@ const ENTRY: State = State { depth: Some(0), saved_fp: None, linked: false, root
 
 /// The shapes of the code that `described`, which is sorted, leaves out.
 pub fn shapes(elf: &Elf, symbols: &[&Elf], described: &[Range<u64>]) -> Vec<(Range<u64>, Shape)> {
+    // A large file was described by its compiler, and its many small gaps are padding.
+    let is_large = described.len() > 32 << 10;
+    let (mut gaps, mut covered) = (Vec::new(), 0);
+    for range in described.iter().chain([&(u64::MAX..u64::MAX)]) {
+        gaps.extend(
+            Some(covered..range.start)
+                .filter(|gap| gap.end.saturating_sub(gap.start) > if is_large { 64 } else { 0 }),
+        );
+        covered = range.end.max(covered);
+    }
     let gap_end = |address: u64| {
-        let next = described.partition_point(|range| range.start <= address);
-        let is_inside =
-            next.checked_sub(1).is_some_and(|previous| described[previous].contains(&address));
-        (!is_inside).then(|| described.get(next).map_or(u64::MAX, |range| range.start))
+        let gap = gaps.get(gaps.partition_point(|gap| gap.end <= address))?;
+        gap.contains(&address).then_some(gap.end)
     };
     let sections: Vec<_> = elf.code_sections().collect();
     let code = |address: u64| {
@@ -54,10 +62,9 @@ pub fn shapes(elf: &Elf, symbols: &[&Elf], described: &[Range<u64>]) -> Vec<(Ran
         .partition(|symbol| symbol.name.windows(5).any(|part| part == b".cold"));
     sizes.extend(functions.iter().map(|symbol| (symbol.address, symbol.size)));
     // glibc's `clone` ends its description before the system call, which returns in two threads.
-    let after_description = described.iter().map(|range| range.end).filter(|&end| {
-        gap_end(end).is_some()
-            && elf.loaded(end).is_some_and(|code| code.starts_with(&[0x0f, 0x05]))
-    });
+    let is_system_call =
+        |&start: &u64| elf.loaded(start).is_some_and(|code| code.starts_with(&[0x0f, 0x05]));
+    let after_description = gaps.iter().map(|gap| gap.start).filter(is_system_call);
     for start in after_description.chain(elf.entry_points()) {
         sizes.entry(start).or_default();
     }

@@ -5,13 +5,15 @@ use std::fs::File;
 
 use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Member, Struct, Type};
+use bytemuck::Zeroable;
 
 use super::abi::Offsets;
 use super::sys;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
-pub fn offsets() -> Result<Offsets> {
+/// Finding the cgroup types is slow, so they are left at 0 unless they are wanted.
+pub fn offsets(with_cgroups: bool) -> Result<Offsets> {
     // The mapped backend is many times quicker, but sysfs cannot be mapped before Linux 6.16.
     let copy = sys::private_copy(File::open(PATH).context(PATH)?)?;
     let btf = Types(Btf::from_file_with_backend(copy.path(), Backend::Mmap)?);
@@ -20,11 +22,8 @@ pub fn offsets() -> Result<Offsets> {
     let pid = btf.follow(&task, "thread_pid")?;
     let upid = btf.follow(&pid, "numbers")?;
     let mm = btf.follow(&task, "mm")?;
-    let css_set = btf.follow(&task, "cgroups")?;
-    let link = btf.named("cgrp_cset_link")?;
-    let cgroup = btf.follow(&link, "cgrp")?;
     let (in_execve_bit, _) = btf.member(&task, "in_execve")?;
-    Ok(Offsets {
+    let offsets = Offsets {
         task_flags: btf.offset(&task, "flags")?,
         task_stack: btf.offset(&task, "stack")?,
         task_mm: btf.offset(&task, "mm")?,
@@ -45,6 +44,15 @@ pub fn offsets() -> Result<Offsets> {
         pid_ns_inode: btf.offset(&btf.follow(&upid, "ns")?, "ns.inum")?,
         mm_end_code: btf.offset(&mm, "end_code")?,
         mm_start_stack: btf.offset(&mm, "start_stack")?,
+        ..Offsets::zeroed()
+    };
+    if !with_cgroups {
+        return Ok(offsets);
+    }
+    let css_set = btf.follow(&task, "cgroups")?;
+    let link = btf.named("cgrp_cset_link")?;
+    let cgroup = btf.follow(&link, "cgrp")?;
+    Ok(Offsets {
         css_set_links: btf.offset(&css_set, "cgrp_links")?,
         link_node: btf.offset(&link, "cgrp_link")?,
         link_cgroup: btf.offset(&link, "cgrp")?,
@@ -54,6 +62,7 @@ pub fn offsets() -> Result<Offsets> {
         cgroup_node: btf.offset(&cgroup, "kn")?,
         root_hierarchy: btf.offset(&btf.follow(&cgroup, "root")?, "hierarchy_id")?,
         node_id: btf.offset(&btf.follow(&cgroup, "kn")?, "id")?,
+        ..offsets
     })
 }
 

@@ -167,10 +167,16 @@ impl Sample<'_> {
     pub fn to_owned(&self) -> Sample<'static> {
         let Self { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, .. } = *self;
         let user = self.user.as_ref().map(|user| {
-            let owned = |copy: &StackBytes| StackBytes {
-                start: copy.start,
-                bytes: copy.bytes.to_vec().into(),
-                holes: copy.holes,
+            // The untouched part of a huge frame is zeros, in which no frame can be.
+            let owned = |copy: &StackBytes| {
+                let zeros =
+                    copy.bytes.rchunks_exact(1024).take_while(|part| *part == [0; 1024]).count();
+                let used = copy.bytes.len() - zeros.saturating_sub(1) * 1024;
+                StackBytes {
+                    start: copy.start,
+                    bytes: copy.bytes[..used].to_vec().into(),
+                    holes: copy.holes,
+                }
             };
             UserStack {
                 layout: user.layout,

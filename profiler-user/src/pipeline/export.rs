@@ -64,6 +64,9 @@ pub fn export(window: &Window, kernel: &KernelNames, settings: &Settings) -> Fin
             exporter.counts.filtered += samples;
             continue;
         };
+        if exporter.counts.taken == 0 {
+            exporter.begin_with_executable(*task, frames);
+        }
         let times = window.times.get(&index).map_or(&[][..], Vec::as_slice);
         let untimed = (Time(0), samples - times.len() as u64);
         for (time, samples) in
@@ -80,6 +83,20 @@ pub fn export(window: &Window, kernel: &KernelNames, settings: &Settings) -> Fin
 }
 
 impl Exporter<'_> {
+    fn begin_with_executable(&mut self, task: u32, frames: &[u32]) -> Option<u64> {
+        let executable =
+            self.window.tasks.get_index(task as usize)?.0.executable.get()?.1.binary().ok()?;
+        let is_in_it = |&&frame: &&u32| {
+            let source = self
+                .window
+                .frames
+                .get_index(frame as usize)
+                .map(|&frame| self.window.source(frame));
+            matches!(source, Some(Source::File(_, binary)) if Rc::ptr_eq(binary, &executable))
+        };
+        Some(self.location(*frames.iter().find(is_in_it)?, Time(0), 0))
+    }
+
     fn location(&mut self, index: u32, time: Time, samples: u64) -> u64 {
         if index == TRUNCATED {
             self.counts.truncated += samples;

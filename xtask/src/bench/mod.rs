@@ -8,7 +8,9 @@ mod memory;
 mod meter;
 mod naming;
 mod peers;
+mod perf_map;
 mod processes;
+mod replay;
 mod rounds;
 mod startup;
 mod symbolizer;
@@ -43,6 +45,8 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "accuracy", build: || Ok(()), measure: accuracy::measure },
     Benchmark { name: "cost", build: peers::install_profile_bee, measure: cost::measure },
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
+    Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
+    Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
 ];
 
 #[derive(Args)]

@@ -17,6 +17,10 @@ use gimli::{DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, UnitRef};
 use crate::binary::Elf;
 use crate::model::{Function, Unnamed, limits};
 
+/// Bytes that are read between releases, and what the kernel maps besides for each unit.
+const RELEASE_EVERY: usize = 4 << 20;
+const FAULT_AROUND: usize = 256 << 10;
+
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
 
@@ -52,6 +56,7 @@ impl<'a> Sections<'a> {
         });
         let mut functions = Functions::new(&dwarf, release);
         let mut frames = vec![Frames::new(); addresses.len()];
+        let mut unreleased = 0;
         for (offset, mut indices) in units(&dwarf, addresses) {
             indices.sort_unstable();
             indices.dedup();
@@ -59,6 +64,7 @@ impl<'a> Sections<'a> {
             let own: Vec<u64> = indices.iter().map(|&index| addresses[index]).collect();
             let unit =
                 dwarf.debug_info.header_from_offset(offset).and_then(|header| dwarf.unit(header));
+            let size = unit.as_ref().map_or(0, |unit| unit.header.unit_length() + FAULT_AROUND);
             // A malformed unit costs only its own addresses their lines.
             let found = unit
                 .and_then(|unit| frames_in(unit.unit_ref(&dwarf), &own, &mut functions))
@@ -66,7 +72,11 @@ impl<'a> Sections<'a> {
             for (index, found) in indices.into_iter().zip(found) {
                 frames[index] = found;
             }
-            release();
+            unreleased += size;
+            if unreleased > RELEASE_EVERY {
+                unreleased = 0;
+                release();
+            }
         }
         frames
     }
