@@ -36,6 +36,10 @@ pub struct Sampling {
 impl Sampling {
     pub fn config(&self, frequency: u32, has_command: bool) -> Result<Config> {
         check_frequency(frequency)?;
+        // Targets are looked up in `/proc`, and a foreign one would get them the blame.
+        if !doctor::Machine::inspect().has_own_proc {
+            bail!(doctor::Cause::ForeignProc);
+        }
         Ok(Config {
             target: Target::find(&self.pid, &self.cgroup, has_command)?,
             period: Duration::from_secs(1) / frequency,

@@ -187,8 +187,9 @@ pub fn diagnose(machine: &Machine, failure: Failure) -> Cause {
     let locked_memory =
         |for_maps| machine.locked_memory.map(|limit| Cause::LockedMemory { limit, for_maps });
     // A container does not show the lockdown mode, but the verifier then disowns this helper.
+    // aya may have swapped `bpf_probe_read_kernel` for the older one, having found it missing.
     let lacks_helper = error.lines().any(|line| {
-        line.contains("bpf_probe_read_kernel")
+        line.contains("bpf_probe_read")
             && (line.contains("unknown func") || line.contains("cannot use helper"))
     });
     let cause = match (step, errno) {

@@ -45,6 +45,8 @@ fn checked(result: i32) -> io::Result<i32> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
+/// Never `PERF_EVENT_IOC_REFRESH`: until Linux 6.17.8, a CPU clock that reaches such a limit can
+/// cancel its timer from that timer's own handler, and hang the machine.
 fn enable(event: &OwnedFd) -> Result<(), Failure> {
     // SAFETY: the descriptor is a perf event.
     checked(unsafe { ioctls::ENABLE(event.as_raw_fd(), 0) })

@@ -31,7 +31,7 @@ impl Features {
     /// A fault that no setting of ours avoids.
     pub fn hazard(self) -> Option<&'static str> {
         // "bpf: Use raw_spinlock_t in ringbuf"
-        let fixed = [[6, 1, 115]..[6, 2, 0], [6, 6, 59]..[6, 7, 0], [6, 11, 6]..[u32::MAX; 3]];
+        let fixed = [[6, 1, 115]..[6, 2, 0], [6, 6, 84]..[6, 7, 0], [6, 11, 6]..[u32::MAX; 3]];
         let sleeps = self.is_realtime && !fixed.iter().any(|range| range.contains(&self.version));
         sleeps.then_some("under PREEMPT_RT its BPF ring takes a sleeping lock inside an interrupt")
     }
@@ -60,6 +60,19 @@ impl Features {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Each stable series of PREEMPT_RT is refused until its own fix, and no other kernel is.
+    #[test]
+    fn realtime_kernels_are_refused_until_their_fix() {
+        let refused = |release, build| Features::of(release, build).hazard().is_some();
+        for release in ["5.15.100", "6.1.114", "6.6.83", "6.8.0", "6.11.5"] {
+            assert!(refused(release, "#1 SMP PREEMPT_RT"), "{release}");
+            assert!(!refused(release, "#1 SMP PREEMPT_DYNAMIC"), "{release}");
+        }
+        for release in ["6.1.115", "6.6.84", "6.11.6", "6.12.0"] {
+            assert!(!refused(release, "#1 SMP PREEMPT_RT"), "{release}");
+        }
+    }
 
     /// The guard follows the upstream patch level, also where a distribution hides it.
     #[test]
