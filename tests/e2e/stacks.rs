@@ -100,7 +100,7 @@ fn too_deep_is_truncated() {
     cut.under(&["descend", "spin_outer", "spin_middle", "spin_hot"]).assert_amounts_to(&burn);
     assert_eq!(
         cut.counted("stacks truncated"),
-        cut.samples.iter().map(|sample| sample.count).sum()
+        cut.samples.iter().map(|sample| sample.count).sum::<u64>()
     );
 }
 
