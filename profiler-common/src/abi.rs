@@ -6,6 +6,8 @@ use bytemuck::{Pod, Zeroable};
 pub const PAGE_BYTES: usize = 4096;
 /// Pages in a snapshot: 64 KiB, wherever in its page it begins.
 pub const SNAPSHOT_PAGES: usize = 17;
+/// Pages in the first snapshot of a stack that is still busy at that depth.
+pub const DEEP_SNAPSHOT_PAGES: usize = 48;
 /// The kernel's own limit on a stack that it walks (`PERF_MAX_STACK_DEPTH`).
 pub const WALKED_FRAMES: usize = 127;
 /// Stacks that each CPU remembers having sent.
@@ -124,9 +126,9 @@ pub struct StackRef {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Snapshot {
     pub start: u64,
-    pub bytes: u32,
+    pub bytes: u64,
     /// Bit N is set when the Nth page that it touches could not be read.
-    pub holes: u32,
+    pub holes: u64,
 }
 
 /// The bits of [`SampleHeader::flags`].
@@ -162,4 +164,5 @@ pub struct SampleHeader {
 }
 
 /// The most that follows a header.
-pub const SAMPLE_BODY_BYTES: usize = 2 * (WALKED_FRAMES * 8 + SNAPSHOT_PAGES * PAGE_BYTES);
+pub const SAMPLE_BODY_BYTES: usize =
+    2 * WALKED_FRAMES * 8 + (DEEP_SNAPSHOT_PAGES + SNAPSHOT_PAGES) * PAGE_BYTES;

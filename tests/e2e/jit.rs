@@ -29,7 +29,8 @@ fn assert_in(profile: &Profile, name: &str, burn: &Burn) {
 
 #[track_caller]
 fn assert_unnamed(profile: &Profile, reason: &str, burn: &Burn) {
-    let unnamed = profile.of(burn).filter(|sample| sample.stack.iter().any(|frame| frame.module == "[anon]"));
+    let unnamed =
+        profile.of(burn).filter(|sample| sample.stack.iter().any(|frame| frame.module == "[anon]"));
     unnamed.assert_amounts_to(burn);
     assert!(profile.counted(&format!("frames unnamed ({reason})")) > 100, "{profile}");
 }
@@ -40,7 +41,9 @@ fn assert_unnamed(profile: &Profile, reason: &str, burn: &Burn) {
 fn each_container_has_its_own_map() {
     let scene = Scene::new();
     let profiler = scene.start_recording("");
-    let start = |name| scene.start(contained("", runtime().steps(&format!("emit leaf line {name} burn 300"))));
+    let start = |name| {
+        scene.start(contained("", runtime().steps(&format!("emit leaf line {name} burn 300"))))
+    };
     let burns = [start("left"), start("right")].map(|running| running.finish().burn());
     profiler.interrupt();
     assert_in(&scene.profile(), "left", &burns[0]);
@@ -51,8 +54,11 @@ fn each_container_has_its_own_map() {
 #[test]
 fn dump_of_a_live_and_of_a_replaced_process() {
     let scene = Scene::new();
-    let nested = |steps| contained("", Cmd::new("unshare").words("--pid --fork").then(runtime().steps(steps)));
-    let mut alive = scene.start_paused(nested("dump monotonic emit leaf load alive pause burn 300 pause"));
+    let nested = |steps| {
+        contained("", Cmd::new("unshare").words("--pid --fork").then(runtime().steps(steps)))
+    };
+    let mut alive =
+        scene.start_paused(nested("dump monotonic emit leaf load alive pause burn 300 pause"));
     let profiler = scene.start_recording("");
     alive.resume();
     let [alive_burn] = alive.await_burns();
@@ -80,7 +86,8 @@ fn a_late_line_names_earlier_samples() {
 #[test]
 fn dump_names_follow_time() {
     for clock in ["monotonic", "tsc"] {
-        let steps = "emit leaf load first name a burn 200 load second name b burn 200 move name c burn 200";
+        let steps =
+            "emit leaf load first name a burn 200 load second name b burn 200 move name c burn 200";
         let (profile, burns) = record::<3>("", runtime().steps("dump").arg(clock).words(steps));
         for (name, burn) in ["first", "second", "second"].iter().zip(&burns) {
             assert_in(&profile, name, burn);
@@ -100,7 +107,11 @@ fn the_newest_map_line_wins() {
 /// Native code, generated code and native code again make one stack, however the frame is made.
 #[test]
 fn mixed_stacks_reach_the_root() {
-    let ways = ["emit framed line between", "emit bare line between", "dump monotonic emit large unwinding load between"];
+    let ways = [
+        "emit framed line between",
+        "emit bare line between",
+        "dump monotonic emit large unwinding load between",
+    ];
     for steps in ways {
         let (profile, [burn]) = record("", runtime().steps(steps).words("burn 300"));
         assert_in(&profile.under(&["between", "native_leaf"]), "between", &burn);
@@ -131,9 +142,16 @@ fn only_the_processs_own_regular_file_is_read() {
 /// An endless or a garbage map costs its own process its names, with the reason.
 #[test]
 fn a_hostile_map_is_refused() {
-    let cases = [("truncate -s 1T", "jit_map_over_limit"), ("truncate -s 1G", "jit_map_over_limit"), ("seq 1000 >", "jit_map_corrupt")];
+    let cases = [
+        ("truncate -s 1T", "jit_map_over_limit"),
+        ("truncate -s 1G", "jit_map_over_limit"),
+        ("seq 1000 >", "jit_map_corrupt"),
+    ];
     for (make, reason) in cases {
-        let (profile, [burn]) = record(&format!("{make} /tmp/perf-1.map"), runtime().steps("emit leaf write").arg("\n").words("burn 200"));
+        let (profile, [burn]) = record(
+            &format!("{make} /tmp/perf-1.map"),
+            runtime().steps("emit leaf write").arg("\n").words("burn 200"),
+        );
         assert_unnamed(&profile, reason, &burn);
     }
 }
@@ -143,7 +161,8 @@ fn a_hostile_map_is_refused() {
 fn a_huge_map_is_read_in_little_memory() {
     let scene = Scene::new();
     let steps = runtime().steps("emit leaf flood 1024 line last burn 300");
-    let limited = Cmd::new("prlimit").arg("--data=100000000").then(Cmd::record("").on(contained("", steps)));
+    let limited =
+        Cmd::new("prlimit").arg("--data=100000000").then(Cmd::record("").on(contained("", steps)));
     let burn = scene.run(limited).exited_with(0).burn();
     scene.profile().assert_under(&["last"], &burn);
 }
@@ -151,7 +170,10 @@ fn a_huge_map_is_read_in_little_memory() {
 /// Code in a shared memfd is named, from a line in any of the usual spellings.
 #[test]
 fn code_in_a_memfd() {
-    let steps = runtime().steps("memfd emit leaf write").arg("\r\n0x0000000010000000 0xA  a name with spaces\r\n").words("burn 300");
+    let steps = runtime()
+        .steps("memfd emit leaf write")
+        .arg("\r\n0x0000000010000000 0xA  a name with spaces\r\n")
+        .words("burn 300");
     let (profile, [burn]) = record("", steps);
     assert_in(&profile, "a name with spaces", &burn);
 }

@@ -23,7 +23,8 @@ const JAVA: &str = r#"class Spin {
         System.in.read();
     }
 }"#;
-const JAVA_FLAGS: &str = "-XX:+PreserveFramePointer -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Spin::hot";
+const JAVA_FLAGS: &str =
+    "-XX:+PreserveFramePointer -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Spin::hot";
 
 const PYTHON: &str = "
 import time
@@ -39,20 +40,27 @@ fn assert_named(profile: &Profile, run: &Output, parts: &[&str]) {
     let burned = Duration::from_nanos(reported.expect("the script reports its time"));
     let is_named = |sample: &Sample| {
         let mut frames = sample.stack.iter();
-        sample.stack[0].name != "[truncated]" && parts.iter().all(|part| frames.any(|frame| frame.name.contains(part)))
+        sample.stack[0].name != "[truncated]"
+            && parts.iter().all(|part| frames.any(|frame| frame.name.contains(part)))
     };
     let named = profile.labelled("ns_pid", 1).filter(is_named).time();
     assert!(named >= burned.mul_f64(0.9), "{parts:?} has {named:?} of {burned:?} in\n{profile}");
 }
 
 fn node(flags: &str) -> Cmd {
-    contained("cd /tmp", Cmd::new("node").words("--no-turbo-inlining").words(flags).arg("-e").arg(JAVASCRIPT))
+    contained(
+        "cd /tmp",
+        Cmd::new("node").words("--no-turbo-inlining").words(flags).arg("-e").arg(JAVASCRIPT),
+    )
 }
 
 fn java(scene: &Scene, flags: &str) -> Cmd {
     fs::write(scene.path("Spin.java"), JAVA).expect("the folder is ours");
     scene.run(Cmd::new("javac").arg("Spin.java")).exited_with(0);
-    contained("cp Spin.class /tmp; cd /tmp", Cmd::new("java").words(JAVA_FLAGS).words(flags).arg("Spin"))
+    contained(
+        "cp Spin.class /tmp; cd /tmp",
+        Cmd::new("java").words(JAVA_FLAGS).words(flags).arg("Spin"),
+    )
 }
 
 /// Node's perf map and its jitdump both name JavaScript, between Node's own native frames.
@@ -62,7 +70,8 @@ fn node_js() {
         let scene = Scene::new();
         let run = scene.record("", node(flag));
         assert_named(&scene.profile(), &run, &["node::", "hot"]);
-        let has_lines = scene.profile().frames().any(|frame| frame.name.contains("hot") && frame.line == 2);
+        let has_lines =
+            scene.profile().frames().any(|frame| frame.name.contains("hot") && frame.line == 2);
         assert_eq!(has_lines, flag == "--perf-prof");
     }
 }
@@ -77,7 +86,8 @@ fn the_summary_says_which_flag_is_missing() {
 #[test]
 fn jvm_map_at_exit() {
     let scene = Scene::new();
-    let run = scene.record("", java(&scene, "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"));
+    let run =
+        scene.record("", java(&scene, "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"));
     assert_named(&scene.profile(), &run, &["JavaMain", "Spin.hot"]);
 }
 

@@ -54,6 +54,14 @@ fn without_frame_pointers() {
     assert_every_way_is_whole(&stacks("cc", NO_FRAME_POINTERS));
 }
 
+/// lld gives its PLT stubs no unwind information.
+#[test]
+fn stubs_without_unwind_information() {
+    let program = stacks("cc", &format!("{NO_FRAME_POINTERS} -fuse-ld=lld"));
+    let profile = assert_whole(&program, "stubs", &["main", "stubs"]);
+    assert!(profile.frames().any(|frame| frame.name == "sched_getcpu@plt"), "{profile}");
+}
+
 /// A static binary has no `.eh_frame_hdr`, and its stacks are whole all the same.
 #[test]
 fn static_binary() {

@@ -1,5 +1,6 @@
 // Burns CPU time at the end of an awkward stack: `stacks WAY MILLISECONDS`.
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +66,14 @@ static KEPT void read_clock(void) {
 
 static KEPT void vdso(void) { OUTER(milliseconds, read_clock); }
 
+static KEPT void call_stub(void) {
+    for (int round = 0; round < 20000; round++) {
+        sched_getcpu();
+    }
+}
+
+static KEPT void stubs(void) { OUTER(milliseconds, call_stub); }
+
 static KEPT void call_kernel(void) {
     for (int round = 0; round < 500; round++) {
         getppid();
@@ -111,7 +120,8 @@ int main(int count, char **words) {
         const char *name;
         void (*run)(void);
     } ways[] = {WAY(callback), WAY(signal_handler), WAY(signal_stack), WAY(thread), WAY(vdso),
-                WAY(system_calls), WAY(deep), WAY(too_deep), WAY(holes), WAY(huge_frame)};
+                WAY(system_calls), WAY(deep), WAY(too_deep), WAY(holes), WAY(huge_frame),
+                WAY(stubs)};
     keep_proc();
     for (size_t way = 0; count == 3 && way < sizeof ways / sizeof *ways; way++) {
         if (strcmp(words[1], ways[way].name) == 0) {

@@ -1,13 +1,16 @@
 //! Which memory holds a thread's frames. The kernel records no thread's stack top.
 
-use profiler_common::{PAGE_BYTES, RED_ZONE_BYTES, SNAPSHOT_PAGES, SampleHeader};
+use profiler_common::{
+    DEEP_SNAPSHOT_PAGES, PAGE_BYTES, RED_ZONE_BYTES, SNAPSHOT_PAGES, SampleHeader,
+};
 
 use super::memory::{kernel, user};
 use super::settings::offset;
 use super::x86_64;
 
 const PAGE: u64 = PAGE_BYTES as u64;
-const REACH: u64 = (SNAPSHOT_PAGES as u64 - 1) * PAGE - RED_ZONE_BYTES;
+const REACH: u64 = (SNAPSHOT_PAGES as u64 - 1) * PAGE;
+const DEEP_REACH: u64 = (DEEP_SNAPSHOT_PAGES as u64 - 1) * PAGE - RED_ZONE_BYTES;
 
 /// A stack's top may be this far away: threads get 8 MiB by default.
 const FARTHEST_TOP: u64 = 16 << 20;
@@ -54,15 +57,25 @@ pub fn find(header: &SampleHeader, task: u64) -> Extent {
         Some(end) => Extent { end, continues: false, earlier: [0; 2] },
         // One huge frame, as rustc has, may be all that lies between the two stretches.
         None if depth(sp) <= FARTHEST_TOP => {
-            let top = sp + depth(sp);
+            let (top, reach) =
+                (sp + depth(sp), if is_busy(sp + REACH) { DEEP_REACH } else { REACH });
+            let end = top.min(sp + reach);
             Extent {
-                end: sp + 2 * REACH,
-                continues: true,
-                earlier: [(top - REACH).max(sp + REACH), top],
+                end,
+                continues: depth(sp) > reach + REACH,
+                earlier: [end.max(top - REACH), top],
             }
         }
-        None => Extent { end: sp + 2 * REACH, continues: true, earlier: [0; 2] },
+        None => Extent { end: sp + REACH, continues: true, earlier: [0; 2] },
     }
+}
+
+/// Whether the stack just below `address` has been written to. Most of a huge frame has not.
+#[inline(always)]
+fn is_busy(address: u64) -> bool {
+    (1..=8).any(|step| {
+        user::<[u64; 8]>(address - step * 2048).iter().fold(0, |all, word| all | word) != 0
+    })
 }
 
 /// The `m` of a goroutine, or 0 if this is no goroutine.
@@ -89,11 +102,11 @@ fn go_extent(goroutine: u64, thread: u64, sp: u64, top: Option<u64>) -> Extent {
     let scheduler: u64 = user(thread);
     let [low, high]: [u64; 2] = user(goroutine);
     if goroutine != scheduler && low <= sp && sp < high {
-        return Extent { end: high, continues: high - sp > REACH, earlier: [0; 2] };
+        return Extent { end: high, continues: high - sp > DEEP_REACH, earlier: [0; 2] };
     }
     // On `g0`'s stack, whose top Go only guesses, and perhaps on behalf of a goroutine.
     let [low, high]: [u64; 2] = user(scheduler);
-    let guess = if low <= sp && sp < high { high + PAGE / 2 } else { sp + 2 * REACH };
+    let guess = if low <= sp && sp < high { high + PAGE / 2 } else { sp + REACH };
     let mut extent = Extent {
         end: top.filter(|&top| top >= high).unwrap_or(guess),
         continues: false,

@@ -9,8 +9,8 @@ use aya_ebpf::maps::{Array, RingBuf};
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::{
-    Counters, RED_ZONE_BYTES, SAMPLE_BODY_BYTES, SampleHeader, Snapshot, StackRef, WALKED_FRAMES,
-    flag, setting as flags,
+    Counters, DEEP_SNAPSHOT_PAGES, RED_ZONE_BYTES, SAMPLE_BODY_BYTES, SNAPSHOT_PAGES, SampleHeader,
+    Snapshot, StackRef, WALKED_FRAMES, flag, setting as flags,
 };
 
 use super::identity::{Numbers, leader_of};
@@ -129,8 +129,9 @@ fn capture_stacks(
     let [first, second] = &mut header.snapshots;
     // SAFETY: after two whole stacks, the body has room for both snapshots at their largest.
     unsafe {
-        snapshot::copy(first, &mut *rest.cast(), [start, extent.end])?;
-        snapshot::copy(second, &mut *rest.add(snapshot::bytes(first)?).cast(), extent.earlier)
+        snapshot::copy::<DEEP_SNAPSHOT_PAGES>(first, &mut *rest.cast(), [start, extent.end])?;
+        let rest = rest.add(snapshot::bytes(first, DEEP_SNAPSHOT_PAGES)?);
+        snapshot::copy::<SNAPSHOT_PAGES>(second, &mut *rest.cast(), extent.earlier)
     }
 }
 

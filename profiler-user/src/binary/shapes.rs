@@ -91,7 +91,7 @@ pub fn shapes(elf: &Elf, symbols: &[&Elf], described: &[Range<u64>]) -> Vec<(Ran
             }
         }
     }
-    let mut shapes = Vec::new();
+    let mut shapes: Vec<_> = stubs(elf).filter(|(code, _)| gap_end(code.start).is_some()).collect();
     for (&start, &size) in &sizes {
         let Some(states) =
             extent(start, &starts, size).and_then(|code| tracer.trace(start, code, size != 0))
@@ -112,17 +112,37 @@ pub fn shapes(elf: &Elf, symbols: &[&Elf], described: &[Range<u64>]) -> Vec<(Ran
     shapes
 }
 
+/// lld describes none of its PLT. A stub only jumps, but on its first call it pushes a word first.
+fn stubs(elf: &Elf) -> impl Iterator<Item = (Range<u64>, Shape)> {
+    let sections = [".plt", ".plt.sec", ".plt.got", ".iplt"]
+        .into_iter()
+        .filter_map(|name| Some((name, elf.section(name).ok()?)));
+    sections.flat_map(|(name, (address, code))| {
+        let (mut decoder, mut depth) =
+            (Decoder::with_ip(64, &code, address.0, DecoderOptions::NONE), 0);
+        let shapes = decoder.iter().take(limits::TRACED_INSTRUCTIONS).map(|instruction| {
+            // The first entry is jumped to, with that word already pushed.
+            let entered =
+                if name == ".plt" && instruction.ip().wrapping_sub(address.0) < 16 { 8 } else { 0 };
+            let shape = Shape::Sized { depth: entered + depth, saved_fp: 0 };
+            depth = if instruction.mnemonic() == Mnemonic::Push { 8 } else { 0 };
+            (instruction.ip()..instruction.next_ip(), shape)
+        });
+        shapes.collect::<Vec<_>>()
+    })
+}
+
 /// The shapes of code at address 0 that leaves only by returning. Runtimes have others make and
 /// unmake their frames, so nothing less can be trusted.
 pub fn self_contained(code: &[u8]) -> Option<Vec<(Range<u64>, Shape)>> {
     let states = Tracer::new().trace(0, code, false)?;
     let flows = || states.values().map(|(instruction, _)| instruction.flow_control());
-    let stays_inside = states.values().all(|(instruction, state)| {
-        !state.root
-            && !instruction.is_invalid()
-            && !(instruction.is_jmp_short_or_near()
-                && instruction.near_branch_target() >= code.len() as u64)
-    });
+    let leaves = |instruction: &Instruction| {
+        instruction.is_jmp_short_or_near() && instruction.near_branch_target() >= code.len() as u64
+    };
+    let stays_inside = !states
+        .values()
+        .any(|(instruction, state)| state.root || instruction.is_invalid() || leaves(instruction));
     let is_plain = stays_inside
         && flows().any(|flow| flow == FlowControl::Return)
         && flows().all(|flow| flow != FlowControl::IndirectBranch);

@@ -103,7 +103,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         .with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
     let ending = sample_until(ending, &mut session, &progress).await;
     progress.set_message("naming frames; Ctrl-C writes the profile as it is");
-    let (finished, code) = tokio::join!(session.finish(stops.next()), exit_code(ending, command));
+    let (finished, code) =
+        tokio::join!(session.finish(stops.insisted()), exit_code(ending, command));
     progress.finish_and_clear();
 
     say(&view::summary(&finished.profile, &finished.counts));

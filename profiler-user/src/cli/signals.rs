@@ -1,9 +1,12 @@
 //! The signals that ask us to stop.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
+
+const ECHOES: Duration = Duration::from_millis(500);
 
 pub struct Stops {
     interrupt: unix::Signal,
@@ -22,6 +25,13 @@ impl Stops {
             terminate: unix::signal(SignalKind::terminate())?,
             hangup: (!ignores_hangup).then(|| unix::signal(SignalKind::hangup())).transpose()?,
         })
+    }
+
+    /// A second request to stop. One keystroke can bring several signals: a terminal's, a
+    /// wrapper's such as sudo or timeout, and the hangup when the shell goes.
+    pub async fn insisted(&mut self) {
+        let began = Instant::now();
+        while self.next().await == Signal::HUP || began.elapsed() < ECHOES {}
     }
 
     pub async fn next(&mut self) -> Signal {

@@ -41,7 +41,7 @@ impl SampleDecoder {
             comm: header.comm,
             thread: header.thread,
             kernel_stack,
-            user: (header.flags & flag::USER_REGISTERS != 0).then(|| UserStack {
+            user: (header.flags & flag::USER_REGISTERS != 0).then_some(UserStack {
                 layout: Layout {
                     start_stack: Address(header.start_stack),
                     end_code: Address(header.end_code),

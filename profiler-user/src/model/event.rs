@@ -154,7 +154,7 @@ pub struct StackBytes<'a> {
     pub start: Address,
     pub bytes: Cow<'a, [u8]>,
     /// Bit N is set when the Nth page that `bytes` touch could not be read.
-    pub holes: u32,
+    pub holes: u64,
 }
 
 impl std::fmt::Debug for StackBytes<'_> {

@@ -49,7 +49,7 @@ impl<'d, 'a> Functions<'d, 'a> {
         let name = found.linkage_name.or(found.name).unwrap_or_default();
         let count = self.demangled.len();
         let function = self.demangled.entry(name.as_ptr()).or_insert_with(|| {
-            if count % NAMES_BETWEEN_RELEASES == 0 {
+            if count.is_multiple_of(NAMES_BETWEEN_RELEASES) {
                 (self.release)();
             }
             demangle::function(name)
