@@ -13,6 +13,7 @@ mod pipeline;
 mod process;
 mod profile;
 mod session;
+mod store;
 mod symbols;
 mod unwind;
 mod view;

@@ -154,6 +154,24 @@ impl Builder {
         *self.samples.entry((labels, locations)).or_default() += samples.cast_signed();
     }
 
+    /// An estimate of the bytes held, and of those that [`Self::finish`] adds.
+    pub fn memory(&self) -> usize {
+        const PER_ENTRY: usize = 128;
+        let entries = self.strings.len()
+            + self.mappings.len()
+            + self.functions.len()
+            + self.locations.len()
+            + self.samples.len();
+        let label_bytes = |labels: &Vec<proto::Label>| size_of_val(labels.as_slice());
+        let sample_bytes = |(labels, stack): &(LabelSet, Vec<u64>)| {
+            label_bytes(&self.label_sets[labels.0]) + size_of_val(stack.as_slice())
+        };
+        entries * PER_ENTRY
+            + self.strings.iter().map(String::len).sum::<usize>()
+            + self.label_sets.iter().map(label_bytes).sum::<usize>()
+            + self.samples.keys().map(sample_bytes).sum::<usize>()
+    }
+
     /// `start` is in nanoseconds since 1970.
     pub fn finish(mut self, start: i64, duration: Duration, comments: &[String]) -> Profile {
         let mut kind =

@@ -3,16 +3,19 @@
 mod builder;
 mod counts;
 mod labels;
+mod merge;
 mod pgo;
 pub mod proto;
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 pub use builder::{Builder, Module};
 pub use counts::{Counts, Loss};
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 pub use labels::{Labels, Matcher, Value};
+pub use merge::Merger;
 use prost::Message;
 pub use proto::Profile;
 
@@ -24,6 +27,17 @@ pub const JIT: &str = "[jit]";
 pub const LOST: &str = "[lost]";
 
 impl Profile {
+    /// Refuses a profile that unpacks to more than `most_bytes`.
+    pub fn read_gzipped(input: impl Read, most_bytes: u64) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        GzDecoder::new(input).take(most_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > most_bytes {
+            let reason = format!("the profile unpacks to more than {most_bytes} bytes");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+        }
+        Self::decode(&*bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    }
+
     pub fn write_gzipped(&self, output: impl Write) -> io::Result<()> {
         let mut encoder = GzEncoder::new(output, Compression::default());
         encoder.write_all(&self.encode_to_vec())?;

@@ -1,0 +1,95 @@
+//! Merging old windows into longer ones, once room runs short.
+//!
+//! A merge takes effect with one rename: the new name covers its parts' sequence numbers, and
+//! whoever finds both ignores the parts.
+
+use std::fs::File;
+use std::io;
+use std::time::Duration;
+
+use super::{Name, Store, Stored, Uptime};
+use crate::profile::{Merger, Profile};
+
+/// Younger windows may still be waiting for a server.
+const YOUNGEST: Duration = Duration::from_secs(3600);
+const LONGEST: Duration = Duration::from_secs(300);
+/// Windows further apart than this have a restart or a step of the clock between them.
+const SEAM: Duration = Duration::from_secs(1);
+const MOST_MEMORY: usize = 6 << 20;
+/// Unpacked. A larger window is left as it is.
+const LARGEST_PART: u64 = 2 << 20;
+/// At a time, so that new windows do not wait behind a backlog.
+const MOST_MERGES: usize = 4;
+
+impl Store {
+    pub(super) fn compact(&mut self, now: Uptime) {
+        for _ in 0..MOST_MERGES {
+            if self.bytes() <= self.limits.bytes / 4 * 3 {
+                return;
+            }
+            let run = self.next_run(now);
+            let Some(first) = run.first() else { return };
+            self.compacted = first.name.last;
+            if let Err(error) = self.merge(&run) {
+                log::debug!("cannot merge from {}: {error}", first.name);
+                self.upkeep.failures += 1;
+            }
+        }
+    }
+
+    /// The oldest stretch of adjoining windows. Empty while it could still grow.
+    fn next_run(&self, now: Uptime) -> Vec<Stored> {
+        let index = self.shared.index();
+        let files = index.range(self.compacted.saturating_add(1)..).map(|(_, file)| *file);
+        let mut run: Vec<Stored> = Vec::new();
+        for file in files.skip_while(|file| file.name.is_merged()) {
+            if let (Some(first), Some(last)) = (run.first(), run.last()) {
+                let seam = file.name.start.duration_since(last.name.end);
+                let length = file.name.end.duration_since(first.name.start).unwrap_or_default();
+                if file.name.is_merged()
+                    || seam.unwrap_or_else(|overlap| overlap.duration()) > SEAM
+                    || length > LONGEST + SEAM
+                {
+                    return run;
+                }
+            }
+            if now.since(file.closed) <= YOUNGEST {
+                break;
+            }
+            run.push(file);
+        }
+        Vec::new()
+    }
+
+    /// Merges as many of the first windows as go together, and fit in memory.
+    fn merge(&mut self, run: &[Stored]) -> io::Result<()> {
+        let read = |file: &Stored| {
+            let file = File::open(self.shared.folder.file(&file.name.to_string()))?;
+            Profile::read_gzipped(file, LARGEST_PART)
+        };
+        let [first, rest @ ..] = run else { return Ok(()) };
+        let mut merger = Merger::new(&read(first)?);
+        // A window that cannot be read begins the next run, and is counted then.
+        let joins = |file: &&Stored| {
+            merger.memory() < MOST_MEMORY && read(file).is_ok_and(|profile| merger.add(&profile))
+        };
+        let joined: Vec<_> = rest.iter().take_while(joins).collect();
+        let Some(last) = joined.last() else { return Ok(()) };
+        let profile = merger.finish();
+        let name = Name::of(&profile, first.name.first, last.name.last);
+        let merged = self.write(name, &profile, last.closed)?;
+
+        let parts = [first].into_iter().chain(joined).map(|file| file.name);
+        let mut index = self.shared.index();
+        for part in parts {
+            index.remove(&part.first);
+            self.superseded.push(part);
+            self.upkeep.merged += 1;
+        }
+        index.insert(name.first, merged);
+        drop(index);
+        self.compacted = name.last;
+        self.remove_superseded();
+        Ok(())
+    }
+}

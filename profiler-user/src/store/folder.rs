@@ -1,0 +1,94 @@
+//! The store's folder: its lock, its format version, and writing a file whole or not at all.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+const FORMAT_FILE: &str = "nsprof-format";
+const FORMAT: &str = "1";
+const DRAFT_PREFIX: &str = ".nsprof-draft-";
+
+pub struct Folder {
+    path: PathBuf,
+    /// Carries the lock, which so needs no writing, and goes however the process ends.
+    handle: File,
+}
+
+impl Folder {
+    pub fn lock(path: &Path) -> Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let folder = Self { path: fs::canonicalize(path)?, handle: File::open(path)? };
+        match folder.handle.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!("another agent is using it; stop that one, or give this one its own --dir")
+            }
+            result => result?,
+        }
+        match fs::read_to_string(folder.file(FORMAT_FILE)) {
+            Ok(format) => ensure!(
+                format.trim() == FORMAT,
+                "it has format {:.20}, and this nsprof knows only format {FORMAT}; upgrade nsprof, or use another --dir",
+                format.trim()
+            ),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => bail!("cannot read {FORMAT_FILE}: {error}"),
+        }
+        for draft in folder.names()?.iter().filter(|name| name.starts_with(DRAFT_PREFIX)) {
+            folder.remove(draft).ok();
+        }
+        Ok(folder)
+    }
+
+    pub fn record_format(&self) -> io::Result<()> {
+        if self.file(FORMAT_FILE).exists() {
+            return Ok(());
+        }
+        self.write(FORMAT_FILE, format!("{FORMAT}\n").as_bytes())
+    }
+
+    pub fn is_ours(&self) -> bool {
+        let user = rustix::process::geteuid().as_raw();
+        self.handle.metadata().is_ok_and(|status| status.uid() == user)
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    /// Of the regular files, sorted.
+    pub fn names(&self) -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            let entry = entry?;
+            if entry.file_type()?.is_file() {
+                names.extend(entry.file_name().into_string());
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    /// The file is readable by its owner alone.
+    pub fn write(&self, name: &str, contents: &[u8]) -> io::Result<()> {
+        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.path)?;
+        draft.write_all(contents)?;
+        draft.as_file().sync_data()?;
+        draft.persist(self.file(name))?;
+        Ok(())
+    }
+
+    /// Makes the names written so far outlast a power cut.
+    pub fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()
+    }
+
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        match fs::remove_file(self.file(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
+    }
+}

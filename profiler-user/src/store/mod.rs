@@ -1,0 +1,183 @@
+//! The agent's folder of profiles. `docs/agent.md` gives the layout.
+
+mod compaction;
+mod folder;
+mod name;
+mod queue;
+mod retention;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use folder::Folder;
+use name::Name;
+pub use queue::{Entry, Queue};
+use rustix::time::{ClockId, clock_gettime};
+use tokio::sync::watch;
+
+use crate::profile::Profile;
+
+/// What a file is taken to occupy is rounded up to this.
+const BLOCK: u64 = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub age: Duration,
+    pub bytes: u64,
+}
+
+/// Milliseconds on a clock that cannot be set. Files age by it, so that no step of the wall clock
+/// empties the store.
+#[derive(Clone, Copy)]
+pub struct Uptime(i64);
+
+impl Uptime {
+    pub fn now() -> Self {
+        let time = clock_gettime(ClockId::Boottime);
+        Self(time.tv_sec * 1000 + time.tv_nsec / 1_000_000)
+    }
+
+    fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis((self.0 - earlier.0).max(0) as u64)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Stored {
+    name: Name,
+    bytes: u64,
+    closed: Uptime,
+}
+
+struct Shared {
+    folder: Folder,
+    /// By first sequence number. Never locked during I/O.
+    index: Mutex<BTreeMap<u64, Stored>>,
+    newest: watch::Sender<u64>,
+}
+
+impl Shared {
+    fn index(&self) -> MutexGuard<'_, BTreeMap<u64, Stored>> {
+        self.index.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// What has been done to stay within the limits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Upkeep {
+    pub deleted_for_age: u64,
+    pub deleted_for_size: u64,
+    pub deleted_for_space: u64,
+    pub merged: u64,
+    pub failures: u64,
+}
+
+pub struct Store {
+    shared: Arc<Shared>,
+    limits: Limits,
+    /// Files whose samples a merged file also has.
+    superseded: Vec<Name>,
+    /// Windows up to this one are merged, or cannot be.
+    compacted: u64,
+    upkeep: Upkeep,
+}
+
+impl Store {
+    /// Makes the folder if need be, and locks it.
+    pub fn open(path: &Path, limits: Limits) -> Result<Self> {
+        Self::open_at(path, limits, SystemTime::now(), Uptime::now())
+            .with_context(|| format!("cannot keep profiles in {}", path.display()))
+    }
+
+    fn open_at(path: &Path, limits: Limits, wall_clock: SystemTime, now: Uptime) -> Result<Self> {
+        let folder = Folder::lock(path)?;
+        match folder.record_format() {
+            // These can pass, and each window tries again.
+            Err(error) if is_full(&error) || error.kind() == ErrorKind::ReadOnlyFilesystem => {}
+            result => result?,
+        }
+        let files = folder.names()?;
+        let mut names: Vec<_> = files.iter().filter_map(|file| Name::parse(file)).collect();
+        names.sort_by_key(|name| (name.first, std::cmp::Reverse(name.last)));
+        let (mut index, mut superseded, mut newest) = (BTreeMap::new(), Vec::new(), 0);
+        for name in names {
+            if name.last <= newest {
+                superseded.push(name);
+                continue;
+            }
+            newest = name.last;
+            let bytes = folder.file(&name.to_string()).metadata()?.len().next_multiple_of(BLOCK);
+            let age = wall_clock.duration_since(name.end).unwrap_or_default();
+            let closed = Uptime(now.0 - age.as_millis() as i64);
+            index.insert(name.first, Stored { name, bytes, closed });
+        }
+        let shared = Shared { folder, index: Mutex::new(index), newest: watch::Sender::new(0) };
+        // If someone has deleted the profiles, a number that was used again would never be sent.
+        let cursors = files.iter().filter_map(|file| shared.cursor_in(file));
+        shared.newest.send_replace(cursors.fold(newest, u64::max));
+        let shared = Arc::new(shared);
+        let mut store =
+            Self { shared, limits, superseded, compacted: 0, upkeep: Upkeep::default() };
+        store.remove_superseded();
+        Ok(store)
+    }
+
+    pub fn queue(&self) -> Queue {
+        Queue(self.shared.clone())
+    }
+
+    /// Whether writing needs no capability.
+    pub fn owns_folder(&self) -> bool {
+        self.shared.folder.is_ours()
+    }
+
+    /// Keeps a window that has just closed. One that fails takes no sequence number.
+    pub fn add(&mut self, profile: &Profile, now: Uptime) -> io::Result<()> {
+        self.shared.folder.record_format()?;
+        let sequence = self.shared.newest.borrow().saturating_add(1);
+        let name = Name::of(profile, sequence, sequence);
+        let mut written = self.write(name, profile, now);
+        if written.as_ref().is_err_and(is_full) && self.delete_oldest() {
+            self.upkeep.deleted_for_space += 1;
+            written = self.write(name, profile, now);
+        }
+        let stored = written?;
+        self.shared.index().insert(sequence, stored);
+        self.shared.newest.send_replace(sequence);
+        Ok(())
+    }
+
+    /// Merges and deletes as the limits require, and says what was done since the last call.
+    pub fn tidy(&mut self, now: Uptime) -> Upkeep {
+        self.remove_superseded();
+        self.delete_expired(now);
+        self.compact(now);
+        self.delete_excess();
+        std::mem::take(&mut self.upkeep)
+    }
+
+    pub fn files(&self) -> usize {
+        self.shared.index().len()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.shared.index().values().map(|file| file.bytes).sum()
+    }
+
+    fn write(&self, name: Name, profile: &Profile, closed: Uptime) -> io::Result<Stored> {
+        let mut contents = Vec::new();
+        profile.write_gzipped(&mut contents)?;
+        self.shared.folder.write(&name.to_string(), &contents)?;
+        Ok(Stored { name, bytes: (contents.len() as u64).next_multiple_of(BLOCK), closed })
+    }
+}
+
+pub fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+}

@@ -1,0 +1,54 @@
+//! A stored file's name, which says what it holds without opening it.
+
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::profile::Profile;
+
+/// `FIRST-LAST_START_END.pb.gz`: sequence numbers, then UTC times to the millisecond.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Name {
+    pub first: u64,
+    pub last: u64,
+    pub start: SystemTime,
+    pub end: SystemTime,
+}
+
+impl Name {
+    pub fn of(profile: &Profile, first: u64, last: u64) -> Self {
+        let time = |nanos: i64| UNIX_EPOCH + Duration::from_millis(nanos.max(0) as u64 / 1_000_000);
+        let end = profile.time_nanos.saturating_add(profile.duration_nanos);
+        Self { first, last, start: time(profile.time_nanos), end: time(end) }
+    }
+
+    /// Only what we would have written ourselves, so that no other file passes for ours.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (sequences, times) = text.strip_suffix(".pb.gz")?.split_once('_')?;
+        let ((first, last), (start, end)) = (sequences.split_once('-')?, times.split_once('_')?);
+        let name = Self {
+            first: first.parse().ok()?,
+            last: last.parse().ok()?,
+            start: parse_time(start)?,
+            end: parse_time(end)?,
+        };
+        ((1..=name.last).contains(&name.first) && name.to_string() == text).then_some(name)
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.first != self.last
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        // scp and pprof take a name with a colon for a host's.
+        let [start, end] = [self.start, self.end]
+            .map(|time| humantime::format_rfc3339_millis(time).to_string().replace(':', ""));
+        write!(formatter, "{:012}-{:012}_{start}_{end}.pb.gz", self.first, self.last)
+    }
+}
+
+fn parse_time(text: &str) -> Option<SystemTime> {
+    let (to_hour, minute, rest) = (text.get(..13)?, text.get(13..15)?, text.get(15..)?);
+    humantime::parse_rfc3339(&format!("{to_hour}:{minute}:{rest}")).ok()
+}

@@ -1,0 +1,74 @@
+//! The store as exporters see it: windows in order, and how far each destination has come.
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::watch;
+
+use super::{Name, Shared};
+use crate::profile::Profile;
+
+const CURSOR_PREFIX: &str = "nsprof-cursor-";
+/// Unpacked. The pipeline's own limits keep a window below this.
+const LARGEST_WINDOW: u64 = 256 << 20;
+
+/// A window that has not been merged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// From 1, with no gaps but those that deleting and merging leave.
+    pub sequence: u64,
+    pub start: SystemTime,
+    pub end: SystemTime,
+}
+
+#[derive(Clone)]
+pub struct Queue(pub(super) Arc<Shared>);
+
+impl Queue {
+    /// Oldest first.
+    pub fn after(&self, sequence: u64) -> io::Result<Vec<Entry>> {
+        let index = self.0.index();
+        let names = index.range((Excluded(sequence), Unbounded)).map(|(_, file)| file.name);
+        let entry = |Name { first, start, end, .. }| Entry { sequence: first, start, end };
+        Ok(names.filter(|name| !name.is_merged()).map(entry).collect())
+    }
+
+    /// Fails with `NotFound` if the window has since been deleted or merged.
+    pub fn read(&self, &Entry { sequence, start, end }: &Entry) -> io::Result<Profile> {
+        let name = Name { first: sequence, last: sequence, start, end };
+        Profile::read_gzipped(File::open(self.0.folder.file(&name.to_string()))?, LARGEST_WINDOW)
+    }
+
+    pub fn load_cursor(&self, destination_id: &str) -> Option<u64> {
+        self.0.cursor_in(&cursor_file(destination_id))
+    }
+
+    pub fn save_cursor(&self, destination_id: &str, sequence: u64) -> io::Result<()> {
+        self.0.folder.write(&cursor_file(destination_id), format!("{sequence}\n").as_bytes())
+    }
+
+    /// The newest sequence number, or 0 before the first window.
+    pub fn subscribe(&self) -> watch::Receiver<u64> {
+        self.0.newest.subscribe()
+    }
+}
+
+impl Shared {
+    /// `None` unless `file` is a cursor's.
+    pub(super) fn cursor_in(&self, file: &str) -> Option<u64> {
+        file.strip_prefix(CURSOR_PREFIX)?;
+        fs::read_to_string(self.folder.file(file)).ok()?.trim().parse().ok()
+    }
+}
+
+fn cursor_file(destination_id: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if destination_id.len() <= 128 && destination_id.chars().all(is_plain) {
+        format!("{CURSOR_PREFIX}{destination_id}")
+    } else {
+        format!("{CURSOR_PREFIX}{:08x}", crc32fast::hash(destination_id.as_bytes()))
+    }
+}

@@ -1,0 +1,1 @@
+//! The store, with clocks that a test sets.
