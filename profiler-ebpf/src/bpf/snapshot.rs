@@ -21,7 +21,11 @@ pub fn copy<const PAGES: usize>(
 ) -> Option<()> {
     let (into, most) = (into.as_flattened_mut(), PAGES as u64 * PAGE - start % PAGE);
     *snapshot = Snapshot { start, bytes: end.wrapping_sub(start).min(most), holes: 0 };
-    let length = bytes(snapshot, PAGES).filter(|&length| length != 0)?;
+    // Apart, or the compiler joins the two tests in a way that older verifiers cannot follow.
+    if opaque(&snapshot.bytes) == 0 {
+        return None;
+    }
+    let length = bytes(snapshot, PAGES)?;
     // SAFETY: the length was just checked against the room in `into`.
     if unsafe { read(into.as_mut_ptr(), length as u64, start) } {
         return Some(());
