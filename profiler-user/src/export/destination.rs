@@ -1,0 +1,88 @@
+//! A server to send to, as the user describes it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::Protocol;
+
+const TENANT_HEADER: &str = "x-scope-orgid";
+
+/// A `[[send]]` table.
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Destination {
+    pub(super) protocol: Protocol,
+    url: String,
+    #[serde(default)]
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) username: Option<String>,
+    pub(super) password_file: Option<PathBuf>,
+    pub(super) token_file: Option<PathBuf>,
+    pub(super) ca_file: Option<PathBuf>,
+    pub(super) cert_file: Option<PathBuf>,
+    pub(super) key_file: Option<PathBuf>,
+    pub(super) labels: Option<Vec<String>>,
+    #[serde(default, rename = "where")]
+    pub(super) conditions: Vec<String>,
+}
+
+impl Destination {
+    pub fn shorthand(protocol: Protocol, url: Url) -> Self {
+        Self {
+            protocol,
+            url: url.into(),
+            headers: BTreeMap::new(),
+            username: None,
+            password_file: None,
+            token_file: None,
+            ca_file: None,
+            cert_file: None,
+            key_file: None,
+            labels: None,
+            conditions: Vec::new(),
+        }
+    }
+
+    /// The error never repeats the text, which may hold a password.
+    pub(super) fn url(&self) -> Result<Url> {
+        let url = Url::parse(&self.url).context("`url` is not a URL")?;
+        ensure!(
+            ["http", "https"].contains(&url.scheme()),
+            "`url` must begin with http:// or https://"
+        );
+        ensure!(
+            url.username().is_empty() && url.password().is_none(),
+            "credentials in a URL are refused: use `username` and `password_file`"
+        );
+        Ok(url)
+    }
+
+    /// For logs and metrics, so without the query, which may hold a key.
+    pub(super) fn name(&self) -> Result<String> {
+        let url = self.url()?;
+        let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
+        Ok(format!("{} {origin}{path}", self.protocol))
+    }
+
+    /// Stands for the server and tenant. It outlasts a change of secrets, labels or conditions,
+    /// none of which should make us send everything again.
+    pub(super) fn account(&self) -> Result<String> {
+        let tenant = self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(TENANT_HEADER));
+        let tenant = tenant.map_or("", |(_, tenant)| tenant);
+        let username = self.username.as_deref().unwrap_or_default();
+        let account = format!("{}\n{tenant}\n{username}", self.name()?);
+        Ok(format!("{}-{:08x}", self.protocol, crc32fast::hash(account.as_bytes())))
+    }
+}
+
+/// Leaves out whatever may be a secret.
+impl fmt::Debug for Destination {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.name().unwrap_or_else(|_| self.protocol.to_string()))
+    }
+}

@@ -1,0 +1,111 @@
+//! Sends stored windows to profile servers. The store is the queue, so sampling never waits here.
+
+mod client;
+mod delivery;
+mod destination;
+mod pause;
+mod protocol;
+mod selection;
+mod sender;
+mod stats;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+pub use destination::Destination;
+pub use protocol::{OTLP_VERSION, Protocol};
+use rustix::thread::CapabilitySet;
+use sender::{Route, Sender};
+pub use stats::{Monitor, Stats};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::kernel::privileges;
+use crate::store::Queue;
+
+/// For secret files and a store that belong to another user.
+const FILE_ACCESS: CapabilitySet =
+    CapabilitySet::DAC_READ_SEARCH.union(CapabilitySet::DAC_OVERRIDE);
+
+/// Destinations that are known to be usable. Nothing has touched the network yet.
+pub struct Prepared(Vec<Route>);
+
+/// Sends until it is flushed or dropped.
+pub struct Exporters {
+    monitor: Monitor,
+    closing: watch::Sender<bool>,
+    /// Disconnects when every sender has ended.
+    running: mpsc::Receiver<()>,
+}
+
+impl Exporters {
+    /// `extra_label_keys` are sent, beside the usual ones, wherever `labels` is not set.
+    pub fn prepare(
+        destinations: Vec<Destination>,
+        extra_label_keys: Vec<String>,
+    ) -> Result<Prepared> {
+        let mut routes = Vec::new();
+        for (index, destination) in destinations.iter().enumerate() {
+            let route = Route::new(destination, &destinations[..index], &extra_label_keys);
+            let route = route.with_context(|| {
+                format!("cannot use destination {} ({})", index + 1, destination.protocol)
+            })?;
+            ensure!(
+                !destinations[..index].contains(destination),
+                "{} is given twice, and would count everything twice",
+                destination.name()?
+            );
+            routes.push(route);
+        }
+        Ok(Prepared(routes))
+    }
+
+    pub fn stats(&self) -> Vec<Stats> {
+        self.monitor.stats()
+    }
+
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
+
+    /// Gives each server one more try at what is waiting. The rest is sent after the next start.
+    pub fn flush(self, patience: Duration) {
+        self.closing.send_replace(true);
+        if self.running.recv_timeout(patience) == Err(mpsc::RecvTimeoutError::Timeout) {
+            log::warn!("a server is slow: what it has not taken stays in the store");
+        }
+    }
+}
+
+impl Prepared {
+    pub fn start(self, queue: Queue) -> Result<Exporters> {
+        let monitor = Monitor::new(self.0.iter().map(|route| Arc::clone(&route.tally)));
+        let (closing, mut close) = watch::channel(false);
+        let (alive, running) = mpsc::channel();
+        let senders = self.0.into_iter().map(|route| Sender::new(route, queue.clone()));
+        let senders: Vec<_> = senders.collect();
+        if !senders.is_empty() {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let send_all = async move {
+                let tasks: JoinSet<_> =
+                    senders.into_iter().map(|sender| sender.run(close.clone())).collect();
+                tokio::select! {
+                    _ = tasks.join_all() => {}
+                    _dropped = close.wait_for(|_| false) => {}
+                }
+                drop(alive);
+            };
+            let thread = thread::Builder::new().name("export".into()).spawn(move || {
+                privileges::keep_only(FILE_ACCESS);
+                runtime.block_on(send_all);
+            });
+            thread.context("cannot start the exporters' thread")?;
+        }
+        Ok(Exporters { monitor, closing, running })
+    }
+}

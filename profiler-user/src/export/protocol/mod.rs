@@ -1,0 +1,130 @@
+//! What each kind of server expects; a file for each.
+
+mod otlp;
+mod otlp_messages;
+mod parca;
+mod pyroscope;
+
+use std::fmt;
+use std::io::Write;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+pub use otlp::OTLP_VERSION;
+use prost::Message;
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::selection::Series;
+
+/// Pyroscope's limit for a profile, whichever protocol brings it.
+const MOST_SAMPLES: usize = 16_000;
+/// Before compression. Pyroscope's burst is 2 MiB, and gRPC's usual limit 4 MiB.
+const MOST_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Pyroscope,
+    Otlp,
+    Parca,
+}
+
+struct Encoded {
+    body: Vec<u8>,
+    uncompressed_size: usize,
+}
+
+impl Protocol {
+    /// `url` is the server's, with any prefix that a gateway adds, or already the call's own.
+    pub(super) fn endpoint(self, mut url: Url) -> Url {
+        let call = match self {
+            Self::Pyroscope => pyroscope::PATH,
+            Self::Otlp => otlp::PATH,
+            Self::Parca => parca::PATH,
+        };
+        let prefix = url.path().trim_end_matches('/').trim_end_matches(call);
+        url.set_path(&format!("{prefix}{call}"));
+        url
+    }
+
+    pub(super) fn headers(self) -> &'static [(&'static str, &'static str)] {
+        const GZIP: (&str, &str) = ("content-encoding", "gzip");
+        match self {
+            Self::Pyroscope => &[("content-type", "application/proto"), GZIP],
+            Self::Otlp => &[("content-type", "application/x-protobuf"), GZIP],
+            Self::Parca => &[("content-type", "application/grpc"), ("te", "trailers")],
+        }
+    }
+
+    pub(super) fn label_name(self, key: &str) -> String {
+        match self {
+            Self::Otlp => otlp::attribute_name(key).to_owned(),
+            Self::Pyroscope | Self::Parca => key.replace(['.', '-'], "_"),
+        }
+    }
+
+    /// The age beyond which the server refuses a profile.
+    pub(super) fn longest_delay(self) -> Option<Duration> {
+        (self == Self::Pyroscope).then_some(pyroscope::LONGEST_DELAY)
+    }
+
+    /// A request's body, unless that would be over a server's limits.
+    pub(super) fn encode(self, part: &[Series]) -> Option<Vec<u8>> {
+        if part.iter().any(|series| series.samples.len() > MOST_SAMPLES) {
+            return None;
+        }
+        let encoded = match self {
+            Self::Pyroscope => pyroscope::encode(part),
+            Self::Otlp => otlp::encode(part),
+            Self::Parca => parca::encode(part),
+        };
+        (encoded.uncompressed_size <= MOST_BYTES).then_some(encoded.body)
+    }
+
+    /// Why the server dropped profiles although it answered with success, if it did.
+    pub(super) fn rejection_in(self, body: &[u8]) -> Option<String> {
+        (self == Self::Otlp).then(|| otlp::rejection_in(body)).flatten()
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Pyroscope => "pyroscope",
+            Self::Otlp => "otlp",
+            Self::Parca => "parca",
+        })
+    }
+}
+
+fn gzip(message: &impl Message) -> Encoded {
+    let plain = message.encode_to_vec();
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
+    let body = encoder.write_all(&plain).and_then(|()| encoder.finish());
+    Encoded { body: body.expect("writing to memory succeeds"), uncompressed_size: plain.len() }
+}
+
+/// A series label, which Pyroscope and Parca encode alike.
+#[derive(Message)]
+struct Label {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
+/// Likewise, a pprof file.
+#[derive(Message)]
+struct RawSample {
+    #[prost(bytes = "vec", tag = "1")]
+    raw_profile: Vec<u8>,
+}
+
+fn named_labels(profile_name: &str, series: &Series) -> Vec<Label> {
+    let mut labels = series.labels.clone();
+    labels.push(("__name__".into(), profile_name.into()));
+    labels.sort();
+    labels.into_iter().map(|(name, value)| Label { name, value }).collect()
+}

@@ -1,0 +1,162 @@
+//! OTLP profiles over HTTP: a resource for each series, and one dictionary for them all.
+
+use std::hash::Hash;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use prost::Message;
+
+use super::{Encoded, Series, gzip, otlp_messages as otlp};
+use crate::profile::{Profile, proto};
+
+/// The release of opentelemetry-proto whose layout we send. Profiles are not yet stable in it.
+pub const OTLP_VERSION: &str = "1.11.0";
+pub const PATH: &str = "/v1development/profiles";
+const BUILD_ID: &str = "process.executable.build_id.gnu";
+const PID: &str = "process.pid";
+
+/// OpenTelemetry's name for a label, where it has one.
+pub fn attribute_name(key: &str) -> &str {
+    match key {
+        "service_name" => "service.name",
+        "node" => "host.name",
+        "namespace" => "k8s.namespace.name",
+        "pod" => "k8s.pod.name",
+        "pod_uid" => "k8s.pod.uid",
+        "container" => "k8s.container.name",
+        "container_id" => "container.id",
+        "pid" => PID,
+        "exe" => "process.executable.path",
+        "build_id" => BUILD_ID,
+        "thread" => "thread.name",
+        other => other,
+    }
+}
+
+pub fn encode(part: &[Series]) -> Encoded {
+    let mut tables = Tables::default();
+    let resources = part.iter().map(|series| {
+        let scope =
+            otlp::Scope { name: "nsprof".into(), version: env!("CARGO_PKG_VERSION").into() };
+        let profiles = vec![tables.profile(&series.to_profile())];
+        let attributes = series.labels.iter().map(|(name, value)| attribute(name, value)).collect();
+        otlp::ResourceProfiles {
+            resource: Some(otlp::Resource { attributes }),
+            scope_profiles: vec![otlp::ScopeProfiles { scope: Some(scope), profiles }],
+        }
+    });
+    let resource_profiles = resources.collect();
+    gzip(&otlp::Request { resource_profiles, dictionary: Some(tables.finish()) })
+}
+
+pub fn rejection_in(body: &[u8]) -> Option<String> {
+    let partial = otlp::Response::decode(body).ok()?.partial_success?;
+    let otlp::PartialSuccess { rejected_profiles, error_message } = partial;
+    (rejected_profiles > 0).then(|| format!("{rejected_profiles} profiles: {error_message}"))
+}
+
+fn attribute(name: &str, text: &str) -> otlp::KeyValue {
+    let int_value = text.parse().ok().filter(|_| name == PID);
+    let string_value = int_value.is_none().then(|| text.to_owned());
+    otlp::KeyValue { key: name.to_owned(), value: Some(otlp::AnyValue { string_value, int_value }) }
+}
+
+/// Each entry stands once, and entry 0 is the empty one.
+struct Table<T>(IndexSet<T, RandomState>);
+
+impl<T: Default + Hash + Eq> Default for Table<T> {
+    fn default() -> Self {
+        Self([T::default()].into_iter().collect())
+    }
+}
+
+impl<T: Hash + Eq> Table<T> {
+    fn index(&mut self, entry: impl Into<T>) -> i32 {
+        self.0.insert_full(entry.into()).0 as i32
+    }
+
+    fn into_vec(self) -> Vec<T> {
+        self.0.into_iter().collect()
+    }
+}
+
+#[derive(Default)]
+struct Tables {
+    mappings: Table<otlp::Mapping>,
+    locations: Table<otlp::Location>,
+    functions: Table<otlp::Function>,
+    strings: Table<String>,
+    attributes: Table<otlp::Attribute>,
+    stacks: Table<otlp::Stack>,
+}
+
+impl Tables {
+    fn profile(&mut self, from: &Profile) -> otlp::Profile {
+        let locations: Vec<_> = from.location.iter().map(|at| self.location(from, at)).collect();
+        let samples = from.sample.iter().map(|sample| {
+            let stack = sample.location_id.iter().map(|id| locations[*id as usize - 1]);
+            let stack_index = self.stacks.index(otlp::Stack { location_indices: stack.collect() });
+            otlp::Sample { stack_index, values: vec![sample.value[0]] }
+        });
+        otlp::Profile {
+            samples: samples.collect(),
+            sample_type: Some(self.value_type("samples", "count")),
+            time_unix_nano: from.time_nanos.cast_unsigned(),
+            duration_nano: from.duration_nanos.cast_unsigned(),
+            period_type: Some(self.value_type("cpu", "nanoseconds")),
+            period: from.period,
+        }
+    }
+
+    fn value_type(&mut self, kind: &str, unit: &str) -> otlp::ValueType {
+        let [type_strindex, unit_strindex] = [kind, unit].map(|text| self.strings.index(text));
+        otlp::ValueType { type_strindex, unit_strindex }
+    }
+
+    fn location(&mut self, from: &Profile, location: &proto::Location) -> i32 {
+        let mapping_index =
+            from.mapping(location.mapping_id).map_or(0, |at| self.mapping(from, at));
+        let lines = location.line.iter().map(|line| otlp::Line {
+            function_index: from.function(line.function_id).map_or(0, |at| self.function(from, at)),
+            line: line.line,
+        });
+        let lines = lines.collect();
+        self.locations.index(otlp::Location { mapping_index, address: location.address, lines })
+    }
+
+    fn mapping(&mut self, from: &Profile, mapping: &proto::Mapping) -> i32 {
+        let build_id = Some(from.string(mapping.build_id)).filter(|id| !id.is_empty()).map(|id| {
+            let key_strindex = self.strings.index(BUILD_ID);
+            let value = attribute(BUILD_ID, id).value;
+            self.attributes.index(otlp::Attribute { key_strindex, value })
+        });
+        self.mappings.index(otlp::Mapping {
+            memory_start: mapping.memory_start,
+            memory_limit: mapping.memory_limit,
+            file_offset: mapping.file_offset,
+            filename_strindex: self.strings.index(from.string(mapping.filename)),
+            attribute_indices: build_id.into_iter().collect(),
+        })
+    }
+
+    fn function(&mut self, from: &Profile, function: &proto::Function) -> i32 {
+        self.functions.index(otlp::Function {
+            name_strindex: self.strings.index(from.string(function.name)),
+            system_name_strindex: self.strings.index(from.string(function.system_name)),
+            filename_strindex: self.strings.index(from.string(function.filename)),
+            start_line: function.start_line,
+        })
+    }
+
+    fn finish(self) -> otlp::Dictionary {
+        otlp::Dictionary {
+            mapping_table: self.mappings.into_vec(),
+            location_table: self.locations.into_vec(),
+            function_table: self.functions.into_vec(),
+            link_table: vec![otlp::Link {}],
+            string_table: self.strings.into_vec(),
+            attribute_table: self.attributes.into_vec(),
+            stack_table: self.stacks.into_vec(),
+        }
+    }
+}

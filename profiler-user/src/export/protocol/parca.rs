@@ -1,0 +1,44 @@
+//! Parca's `WriteRaw`, a unary gRPC call.
+
+use prost::Message;
+
+use super::{Encoded, Label, RawSample, Series, gzip, named_labels};
+
+pub const PATH: &str = "/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw";
+/// Parca's page knows this name as a CPU profile.
+const PROFILE_NAME: &str = "parca_agent";
+
+#[derive(Message)]
+struct WriteRawRequest {
+    #[prost(message, repeated, tag = "2")]
+    series: Vec<RawProfileSeries>,
+}
+
+#[derive(Message)]
+struct RawProfileSeries {
+    #[prost(message, optional, tag = "1")]
+    labels: Option<LabelSet>,
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<RawSample>,
+}
+
+#[derive(Message)]
+struct LabelSet {
+    #[prost(message, repeated, tag = "1")]
+    labels: Vec<Label>,
+}
+
+/// Each profile is compressed by itself, because Parca takes no compressed gRPC messages.
+pub fn encode(part: &[Series]) -> Encoded {
+    let mut uncompressed_size = 0;
+    let series = part.iter().map(|series| {
+        let profile = gzip(&series.to_profile());
+        let labels = LabelSet { labels: named_labels(PROFILE_NAME, series) };
+        uncompressed_size += profile.uncompressed_size + labels.encoded_len();
+        let samples = vec![RawSample { raw_profile: profile.body }];
+        RawProfileSeries { labels: Some(labels), samples }
+    });
+    let message = WriteRawRequest { series: series.collect() }.encode_to_vec();
+    let (is_compressed, length) = ([0], (message.len() as u32).to_be_bytes());
+    Encoded { body: [&is_compressed[..], &length, &message].concat(), uncompressed_size }
+}

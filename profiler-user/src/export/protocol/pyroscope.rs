@@ -1,0 +1,33 @@
+//! Pyroscope's `Push`, a unary Connect call.
+
+use std::time::Duration;
+
+use prost::Message;
+
+use super::{Encoded, Label, RawSample, Series, gzip, named_labels};
+
+pub const PATH: &str = "/push.v1.PusherService/Push";
+pub const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+
+#[derive(Message)]
+struct PushRequest {
+    #[prost(message, repeated, tag = "1")]
+    series: Vec<RawProfileSeries>,
+}
+
+#[derive(Message)]
+struct RawProfileSeries {
+    #[prost(message, repeated, tag = "1")]
+    labels: Vec<Label>,
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<RawSample>,
+}
+
+/// The request is compressed as a whole, because its profiles share most of their strings.
+pub fn encode(part: &[Series]) -> Encoded {
+    let series = part.iter().map(|series| RawProfileSeries {
+        labels: named_labels("process_cpu", series),
+        samples: vec![RawSample { raw_profile: series.to_profile().encode_to_vec() }],
+    });
+    gzip(&PushRequest { series: series.collect() })
+}

@@ -1,0 +1,145 @@
+//! Which samples a destination gets, and with which labels.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use foldhash::HashMap;
+
+use super::Destination;
+use crate::profile::proto::{Label, Sample};
+use crate::profile::{Builder, Labels, Matcher, Profile, TRUNCATED};
+
+/// A server makes a series of each set of labels, so these are the ones that seldom change.
+const USUAL_KEYS: [&str; 5] = ["service_name", "node", "namespace", "pod", "container"];
+/// Pyroscope takes 30, and needs some for itself.
+const MOST_KEYS: usize = 24;
+const LONGEST_KEY: usize = 1024;
+const LONGEST_VALUE: usize = 2048;
+/// Of a deeper stack, Pyroscope would drop the leaf end.
+const DEEPEST_STACK: usize = 1000;
+
+/// Labels under the server's names for them, sorted by name.
+pub type SeriesLabels = Vec<(String, String)>;
+
+pub struct Selection {
+    /// Our key for each of the server's names.
+    keys: BTreeMap<String, String>,
+    conditions: Vec<Matcher>,
+}
+
+/// A window's chosen samples, series by series, in an order that is the same on every reading.
+pub struct Chosen<'a> {
+    window: &'a Profile,
+    series: Vec<(SeriesLabels, Vec<&'a Sample>)>,
+}
+
+/// Samples of one series.
+pub struct Series<'a> {
+    pub window: &'a Profile,
+    pub labels: &'a SeriesLabels,
+    pub samples: &'a [&'a Sample],
+}
+
+impl Selection {
+    pub fn new(destination: &Destination, extra_keys: &[String]) -> Result<Self> {
+        let usual =
+            || USUAL_KEYS.map(String::from).into_iter().chain(extra_keys.to_vec()).collect();
+        let mut keys = BTreeMap::new();
+        for key in destination.labels.clone().unwrap_or_else(usual) {
+            ensure!(is_label_key(&key), "`{key}` cannot be a label's key on a server");
+            let name = destination.protocol.label_name(&key);
+            if let Some(other) = keys.insert(name.clone(), key.clone()) {
+                ensure!(other == key, "the labels {other} and {key} would both be sent as {name}");
+            }
+        }
+        ensure!(keys.len() <= MOST_KEYS, "more than {MOST_KEYS} labels: choose some with `labels`");
+        let conditions = destination.conditions.iter().map(|text| {
+            text.parse().map_err(|error| anyhow!("cannot read `{text}` in `where`: {error}"))
+        });
+        Ok(Self { keys, conditions: conditions.collect::<Result<_>>()? })
+    }
+
+    pub fn choose<'a>(&self, window: &'a Profile) -> Chosen<'a> {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        let mut known = HashMap::default();
+        for sample in &window.sample {
+            let labels = known.entry(&sample.label);
+            if let Some(labels) = labels.or_insert_with(|| self.series_of(window, &sample.label)) {
+                match alike.get_mut(labels) {
+                    Some(samples) => samples.push(sample),
+                    None => drop(alike.insert(labels.clone(), vec![sample])),
+                }
+            }
+        }
+        Chosen { window, series: alike.into_iter().collect() }
+    }
+
+    fn series_of(&self, window: &Profile, encoded: &[Label]) -> Option<SeriesLabels> {
+        let mut labels = Labels::default();
+        for label in encoded {
+            match window.string(label.str) {
+                "" => labels.number(window.string(label.key), label.num),
+                text => labels.text(window.string(label.key), text),
+            }
+        }
+        let sent = self.keys.iter().filter_map(|(name, key)| {
+            let value = labels.get(key);
+            let value = &value[..value.floor_char_boundary(LONGEST_VALUE)];
+            (!value.is_empty()).then(|| (name.clone(), value.to_owned()))
+        });
+        self.conditions.iter().all(|condition| condition.holds(&labels)).then(|| sent.collect())
+    }
+}
+
+/// Servers keep names that begin with two underscores for themselves.
+fn is_label_key(key: &str) -> bool {
+    key.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && !key.starts_with("__")
+        && key.len() <= LONGEST_KEY
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
+
+impl Chosen<'_> {
+    pub fn sample_count(&self) -> usize {
+        self.series.iter().map(|(_, samples)| samples.len()).sum()
+    }
+
+    /// The samples at these positions.
+    pub fn part(&self, positions: &std::ops::Range<usize>) -> Vec<Series<'_>> {
+        let mut passed = 0;
+        let overlapping = self.series.iter().filter_map(|(labels, samples)| {
+            let [start, end] = [positions.start, positions.end]
+                .map(|position| position.saturating_sub(passed).min(samples.len()));
+            passed += samples.len();
+            let samples = samples.get(start..end).filter(|samples| !samples.is_empty())?;
+            Some(Series { window: self.window, labels, samples })
+        });
+        overlapping.collect()
+    }
+}
+
+impl Series<'_> {
+    /// A profile of these samples alone, without labels: those that differed only in a label that
+    /// is not sent become one.
+    pub fn to_profile(&self) -> Profile {
+        let window = self.window;
+        let nanoseconds = |count: i64| Duration::from_nanos(count.max(0).cast_unsigned());
+        let mut builder = Builder::new(nanoseconds(window.period));
+        let no_labels = builder.labels(&Labels::default());
+        let mut copied = HashMap::default();
+        for sample in self.samples {
+            let is_too_deep = sample.location_id.len() > DEEPEST_STACK;
+            let kept = sample.location_id.iter().take(DEEPEST_STACK - usize::from(is_too_deep));
+            let stack = kept.filter_map(|&id| {
+                let location = window.location.get(usize::try_from(id).ok()?.checked_sub(1)?)?;
+                Some(*copied.entry(id).or_insert_with(|| builder.copy_location(window, location)))
+            });
+            let mut stack: Vec<_> = stack.collect();
+            stack.extend(is_too_deep.then(|| builder.synthetic(TRUNCATED)));
+            let count = sample.value.first().and_then(|count| u64::try_from(*count).ok());
+            builder.add(no_labels, stack, count.unwrap_or(0));
+        }
+        builder.finish(window.time_nanos, nanoseconds(window.duration_nanos), &[])
+    }
+}
