@@ -10,6 +10,7 @@
 //! scene.profile().assert_named(&spin, &run.burn());
 //! ```
 
+mod agent;
 mod assertions;
 mod builds;
 mod burn;
@@ -29,6 +30,7 @@ mod scene;
 mod wait;
 mod workload;
 
+pub use agent::{Agent, Response, Window};
 pub use builds::{Split, line_of};
 pub use burn::Burn;
 pub use cgroup::Cgroup;
