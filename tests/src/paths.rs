@@ -15,6 +15,15 @@ pub fn nsprof() -> PathBuf {
     target_dir().join("release/nsprof")
 }
 
+/// What `cargo xtask dist` fills.
+pub fn dist_dir() -> PathBuf {
+    target_dir().join("dist")
+}
+
+pub fn deb() -> PathBuf {
+    dist_dir().join(concat!("nsprof_", env!("CARGO_PKG_VERSION"), "_amd64.deb"))
+}
+
 pub fn workload_sources() -> PathBuf {
     workspace_root().join("tests/workloads")
 }

@@ -5,9 +5,9 @@ use nsprof_tests::C_FLAGS;
 use nsprof_tests::paths::workspace_root;
 
 use crate::bpf_toolchain::BpfToolchain;
-use crate::build_ebpf;
 use crate::shell::{Run, cargo, in_workspace};
 use crate::tools::{self, Purpose};
+use crate::{build_ebpf, lint_deploy};
 
 type Check = fn() -> Result<()>;
 
@@ -19,6 +19,9 @@ const CHECKS: &[(&str, Check)] = &[
     ("C and C++", c_and_cpp),
     ("Go", go),
     ("shell", shell),
+    ("systemd unit", lint_deploy::systemd_unit),
+    ("Dockerfile", lint_deploy::dockerfile),
+    ("DaemonSet", lint_deploy::daemonset),
 ];
 
 /// Runs every check, so that one pass shows all that is wrong.
@@ -72,7 +75,8 @@ fn go() -> Result<()> {
 }
 
 fn shell() -> Result<()> {
-    in_workspace("shellcheck").args(sources(&[".ci/run", "*.sh"])?).run()
+    let scripts = sources(&[".ci/run", "*.sh", "deploy/debian/post*", "deploy/debian/pre*"])?;
+    in_workspace("shellcheck").args(scripts).run()
 }
 
 /// The files that match, whether committed yet or not.

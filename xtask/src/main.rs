@@ -3,7 +3,9 @@
 mod bench;
 mod bpf_toolchain;
 mod build_ebpf;
+mod dist;
 mod lint;
+mod lint_deploy;
 mod run;
 mod rustc_wrapper;
 mod shell;
@@ -35,6 +37,8 @@ enum Job {
     Bench(bench::Options),
     /// Check formatting, run each language's linter, and check the committed BPF object
     Lint,
+    /// Build a static binary and a Debian package, in target/dist
+    Dist,
     /// Rebuild the committed BPF object, with tools that are installed on first use
     BuildEbpf {
         /// Change nothing, and fail if the committed object differs from its source
@@ -58,6 +62,7 @@ fn do_job() -> Result<()> {
         Job::Test { filters } => test::run(&filters),
         Job::Bench(options) => bench::run(&options),
         Job::Lint => lint::run(),
+        Job::Dist => dist::run(),
         Job::BuildEbpf { check } => build_ebpf::run(check),
     }
 }

@@ -1,35 +1,25 @@
 //! `cargo xtask test`: the unit tests, then the end-to-end tests as root.
 
-use std::{env, fs};
+use std::env;
 
 use anyhow::Result;
-use nsprof_tests::{guest, paths};
 
-use crate::shell::{Run, build_nsprof, cargo, is_root};
+use crate::dist;
+use crate::shell::{Run, cargo, is_root};
 use crate::tools::{self, Purpose};
 
 pub fn run(filters: &[String]) -> Result<()> {
     tools::install_missing(Purpose::Test)?;
     cargo("test --locked --workspace --exclude nsprof-tests --").args(filters).run()?;
 
-    build_static_nsprof()?;
-    build_nsprof()?;
+    // The tests use the ordinary build, the static one and the package.
+    dist::run()?;
     let mut end_to_end = cargo("test --locked --package nsprof-tests");
     if !is_root() {
         end_to_end.arg("--config").arg(sudo_runner()?);
     }
     // One at a time: the tests measure CPU time, and some make up to 200 processes.
     end_to_end.args(["--", "--test-threads=1"]).args(filters).run()
-}
-
-/// For the guests. Only the last link differs, so no dependency is built again. Cargo puts it in
-/// the ordinary build's place, so that one must be built afterwards.
-fn build_static_nsprof() -> Result<()> {
-    cargo("rustc --locked --release --package profiler-user --bin nsprof")
-        .args(["--", "-Ctarget-feature=+crt-static"])
-        .run()?;
-    fs::copy(paths::nsprof(), guest::static_nsprof())?;
-    Ok(())
 }
 
 /// Cargo builds as the user, and only the test binary goes through sudo.

@@ -11,6 +11,7 @@ pub enum Purpose {
     Test,
     Lint,
     Bench,
+    Dist,
 }
 
 struct Tool {
@@ -24,11 +25,12 @@ enum Proof {
     Program(&'static str),
     /// A library that the C compiler finds.
     Library(&'static str),
+    PythonModule(&'static str),
 }
 
 const TOOLS: &[Tool] = {
     use Proof::{Library, Program};
-    use Purpose::{Bench, Lint, Test};
+    use Purpose::{Bench, Dist, Lint, Test};
     &[
         tool(Test, Program("g++"), "g++"),
         tool(Test, Library("libc.a"), "libc6-dev"),
@@ -59,6 +61,12 @@ const TOOLS: &[Tool] = {
         tool(Test, Program("musl-gcc"), "musl-tools"),
         tool(Test, Program("runc"), "runc"),
         tool(Test, Program("xz"), "xz-utils"),
+        tool(Test, Program("strace"), "strace"),
+        tool(Test, Program("systemd-analyze"), "systemd"),
+        tool(Dist, Library("libc.a"), "libc6-dev"),
+        tool(Dist, Program("dpkg-deb"), "dpkg"),
+        tool(Lint, Program("systemd-analyze"), "systemd"),
+        tool(Lint, Proof::PythonModule("ensurepip"), "python3-venv"),
         tool(Lint, Program("clang-tidy"), "clang-tidy"),
         tool(Lint, Program("g++"), "g++"),
         tool(Lint, Program("git"), "git"),
@@ -114,6 +122,10 @@ impl Proof {
                 .arg(format!("-print-file-name={name}"))
                 .read()
                 .is_ok_and(|path| path != *name),
+            Self::PythonModule(name) => Command::new("/usr/bin/python3")
+                .args(["-c", &format!("import {name}")])
+                .output()
+                .is_ok_and(|output| output.status.success()),
         }
     }
 }

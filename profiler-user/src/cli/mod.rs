@@ -2,6 +2,7 @@
 
 mod command;
 mod doctor;
+mod generate;
 mod invoker;
 mod output;
 mod record;
@@ -36,6 +37,8 @@ enum Action {
     Doctor(doctor::Arguments),
     #[command(hide = true)]
     Replay(replay::Arguments),
+    #[command(hide = true)]
+    Generate(generate::Arguments),
 }
 
 /// Arguments that clap accepts one by one, but that make no sense together or here.
@@ -74,6 +77,7 @@ fn perform(action: Action) -> Result<ExitCode> {
             Action::Record(arguments) => record::run(arguments).await,
             Action::Doctor(arguments) => doctor::run(arguments).await,
             Action::Replay(arguments) => replay::run(arguments).await,
+            Action::Generate(arguments) => generate::run(arguments),
         }
     });
     // Whatever is still under way is of no use now, and may never end.
