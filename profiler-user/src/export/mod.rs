@@ -65,10 +65,6 @@ impl Exporters {
         Ok(Prepared(routes))
     }
 
-    pub fn stats(&self) -> Vec<Stats> {
-        self.monitor.stats()
-    }
-
     pub fn monitor(&self) -> Monitor {
         self.monitor.clone()
     }

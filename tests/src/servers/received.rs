@@ -1,0 +1,56 @@
+//! Samples as a server understood them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value, from_value};
+
+use crate::{Burn, Program};
+
+/// In the order of their arrival.
+#[derive(Debug)]
+pub struct Received(pub Vec<ReceivedSample>);
+
+#[derive(Debug, Default)]
+pub struct ReceivedSample {
+    pub labels: BTreeMap<String, Value>,
+    /// Of its window, in nanoseconds since 1970.
+    pub start: u64,
+    /// Outermost first.
+    pub stack: Vec<String>,
+    pub build_ids: Vec<String>,
+    pub time: Duration,
+}
+
+impl ReceivedSample {
+    pub(super) fn parse(record: &Value) -> Option<Self> {
+        Some(Self {
+            labels: from_value(record["labels"].clone()).ok()?,
+            start: record["start"].as_u64()?,
+            stack: from_value(record["stack"].clone()).unwrap_or_default(),
+            build_ids: from_value(record["build_ids"].clone()).unwrap_or_default(),
+            time: Duration::from_nanos(record["nanos"].as_u64()?),
+        })
+    }
+}
+
+impl Received {
+    pub fn time(&self) -> Duration {
+        self.0.iter().map(|sample| sample.time).sum()
+    }
+
+    /// The samples under the program's three functions.
+    pub fn burning(&self, program: &Program) -> Vec<&ReceivedSample> {
+        let frames = program.burn_frames();
+        let burns = |stack: &[String]| stack.windows(3).any(|calls| calls == frames);
+        self.0.iter().filter(|sample| burns(&sample.stack)).collect()
+    }
+
+    /// 95-110% of the burn is under the program's three functions.
+    #[track_caller]
+    pub fn assert_named(&self, program: &Program, burn: &Burn) {
+        let time: Duration = self.burning(program).iter().map(|sample| sample.time).sum();
+        let share = time.div_duration_f64(burn.time);
+        assert!((0.95..=1.10).contains(&share), "{time:?} of {burn:?} in {self:?}");
+    }
+}
