@@ -2,10 +2,12 @@
 //!
 //! Data flows one way through the modules: `docs/architecture.md` gives their order.
 
+mod agent;
 mod binary;
 mod capture;
 mod cli;
 mod doctor;
+mod export;
 #[allow(unsafe_code, reason = "system calls and memory shared with the kernel")]
 mod kernel;
 mod model;

@@ -75,6 +75,7 @@ async fn trial(machine: &Machine) -> Vec<Check> {
         period: PERIOD,
         conditions: Vec::new(),
         symbols: SymbolSources::default(),
+        labels: Default::default(),
     };
     let mut session = match Session::start_unchecked(config, machine) {
         Ok(session) => session,

@@ -1,6 +1,8 @@
 //! The command line: a file for each subcommand.
 
+mod agent;
 mod command;
+mod config;
 mod doctor;
 mod generate;
 mod invoker;
@@ -14,15 +16,20 @@ mod values;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use clap::{ArgAction, Parser, Subcommand};
 
-use crate::workers;
+use crate::{export, workers};
+
+static VERSION: LazyLock<String> = LazyLock::new(|| {
+    format!("{} (OTLP profiles {})", env!("CARGO_PKG_VERSION"), export::OTLP_VERSION)
+});
 
 /// An always-on CPU profiler for Linux that sees through containers and sandboxes.
 #[derive(Parser)]
-#[command(name = "nsprof", version, args_override_self = true)]
+#[command(name = "nsprof", version = VERSION.as_str(), args_override_self = true)]
 struct Arguments {
     /// Show diagnostics, those of the BPF program too
     #[arg(short, long, global = true, action = ArgAction::Count)]
@@ -34,6 +41,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     Record(record::Arguments),
+    Agent(Box<agent::Arguments>),
     Doctor(doctor::Arguments),
     #[command(hide = true)]
     Replay(replay::Arguments),
@@ -75,6 +83,7 @@ fn perform(action: Action) -> Result<ExitCode> {
     let result = tokio::task::LocalSet::new().block_on(&runtime, async {
         match action {
             Action::Record(arguments) => record::run(arguments).await,
+            Action::Agent(arguments) => agent::run(*arguments).await,
             Action::Doctor(arguments) => doctor::run(arguments).await,
             Action::Replay(arguments) => replay::run(arguments).await,
             Action::Generate(arguments) => generate::run(arguments),

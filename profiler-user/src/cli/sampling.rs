@@ -8,7 +8,7 @@ use clap::{Args, value_parser};
 
 use super::{UsageError, symbols};
 use crate::doctor;
-use crate::profile::Matcher;
+use crate::profile::{Labels, Matcher};
 use crate::session::{Config, Target};
 
 /// The CPU clock does not tick faster than this.
@@ -45,6 +45,7 @@ impl Sampling {
             period: Duration::from_secs(1) / frequency,
             conditions: self.conditions.clone(),
             symbols: symbols::sources(&self.symbols)?,
+            labels: Labels::default(),
         })
     }
 }

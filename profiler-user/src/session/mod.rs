@@ -5,6 +5,7 @@ pub mod inspect;
 pub mod replay;
 mod services;
 mod target;
+mod unpacked;
 
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
@@ -40,6 +41,8 @@ pub struct Config {
     pub period: Duration,
     pub conditions: Vec<Matcher>,
     pub symbols: SymbolSources,
+    /// For every sample, besides `node`.
+    pub labels: Labels,
 }
 
 pub struct Session {
@@ -57,6 +60,8 @@ pub struct Session {
     /// When the rings last woke us with few records.
     trickle: Time,
     kept_house: Time,
+    /// Closed windows that have not been taken.
+    unfinished: usize,
     /// As it was before we raised it, for a command to inherit.
     pub open_files_limit: Rlimit,
 }
@@ -92,8 +97,9 @@ impl Session {
         let services = Services::new(config.symbols, handles, sender)?;
         let settings = pipeline::Settings {
             period: config.period,
-            labels: common_labels(),
+            labels: with_node(config.labels),
             conditions: config.conditions,
+            own_cgroups: crate::capture::own_cgroups(),
             launcher: config.target.has_command.then(Pid::own),
             // A file can take a second descriptor for its copy or debug file, and more in transit.
             most_held_files: handles / 4,
@@ -115,6 +121,7 @@ impl Session {
             more_to_drain: false,
             trickle: Time(0),
             kept_house: start,
+            unfinished: 0,
             open_files_limit,
         })
     }
@@ -205,8 +212,28 @@ impl Session {
         !self.arrived.is_empty()
     }
 
+    /// Ends the open window. The next begins at the same instant.
+    pub fn close_window(&mut self) {
+        self.work();
+        self.pipeline.close_window(self.drained, kernel::wall_clock(self.drained));
+        self.unfinished += 1;
+        self.more_to_drain |= self.serve_requests();
+    }
+
+    /// The oldest closed window, once its names are in or it has waited for `patience`.
+    pub fn take_finished(&mut self, patience: Duration) -> Option<Finished> {
+        let finished = self.pipeline.take_finished(patience)?;
+        self.unfinished -= 1;
+        Some(finished)
+    }
+
     /// Stops sampling and returns the last window. When `hurry` completes, it is taken as it is.
-    pub async fn finish(mut self, hurry: impl Future) -> Finished {
+    pub async fn finish(self, hurry: impl Future) -> Finished {
+        self.finish_all(hurry, drop).await
+    }
+
+    /// As [`Self::finish`], and hands `earlier` the closed windows that had not been taken.
+    pub async fn finish_all(mut self, hurry: impl Future, mut earlier: impl FnMut(Finished)) -> Finished {
         self.sampler.iter_mut().for_each(Sampler::stop);
         let end = kernel::now();
         let mut hurry = std::pin::pin!(hurry);
@@ -229,12 +256,16 @@ impl Session {
         self.sampler = None;
         self.pipeline.stop_waiting();
         self.pipeline.close_window(end, kernel::wall_clock(end));
+        self.unfinished += 1;
         let finished = loop {
-            if let Some(finished) = self.pipeline.take_finished(patience) {
-                break finished;
+            match self.take_finished(patience) {
+                Some(finished) if self.unfinished == 0 => break finished,
+                Some(finished) => earlier(finished),
+                None => {
+                    self.more_to_drain |= self.serve_requests();
+                    step(&mut self, &mut patience).await;
+                }
             }
-            self.more_to_drain |= self.serve_requests();
-            step(&mut self, &mut patience).await;
         };
         self.services.pool.shut_down().await;
         finished
@@ -248,9 +279,8 @@ fn spare_descriptors() -> usize {
     limit.saturating_sub(2 * cpus + 72).clamp(16, 64 << 10)
 }
 
-fn common_labels() -> Labels {
+fn with_node(mut labels: Labels) -> Labels {
     let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let mut labels = Labels::default();
     labels.text(
         "node",
         std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(host_name),

@@ -1,1 +1,200 @@
 //! The store, with clocks that a test sets.
+
+use std::fs;
+use std::time::UNIX_EPOCH;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::profile::{Builder, Counts, Labels};
+
+const EPOCH: i64 = 1_700_000_000;
+const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
+const ROOMY: Limits = Limits { age: Duration::from_secs(7 * DAY as u64), bytes: 1 << 30 };
+const SAMPLES: u64 = 7;
+
+fn uptime(seconds: i64) -> Uptime {
+    Uptime(seconds * 1000)
+}
+
+/// Ten seconds, from `start` seconds after [`EPOCH`].
+fn window(start: i64, period_ms: u64) -> Profile {
+    let mut builder = Builder::new(Duration::from_millis(period_ms));
+    let mut labels = Labels::default();
+    labels.number("pid", start / 10 % 2);
+    labels.text("comm", "server");
+    let (labels, frame) = (builder.labels(&labels), builder.synthetic("work"));
+    builder.add(labels, vec![frame], SAMPLES);
+    let comments = Counts { taken: SAMPLES, ..Counts::default() }.comments();
+    builder.finish((EPOCH + start) * 1_000_000_000, Duration::from_secs(10), &comments)
+}
+
+/// When both clocks show `seconds`.
+fn open(folder: &TempDir, limits: Limits, seconds: i64) -> Store {
+    let wall_clock = UNIX_EPOCH + Duration::from_secs((EPOCH + seconds) as u64);
+    Store::open_at(folder.path(), limits, wall_clock, uptime(seconds)).unwrap()
+}
+
+fn fill(store: &mut Store, windows: std::ops::Range<i64>, period_ms: u64) {
+    for start in windows.map(|number| number * 10) {
+        store.add(&window(start, period_ms), uptime(start + 10)).unwrap();
+    }
+}
+
+fn on_disk(folder: &Path) -> Vec<(Name, Profile)> {
+    let mut files: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
+    files.sort();
+    let read = |path: &std::path::PathBuf| {
+        let name = Name::parse(path.file_name()?.to_str()?)?;
+        Some((name, Profile::read_gzipped(fs::File::open(path).unwrap(), 1 << 20).unwrap()))
+    };
+    files.iter().filter_map(read).collect()
+}
+
+fn ranges(folder: &TempDir) -> Vec<(u64, u64)> {
+    on_disk(folder.path()).iter().map(|(name, _)| (name.first, name.last)).collect()
+}
+
+fn cpu_milliseconds(folder: &Path) -> u64 {
+    let samples = on_disk(folder).into_iter().flat_map(|(_, profile)| profile.sample);
+    samples.map(|sample| sample.value[1] as u64 / 1_000_000).sum()
+}
+
+fn queued(store: &Store, after: u64) -> Vec<u64> {
+    store.queue().after(after).unwrap().iter().map(|entry| entry.sequence).collect()
+}
+
+fn room_for(files: u64) -> Limits {
+    Limits { bytes: files * BLOCK, ..ROOMY }
+}
+
+/// Sequence numbers go on after a restart, and even after someone has deleted every profile.
+#[test]
+fn sequence_numbers_are_never_used_twice() {
+    let folder = TempDir::new().unwrap();
+    fill(&mut open(&folder, ROOMY, 0), 0..2, 10);
+    let mut store = open(&folder, ROOMY, 20);
+    fill(&mut store, 2..3, 10);
+    assert_eq!(queued(&store, 1), [2, 3]);
+    assert_eq!(store.queue().read(&store.queue().after(2).unwrap()[0]).unwrap(), window(20, 10));
+    store.queue().save_cursor("http://server/../x", 3).unwrap();
+    drop(store);
+    for (name, _) in on_disk(folder.path()) {
+        fs::remove_file(folder.path().join(name.to_string())).unwrap();
+    }
+    let mut store = open(&folder, ROOMY, 30);
+    fill(&mut store, 3..4, 10);
+    assert_eq!(store.queue().load_cursor("http://server/../x"), Some(3));
+    assert_eq!(store.queue().load_cursor("another"), None);
+    assert_eq!((queued(&store, 0), *store.queue().subscribe().borrow()), (vec![4], 4));
+}
+
+/// A wall clock that steps a year either way loses, reorders and overwrites nothing, and the
+/// windows still expire when their time has really passed.
+#[test]
+fn clock_steps_either_way() {
+    let folder = TempDir::new().unwrap();
+    let mut store = open(&folder, ROOMY, 0);
+    for (elapsed, wall_clock) in (1..).zip([0, 365 * DAY, -365 * DAY, 0, 10]) {
+        store.add(&window(wall_clock, 10), uptime(elapsed * 10)).unwrap();
+        assert_eq!(store.tidy(uptime(elapsed * 10)), Upkeep::default());
+    }
+    assert_eq!(queued(&store, 0), [1, 2, 3, 4, 5]);
+    assert_eq!(cpu_milliseconds(folder.path()), 5 * SAMPLES * 10);
+    assert_eq!(store.tidy(uptime(7 * DAY + 35)).deleted_for_age, 3);
+    assert_eq!(ranges(&folder), [(4, 4), (5, 5)]);
+}
+
+/// Time that passed while no agent ran counts towards a file's age.
+#[test]
+fn files_age_between_runs() {
+    let folder = TempDir::new().unwrap();
+    fill(&mut open(&folder, ROOMY, 0), 0..4, 10);
+    open(&folder, ROOMY, 7 * DAY + 25).tidy(uptime(7 * DAY + 25));
+    assert_eq!(ranges(&folder), [(3, 3), (4, 4)]);
+}
+
+/// Windows are merged only when room is short and they are an hour old, and every total holds.
+#[test]
+fn merging_keeps_totals() {
+    let folder = TempDir::new().unwrap();
+    let mut store = open(&folder, ROOMY, 0);
+    fill(&mut store, 0..70, 10);
+    assert_eq!(store.tidy(uptime(DAY)), Upkeep::default());
+    store.limits = room_for(70);
+    assert_eq!(store.tidy(uptime(HOUR)), Upkeep::default());
+    assert_eq!(store.tidy(uptime(DAY)), Upkeep { merged: 30, ..Upkeep::default() });
+
+    assert_eq!(cpu_milliseconds(folder.path()), 70 * SAMPLES * 10);
+    assert_eq!(queued(&store, 0), Vec::from_iter(31..=70));
+    let (name, merged) = on_disk(folder.path()).remove(0);
+    assert_eq!((name.first, name.last, merged.sample.len()), (1, 30, 2));
+    assert_eq!(
+        (merged.time_nanos, merged.duration_nanos),
+        (EPOCH * 1_000_000_000, 300_000_000_000)
+    );
+    assert_eq!(merged.string(merged.comment[0]), format!("samples taken: {}", 30 * SAMPLES));
+}
+
+/// No merge crosses a change of frequency, a pause or a damaged file, and none is held up by one.
+#[test]
+fn merging_stops_at_seams() {
+    let folder = TempDir::new().unwrap();
+    let mut store = open(&folder, ROOMY, 0);
+    fill(&mut store, 0..3, 10);
+    fill(&mut store, 3..6, 20);
+    fill(&mut store, 10..15, 20);
+    fill(&mut store, 20..21, 20);
+    let damaged = folder.path().join(on_disk(folder.path())[8].0.to_string());
+    let whole = fs::read(&damaged).unwrap();
+    fs::write(&damaged, &whole[..20]).unwrap();
+    store.limits = room_for(6);
+    (0..2).for_each(|_| store.compact(uptime(DAY)));
+    assert_eq!(store.upkeep, Upkeep { merged: 10, failures: 1, ..Upkeep::default() });
+    fs::write(&damaged, whole).unwrap();
+    assert_eq!(ranges(&folder), [(1, 3), (4, 6), (7, 8), (9, 9), (10, 11), (12, 12)]);
+    assert_eq!(cpu_milliseconds(folder.path()), SAMPLES * (3 * 10 + 9 * 20));
+}
+
+/// Whichever parts a crash leaves beside their merged file, the next start counts each window once.
+#[test]
+fn crash_during_a_merge() {
+    for deleted in [0, 1, 29] {
+        let folder = TempDir::new().unwrap();
+        let mut store = open(&folder, room_for(31), 0);
+        fill(&mut store, 0..31, 10);
+        let parts = on_disk(folder.path());
+        assert_eq!(store.tidy(uptime(DAY)).merged, 30);
+        for (name, profile) in &parts[deleted..] {
+            store.write(*name, profile, uptime(0)).unwrap();
+        }
+        fs::write(folder.path().join(".nsprof-draft-abc"), "half a file").unwrap();
+        drop(store);
+        assert_eq!(queued(&open(&folder, ROOMY, DAY), 0), [31]);
+        assert_eq!(ranges(&folder), [(1, 30), (31, 31)]);
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+    }
+}
+
+/// With room for 55% of the windows, as 1 GiB is for a week of 30 KB ones, none is deleted.
+#[test]
+fn merging_makes_more_fit() {
+    let folder = TempDir::new().unwrap();
+    let mut store = open(&folder, room_for(550), 0);
+    for number in 0..1000 {
+        fill(&mut store, number..number + 1, 10);
+        assert_eq!(store.tidy(uptime(number * 10 + 10)).deleted_for_size, 0);
+    }
+    assert!(store.bytes() <= 550 * BLOCK);
+    assert_eq!(cpu_milliseconds(folder.path()), 1000 * SAMPLES * 10);
+}
+
+/// A profile that unpacks to more than its reader allows is refused.
+#[test]
+fn reading_is_bounded() {
+    let mut packed = Vec::new();
+    window(0, 10).write_gzipped(&mut packed).unwrap();
+    assert_eq!(Profile::read_gzipped(&*packed, 50).unwrap_err().kind(), ErrorKind::FileTooLarge);
+}

@@ -1,0 +1,122 @@
+//! What the agent has done since it started.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::pipeline::Progress;
+use crate::profile::{Counts, Loss};
+use crate::store::Upkeep;
+
+/// How late a window may close before the agent counts as stuck.
+const OVERDUE: Duration = Duration::from_secs(30);
+
+/// Why a window did not reach the store.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unstored {
+    DiskFull,
+    ReadOnly,
+    DiskSlow,
+    WriteFailed,
+}
+
+impl Unstored {
+    pub const ALL: [Self; 4] = [Self::DiskFull, Self::ReadOnly, Self::DiskSlow, Self::WriteFailed];
+
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::DiskFull => "disk_full",
+            Self::ReadOnly => "read_only",
+            Self::DiskSlow => "disk_slow",
+            Self::WriteFailed => "write_failed",
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Totals {
+    pub windows: u64,
+    /// Without `unnamed`, whose modules would pile up for ever.
+    pub counts: Counts,
+    pub unnamed: BTreeMap<&'static str, u64>,
+    pub processes: usize,
+    pub held_files: usize,
+    pub stored_windows: u64,
+    pub unstored_windows: BTreeMap<Unstored, u64>,
+    pub unstored_samples: BTreeMap<Unstored, u64>,
+    /// Of the latest window.
+    pub store_failure: Option<Unstored>,
+    pub store_files: usize,
+    pub store_bytes: u64,
+    pub upkeep: Upkeep,
+    pub is_stopping: bool,
+    next_window_by: Option<Instant>,
+}
+
+/// Never locked during I/O.
+#[derive(Default)]
+pub struct Status(Mutex<Totals>);
+
+impl Status {
+    pub fn lock(&self) -> MutexGuard<'_, Totals> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Totals {
+    pub fn count_window(&mut self, window: &Counts) {
+        self.windows += 1;
+        let counts = &mut self.counts;
+        counts.taken += window.taken;
+        counts.filtered += window.filtered;
+        counts.truncated += window.truncated;
+        counts.skipped_ticks += window.skipped_ticks;
+        counts.throttles += window.throttles;
+        counts.record_gaps += window.record_gaps;
+        counts.evictions += window.evictions;
+        counts.frames += window.frames;
+        for (&loss, count) in &window.lost {
+            *counts.lost.entry(loss).or_default() += count;
+        }
+        for (reason, count) in window.unnamed_by_reason() {
+            *self.unnamed.entry(reason.code()).or_default() += count;
+        }
+    }
+
+    pub fn count_unstored(&mut self, reason: Unstored, samples: u64) {
+        *self.unstored_windows.entry(reason).or_default() += 1;
+        *self.unstored_samples.entry(reason).or_default() += samples;
+        self.store_failure = Some(reason);
+    }
+
+    pub fn count_upkeep(&mut self, done: Upkeep) {
+        self.upkeep.deleted_for_age += done.deleted_for_age;
+        self.upkeep.deleted_for_size += done.deleted_for_size;
+        self.upkeep.deleted_for_space += done.deleted_for_space;
+        self.upkeep.merged += done.merged;
+        self.upkeep.failures += done.failures;
+    }
+
+    pub fn note_progress(&mut self, progress: &Progress, interval: Duration) {
+        (self.processes, self.held_files) = (progress.processes, progress.held_files);
+        self.next_window_by = Some(Instant::now() + interval + OVERDUE);
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.next_window_by.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    pub fn lost(&self, loss: Loss) -> u64 {
+        self.counts.lost.get(&loss).copied().unwrap_or(0)
+    }
+
+    pub fn summary(&self) -> String {
+        format!(
+            "{} samples taken, {} lost; {} of {} windows stored",
+            self.counts.taken,
+            self.counts.total_lost(),
+            self.stored_windows,
+            self.windows
+        )
+    }
+}

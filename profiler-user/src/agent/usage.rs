@@ -1,0 +1,33 @@
+//! What the agent itself costs, its workers included.
+
+use procfs::ProcResult;
+use procfs::process::Process;
+
+pub struct Usage {
+    pub cpu_seconds: f64,
+    /// Pages that several of the processes share count once for each.
+    pub resident_bytes: u64,
+    pub descriptors: usize,
+    pub workers: usize,
+}
+
+impl Usage {
+    pub fn measure() -> ProcResult<Self> {
+        let own = Process::myself()?;
+        // Read first: a worker that is reaped meanwhile is then missed once, not counted twice.
+        let status = own.stat()?;
+        let children = own.task_main_thread()?.children().unwrap_or_default();
+        let workers: Vec<_> = (children.into_iter())
+            .filter_map(|pid| Process::new(pid.cast_signed()).ok()?.stat().ok())
+            .collect();
+        let all = || workers.iter().chain([&status]);
+        let reaped = (status.cutime + status.cstime).cast_unsigned();
+        let ticks = reaped + all().map(|each| each.utime + each.stime).sum::<u64>();
+        Ok(Self {
+            cpu_seconds: ticks as f64 / procfs::ticks_per_second() as f64,
+            resident_bytes: all().map(|each| each.rss).sum::<u64>() * procfs::page_size(),
+            descriptors: own.fd_count()?,
+            workers: workers.len(),
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! The routes of `--web`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use tokio::sync::Semaphore;
+
+use super::live::Tap;
+
+const DEFAULT_SECONDS: u64 = 30;
+const MOST_SECONDS: u64 = 300;
+const MOST_AT_ONCE: usize = 2;
+
+#[derive(serde::Deserialize)]
+struct Parameters {
+    seconds: Option<String>,
+}
+
+pub fn routes(tap: Tap) -> Router {
+    let turns = Arc::new(Semaphore::new(MOST_AT_ONCE));
+    Router::new().route("/debug/pprof/profile", get(profile)).with_state((tap, turns))
+}
+
+async fn profile(
+    State((tap, turns)): State<(Tap, Arc<Semaphore>)>,
+    Query(parameters): Query<Parameters>,
+) -> Response {
+    let seconds = parameters.seconds.map_or(Some(DEFAULT_SECONDS), |text| text.parse().ok());
+    let Some(seconds) = seconds.filter(|seconds| (1..=MOST_SECONDS).contains(seconds)) else {
+        let reason = format!("seconds must be a whole number from 1 to {MOST_SECONDS}");
+        return refusal(StatusCode::BAD_REQUEST, &reason);
+    };
+    let Ok(turn) = turns.try_acquire_owned() else {
+        let reason =
+            format!("{MOST_AT_ONCE} profiles are being collected already; try again later");
+        return refusal(StatusCode::TOO_MANY_REQUESTS, &reason);
+    };
+    // A task keeps its turn when the client hangs up, which limits how often windows are cut.
+    let collecting = tokio::spawn(async move {
+        let _turn = turn;
+        let mut body = Vec::new();
+        tap.collect(Duration::from_secs(seconds)).await?.write_gzipped(&mut body)?;
+        anyhow::Ok(body)
+    });
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream"),
+        (header::CONTENT_DISPOSITION, r#"attachment; filename="profile.pb.gz""#),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    match collecting.await.unwrap_or_else(|error| Err(error.into())) {
+        Ok(body) => (headers, body).into_response(),
+        Err(error) => refusal(StatusCode::SERVICE_UNAVAILABLE, &error.to_string()),
+    }
+}
+
+/// With this header, pprof shows the reason to its user.
+fn refusal(status: StatusCode, reason: &str) -> Response {
+    (status, [("x-go-pprof", "1")], format!("{reason}\n")).into_response()
+}

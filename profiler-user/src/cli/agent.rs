@@ -1,0 +1,202 @@
+//! `nsprof agent`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::{Args, Command, FromArgMatches};
+
+use super::config::Layers;
+use super::sampling::Sampling;
+use super::signals::Stops;
+use super::{UsageError, values};
+use crate::agent::{Agent, Listeners};
+use crate::export::{Destination, Exporters, Protocol};
+use crate::profile::Labels;
+use crate::session::{Config, Session};
+use crate::store::{Limits, Store};
+
+const DEFAULT_FREQUENCY: u32 = 19;
+const DEFAULT_FOLDER: &str = "/var/lib/nsprof";
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
+const DEFAULT_LIMITS: Limits = Limits { age: Duration::from_secs(7 * 86_400), bytes: 1 << 30 };
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+const OWN_LABELS: &str = "pid ns_pid comm thread exe build_id node cgroup unit container_id \
+                          pod_uid namespace pod container service_name";
+
+/// Profile all the time: keep the profiles in a folder, and send them to servers
+#[derive(Args)]
+#[command(mut_arg("frequency", |flag| flag.help("Samples per second on each CPU [default: 19]")))]
+pub struct Arguments {
+    /// A TOML file whose keys are these flags. NSPROF_* variables override it, and flags both
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+struct Options {
+    #[command(flatten)]
+    sampling: Sampling,
+    /// Keep the profiles here [default: /var/lib/nsprof]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Close a window this often [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = interval)]
+    interval: Option<Duration>,
+    /// Delete profiles older than this [default: 7d]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    retain: Option<Duration>,
+    /// Merge, then delete, the oldest profiles to stay within this size [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    max_disk: Option<u64>,
+    /// Put this label on every sample
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
+    /// Serve /metrics, /healthz and /readyz here
+    #[arg(long, value_name = "ADDR:PORT", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Serve /debug/pprof/profile here, to anyone who can connect
+    #[arg(long, value_name = "ADDR:PORT", value_parser = address)]
+    web: Option<SocketAddr>,
+    // The URLs are parsed later: clap's errors would repeat a password.
+    /// Send profiles to this Pyroscope server
+    #[arg(long, value_name = "URL")]
+    pyroscope: Vec<String>,
+    /// Send profiles to this OTLP receiver
+    #[arg(long, value_name = "URL")]
+    otlp: Vec<String>,
+    /// Send profiles to this Parca server
+    #[arg(long, value_name = "URL")]
+    parca: Vec<String>,
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let (options, mut destinations) = arguments.with_lower_layers()?;
+    destinations.extend(options.shorthands()?);
+    let frequency = options.sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
+    let labels = options.labels()?;
+    let label_keys = labels.iter().map(|(key, _)| key.clone()).collect();
+    let config = Config { labels, ..options.sampling.config(frequency, false)? };
+    let exporters = Exporters::prepare(destinations, label_keys)
+        .map_err(|error| UsageError(format!("{error:#}")))?;
+    let listeners = Listeners::bind(options.listen, options.web)?;
+    let mut stops = Stops::catch()?;
+    let folder = options.dir.unwrap_or_else(|| DEFAULT_FOLDER.into());
+    let limits = Limits {
+        age: options.retain.unwrap_or(DEFAULT_LIMITS.age),
+        bytes: options.max_disk.unwrap_or(DEFAULT_LIMITS.bytes),
+    };
+    let store = Store::open(&folder, limits)?;
+
+    let mut agent = Agent::start(Session::start(config)?, store, exporters, listeners)?;
+    let interval = options.interval.unwrap_or(DEFAULT_INTERVAL);
+    let every = humantime::format_duration(interval);
+    log::info!("sampling at {frequency} Hz; a window every {every} goes to {}", folder.display());
+    agent.run(interval, stops.next()).await;
+    agent.stop(stops.insisted()).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Arguments {
+    fn with_lower_layers(self) -> Result<(Options, Vec<Destination>)> {
+        let mut layers = Layers::new(Options::augment_args(Command::new("agent")));
+        let from_environment = std::env::var_os("NSPROF_CONFIG").filter(|path| !path.is_empty());
+        if let Some(path) = self.config.or(from_environment.map(PathBuf::from)) {
+            layers.read_file(&path)?;
+        }
+        layers.read_environment()?;
+        let lower = Options::from_arg_matches(&layers.matches()?)?;
+        Ok((self.options.over(lower), layers.destinations))
+    }
+}
+
+impl Options {
+    fn over(self, lower: Self) -> Self {
+        fn list<T>(upper: Vec<T>, lower: Vec<T>) -> Vec<T> {
+            if upper.is_empty() { lower } else { upper }
+        }
+        Self {
+            sampling: Sampling {
+                pid: list(self.sampling.pid, lower.sampling.pid),
+                cgroup: list(self.sampling.cgroup, lower.sampling.cgroup),
+                conditions: list(self.sampling.conditions, lower.sampling.conditions),
+                frequency: self.sampling.frequency.or(lower.sampling.frequency),
+                symbols: list(self.sampling.symbols, lower.sampling.symbols),
+            },
+            dir: self.dir.or(lower.dir),
+            interval: self.interval.or(lower.interval),
+            retain: self.retain.or(lower.retain),
+            max_disk: self.max_disk.or(lower.max_disk),
+            label: list(self.label, lower.label),
+            listen: self.listen.or(lower.listen),
+            web: self.web.or(lower.web),
+            pyroscope: list(self.pyroscope, lower.pyroscope),
+            otlp: list(self.otlp, lower.otlp),
+            parca: list(self.parca, lower.parca),
+        }
+    }
+
+    fn labels(&self) -> Result<Labels> {
+        let mut labels = Labels::default();
+        for (key, value) in &self.label {
+            if !labels.get(key).is_empty() {
+                bail!(UsageError(format!("the label `{key}` is given twice")));
+            }
+            labels.text(key, value);
+        }
+        Ok(labels)
+    }
+
+    fn shorthands(&self) -> Result<Vec<Destination>, UsageError> {
+        let flags = [
+            ("pyroscope", Protocol::Pyroscope, &self.pyroscope),
+            ("otlp", Protocol::Otlp, &self.otlp),
+            ("parca", Protocol::Parca, &self.parca),
+        ];
+        let mut destinations = Vec::new();
+        for (flag, protocol, urls) in flags {
+            for url in urls {
+                let url = values::url(url)
+                    .map_err(|error| UsageError(format!("bad --{flag} URL: {error}")))?;
+                destinations.push(Destination::shorthand(protocol, url));
+            }
+        }
+        Ok(destinations)
+    }
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let interval = values::duration(text)?;
+    if interval < SHORTEST_INTERVAL {
+        return Err(format!("must be at least {SHORTEST_INTERVAL:?}"));
+    }
+    Ok(interval)
+}
+
+/// Keys are those that every server takes.
+fn label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    if !key.starts_with(|first: char| first.is_ascii_alphabetic())
+        || !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        return Err("a key is a letter, followed by letters, digits and underscores".into());
+    }
+    if OWN_LABELS.split_whitespace().any(|own| own == key) {
+        return Err(format!("nsprof sets `{key}` itself; choose another key"));
+    }
+    if value.is_empty() {
+        return Err(format!("`{key}` has no value"));
+    }
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| {
+        "expected ADDR:PORT, such as 127.0.0.1:7070, or 0.0.0.0:7070 for every interface".into()
+    })
+}

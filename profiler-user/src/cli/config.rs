@@ -1,0 +1,169 @@
+//! The config file and the `NSPROF_*` variables, turned into the flags that they stand for.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::ops::Range;
+use std::path::Path;
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+
+use super::UsageError;
+use crate::export::Destination;
+
+const PREFIX: &str = "NSPROF_";
+const SEND: &str = "send";
+
+/// Each layer that is read replaces the keys that it sets.
+pub struct Layers {
+    flags: Command,
+    words: BTreeMap<String, Vec<String>>,
+    pub destinations: Vec<Destination>,
+}
+
+/// Where in the file, and what is wrong there.
+type Mistake = (Range<usize>, String);
+
+impl Layers {
+    pub fn new(flags: Command) -> Self {
+        let flags = flags.no_binary_name(true).disable_help_flag(true);
+        Self { flags, words: BTreeMap::new(), destinations: Vec::new() }
+    }
+
+    pub fn read_file(&mut self, path: &Path) -> Result<(), UsageError> {
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            UsageError(format!("cannot read the config file {}: {error}", path.display()))
+        })?;
+        // The line itself is never shown: it may hold a secret.
+        self.read_toml(&text).map_err(|(span, problem)| {
+            let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+            UsageError(format!("{}, line {line}: {problem}", path.display()))
+        })
+    }
+
+    pub fn read_environment(&mut self) -> Result<(), UsageError> {
+        let variable = |key: &str| format!("{PREFIX}{}", key.to_uppercase().replace('-', "_"));
+        let known: BTreeMap<_, _> =
+            self.keys().map(|key| (variable(key), key.to_owned())).collect();
+        for (name, value) in std::env::vars_os().filter(|(_, value)| !value.is_empty()) {
+            let Some(name) = name.to_str().filter(|name| name.starts_with(PREFIX)) else {
+                continue;
+            };
+            let Some(key) = known.get(name) else {
+                // No error: Kubernetes sets such variables for a Service called nsprof.
+                if let Some(meant) =
+                    known.keys().find(|known| strsim::osa_distance(known, name) <= 2)
+                {
+                    log::warn!("{name} is ignored; did you mean {meant}?");
+                }
+                continue;
+            };
+            let bad = |problem: &str| UsageError(format!("bad {name}: {problem}"));
+            let value = value.to_str().ok_or_else(|| bad("it is not UTF-8"))?;
+            let values = if self.is_list(key) {
+                value.split(',').map(str::trim).collect()
+            } else {
+                vec![value]
+            };
+            self.set(key, &values).map_err(|problem| bad(&problem))?;
+        }
+        Ok(())
+    }
+
+    pub fn matches(&self) -> Result<ArgMatches, clap::Error> {
+        self.flags.clone().try_get_matches_from(self.words.values().flatten())
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.flags.get_arguments().filter_map(Arg::get_long)
+    }
+
+    fn is_list(&self, key: &str) -> bool {
+        let mut flags = self.flags.get_arguments();
+        flags.any(|flag| {
+            flag.get_long() == Some(key) && matches!(flag.get_action(), ArgAction::Append)
+        })
+    }
+
+    /// The flag's own parser judges the values.
+    fn set(&mut self, key: &str, values: &[impl AsRef<str>]) -> Result<(), String> {
+        let words: Vec<_> =
+            values.iter().map(|value| format!("--{key}={}", value.as_ref())).collect();
+        if let Err(error) = self.flags.clone().try_get_matches_from(&words) {
+            return Err(error
+                .source()
+                .map_or_else(|| error.kind().to_string(), ToString::to_string));
+        }
+        self.words.insert(key.to_owned(), words);
+        Ok(())
+    }
+
+    fn read_toml(&mut self, text: &str) -> Result<(), Mistake> {
+        let table = DeTable::parse(text)
+            .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))?;
+        for (key, value) in table.into_inner() {
+            let (span, key) = (key.span(), key.into_inner());
+            if key == SEND {
+                self.destinations = destinations(value)?;
+            } else if self.keys().any(|known| known == key) {
+                (self.values(&key, value.get_ref()))
+                    .and_then(|values| self.set(&key, &values))
+                    .map_err(|problem| (span, format!("bad `{key}`: {problem}")))?;
+            } else {
+                return Err((span, unknown_key(&key, self.keys().chain([SEND]))));
+            }
+        }
+        Ok(())
+    }
+
+    fn values(&self, key: &str, value: &DeValue) -> Result<Vec<String>, String> {
+        match value {
+            DeValue::Array(items) if self.is_list(key) => {
+                items.iter().map(|item| scalar(item.get_ref())).collect()
+            }
+            DeValue::Table(pairs) if key == "label" => (pairs.iter())
+                .map(|(key, value)| Ok(format!("{}={}", key.get_ref(), scalar(value.get_ref())?)))
+                .collect(),
+            value => Ok(vec![scalar(value)?]),
+        }
+    }
+}
+
+fn scalar(value: &DeValue) -> Result<String, String> {
+    match value {
+        DeValue::String(text) => Ok(text.to_string()),
+        DeValue::Integer(number) => Ok(number.to_string()),
+        other => {
+            Err(format!("expected a string or a whole number, found this {}", other.type_str()))
+        }
+    }
+}
+
+fn destinations(value: Spanned<DeValue>) -> Result<Vec<Destination>, Mistake> {
+    let whole = value.span();
+    if !value.get_ref().is_array() {
+        return Err((whole, "begin each destination with [[send]], in double brackets".into()));
+    }
+    Vec::deserialize(ValueDeserializer::from(value)).map_err(|error| {
+        let message = error.message();
+        // serde quotes the unknown field, and then each known one.
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let problem = match (quoted.next(), message.rsplit_once(", expected ")) {
+            (Some(key), _) if message.starts_with("unknown field") => unknown_key(key, quoted),
+            // The rest of this message repeats the value.
+            (_, Some((_, expected))) if message.starts_with("invalid type") => {
+                format!("expected {expected}")
+            }
+            _ => message.to_owned(),
+        };
+        (error.span().unwrap_or(whole), format!("in [[send]]: {problem}"))
+    })
+}
+
+fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let likeness = |known: &str| strsim::jaro_winkler(&key.to_lowercase(), known);
+    let nearest = known.max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
+    format!("unknown key `{key}`; the nearest known key is `{}`", nearest.unwrap_or_default())
+}
