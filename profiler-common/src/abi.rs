@@ -8,6 +8,10 @@ pub const PAGE_BYTES: usize = 4096;
 pub const SNAPSHOT_PAGES: usize = 17;
 /// Pages in the first snapshot of a stack that is still busy at that depth.
 pub const DEEP_SNAPSHOT_PAGES: usize = 48;
+/// How much of a process's environment is searched for its service's name.
+pub const ENVIRONMENT_PAGES: usize = 16;
+/// The paths of all of a task's cgroups.
+pub const CGROUP_TEXT_BYTES: usize = 8192;
 /// The kernel's own limit on a stack that it walks (`PERF_MAX_STACK_DEPTH`).
 pub const WALKED_FRAMES: usize = 127;
 /// Stacks that each CPU remembers having sent.
@@ -59,6 +63,9 @@ pub struct Offsets {
     pub cgroup_node: u32,
     pub root_hierarchy: u32,
     pub node_id: u32,
+    pub node_name: u32,
+    /// Its end follows it.
+    pub mm_env_start: u32,
 }
 
 /// Fixed before loading. The verifier drops the code that these settings rule out.
@@ -137,9 +144,13 @@ pub mod flag {
     pub const USER_REGISTERS: u32 = 1;
     /// The task is between two programs.
     pub const IN_EXEC: u32 = 1 << 1;
+    pub const KERNEL_THREAD: u32 = 1 << 2;
+    /// User memory could be read.
+    pub const READABLE: u32 = 1 << 3;
 }
 
-/// Opens a sample. The kernel's frames, the frame-pointer chain and the snapshots follow.
+/// Opens a sample. The kernel's frames, the frame-pointer chain, the snapshots, the paths of the
+/// cgroups and the environment follow.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampleHeader {
@@ -152,6 +163,11 @@ pub struct SampleHeader {
     /// The stack from the stack pointer up, and a stretch that its callers may be in: the top of a
     /// very deep stack, or the stack that was left for a signal handler's or Go's scheduler's.
     pub snapshots: [Snapshot; 2],
+    /// Tasks with the same value are in the same cgroups.
+    pub cgroup_set: u64,
+    /// These two are empty unless this sample describes its process.
+    pub cgroup_bytes: u64,
+    pub environment: Snapshot,
     pub registers: [u64; REGISTER_WORDS],
     pub comm: [u8; 16],
     pub thread: [u8; 16],
@@ -164,5 +180,6 @@ pub struct SampleHeader {
 }
 
 /// The most that follows a header.
-pub const SAMPLE_BODY_BYTES: usize =
-    2 * WALKED_FRAMES * 8 + (DEEP_SNAPSHOT_PAGES + SNAPSHOT_PAGES) * PAGE_BYTES;
+pub const SAMPLE_BODY_BYTES: usize = 2 * WALKED_FRAMES * 8
+    + (DEEP_SNAPSHOT_PAGES + SNAPSHOT_PAGES + ENVIRONMENT_PAGES) * PAGE_BYTES
+    + CGROUP_TEXT_BYTES;

@@ -1,3 +1,5 @@
+mod cgroups;
+mod description;
 mod extent;
 mod identity;
 mod memory;

@@ -9,18 +9,21 @@ use aya_ebpf::maps::{Array, RingBuf};
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::{
-    Counters, DEEP_SNAPSHOT_PAGES, RED_ZONE_BYTES, SAMPLE_BODY_BYTES, SNAPSHOT_PAGES, SampleHeader,
-    Snapshot, StackRef, WALKED_FRAMES, flag, setting as flags,
+    CGROUP_TEXT_BYTES, Counters, DEEP_SNAPSHOT_PAGES, ENVIRONMENT_PAGES, RED_ZONE_BYTES,
+    SAMPLE_BODY_BYTES, SNAPSHOT_PAGES, SampleHeader, Snapshot, StackRef, WALKED_FRAMES, flag,
+    setting as flags,
 };
 
 use super::identity::{Numbers, leader_of};
 use super::memory::{kernel, kernel_into, opaque, own_entry};
 use super::settings::{enabled, offset, setting};
 use super::stack_ids::{self, NO_STACK};
-use super::{extent, snapshot, target, x86_64};
+use super::{cgroups, description, extent, snapshot, target, x86_64};
 
 /// `PF_KTHREAD` and `PF_IO_WORKER`: these tasks may have an `mm`, but never user registers.
-const KERNEL_WORKER: u32 = 0x0020_0000 | 0x10;
+const KERNEL_THREAD: u32 = 0x0020_0000;
+const IO_WORKER: u32 = 0x10;
+const NO_SNAPSHOT: Snapshot = Snapshot { start: 0, bytes: 0, holes: 0 };
 
 #[repr(C)]
 struct Record {
@@ -66,8 +69,15 @@ fn sample(context: &PerfEventContext) -> Option<()> {
     let backlog = SAMPLES.query(BPF_RB_AVAIL_DATA.into());
     record.header.time = now;
     // The last quarter of the ring is for samples without a snapshot, which are 1/200 the size.
-    capture_stacks(record, context, cpu, task, backlog < setting!(ring_bytes) / 4 * 3);
+    let has_room = backlog < setting!(ring_bytes) / 4 * 3;
+    capture_stacks(record, context, cpu, task, has_room);
+    record.header.cgroup_bytes = 0;
+    record.header.environment = NO_SNAPSHOT;
+    if description::take_turn(&record.header) {
+        describe(record, task);
+    }
     if !send(record, backlog) {
+        description::forget(&record.header);
         counters.ring_full += 1;
         stack_ids::forget(record.header.kernel_stack);
         stack_ids::forget(record.header.user_stack);
@@ -88,6 +98,7 @@ fn identify(header: &mut SampleHeader, context: &PerfEventContext, task: u64) ->
         return None;
     }
     header.pid = pid;
+    header.cgroup_set = cgroups::set_of(task);
     header.ns_pid = if innermost == level { pid } else { numbers.at(innermost) };
     header.tid = if task == leader { pid } else { Numbers::of(task).at(level) };
     kernel_into(&mut header.start_time, leader + offset!(task_start_time));
@@ -108,7 +119,7 @@ fn capture_stacks(
     let Record { header, body } = record;
     let in_user = x86_64::interrupted_user(context);
     header.user_stack = NO_STACK;
-    header.snapshots = [Snapshot { start: 0, bytes: 0, holes: 0 }; 2];
+    header.snapshots = [NO_SNAPSHOT; 2];
     header.kernel_stack =
         if in_user { NO_STACK } else { stack_ids::walk(context, cpu, body.first_chunk_mut()?, 0) };
 
@@ -117,6 +128,7 @@ fn capture_stacks(
     if !room_for_snapshot || !(in_user || enabled(flags::READ_USER_FROM_KERNEL)) {
         return None;
     }
+    header.flags |= flag::READABLE;
     let extent = extent::find(header, task);
     if extent.continues {
         let frames = body.get_mut(sent(&header.kernel_stack)..)?.first_chunk_mut()?;
@@ -135,6 +147,31 @@ fn capture_stacks(
     }
 }
 
+#[inline(always)]
+fn describe(record: &mut Record, task: u64) -> Option<()> {
+    let Record { header, body } = record;
+    let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
+    let [first, second] = &header.snapshots;
+    let used = frames * 8
+        + snapshot::bytes(first, DEEP_SNAPSHOT_PAGES)?
+        + snapshot::bytes(second, SNAPSHOT_PAGES)?;
+    let rest = body.as_mut_ptr().cast::<u8>().wrapping_add(used);
+    // SAFETY: after the stacks at their largest, the body has room for both parts.
+    description::write_cgroups(header, unsafe { &mut *rest.cast() });
+    let written =
+        Some(opaque(&header.cgroup_bytes) as usize).filter(|&bytes| bytes <= CGROUP_TEXT_BYTES)?;
+    if opaque(&header.flags) & flag::READABLE == 0 {
+        return None;
+    }
+    let range = kernel(kernel::<u64>(task + offset!(task_mm)) + offset!(mm_env_start));
+    // SAFETY: as above.
+    snapshot::copy::<ENVIRONMENT_PAGES>(
+        &mut header.environment,
+        unsafe { &mut *rest.add(written).cast() },
+        range,
+    )
+}
+
 /// Says which program the task runs, or `None` if its user registers belong to no program.
 #[inline(always)]
 fn read_program(header: &mut SampleHeader, task: u64, in_user: bool) -> Option<()> {
@@ -148,7 +185,9 @@ fn read_program(header: &mut SampleHeader, task: u64, in_user: bool) -> Option<(
             header.flags = flag::IN_EXEC;
             return None;
         }
-        if kernel::<u32>(task + offset!(task_flags)) & KERNEL_WORKER != 0 {
+        let kind: u32 = kernel(task + offset!(task_flags));
+        if kind & (KERNEL_THREAD | IO_WORKER) != 0 {
+            header.flags = if kind & KERNEL_THREAD != 0 { flag::KERNEL_THREAD } else { 0 };
             return None;
         }
     }
@@ -172,8 +211,10 @@ fn sent(stack: &StackRef) -> usize {
 fn send(record: &Record, backlog: u64) -> bool {
     let header = &record.header;
     let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
-    let copied = header.snapshots.iter().map(|snapshot| opaque(&snapshot.bytes) as usize);
-    let length = size_of::<SampleHeader>() + frames * 8 + copied.sum::<usize>();
+    let [first, second] = &header.snapshots;
+    let parts = [&first.bytes, &second.bytes, &header.cgroup_bytes, &header.environment.bytes];
+    let length =
+        size_of::<SampleHeader>() + frames * 8 + parts.map(opaque).iter().sum::<u64>() as usize;
     if length > size_of::<Record>() {
         return false;
     }

@@ -7,8 +7,8 @@ use aya_ebpf::maps::{Array, HashMap};
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::{CgroupKey, PIDS_PER_WORD, setting as flags};
 
+use super::cgroups;
 use super::identity::visible_pid;
-use super::memory::kernel;
 use super::settings::{enabled, offset, setting};
 
 const CLONE_THREAD: u64 = 0x10000;
@@ -27,7 +27,8 @@ static CGROUPS: HashMap<CgroupKey, u8> = HashMap::with_max_entries(1, 0);
 pub fn is_target(task: u64, pid: u32) -> bool {
     enabled(flags::EVERYTHING)
         || (enabled(flags::MARKED_PIDS) && is_marked(pid))
-        || (setting!(cgroup_hierarchies) != 0 && in_target_cgroup(task))
+        || (setting!(cgroup_hierarchies) != 0
+            && cgroups::Links::of(cgroups::set_of(task)).take(HIERARCHIES).any(is_below_target))
 }
 
 /// A PID's word, the position of its bits there, and their value.
@@ -59,36 +60,18 @@ pub fn nsprof_fork(context: RawTracePointContext) -> u32 {
     0
 }
 
-/// Walks the kernel's own lists, since the cgroup helpers know only cgroup v2.
-#[inline(always)]
-fn in_target_cgroup(task: u64) -> bool {
-    let head = kernel::<u64>(task + offset!(task_cgroups)) + offset!(css_set_links);
-    let mut node = head;
-    for _ in 0..HIERARCHIES {
-        node = kernel(node);
-        if node == head {
-            break;
-        }
-        if is_below_target(kernel(node - offset!(link_node) + offset!(link_cgroup))) {
-            return true;
-        }
-    }
-    false
-}
-
 #[inline(never)]
 fn is_below_target(mut cgroup: u64) -> bool {
-    let root: u64 = kernel(cgroup + offset!(cgroup_root));
-    let hierarchy = u64::from(kernel::<u32>(root + offset!(root_hierarchy)));
+    let hierarchy = u64::from(cgroups::hierarchy(cgroup));
     if (setting!(cgroup_hierarchies) >> (hierarchy % 64)) & 1 == 0 {
         return false;
     }
     for _ in 0..CGROUP_DEPTH {
-        let id = kernel(kernel::<u64>(cgroup + offset!(cgroup_node)) + offset!(node_id));
+        let id = cgroups::directory(cgroup, offset!(node_id));
         if CGROUPS.get_ptr(CgroupKey { hierarchy, id }).is_some() {
             return true;
         }
-        cgroup = kernel(cgroup + offset!(cgroup_parent));
+        cgroup = cgroups::parent(cgroup);
         if cgroup == 0 {
             break;
         }

@@ -20,6 +20,7 @@ pub struct Elf<'a> {
     bytes: &'a [u8],
     may_decompress: Cell<usize>,
     mapping: Option<&'a MappedFile>,
+    unpacked: Vec<(&'a str, &'a [u8])>,
 }
 
 /// A symbol that may be code.
@@ -44,6 +45,7 @@ impl<'a> Elf<'a> {
             bytes,
             may_decompress: Cell::new(limits::DECOMPRESSED_BYTES),
             mapping: None,
+            unpacked: Vec::new(),
         })
     }
 
@@ -97,12 +99,48 @@ impl<'a> Elf<'a> {
     /// A section's address and bytes, decompressed. Both are empty if it is absent.
     pub fn section(&self, name: &str) -> Result<(ElfAddress, Cow<'a, [u8]>), Unnamed> {
         let Some(section) = self.find_section(name) else { return Ok(Default::default()) };
+        if let Some(&(_, bytes)) = self.unpacked.iter().find(|(unpacked, _)| *unpacked == name) {
+            return Ok((ElfAddress(section.address()), bytes.into()));
+        }
         let data = section.compressed_data().map_err(|_| Unnamed::Corrupt)?;
         if data.format != CompressionFormat::None {
             let size = usize::try_from(data.uncompressed_size).ok();
             self.spend(size.filter(|&size| size <= self.allowance(data.data.len())))?;
         }
         Ok((ElfAddress(section.address()), data.decompress().map_err(|_| Unnamed::Corrupt)?))
+    }
+
+    /// Those of these sections that are compressed, if there are any and they are worth keeping.
+    pub fn unpack(&self, names: &[&str]) -> Option<Vec<u8>> {
+        let size = |name| {
+            Some(
+                self.find_section(name)?
+                    .compressed_data()
+                    .ok()
+                    .filter(|data| data.format != CompressionFormat::None)?
+                    .uncompressed_size,
+            )
+        };
+        let total = names.iter().filter_map(|name| size(name)).fold(0, u64::saturating_add);
+        if total == 0 || total > limits::UNPACKED_BYTES as u64 {
+            return None;
+        }
+        // One at a time, in postcard's form for a list of names and bytes.
+        let compressed: Vec<_> = names.iter().filter(|name| size(name).is_some()).collect();
+        compressed.iter().try_fold(
+            postcard::to_stdvec(&compressed.len()).ok()?,
+            |packed, &&name| {
+                postcard::to_extend(
+                    &(name, bytes::Bytes::from(self.section(name).ok()?.1.into_owned())),
+                    packed,
+                )
+                .ok()
+            },
+        )
+    }
+
+    pub fn use_unpacked(&mut self, packed: &'a [u8]) {
+        self.unpacked = postcard::from_bytes(packed).unwrap_or_default();
     }
 
     fn allowance(&self, compressed: usize) -> usize {

@@ -88,3 +88,12 @@ fn hierarchies() -> Result<Vec<Hierarchy>> {
     };
     Ok(String::from_utf8_lossy(&mounts).lines().filter_map(hierarchy).collect())
 }
+
+/// Each hierarchy's number, and our path in it.
+pub fn own_cgroups() -> Vec<(u32, String)> {
+    let own = procfs::process::Process::myself().and_then(|own| own.cgroups());
+    own.into_iter()
+        .flat_map(|all| all.0)
+        .map(|cgroup| (cgroup.hierarchy, cgroup.pathname))
+        .collect()
+}

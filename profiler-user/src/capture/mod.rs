@@ -8,14 +8,16 @@ mod jit;
 mod locate;
 mod maps;
 mod paths;
+mod pods;
 mod processes;
 mod reading;
 mod scan;
 
-pub use cgroups::TargetCgroup;
+pub use cgroups::{TargetCgroup, own_cgroups};
 pub use finder::{Finder, Found};
 pub use jit::read_jit_files;
 pub use locate::{Located, Search, Way, locate};
+pub use pods::pod_names;
 pub use processes::{
     children_by_parent, exit_watch, has_ended, process_of, status_numbers, visible_processes,
 };

@@ -5,15 +5,13 @@ use std::fs::File;
 
 use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Member, Struct, Type};
-use bytemuck::Zeroable;
 
 use super::abi::Offsets;
 use super::sys;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
-/// Finding the cgroup types is slow, so they are left at 0 unless they are wanted.
-pub fn offsets(with_cgroups: bool) -> Result<Offsets> {
+pub fn offsets() -> Result<Offsets> {
     // The mapped backend is many times quicker, but sysfs cannot be mapped before Linux 6.16.
     let copy = sys::private_copy(File::open(PATH).context(PATH)?)?;
     let btf = Types(Btf::from_file_with_backend(copy.path(), Backend::Mmap)?);
@@ -23,7 +21,11 @@ pub fn offsets(with_cgroups: bool) -> Result<Offsets> {
     let upid = btf.follow(&pid, "numbers")?;
     let mm = btf.follow(&task, "mm")?;
     let (in_execve_bit, _) = btf.member(&task, "in_execve")?;
-    let offsets = Offsets {
+    let css_set = btf.follow(&task, "cgroups")?;
+    let link = btf.named("cgrp_cset_link")?;
+    let cgroup = btf.follow(&link, "cgrp")?;
+    let directory = btf.follow(&cgroup, "kn")?;
+    Ok(Offsets {
         task_flags: btf.offset(&task, "flags")?,
         task_stack: btf.offset(&task, "stack")?,
         task_mm: btf.offset(&task, "mm")?,
@@ -44,15 +46,7 @@ pub fn offsets(with_cgroups: bool) -> Result<Offsets> {
         pid_ns_inode: btf.offset(&btf.follow(&upid, "ns")?, "ns.inum")?,
         mm_end_code: btf.offset(&mm, "end_code")?,
         mm_start_stack: btf.offset(&mm, "start_stack")?,
-        ..Offsets::zeroed()
-    };
-    if !with_cgroups {
-        return Ok(offsets);
-    }
-    let css_set = btf.follow(&task, "cgroups")?;
-    let link = btf.named("cgrp_cset_link")?;
-    let cgroup = btf.follow(&link, "cgrp")?;
-    Ok(Offsets {
+        mm_env_start: btf.offset(&mm, "env_start")?,
         css_set_links: btf.offset(&css_set, "cgrp_links")?,
         link_node: btf.offset(&link, "cgrp_link")?,
         link_cgroup: btf.offset(&link, "cgrp")?,
@@ -61,8 +55,8 @@ pub fn offsets(with_cgroups: bool) -> Result<Offsets> {
         cgroup_parent: btf.offset(&cgroup, "self.parent")?,
         cgroup_node: btf.offset(&cgroup, "kn")?,
         root_hierarchy: btf.offset(&btf.follow(&cgroup, "root")?, "hierarchy_id")?,
-        node_id: btf.offset(&btf.follow(&cgroup, "kn")?, "id")?,
-        ..offsets
+        node_id: btf.offset(&directory, "id")?,
+        node_name: btf.offset(&directory, "name")?,
     })
 }
 

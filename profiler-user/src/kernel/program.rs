@@ -62,7 +62,7 @@ impl Program {
                 .fold(0, |bits, cgroup| bits | 1 << (cgroup.hierarchy % 64)),
             pid_ns_inode: namespace.ino() as u32,
             flags: flags.iter().filter(|(_, on)| *on).map(|(bit, _)| bit).sum(),
-            offsets: btf::offsets(!scope.cgroups.is_empty()).map_err(Step::ReadBtf.failed())?,
+            offsets: btf::offsets().map_err(Step::ReadBtf.failed())?,
         };
         let _unlocked = features.maps_count_as_locked_memory().then(RaisedLockLimit::new);
         let mut ebpf = create_maps(&settings, scope, cpus).map_err(Step::CreateMaps.failed())?;

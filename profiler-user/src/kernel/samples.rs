@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
-use super::abi::{STACK_SLOTS, SampleHeader, StackRef, flag};
-use crate::model::{Address, Incarnation, Layout, NsPid, Pid, Sample, StackBytes, Time, UserStack};
+use super::abi::{STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag};
+use crate::model::{
+    Address, Description, Incarnation, Layout, NsPid, Pid, Sample, StackBytes, Time, UserStack,
+};
 
 pub struct SampleDecoder {
     /// Mirrors the program's table, by id.
@@ -22,15 +24,11 @@ impl SampleDecoder {
             bytemuck::try_from_bytes(bytes.split_off(..size_of::<SampleHeader>())?).ok()?;
         let kernel_stack = self.stack(header.kernel_stack, &mut bytes)?;
         let chain = self.stack(header.user_stack, &mut bytes)?;
-        let mut memory = <[StackBytes; 2]>::default();
-        for (copy, snapshot) in memory.iter_mut().zip(header.snapshots) {
-            let copied = bytes.split_off(..snapshot.bytes as usize)?;
-            *copy = StackBytes {
-                start: Address(snapshot.start),
-                bytes: copied.into(),
-                holes: snapshot.holes,
-            };
-        }
+        let memory =
+            [copied(header.snapshots[0], &mut bytes)?, copied(header.snapshots[1], &mut bytes)?];
+        let cgroups = bytes.split_off(..header.cgroup_bytes as usize)?;
+        let environment = Some(copied(header.environment, &mut bytes)?)
+            .filter(|_| header.flags & flag::READABLE != 0);
         Some(Sample {
             time: Time(header.time),
             pid: Pid(header.pid),
@@ -40,6 +38,10 @@ impl SampleDecoder {
             in_exec: header.flags & flag::IN_EXEC != 0,
             comm: header.comm,
             thread: header.thread,
+            is_kernel_thread: header.flags & flag::KERNEL_THREAD != 0,
+            cgroup_set: header.cgroup_set,
+            description: (!cgroups.is_empty())
+                .then(|| Description { cgroups: cgroups.into(), environment }),
             kernel_stack,
             user: (header.flags & flag::USER_REGISTERS != 0).then_some(UserStack {
                 layout: Layout {
@@ -66,4 +68,9 @@ impl SampleDecoder {
         }
         Some(frames)
     }
+}
+
+fn copied<'a>(snapshot: Snapshot, bytes: &mut &'a [u8]) -> Option<StackBytes<'a>> {
+    let bytes = bytes.split_off(..snapshot.bytes as usize)?.into();
+    Some(StackBytes { start: Address(snapshot.start), bytes, holes: snapshot.holes })
 }

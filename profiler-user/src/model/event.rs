@@ -131,9 +131,21 @@ pub struct Sample<'a> {
     pub in_exec: bool,
     pub comm: Comm,
     pub thread: Comm,
+    pub is_kernel_thread: bool,
+    /// Tasks with the same value are in the same cgroups.
+    pub cgroup_set: u64,
+    /// Comes with a program's first sample, and when it may have changed.
+    pub description: Option<Description<'a>>,
     /// The interrupted address, then return addresses.
     pub kernel_stack: Rc<[u64]>,
     pub user: Option<UserStack<'a>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Description<'a> {
+    pub cgroups: Cow<'a, [u8]>,
+    /// As secret as the rest of the stack that it is on.
+    pub environment: Option<StackBytes<'a>>,
 }
 
 /// The user side of a sample.
@@ -164,8 +176,10 @@ impl std::fmt::Debug for StackBytes<'_> {
 }
 
 impl Sample<'_> {
+    /// Without the description, which is taken in before a sample can have to wait.
     pub fn to_owned(&self) -> Sample<'static> {
         let Self { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, .. } = *self;
+        let Self { is_kernel_thread, cgroup_set, .. } = *self;
         let user = self.user.as_ref().map(|user| {
             // The untouched part of a huge frame is zeros, in which no frame can be.
             let owned = |copy: &StackBytes| {
@@ -186,7 +200,21 @@ impl Sample<'_> {
             }
         });
         let kernel_stack = self.kernel_stack.clone();
-        Sample { time, pid, ns_pid, tid, incarnation, in_exec, comm, thread, kernel_stack, user }
+        Sample {
+            time,
+            pid,
+            ns_pid,
+            tid,
+            incarnation,
+            in_exec,
+            comm,
+            thread,
+            is_kernel_thread,
+            cgroup_set,
+            description: None,
+            kernel_stack,
+            user,
+        }
     }
 }
 

@@ -20,6 +20,8 @@ pub const INLINE_DEPTH: usize = 256;
 pub const DECOMPRESSED_BYTES: usize = 2048 * MIB;
 /// How many times its compressed size a section may be. Real debug information stays below 40.
 pub const COMPRESSION_RATIO: usize = 200;
+/// Decompressed DWARF that is kept between windows, for all files together.
+pub const UNPACKED_BYTES: usize = 16 * MIB;
 /// Bytes in one unwind section.
 pub const UNWIND_SECTION_BYTES: usize = 128 * MIB;
 /// Bytes of unwind instructions for one function.

@@ -1,5 +1,6 @@
 //! What the pipeline asks of the outside world, and the answers. It does no I/O itself.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ pub enum Request {
     /// Without the file, only a debug file that was downloaded can give names.
     Name(Ticket, Arc<FileInfo>, Option<Arc<HeldFile>>, Vec<ElfAddress>),
     NameKernel(Vec<Address>),
+    ListPods,
     ReadJit(Ticket, Box<JitQuery>),
 }
 
@@ -38,6 +40,8 @@ pub enum Reply {
     Named(Ticket, Result<Vec<Name>, Unnamed>),
     KernelNamed(Vec<Address>, Result<Vec<KernelName>, Unnamed>),
     JitRead(Ticket, Result<Box<JitUpdate>, Unnamed>),
+    /// By container id, and by pod UID.
+    Pods(HashMap<String, PodName>),
     /// A debug file for this build ID has arrived, so asking again brings better names.
     DebugFileArrived(String),
 }
@@ -76,4 +80,12 @@ pub struct KernelModule {
     pub name: String,
     pub range: Range<Address>,
     pub build_id: String,
+}
+
+/// Kubernetes names. What is not known is empty.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PodName {
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
 }

@@ -18,7 +18,7 @@ use waiting::{Subject, Waiting};
 use window::Window;
 
 use crate::model::{Address, Event, Missed, Pid, Record, Reply, Request, Sample, Time};
-use crate::process::{Files, Lookup, Mapping, Processes};
+use crate::process::{Files, Lookup, Mapping, Membership, Processes};
 use crate::profile::{Counts, Labels, Loss, Matcher, Profile};
 use crate::symbols::KernelNames;
 use crate::unwind::{Code, End, unwind};
@@ -32,6 +32,7 @@ pub struct Settings {
     /// Labels of every sample.
     pub labels: Labels,
     pub conditions: Vec<Matcher>,
+    pub own_cgroups: Vec<Membership>,
     /// The profiler's own PID, if it will start a command.
     pub launcher: Option<Pid>,
     pub most_held_files: usize,
@@ -70,7 +71,7 @@ impl Pipeline {
     /// `wall_clock` is `start` in nanoseconds since 1970.
     pub fn new(settings: Settings, start: Time, wall_clock: i64) -> Self {
         Self {
-            processes: Processes::new(settings.launcher),
+            processes: Processes::new(settings.launcher, settings.own_cgroups.clone()),
             files: Files::new(settings.most_held_files),
             settings,
             kernel: KernelNames::default(),
@@ -112,6 +113,7 @@ impl Pipeline {
             Reply::JitRead(ticket, result) => {
                 self.files.jits.updated(ticket, result.map(|update| *update))
             }
+            Reply::Pods(names) => self.processes.placements.listed(&names),
             Reply::DebugFileArrived(build_id) => self.files.debug_file_arrived(&build_id),
         }
     }
@@ -133,6 +135,7 @@ impl Pipeline {
             }
         }
         self.files.jits.advance(now, &mut self.files.requests);
+        self.files.requests.extend(self.processes.placements.due_request(now));
         if sweep {
             self.swept = now;
             self.processes.probe(now, &mut self.files);
@@ -154,7 +157,7 @@ impl Pipeline {
             return;
         }
         let subject = Subject {
-            task: Task::new(sample, image.executable.clone()),
+            task: Task::new(sample, image.executable.clone(), image.situation.clone()),
             space: image.space.clone(),
             jit: image.jit.clone(),
         };
@@ -243,7 +246,10 @@ impl Pipeline {
             if window.has_late_files() {
                 self.files.name_all();
             }
-            if self.kernel.is_being_named() || window.awaits_replies() {
+            if self.kernel.is_being_named()
+                || self.processes.placements.is_listing()
+                || window.awaits_replies()
+            {
                 return None;
             }
         }

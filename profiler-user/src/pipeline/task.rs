@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use super::Settings;
 use crate::model::{Comm, NsPid, Pid, Sample, text};
-use crate::process::Executable;
+use crate::process::{Executable, Situation};
 use crate::profile::Labels;
 
-/// Labels that can become known only after a sample.
-const LATE_LABELS: [&str; 2] = ["exe", "build_id"];
+/// Labels that are known with the first sample. The others can come later.
+const EARLY_LABELS: [&str; 4] = ["pid", "ns_pid", "comm", "thread"];
 
 #[derive(Clone)]
 pub struct Task {
@@ -17,17 +17,26 @@ pub struct Task {
     ns_pid: NsPid,
     comm: Comm,
     thread: Comm,
+    is_kernel_thread: bool,
     pub executable: Rc<Executable>,
+    situation: Rc<Situation>,
 }
 
 impl Task {
-    pub fn new(sample: &Sample, executable: Rc<Executable>) -> Self {
-        let Sample { pid, ns_pid, comm, thread, .. } = *sample;
-        Self { pid, ns_pid, comm, thread, executable }
+    pub fn new(sample: &Sample, executable: Rc<Executable>, situation: Rc<Situation>) -> Self {
+        let Sample { pid, ns_pid, comm, thread, is_kernel_thread, .. } = *sample;
+        Self { pid, ns_pid, comm, thread, is_kernel_thread, executable, situation }
     }
 
     fn key(&self) -> impl Hash + Eq {
-        (self.pid, self.ns_pid, self.comm, self.thread, Rc::as_ptr(&self.executable))
+        (
+            self.pid,
+            self.ns_pid,
+            self.comm,
+            self.thread,
+            Rc::as_ptr(&self.executable),
+            Rc::as_ptr(&self.situation),
+        )
     }
 
     pub fn labels(&self, settings: &Settings) -> Labels {
@@ -42,6 +51,11 @@ impl Task {
                 labels.text("build_id", &binary.info.identity.build_id);
             }
         }
+        let program =
+            labels.get(if self.executable.get().is_some() { "exe" } else { "comm" }).into_owned();
+        let base_name = program.rsplit('/').next().unwrap_or_default();
+        self.situation
+            .add_labels(&mut labels, if self.is_kernel_thread { "kernel" } else { base_name });
         labels
     }
 
@@ -51,7 +65,13 @@ impl Task {
             return false;
         }
         let labels = self.labels(settings);
-        let is_settled = |key: &str| !LATE_LABELS.contains(&key) || !labels.get(key).is_empty();
+        let is_settled = |key: &str| match key {
+            "exe" | "build_id" => !labels.get(key).is_empty(),
+            _ => {
+                EARLY_LABELS.contains(&key)
+                    || (self.situation.is_settled() && self.executable.get().is_some())
+            }
+        };
         settings
             .conditions
             .iter()

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::backoff::Backoff;
 use super::mappings::{Mapping, Mappings};
 use super::origin::MappedOrigin;
-use super::{Files, Jit, Origin, Space};
+use super::{Files, Jit, Origin, Situation, Space};
 use crate::model::{Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
 
 /// Files of one scan that are opened at once. The rest wait for a sample to need them.
@@ -22,6 +22,7 @@ pub type Executable = OnceCell<(Bytes, Rc<Origin>)>;
 pub struct Image {
     pub space: Space,
     pub executable: Rc<Executable>,
+    pub situation: Rc<Situation>,
     /// The profiler's own code, between its fork and the exec of the user's command.
     pub is_launcher: bool,
     /// Present once it has mapped memory that generated code could be in.
@@ -49,6 +50,7 @@ impl Image {
         Self {
             space: self.space.clone(),
             executable: self.executable.clone(),
+            situation: self.situation.inherited(),
             born,
             execs,
             layout,
@@ -64,6 +66,7 @@ impl Image {
             started,
             execs: self.execs.map(|count| count.wrapping_add(1)),
             in_exec: true,
+            situation: self.situation.inherited(),
             ..Self::default()
         }
     }

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::backoff::Backoff;
 use super::image::Image;
+use super::labels::{Membership, Placements};
 use super::space::Baseline;
 use super::{Files, Lookup};
 use crate::model::{Pid, Record, Request, Sample, Scan, Time};
@@ -22,14 +23,20 @@ pub struct Processes {
     /// The end of the latest stretch in which records were lost.
     gap_end: Time,
     launcher: Option<Pid>,
+    pub placements: Placements,
     /// Stands in for a program that was replaced before its sample reached us.
     replaced: Image,
 }
 
 impl Processes {
     /// `launcher` is the profiler's own PID if it will start a command.
-    pub fn new(launcher: Option<Pid>) -> Self {
-        Self { launcher, survey: Some(Vec::new()), ..Self::default() }
+    pub fn new(launcher: Option<Pid>, own_cgroups: Vec<Membership>) -> Self {
+        Self {
+            launcher,
+            placements: Placements::new(own_cgroups),
+            survey: Some(Vec::new()),
+            ..Self::default()
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -132,7 +139,9 @@ impl Processes {
                 self.scan(pid, files);
             }
         }
-        self.image(pid)
+        let Some(image) = self.images.get_mut(&pid) else { return &self.replaced };
+        self.placements.update(&mut image.situation, sample);
+        image
     }
 
     fn ask_for_scan(&mut self, pid: Pid, now: Time, files: &mut Files) {

@@ -11,12 +11,15 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::spawn_local;
 
 use super::debuginfod::{Debuginfod, Servers};
+use super::unpacked::{State, Unpacked};
 use crate::capture::{self, Finder, Found};
 use crate::kernel;
-use crate::model::{FileInfo, Pid, Reply, Request};
-use crate::symbols::{ProgramSizes, program_sizes};
+use crate::model::{FileInfo, Handle, HeldFile, Pid, Reply, Request};
+use crate::symbols::{Kallsyms, ProgramSizes, program_sizes};
 use crate::workers::Pool;
-use crate::workers::jobs::{Locate, NameFile, NameKernel, ReadJit, ReadTables, ScanProcess};
+use crate::workers::jobs::{
+    ListPods, Locate, NameFile, NameKernel, ReadJit, ReadTables, ScanProcess, Unpack,
+};
 
 /// How long the survey waits for one process before it goes on to the next.
 const SURVEY_STEP: Duration = Duration::from_millis(100);
@@ -33,6 +36,8 @@ pub struct Services {
     pub pool: Rc<Pool>,
     finder: RefCell<Finder>,
     program_sizes: Arc<ProgramSizes>,
+    kallsyms: RefCell<Kallsyms>,
+    unpacked: RefCell<Unpacked>,
     replies: UnboundedSender<Reply>,
 }
 
@@ -58,6 +63,8 @@ impl Services {
             pool,
             finder,
             program_sizes: Arc::new(program_sizes()),
+            kallsyms: RefCell::default(),
+            unpacked: RefCell::default(),
             replies,
         }))
     }
@@ -139,7 +146,9 @@ impl Services {
                 if download.is_none() {
                     services.download(&info);
                 }
+                let unpacked = services.unpacked(file.as_ref()).await;
                 let job = NameFile {
+                    unpacked,
                     file,
                     download: download.map(|path| (path, build_id.clone())),
                     addresses,
@@ -152,15 +161,42 @@ impl Services {
             Request::ReadJit(ticket, query) => self.later(async move |services| {
                 Reply::JitRead(ticket, services.pool.run(query.pid, ReadJit(query)).await)
             }),
+            Request::ListPods => self.later(async |services| {
+                Reply::Pods(services.pool.run((), ListPods).await.unwrap_or_default())
+            }),
             Request::NameKernel(addresses) => self.later(async move |services| {
-                let names = services
-                    .pool
-                    .run((), NameKernel(addresses.clone(), services.program_sizes.clone()))
-                    .await;
+                let job = NameKernel(
+                    addresses.clone(),
+                    services.program_sizes.clone(),
+                    services.kallsyms.take(),
+                );
+                let names = services.pool.run((), job).await.map(|(names, kallsyms)| {
+                    services.kallsyms.replace(kallsyms);
+                    names
+                });
                 Reply::KernelNamed(addresses, names)
             }),
         };
         None
+    }
+
+    async fn unpacked(&self, file: Option<&Arc<HeldFile>>) -> Option<Handle> {
+        let file = file.filter(|file| file.info.has_dwarf)?;
+        let known = self.unpacked.borrow_mut().take(&file.info.identity);
+        let state = match known {
+            None => State::NamedOnce,
+            Some(State::NamedOnce) => State::Unpacked(
+                self.pool.run(filesystems(&file.info), Unpack(file.clone())).await.ok().flatten(),
+            ),
+            Some(unpacked) => unpacked,
+        };
+        let handle = if let State::Unpacked(Some((handle, _))) = &state {
+            Some(handle.clone())
+        } else {
+            None
+        };
+        self.unpacked.borrow_mut().put(file.info.identity.clone(), state);
+        handle
     }
 
     fn scan(self: &Rc<Self>, pid: Pid) -> tokio::task::JoinHandle<()> {

@@ -3,29 +3,25 @@
 //! That file gives no sizes, so the nearest symbol is checked against what else is known: code
 //! with no symbol, such as a seccomp filter, lies among the modules and BPF programs.
 
-use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs;
-use std::io::{self, BufRead, BufReader};
 
 use blazesym::MaybeDefault;
 use blazesym::symbolize::source::{Kernel, Source};
 use blazesym::symbolize::{Input, Reason, Symbolized, Symbolizer};
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
+use serde::{Deserialize, Serialize};
 
+use super::kallsyms_text::{KallsymsCopy, LONGEST_FUNCTION, lines_near};
 use crate::kernel::sys;
-use crate::model::{Address, Function, Handle, KernelModule, KernelName, Unnamed};
+use crate::model::{Address, Function, KernelModule, KernelName, Unnamed};
 
 pub const IMAGE: &str = "[kernel.kallsyms]";
 pub const GENERATED: &str = "[bpf]";
 /// On x86-64, the kernel's image lies between these addresses, and modules above.
 const IMAGE_START: u64 = 0xffff_ffff_8000_0000;
 const IMAGE_END: u64 = 0xffff_ffff_c000_0000;
-/// Where modules begin in a kernel built without KASLR.
-const NO_MODULES_BELOW: u64 = 0xffff_ffff_a000_0000;
-/// No function in the kernel is as long.
-const LONGEST_FUNCTION: usize = 128 << 10;
 
 pub fn image() -> KernelModule {
     KernelModule {
@@ -35,12 +31,35 @@ pub fn image() -> KernelModule {
     }
 }
 
+/// Where the text of `/proc/kallsyms` is to come from.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub enum Kallsyms {
+    #[default]
+    NeverRead,
+    /// It is wanted again, so a copy is worth keeping.
+    ReadOnce,
+    Copied(KallsymsCopy),
+}
+
 pub fn name_kernel_addresses(
     addresses: &[Address],
     program_sizes: &ProgramSizes,
+    kallsyms: &mut Kallsyms,
 ) -> Result<Vec<KernelName>, Unnamed> {
     let addresses: Vec<u64> = addresses.iter().map(|address| address.0).collect();
-    let nearby = nearby_symbols(&addresses).map_err(|_| Unnamed::KernelHidden)?;
+    let (modules, hidden) = (modules(), |_| Unnamed::KernelHidden);
+    let (near, next) = match std::mem::take(kallsyms) {
+        Kallsyms::NeverRead => (lines_near(&addresses).map_err(hidden)?, Kallsyms::ReadOnce),
+        Kallsyms::Copied(copy) if copy.modules == modules => {
+            (copy.lines_near(&addresses)?, Kallsyms::Copied(copy))
+        }
+        _ => {
+            let copy = KallsymsCopy::take(modules.clone()).map_err(hidden)?;
+            (copy.lines_near(&addresses)?, Kallsyms::Copied(copy))
+        }
+    };
+    *kallsyms = next;
+    let nearby = sys::private_copy(near.as_slice())?;
     let source = Source::Kernel(Kernel {
         kallsyms: nearby.path().into(),
         vmlinux: MaybeDefault::None,
@@ -53,7 +72,6 @@ pub fn name_kernel_addresses(
         .map_err(|_| Unnamed::KernelHidden)?;
 
     let image = KernelModule { build_id: build_id("/sys/kernel/notes"), ..image() };
-    let modules = LazyCell::new(modules);
     let describe = |(address, symbol): (u64, Symbolized)| {
         let unnamed = |reason| KernelName { name: Err(reason), module: image.clone() };
         let symbol = match symbol {
@@ -92,33 +110,6 @@ pub fn name_kernel_addresses(
         })
     };
     Ok(addresses.iter().copied().zip(symbols).map(describe).collect())
-}
-
-/// The lines of `/proc/kallsyms` that are near enough to matter. All of it would take 15 MiB, and
-/// the kernel is slow to print it, so reading stops at the last address if that is in the image.
-fn nearby_symbols(addresses: &[u64]) -> io::Result<Handle> {
-    let sorted: BTreeSet<u64> = addresses.iter().copied().collect();
-    let last = sorted.last().copied().filter(|&last| last < NO_MODULES_BELOW).unwrap_or(u64::MAX);
-    let (mut all, mut line) = (BufReader::new(fs::File::open("/proc/kallsyms")?), String::new());
-    let mut nearby = Vec::new();
-    while all.read_line(&mut line)? > 0 {
-        let start =
-            line.get(..16).and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0);
-        if start != 0
-            && (nearby.is_empty()
-                || sorted
-                    .range(start..start.saturating_add(LONGEST_FUNCTION as u64))
-                    .next()
-                    .is_some())
-        {
-            nearby.extend_from_slice(line.as_bytes());
-        }
-        if start > last {
-            break;
-        }
-        line.clear();
-    }
-    sys::private_copy(nearby.as_slice())
 }
 
 /// The kernel has functions of its own called `bpf_prog_...`; a program's name goes on with a tag.

@@ -5,10 +5,12 @@ mod dwarf;
 mod file;
 mod go;
 mod kallsyms;
+mod kallsyms_text;
 mod kernel;
 mod plt;
 mod table;
 
+pub use dwarf::unpack;
 pub use file::name_addresses;
-pub use kallsyms::{ProgramSizes, name_kernel_addresses, program_sizes};
+pub use kallsyms::{Kallsyms, ProgramSizes, name_kernel_addresses, program_sizes};
 pub use kernel::{GeneratedCode, KernelNames};

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::wire::Message;
 use crate::capture::{self, Located, OpenFiles, Search};
 use crate::model::{
-    Address, ElfAddress, Function, HeldFile, JitQuery, JitUpdate, KernelName, Line, Name, Pid,
-    Scan, Unnamed, UnwindTables,
+    Address, ElfAddress, Function, Handle, HeldFile, JitQuery, JitUpdate, KernelName, Line, Name,
+    Pid, Scan, Unnamed, UnwindTables,
 };
 use crate::{binary, symbols};
 
@@ -43,7 +43,17 @@ macro_rules! jobs {
     };
 }
 
-jobs!(ScanProcess, Locate, ReadTables, NameFile, NameKernel, ReadJit, ListSources);
+jobs!(
+    ScanProcess,
+    Locate,
+    ReadTables,
+    NameFile,
+    NameKernel,
+    ReadJit,
+    ListSources,
+    ListPods,
+    Unpack
+);
 
 #[derive(Serialize, Deserialize)]
 pub struct ScanProcess(pub Pid);
@@ -85,6 +95,8 @@ pub struct NameFile {
     pub file: Option<Arc<HeldFile>>,
     /// A debug file from a server, and the build ID that it must have.
     pub download: Option<(PathBuf, String)>,
+    /// What [`Unpack`] made of the file.
+    pub unpacked: Option<Handle>,
     pub addresses: Vec<ElfAddress>,
 }
 
@@ -96,7 +108,12 @@ impl Job for NameFile {
         if let Some((path, build_id)) = &self.download {
             files.add_download(path, build_id);
         }
-        let [file, debug, supplement] = files.parse()?;
+        let unpacked =
+            self.unpacked.and_then(|unpacked| binary::MappedFile::open(&unpacked.path()).ok());
+        let [mut file, mut debug, supplement] = files.parse()?;
+        if let Some((elf, unpacked)) = debug.as_mut().or(file.as_mut()).zip(unpacked.as_ref()) {
+            elf.use_unpacked(unpacked);
+        }
         Ok(symbols::name_addresses(
             file.as_ref(),
             debug.as_ref(),
@@ -108,13 +125,29 @@ impl Job for NameFile {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct NameKernel(pub Vec<Address>, pub Arc<symbols::ProgramSizes>);
+pub struct Unpack(pub Arc<HeldFile>);
+
+impl Job for Unpack {
+    type Output = Option<(Handle, usize)>;
+
+    fn run(self) -> Result<Self::Output, Unnamed> {
+        let files = OpenFiles::open(&self.0)?;
+        let [file, debug, _] = files.parse()?;
+        let Some(unpacked) = debug.or(file).as_ref().and_then(symbols::unpack) else {
+            return Ok(None);
+        };
+        Ok(Some((crate::kernel::sys::private_copy(unpacked.as_slice())?, unpacked.len())))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NameKernel(pub Vec<Address>, pub Arc<symbols::ProgramSizes>, pub symbols::Kallsyms);
 
 impl Job for NameKernel {
-    type Output = Vec<KernelName>;
+    type Output = (Vec<KernelName>, symbols::Kallsyms);
 
-    fn run(self) -> Result<Vec<KernelName>, Unnamed> {
-        symbols::name_kernel_addresses(&self.0, &self.1)
+    fn run(mut self) -> Result<Self::Output, Unnamed> {
+        Ok((symbols::name_kernel_addresses(&self.0, &self.1, &mut self.2)?, self.2))
     }
 }
 
@@ -139,6 +172,17 @@ impl Job for ListSources {
         let files = OpenFiles::open(&self.0)?;
         let [file, debug, _] = files.parse()?;
         binary::sources(&file.ok_or(Unnamed::NotFound)?, debug.as_ref())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListPods;
+
+impl Job for ListPods {
+    type Output = std::collections::HashMap<String, crate::model::PodName>;
+
+    fn run(self) -> Result<Self::Output, Unnamed> {
+        Ok(capture::pod_names())
     }
 }
 

@@ -3,6 +3,7 @@
 //! It is the highest sum, at one moment, of:
 //!
 //! - each process's PSS, so that pages which they share count once;
+//! - each memfd that they hold, mapped or not;
 //! - the whole of each perf ring, touched or not;
 //! - each BPF map that they or their programs hold, at the size that the kernel reports. A map that
 //!   only another map holds is missed; nsprof has none.
@@ -12,6 +13,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::RangeBounds;
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -51,7 +53,11 @@ impl History {
             let read = |pid| fs::read_to_string(format!("/proc/{pid}/smaps")).ok();
             let smaps: String = pids.iter().filter_map(read).collect();
             let (at, has_bpf) = (Instant::now(), smaps.contains("anon_inode:bpf-map"));
-            history.readings.push(Reading { at, mapped_kib: mapped_kib(&smaps), has_bpf });
+            history.readings.push(Reading {
+                at,
+                mapped_kib: mapped_kib(&smaps) + memfd_kib(&pids),
+                has_bpf,
+            });
             let pause = SHORTEST_PAUSE.max((own_cpu()? - cpu_before) * PAUSE_PER_READING);
             if has_bpf && bpf_read_at.is_none_or(|last| last.elapsed() > BETWEEN_BPF_READINGS) {
                 history.bpf_kib = history.bpf_kib.max(bpf_maps_kib(&pids)?);
@@ -91,6 +97,24 @@ fn mapped_kib(smaps: &str) -> u64 {
         }
     }
     total
+}
+
+fn memfd_kib(pids: &[u32]) -> u64 {
+    let descriptors = pids
+        .iter()
+        .filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok())
+        .flatten()
+        .flatten();
+    let is_memfd = |entry: &fs::DirEntry| {
+        fs::read_link(entry.path()).is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:"))
+    };
+    let files = descriptors.filter(is_memfd).filter_map(|entry| fs::metadata(entry.path()).ok());
+    files
+        .map(|file| (file.ino(), file.blocks() / 2))
+        .collect::<BTreeSet<_>>()
+        .iter()
+        .map(|(_, kib)| kib)
+        .sum()
 }
 
 fn bpf_maps_kib(pids: &[u32]) -> Result<u64> {

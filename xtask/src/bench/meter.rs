@@ -100,13 +100,17 @@ impl Meter {
     }
 
     fn cpu(&self) -> Result<Duration> {
-        let stat = fs::read_to_string(self.profiler.folder.join("cpu.stat"))?;
-        let usage = stat.lines().find_map(|line| line.strip_prefix("usage_usec "));
-        Ok(Duration::from_micros(usage.context("cpu.stat has no usage_usec")?.parse()?))
+        cpu_of(&self.profiler)
     }
 }
 
-fn members(group: &Cgroup) -> Vec<u32> {
+pub fn cpu_of(group: &Cgroup) -> Result<Duration> {
+    let stat = fs::read_to_string(group.folder.join("cpu.stat"))?;
+    let usage = stat.lines().find_map(|line| line.strip_prefix("usage_usec "));
+    Ok(Duration::from_micros(usage.context("cpu.stat has no usage_usec")?.parse()?))
+}
+
+pub fn members(group: &Cgroup) -> Vec<u32> {
     let procs = fs::read_to_string(group.folder.join("cgroup.procs")).unwrap_or_default();
     procs.lines().filter_map(|pid| pid.parse().ok()).collect()
 }

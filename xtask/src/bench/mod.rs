@@ -3,6 +3,7 @@
 //! Each benchmark is a file, whose header gives its method.
 
 mod accuracy;
+mod agent;
 mod cost;
 mod memory;
 mod meter;
@@ -12,6 +13,7 @@ mod perf_map;
 mod processes;
 mod replay;
 mod rounds;
+mod soak;
 mod startup;
 mod symbolizer;
 mod table;
@@ -47,6 +49,8 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
     Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
+    Benchmark { name: "agent", build: || Ok(()), measure: agent::measure },
+    Benchmark { name: "soak", build: || Ok(()), measure: soak::measure },
 ];
 
 #[derive(Args)]

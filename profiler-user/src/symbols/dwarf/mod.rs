@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use functions::Functions;
-use gimli::{DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, UnitRef};
+use gimli::{DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, SectionId, UnitRef};
 
 use crate::binary::Elf;
 use crate::model::{Function, Unnamed, limits};
@@ -28,17 +28,37 @@ type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
 pub type Frames = Vec<(Function, u32)>;
 
 /// The sections that naming needs. The others are large, and are never decompressed.
+const NEEDED: [SectionId; 10] = {
+    use SectionId::*;
+    [
+        DebugAbbrev,
+        DebugAddr,
+        DebugAranges,
+        DebugInfo,
+        DebugLine,
+        DebugLineStr,
+        DebugRanges,
+        DebugRngLists,
+        DebugStr,
+        DebugStrOffsets,
+    ]
+};
+
+/// Those that are compressed, decompressed, for [`Elf::use_unpacked`].
+pub fn unpack(elf: &Elf) -> Option<Vec<u8>> {
+    elf.unpack(&NEEDED.map(SectionId::name))
+}
+
 pub struct Sections<'a>(DwarfSections<Cow<'a, [u8]>>);
 
 impl<'a> Sections<'a> {
     pub fn load(elf: &Elf<'a>) -> Result<Self, Unnamed> {
-        use gimli::SectionId::*;
-        let load = |id| match id {
-            DebugAbbrev | DebugAddr | DebugAranges | DebugInfo | DebugLine | DebugLineStr
-            | DebugRanges | DebugRngLists | DebugStr | DebugStrOffsets => {
+        let load = |id: SectionId| {
+            if NEEDED.contains(&id) {
                 elf.section(id.name()).map(|(_, bytes)| bytes)
+            } else {
+                Ok(Cow::default())
             }
-            _ => Ok(Cow::default()),
         };
         DwarfSections::load(load).map(Self)
     }

@@ -1,0 +1,170 @@
+//! Where a process runs, and which service it is. All of it comes with a sample, so a process
+//! that has exited keeps it.
+
+mod cgroup;
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::{Rc, Weak};
+
+use cgroup::CgroupLabels;
+pub use cgroup::Membership;
+use foldhash::HashMap;
+
+use super::backoff::Backoff;
+use crate::model::{PodName, Request, Sample, Time, text};
+use crate::profile::Labels;
+
+const SERVICE_VARIABLE: &[u8] = b"OTEL_SERVICE_NAME=";
+/// Servers refuse a profile with a longer label.
+const SERVICE_BYTES: usize = 1024;
+
+/// One set of cgroups.
+#[derive(Default)]
+struct Placement {
+    cgroups: CgroupLabels,
+    pod: RefCell<PodName>,
+}
+
+impl Placement {
+    fn lacks_names(&self) -> bool {
+        !self.cgroups.pod_uid.is_empty() && self.pod.borrow().container.is_empty()
+    }
+}
+
+/// One program in one set of cgroups. Its parts are filled in when a sample brings them.
+#[derive(Clone, Default)]
+pub struct Situation {
+    cgroup_set: u64,
+    placement: OnceCell<Rc<Placement>>,
+    service: OnceCell<String>,
+}
+
+impl Situation {
+    /// For a child or a new program, which is in the same cgroups until a sample says otherwise.
+    pub(super) fn inherited(&self) -> Rc<Self> {
+        Rc::new(Self { service: OnceCell::new(), ..self.clone() })
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.service.get().is_some()
+            && self.placement.get().is_some_and(|placement| !placement.lacks_names())
+    }
+
+    /// `fallback` is the service's name if nothing here gives one.
+    pub fn add_labels(&self, labels: &mut Labels, fallback: &str) {
+        let placement = self.placement.get().cloned().unwrap_or_default();
+        let (cgroups, pod) = (&placement.cgroups, placement.pod.borrow());
+        labels.text("cgroup", &cgroups.cgroup);
+        labels.text("unit", &cgroups.unit);
+        labels.text("container_id", &cgroups.container_id);
+        labels.text("pod_uid", &cgroups.pod_uid);
+        labels.text("namespace", &pod.namespace);
+        labels.text("pod", &pod.pod);
+        labels.text("container", &pod.container);
+        let declared = self.service.get().filter(|name| !name.is_empty()).cloned();
+        let in_pod =
+            (!pod.container.is_empty()).then(|| format!("{}/{}", pod.namespace, pod.container));
+        labels.text(
+            "service_name",
+            declared.or(in_pod).unwrap_or_else(|| cgroups.service().unwrap_or(fallback).to_owned()),
+        );
+    }
+}
+
+/// The sets of cgroups that are in use, and their Kubernetes names.
+#[derive(Default)]
+pub struct Placements {
+    own: Vec<Membership>,
+    by_text: HashMap<Box<[u8]>, Weak<Placement>>,
+    nameless: Vec<Weak<Placement>>,
+    retry: Backoff,
+    is_listing: bool,
+}
+
+impl Placements {
+    /// `own` are the profiler's cgroups.
+    pub fn new(own: Vec<Membership>) -> Self {
+        Self { own, ..Self::default() }
+    }
+
+    /// Earlier samples keep the situation that they were taken in.
+    pub(super) fn update(&mut self, situation: &mut Rc<Situation>, sample: &Sample) {
+        let placement =
+            sample.description.as_ref().map(|description| self.placement(&description.cgroups));
+        let has_moved = placement
+            .as_ref()
+            .zip(situation.placement.get())
+            .is_some_and(|(now, before)| !Rc::ptr_eq(now, before));
+        if has_moved || situation.cgroup_set != sample.cgroup_set {
+            *situation = Rc::new(Situation {
+                cgroup_set: sample.cgroup_set,
+                placement: OnceCell::new(),
+                service: situation.service.clone(),
+            });
+        }
+        if let Some(placement) = placement {
+            situation.placement.get_or_init(|| placement);
+        }
+        if let Some(environment) =
+            sample.description.as_ref().and_then(|description| description.environment.as_ref())
+        {
+            situation.service.get_or_init(|| service_in(&environment.bytes));
+        }
+    }
+
+    fn placement(&mut self, text: &[u8]) -> Rc<Placement> {
+        if let Some(known) = self.by_text.get(text).and_then(Weak::upgrade) {
+            return known;
+        }
+        if self.by_text.len() == self.by_text.capacity() {
+            self.by_text.retain(|_, placement| placement.strong_count() > 0);
+        }
+        let placement = Rc::new(Placement {
+            cgroups: CgroupLabels::of(&cgroup::memberships(text), &self.own),
+            ..Placement::default()
+        });
+        self.by_text.insert(text.into(), Rc::downgrade(&placement));
+        if placement.lacks_names() {
+            self.nameless.push(Rc::downgrade(&placement));
+            self.retry = Backoff::default();
+        }
+        placement
+    }
+
+    /// The kubelet writes a container's names only after it has started.
+    pub fn due_request(&mut self, now: Time) -> Option<Request> {
+        let is_due = !self.nameless.is_empty() && !self.is_listing && self.retry.take_turn(now);
+        self.is_listing |= is_due;
+        is_due.then_some(Request::ListPods)
+    }
+
+    pub fn is_listing(&self) -> bool {
+        self.is_listing
+    }
+
+    /// `names` are by container id and by pod UID.
+    pub fn listed(&mut self, names: &std::collections::HashMap<String, PodName>) {
+        self.is_listing = false;
+        self.nameless.retain(|placement| {
+            let Some(placement) = placement.upgrade() else { return false };
+            if let Some(found) = names
+                .get(&placement.cgroups.container_id)
+                .or_else(|| names.get(&placement.cgroups.pod_uid))
+            {
+                placement.pod.replace(found.clone());
+            }
+            placement.lacks_names()
+        });
+    }
+}
+
+fn service_in(environment: &[u8]) -> String {
+    // The last one may have been cut short.
+    let mut variables = environment
+        .split_inclusive(|&byte| byte == 0)
+        .filter_map(|variable| variable.strip_suffix(&[0]));
+    let name = variables
+        .find_map(|variable| variable.strip_prefix(SERVICE_VARIABLE))
+        .filter(|name| name.len() <= SERVICE_BYTES);
+    text::from_bytes(name.unwrap_or_default())
+}

@@ -1,0 +1,38 @@
+//! Keeps the decompressed DWARF of files that are named in window after window. For libc's debug
+//! file, decompressing is ten times the rest of the work.
+
+use std::collections::VecDeque;
+
+use crate::model::{FileIdentity, Handle, limits};
+
+const REMEMBERED: usize = 256;
+
+pub enum State {
+    /// Not worth keeping yet: `record` names most files once.
+    NamedOnce,
+    /// `None` when nothing was compressed, or it was too much.
+    Unpacked(Option<(Handle, usize)>),
+}
+
+/// The most recently named first.
+#[derive(Default)]
+pub struct Unpacked(VecDeque<(FileIdentity, State)>);
+
+impl Unpacked {
+    pub fn take(&mut self, file: &FileIdentity) -> Option<State> {
+        Some(self.0.remove(self.0.iter().position(|(known, _)| known == file)?)?.1)
+    }
+
+    pub fn put(&mut self, file: FileIdentity, state: State) {
+        self.0.push_front((file, state));
+        self.0.truncate(REMEMBERED);
+        let mut bytes = 0;
+        self.0.retain(|(_, state)| match state {
+            State::Unpacked(Some((_, size))) => {
+                bytes += size;
+                bytes <= limits::UNPACKED_BYTES
+            }
+            _ => true,
+        });
+    }
+}
