@@ -1,14 +1,22 @@
 //! nsprof, from the outside, on the real kernel. Run with `cargo xtask test [FILTER]`.
 
+mod agent;
+mod agent_config;
+mod agent_http;
+mod agent_store;
 mod bad_files;
 mod cgroups;
 mod command;
 mod containers;
 mod debug_files;
 mod debuginfod;
+mod deploy;
 mod doctor;
 mod empty_root;
 mod exec;
+mod export;
+mod export_access;
+mod export_faults;
 mod files;
 mod go;
 mod hostile_containers;
@@ -22,6 +30,7 @@ mod names;
 mod outputs;
 mod pid_namespaces;
 mod pids;
+mod placement;
 mod privileges;
 mod refusals;
 mod reporting;

@@ -1,0 +1,93 @@
+//! What the agent serves.
+
+use std::time::Duration;
+
+use nsprof_tests::{Cmd, Profile, Response, Scene, Spin};
+
+const PROFILE: &str = "/debug/pprof/profile";
+
+/// The metrics tell of samples, unnamed frames by reason and the agent's own cost.
+#[test]
+fn metrics_and_health() {
+    let scene = Scene::new();
+    let agent = scene.start_agent("");
+    scene.run(Spin::named("bare").flags("-s").build().steps("burn 500")).burn();
+    agent.await_metric("nsprof_samples_total", "", 450.0);
+    agent.await_metric("nsprof_frames_unnamed_total", "stripped", 450.0);
+    for name in ["cpu_seconds_total", "resident_bytes", "workers", "cache_entries", "store_bytes"] {
+        agent.await_metric(&format!("nsprof_{name}"), "", 0.001);
+    }
+    let page = agent.get("/metrics").text();
+    assert!(page.contains(r#"nsprof_samples_lost_total{reason="ring_full"}"#), "{page}");
+    assert!(page.ends_with("# EOF\n"), "{page}");
+    assert_eq!(
+        ["/healthz", "/readyz", PROFILE].map(|path| agent.get(path).status),
+        [200, 200, 404]
+    );
+    let counted = agent.metric("nsprof_samples_total", "");
+    agent.stop();
+    assert!(scene.stored().counted("samples taken") as f64 >= counted);
+}
+
+/// `go tool pprof` fetches a profile from `--web`, and finds the running workload in it.
+#[test]
+fn go_tool_pprof() {
+    let scene = Scene::new();
+    let agent = scene.start_agent("--web 127.0.0.1:0");
+    let _running = scene.start(Spin::named("spin").build().steps("burn 100000"));
+    let url = format!("http://{}{PROFILE}?seconds=1", agent.address("profiles"));
+    let pprof = Cmd::new("go").words("tool pprof -top").arg(url);
+    let top = pprof.env(&format!("PPROF_TMPDIR={}", scene.path("").display())).run_tool();
+    let hottest = top.lines().skip_while(|line| !line.contains("flat%")).nth(1).unwrap_or_default();
+    assert!(hottest.ends_with("spin_hot"), "{top}");
+    agent.stop();
+}
+
+/// A live profile begins at its request, whatever the interval, and takes nothing from the store.
+#[test]
+fn live_profile_has_only_its_own_seconds() {
+    let scene = Scene::new();
+    let spin = Spin::named("spin").build();
+    let agent = scene.start_agent("--interval 1h --web 127.0.0.1:0");
+    let earlier = scene.run(spin.steps("burn 300")).burn();
+    let running = scene.start(spin.steps("burn 1000"));
+    let response =
+        Response::get(agent.address("profiles"), "localhost", &format!("{PROFILE}?seconds=1"));
+    let (live, during) = (Profile::decode(&response.body), running.finish().burn());
+    agent.stop();
+    assert!(live.duration >= Duration::from_millis(900), "{:?}", live.duration);
+    live.assert_absent(&earlier);
+    assert!(!live.of(&during).samples.is_empty(), "{live}");
+    assert!(!response.head.contains("access-control"), "{}", response.head);
+    scene.stored().assert_named_in_total(&spin, &[earlier, during]);
+}
+
+/// `--web` refuses a foreign Host, a bad length and too many requests, and serves no metrics.
+#[test]
+fn web_refusals() {
+    let scene = Scene::new();
+    let agent = scene.start_agent("--web 127.0.0.1:0");
+    let address = agent.address("profiles");
+    let status = |host, seconds| {
+        Response::get(address, host, &format!("{PROFILE}?seconds={seconds}")).status
+    };
+    for host in ["rebound.invalid", "localhost.invalid:80", "127.0.0.1.invalid"] {
+        assert_eq!(status(host, "1"), 403, "{host}");
+    }
+    for seconds in ["0", "-1", "301", "soon", ""] {
+        assert_eq!(status("[::1]:80", seconds), 400, "{seconds}");
+    }
+    assert_eq!(Response::get(address, "localhost", "/metrics").status, 404);
+    let mut statuses = std::thread::scope(|scope| {
+        [(); 3]
+            .map(|()| scope.spawn(|| status("localhost", "2")))
+            .map(|client| client.join().unwrap())
+    });
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 200, 429]);
+    scene
+        .run(Cmd::agent(&format!("--dir other --web {address}")))
+        .refused_with(1)
+        .said("cannot listen on --web");
+    agent.stop();
+}
