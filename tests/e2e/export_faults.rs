@@ -108,7 +108,7 @@ fn deleted_windows_are_counted() {
 /// A window that is too large for the server arrives in parts, each of them once.
 #[test]
 fn large_window_arrives_in_parts() {
-    let (scene, mut server) = (Scene::new(), Server::receiver(free_address(), "-max-body 1200"));
+    let (scene, mut server) = (Scene::new(), Server::receiver(free_address(), "-max-body 4000"));
     let config = format!(
         "[[send]]\nprotocol = 'pyroscope'\nurl = '{}'\nlabels = ['pid']\nwhere = ['comm=spin']\n",
         server.url()

@@ -92,8 +92,10 @@ func factories() (all otelcol.Factories, err error) {
 
 func main() {
 	settings := otelcol.CollectorSettings{BuildInfo: component.NewDefaultBuildInfo(), Factories: factories}
-	settings.ConfigProviderSettings.ResolverSettings.ProviderFactories =
-		[]confmap.ProviderFactory{fileprovider.NewFactory()}
+	settings.ConfigProviderSettings.ResolverSettings = confmap.ResolverSettings{
+		ProviderFactories: []confmap.ProviderFactory{fileprovider.NewFactory()},
+		DefaultScheme:     "file",
+	}
 	if otelcol.NewCommand(settings).Execute() != nil {
 		os.Exit(1)
 	}
