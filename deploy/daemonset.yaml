@@ -40,7 +40,7 @@ spec:
         - name: nsprof
           # Not published: build it from the Dockerfile, and put your registry's name for it here.
           image: registry.invalid/nsprof:0.1.0
-          args: [agent, --listen=0.0.0.0:7071]
+          args: [agent, --listen=0.0.0.0:7070]
           env:
             - name: NODE_NAME
               valueFrom:
@@ -48,7 +48,7 @@ spec:
                   fieldPath: spec.nodeName
           ports:
             - name: metrics
-              containerPort: 7071
+              containerPort: 7070
           livenessProbe:
             httpGet:
               path: /healthz
