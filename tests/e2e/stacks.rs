@@ -164,7 +164,7 @@ fn real_programs() {
         "seq 200000 | LC_ALL=C /usr/bin/sort -R >/dev/null".to_owned(),
         "/usr/bin/perl -e '$h{$_} = join q(,), sort map { $_ * 3 } 1..20 for 1..80000'".to_owned(),
         "/usr/bin/python3 -c 'import json\nfor n in range(60000): json.loads(json.dumps([{1: n}] * 5))'".to_owned(),
-        format!("for _ in 1 2 3 4 5; do {}/bin/rustc -O --emit=obj {}/mangled.rs; done", rustc.trim(), sources.display()),
+        format!("{}/bin/rustc --edition=2024 --crate-type=lib -g {}/bench/generics.rs", rustc.trim(), sources.display()),
     ];
     for job in jobs {
         let scene = Scene::new();

@@ -9,11 +9,19 @@ use crate::bpf_toolchain::{BpfToolchain, PACKAGE, PROFILE, TARGET};
 use crate::shell::Run;
 
 const OBJECT: &str = "profiler-user/bpf/nsprof.bpf.o";
+/// The instruction that calls a BPF function, before it is relocated.
+const CALL: [u8; 8] = [0x85, 0x10, 0, 0, 0xff, 0xff, 0xff, 0xff];
 
 pub fn run(check: bool) -> Result<()> {
     BpfToolchain::install()?.cargo("build")?.run()?;
     let built = BpfToolchain::target_dir().join(TARGET).join(PROFILE).join(PACKAGE);
     let built = fs::read(&built).with_context(|| format!("cannot read {}", built.display()))?;
+
+    ensure!(
+        !built.windows(CALL.len()).any(|bytes| bytes == CALL),
+        "the programs call a function of their own, perhaps `memset`: inline it. Linux 6.1's \
+         verifier then follows every value exactly, and gives up"
+    );
 
     let object = workspace_root().join(OBJECT);
     if fs::read(&object).is_ok_and(|committed| committed == built) {

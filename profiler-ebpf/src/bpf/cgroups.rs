@@ -4,6 +4,9 @@
 use super::memory::kernel;
 use super::settings::offset;
 
+/// For a walk over all of a task's cgroups: two for each hierarchy, and one for each level.
+pub const STEPS: usize = 128;
+
 /// A `struct css_set`. Tasks that are in all the same cgroups share one.
 #[inline(always)]
 pub fn set_of(task: u64) -> u64 {

@@ -10,8 +10,6 @@ use super::memory::opaque;
 use super::settings::offset;
 
 const SLOTS: u32 = 8192;
-/// Two for each hierarchy, and one for each name.
-const STEPS: usize = 128;
 const NAME_BYTES: usize = 256;
 /// About 34 s, after which a process is described again in case user space has forgotten it.
 const EPOCH_BITS: u32 = 35;
@@ -55,7 +53,7 @@ pub fn forget(header: &SampleHeader) {
 #[inline(always)]
 pub fn write_cgroups(header: &mut SampleHeader, text: &mut [u8; CGROUP_TEXT_BYTES]) {
     let (mut links, mut cgroup) = (cgroups::Links::of(header.cgroup_set), 0);
-    for _ in 0..STEPS {
+    for _ in 0..cgroups::STEPS {
         let at = opaque(&header.cgroup_bytes) as usize;
         if at > CGROUP_TEXT_BYTES - NAME_BYTES {
             return;

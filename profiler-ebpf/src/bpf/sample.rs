@@ -10,7 +10,7 @@ use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::{
     CGROUP_TEXT_BYTES, Counters, DEEP_SNAPSHOT_PAGES, ENVIRONMENT_PAGES, RED_ZONE_BYTES,
-    SAMPLE_BODY_BYTES, SNAPSHOT_PAGES, SampleHeader, Snapshot, StackRef, WALKED_FRAMES, flag,
+    SAMPLE_BODY_BYTES, SNAPSHOT_PAGES, SampleHeader, StackRef, WALKED_FRAMES, flag,
     setting as flags,
 };
 
@@ -23,7 +23,6 @@ use super::{cgroups, description, extent, snapshot, target, x86_64};
 /// `PF_KTHREAD` and `PF_IO_WORKER`: these tasks may have an `mm`, but never user registers.
 const KERNEL_THREAD: u32 = 0x0020_0000;
 const IO_WORKER: u32 = 0x10;
-const NO_SNAPSHOT: Snapshot = Snapshot { start: 0, bytes: 0, holes: 0 };
 
 #[repr(C)]
 struct Record {
@@ -72,7 +71,7 @@ fn sample(context: &PerfEventContext) -> Option<()> {
     let has_room = backlog < setting!(ring_bytes) / 4 * 3;
     capture_stacks(record, context, cpu, task, has_room);
     record.header.cgroup_bytes = 0;
-    record.header.environment = NO_SNAPSHOT;
+    record.header.environment.bytes = 0;
     if description::take_turn(&record.header) {
         describe(record, task);
     }
@@ -119,7 +118,8 @@ fn capture_stacks(
     let Record { header, body } = record;
     let in_user = x86_64::interrupted_user(context);
     header.user_stack = NO_STACK;
-    header.snapshots = [NO_SNAPSHOT; 2];
+    header.snapshots[0].bytes = 0;
+    header.snapshots[1].bytes = 0;
     header.kernel_stack =
         if in_user { NO_STACK } else { stack_ids::walk(context, cpu, body.first_chunk_mut()?, 0) };
 
@@ -177,7 +177,8 @@ fn describe(record: &mut Record, task: u64) -> Option<()> {
 fn read_program(header: &mut SampleHeader, task: u64, in_user: bool) -> Option<()> {
     header.flags = 0;
     header.start_stack = 0;
-    header.end_code = 0;
+    // Two plain zeros would become a call to `memset`.
+    header.end_code = opaque(&0);
     if !in_user {
         let bits: u8 = kernel(task + offset!(task_in_execve));
         if u64::from(bits) & offset!(task_in_execve_mask) != 0 {

@@ -9,12 +9,10 @@ use profiler_common::{CgroupKey, PIDS_PER_WORD, setting as flags};
 
 use super::cgroups;
 use super::identity::visible_pid;
+use super::memory::opaque;
 use super::settings::{enabled, offset, setting};
 
 const CLONE_THREAD: u64 = 0x10000;
-/// A task is in one cgroup of each hierarchy, and cgroup v1 hosts mount about 14.
-const HIERARCHIES: usize = 20;
-const CGROUP_DEPTH: usize = 32;
 
 /// Bits for each PID. Every fork overwrites the child's, so nothing is ever removed or full.
 #[map]
@@ -27,8 +25,7 @@ static CGROUPS: HashMap<CgroupKey, u8> = HashMap::with_max_entries(1, 0);
 pub fn is_target(task: u64, pid: u32) -> bool {
     enabled(flags::EVERYTHING)
         || (enabled(flags::MARKED_PIDS) && is_marked(pid))
-        || (setting!(cgroup_hierarchies) != 0
-            && cgroups::Links::of(cgroups::set_of(task)).take(HIERARCHIES).any(is_below_target))
+        || (setting!(cgroup_hierarchies) != 0 && in_target_cgroup(task))
 }
 
 /// A PID's word, the position of its bits there, and their value.
@@ -60,21 +57,24 @@ pub fn nsprof_fork(context: RawTracePointContext) -> u32 {
     0
 }
 
-#[inline(never)]
-fn is_below_target(mut cgroup: u64) -> bool {
-    let hierarchy = u64::from(cgroups::hierarchy(cgroup));
-    if (setting!(cgroup_hierarchies) >> (hierarchy % 64)) & 1 == 0 {
-        return false;
-    }
-    for _ in 0..CGROUP_DEPTH {
-        let id = cgroups::directory(cgroup, offset!(node_id));
-        if CGROUPS.get_ptr(CgroupKey { hierarchy, id }).is_some() {
+/// Each hierarchy's cgroups from the leaf up, in one loop: nested ones are slow to verify.
+#[inline(always)]
+fn in_target_cgroup(task: u64) -> bool {
+    let mut links = cgroups::Links::of(cgroups::set_of(task));
+    let (mut key, mut cgroup) = (CgroupKey { hierarchy: 0, id: 0 }, 0);
+    for _ in 0..cgroups::STEPS {
+        if opaque(&cgroup) == 0 {
+            let Some(leaf) = links.next() else { return false };
+            key.hierarchy = cgroups::hierarchy(leaf).into();
+            let has_targets = (setting!(cgroup_hierarchies) >> (key.hierarchy % 64)) & 1;
+            cgroup = leaf * opaque(&has_targets);
+            continue;
+        }
+        key.id = cgroups::directory(cgroup, offset!(node_id));
+        if CGROUPS.get_ptr(key).is_some() {
             return true;
         }
         cgroup = cgroups::parent(cgroup);
-        if cgroup == 0 {
-            break;
-        }
     }
     false
 }

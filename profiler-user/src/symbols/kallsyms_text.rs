@@ -25,9 +25,11 @@ fn address(line: &[u8]) -> u64 {
 /// Calls `each` for the lines that have an address, until it says no.
 fn read(mut each: impl FnMut(u64, &[u8]) -> bool) -> io::Result<()> {
     let (mut all, mut line) = (BufReader::new(File::open("/proc/kallsyms")?), Vec::new());
-    while all.read_until(b'\n', &mut line)? > 0
-        && (address(&line) == 0 || each(address(&line), &line))
-    {
+    while all.read_until(b'\n', &mut line)? > 0 {
+        if Some(address(&line)).filter(|&start| start != 0).is_some_and(|start| !each(start, &line))
+        {
+            break;
+        }
         line.clear();
     }
     Ok(())

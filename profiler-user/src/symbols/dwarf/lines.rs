@@ -22,10 +22,15 @@ pub fn at(unit: UnitRef<Reader>, addresses: &[u64]) -> gimli::Result<Vec<Option<
     };
     // The row before, and whether its sequence is that of a discarded function.
     let mut previous: Option<(u64, Place, bool)> = None;
-    while let Some((_, row)) = rows.next_row()? {
+    let mut unfound = addresses.len();
+    while unfound > 0
+        && let Some((_, row)) = rows.next_row()?
+    {
         if let Some((begin, place, false)) = previous {
-            places[covered(addresses, gimli::Range { begin, end: row.address() })]
-                .fill(Some(place));
+            for found in &mut places[covered(addresses, gimli::Range { begin, end: row.address() })]
+            {
+                unfound -= usize::from(found.replace(place).is_none());
+            }
         }
         let place = Place {
             file: row.file_index(),

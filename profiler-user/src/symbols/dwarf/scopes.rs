@@ -20,7 +20,8 @@ pub fn at(unit: UnitRef<Reader>, addresses: &[u64]) -> gimli::Result<Vec<Vec<Sco
     let mut enclosing: Vec<(isize, UnitOffset)> = Vec::new();
     let mut entries = unit.entries_raw(None)?;
     let mut ranges = Vec::new();
-    while !entries.is_empty() {
+    let mut unfound = addresses.len();
+    while !entries.is_empty() && (unfound > 0 || !enclosing.is_empty()) {
         let (depth, entry) = (entries.next_depth(), entries.next_offset());
         let Some(abbreviation) = entries.read_abbreviation()? else { continue };
         while enclosing.pop_if(|(outer, _)| *outer >= depth).is_some() {}
@@ -68,6 +69,7 @@ pub fn at(unit: UnitRef<Reader>, addresses: &[u64]) -> gimli::Result<Vec<Vec<Sco
         for index in ranges.iter().flat_map(|&range| covered(addresses, range)) {
             let found = &mut scopes[index];
             if is_function {
+                unfound -= usize::from(found.is_empty());
                 *found = vec![scope.clone()];
                 enclosing
                     .extend(Some((depth, entry)).filter(|this| enclosing.last() != Some(this)));
