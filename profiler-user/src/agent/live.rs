@@ -8,7 +8,7 @@ use tokio::sync::{broadcast, mpsc, oneshot};
 use crate::profile::{Merger, Profile};
 
 const MOST_MEMORY: usize = 16 << 20;
-const MOST_WAITING: usize = 8;
+const MOST_WAITING: usize = 64;
 
 /// Windows are numbered from 0.
 type Window = (u64, Arc<Profile>);

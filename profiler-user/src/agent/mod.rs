@@ -109,6 +109,7 @@ impl Agent {
     pub async fn stop(self, hurry: impl Future) -> Result<()> {
         let Self { session, exporters, mut outlets } = self;
         outlets.status.lock().is_stopping = true;
+        let lost_before = outlets.status.lock().unstored_windows.clone();
         let hurry = async {
             tokio::select! {
                 _ = hurry => {}
@@ -125,7 +126,7 @@ impl Agent {
             is_drained,
             "the last window may be lost: the disk did not answer in {LAST_WRITES:?}"
         );
-        ensure!(totals.store_failure.is_none(), "the last window could not be stored");
+        ensure!(totals.unstored_windows == lost_before, "the last window could not be stored");
         Ok(())
     }
 }

@@ -2,31 +2,36 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::status::{Status, Unstored};
 use crate::profile::Profile;
 use crate::store::{self, Store, Uptime};
 
-const MOST_WAITING: usize = 6;
+/// In stacks, not windows: many short windows finish together when the names they wait for come.
+const ROOM: usize = 16 << 10;
+const FEWEST_WAITING: usize = 4;
+const MOST_WAITING: usize = 64;
 
-/// A profile, and how many samples it has.
-type Window = (Arc<Profile>, u64);
+/// A profile, how many samples it has, and its share of the room.
+type Window = (Arc<Profile>, u64, OwnedSemaphorePermit);
 
 pub struct Writer {
-    windows: SyncSender<Window>,
+    windows: Sender<Window>,
+    room: Arc<Semaphore>,
     drained: oneshot::Receiver<()>,
     status: Arc<Status>,
 }
 
 impl Writer {
     pub fn start(store: Store, status: Arc<Status>) -> io::Result<Self> {
-        let (windows, waiting) = mpsc::sync_channel(MOST_WAITING);
+        let (windows, waiting) = mpsc::channel();
         let (done, drained) = oneshot::channel();
-        let writer = Self { windows, drained, status: status.clone() };
+        let room = Arc::new(Semaphore::new(ROOM));
+        let writer = Self { windows, room, drained, status: status.clone() };
         std::thread::Builder::new().name("nsprof-store".into()).spawn(move || {
             write_all(store, &waiting, &status);
             done.send(()).ok();
@@ -36,10 +41,12 @@ impl Writer {
 
     /// Never waits.
     pub fn submit(&self, profile: Arc<Profile>, samples: u64) {
-        let reason = match self.windows.try_send((profile, samples)) {
-            Ok(()) => return,
-            Err(TrySendError::Full(_)) => Unstored::DiskSlow,
-            Err(TrySendError::Disconnected(_)) => Unstored::WriteFailed,
+        let weight = profile.sample.len().clamp(ROOM / MOST_WAITING, ROOM / FEWEST_WAITING);
+        let place = self.room.clone().try_acquire_many_owned(weight as u32);
+        let reason = match place.map(|place| self.windows.send((profile, samples, place))) {
+            Ok(Ok(())) => return,
+            Ok(Err(_)) => Unstored::WriteFailed,
+            Err(_) => Unstored::DiskSlow,
         };
         self.status.lock().count_unstored(reason, samples);
     }
@@ -54,9 +61,9 @@ impl Writer {
 fn write_all(mut store: Store, waiting: &Receiver<Window>, status: &Status) {
     let mut last_failure = None;
     tidy(&mut store, status);
-    for (profile, samples) in waiting {
+    for (profile, samples, place) in waiting {
         let error = store.add(&profile, Uptime::now()).err();
-        drop(profile);
+        drop((profile, place));
         let failure = error.as_ref().map(classify);
         // Only changes are logged: the log may be on the same full disk.
         if std::mem::replace(&mut last_failure, failure) != failure {
@@ -92,5 +99,24 @@ fn classify(error: &io::Error) -> Unstored {
         _ if store::is_full(error) => Unstored::DiskFull,
         ErrorKind::ReadOnlyFilesystem => Unstored::ReadOnly,
         _ => Unstored::WriteFailed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// While the disk does not answer, a burst of small windows waits, and the rest are counted.
+    #[test]
+    fn stalled_disk_never_blocks() {
+        let (windows, waiting) = mpsc::channel();
+        let room = Arc::new(Semaphore::new(ROOM));
+        let writer =
+            Writer { windows, room, drained: oneshot::channel().1, status: Arc::default() };
+        (0..MOST_WAITING + 2).for_each(|_| writer.submit(Arc::default(), 5));
+        assert_eq!(waiting.try_iter().count(), MOST_WAITING);
+        writer.submit(Arc::default(), 5);
+        assert_eq!(waiting.try_iter().count(), 1);
+        assert_eq!(writer.status.lock().unstored_samples[&Unstored::DiskSlow], 10);
     }
 }
