@@ -1,6 +1,6 @@
 # shellcheck shell=dash
 # What every kernel of the matrix does. tests/e2e/matrix.rs judges the results.
-BURN=1400
+BURN=2400
 
 set_kernel() { echo "$2" >"/proc/sys/kernel/$1"; }
 set_second_cpu() { echo "$1" >/sys/devices/system/cpu/cpu1/online; }

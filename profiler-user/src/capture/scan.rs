@@ -35,7 +35,12 @@ fn scan_task(tid: Pid) -> Option<Scan> {
     let regions = maps::read(tid)
         .ok()?
         .filter(|(region, executable)| *executable && region.path != "[vsyscall]");
-    let mut regions: Vec<_> = regions.map(|(region, _)| region).take(limits::MAPPINGS).collect();
+    let mut path_bytes = 0;
+    let regions = regions.map(|(region, _)| region).take(limits::MAPPINGS).take_while(|region| {
+        path_bytes += region.path.len();
+        path_bytes <= limits::PATH_BYTES
+    });
+    let mut regions: Vec<_> = regions.collect();
     for region in &mut regions {
         region.path = as_seen(std::mem::take(&mut region.path));
     }

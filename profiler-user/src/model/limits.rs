@@ -7,6 +7,10 @@ const MIB: usize = 1024 * KIB;
 pub const STACK_FRAMES: usize = 2048;
 /// Executable mappings in a process: four times the kernel's default for all of its mappings.
 pub const MAPPINGS: usize = 256 * KIB;
+/// Bytes in the paths of all of them.
+pub const PATH_BYTES: usize = 64 * MIB;
+/// Files that wait to be found. Others are looked for when a sample needs them.
+pub const SEARCHES: usize = 8 * KIB;
 /// Bytes in a mapped file or a debug file.
 pub const FILE_BYTES: u64 = 16 * KIB as u64 * MIB as u64;
 /// Loadable segments in a file, and sections of code.

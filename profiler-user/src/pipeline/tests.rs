@@ -144,3 +144,19 @@ fn rescans_become_rare() {
     }
     assert!((1..=10).contains(&script.scans), "{} scans", script.scans);
 }
+
+/// A process that maps files faster than they can be found does not grow the queue without end,
+/// and a file that was passed over is found once it is sampled.
+#[test]
+fn searches_are_bounded() {
+    let mut script = Script::new();
+    script.launch(7, "app");
+    let count = crate::model::limits::SEARCHES as u64 + 10;
+    for number in 0..count {
+        script.map(7, LIBRARY + number * 0x1000, &format!("library{number}"));
+    }
+    script.serve();
+    assert_eq!(script.searches, crate::model::limits::SEARCHES);
+    script.sample(7, LIBRARY + (count - 1) * 0x1000);
+    assert_eq!(script.finish(), [format!("7 /app: library{} x1", count - 1)]);
+}

@@ -63,7 +63,8 @@ impl Files {
         now: Time,
     ) {
         let mut retry = origin.retry.get();
-        if !origin.locating.get() && retry.take_turn(now) {
+        if !origin.locating.get() && self.locating.len() < limits::SEARCHES && retry.take_turn(now)
+        {
             origin.retry.set(retry);
             origin.locating.set(true);
             let ticket = self.ticket();

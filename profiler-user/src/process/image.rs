@@ -38,6 +38,8 @@ pub struct Image {
     /// The next file that is mapped is the executable.
     pub(super) in_exec: bool,
     last_file: Option<Rc<Mapping>>,
+    /// Of all the mappings that were recorded since the space was last read afresh.
+    path_bytes: usize,
 }
 
 impl Image {
@@ -94,9 +96,10 @@ impl Image {
         now: Time,
         files: &mut Files,
     ) {
-        if self.space.recorded.len() >= limits::MAPPINGS {
+        self.path_bytes += region.path.len();
+        if self.space.recorded.len() >= limits::MAPPINGS || self.path_bytes > limits::PATH_BYTES {
             // Most of them must have been unmapped since.
-            self.space = Space::unknown(now);
+            (self.space, self.path_bytes) = (Space::unknown(now), 0);
         }
         // A JIT maps its one file over and over. An ELF file may have changed in between.
         let same_file = self

@@ -233,7 +233,11 @@ impl Session {
     }
 
     /// As [`Self::finish`], and hands `earlier` the closed windows that had not been taken.
-    pub async fn finish_all(mut self, hurry: impl Future, mut earlier: impl FnMut(Finished)) -> Finished {
+    pub async fn finish_all(
+        mut self,
+        hurry: impl Future,
+        mut earlier: impl FnMut(Finished),
+    ) -> Finished {
         self.sampler.iter_mut().for_each(Sampler::stop);
         let end = kernel::now();
         let mut hurry = std::pin::pin!(hurry);
@@ -252,6 +256,11 @@ impl Session {
         };
         while is_unsettled(&self) && !patience.is_zero() {
             step(&mut self, &mut patience).await;
+        }
+        if self.services.is_downloading() {
+            log::warn!(
+                "some debug files have not arrived yet; those that have are cached for the next run"
+            );
         }
         self.sampler = None;
         self.pipeline.stop_waiting();

@@ -29,6 +29,7 @@ pub struct Script {
     files: Vec<Weak<HeldFile>>,
     failure: Option<Unnamed>,
     pub scans: usize,
+    pub searches: usize,
 }
 
 impl Script {
@@ -49,6 +50,7 @@ impl Script {
             files: Vec::new(),
             failure: None,
             scans: 0,
+            searches: 0,
         }
     }
 
@@ -146,6 +148,7 @@ impl Script {
     }
 
     fn answer(&mut self, request: Request) -> Option<Reply> {
+        self.searches += usize::from(matches!(request, Request::Locate(..)));
         Some(match request {
             Request::Scan(pid) => {
                 self.scans += 1;
