@@ -27,6 +27,7 @@ mod pprof;
 mod process;
 mod profile;
 mod scene;
+pub mod servers;
 mod wait;
 mod workload;
 

@@ -61,6 +61,8 @@ const TOOLS: &[Tool] = {
         tool(Test, Program("musl-gcc"), "musl-tools"),
         tool(Test, Program("runc"), "runc"),
         tool(Test, Program("xz"), "xz-utils"),
+        tool(Test, Program("curl"), "curl"),
+        tool(Test, Program("openssl"), "openssl"),
         tool(Test, Program("strace"), "strace"),
         tool(Test, Program("systemd-analyze"), "systemd"),
         tool(Dist, Library("libc.a"), "libc6-dev"),

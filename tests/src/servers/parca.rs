@@ -53,6 +53,7 @@ impl Parca {
 fn resolve(profile: &wire::Profile, sample: &wire::Sample) -> ReceivedSample {
     let lines = sample.location_ids.iter().flat_map(|id| &profile.location(*id).lines);
     let stack = lines.rev().map(|line| profile.string(profile.function(line).name).to_owned());
-    let time = Duration::from_nanos((sample.values[0] * profile.period) as u64);
+    // Parca has already multiplied the count by the period.
+    let time = Duration::from_nanos(sample.values[0] as u64);
     ReceivedSample { stack: stack.collect(), time, ..ReceivedSample::default() }
 }
