@@ -4,6 +4,9 @@ use std::fs;
 
 use nsprof_tests::{Burn, Cmd, Profile, Program, Scene};
 
+const STALE_MAP: &str =
+    "echo 10000000 100 stale >/tmp/perf-1.map; touch -d '1 minute ago' /tmp/perf-1.map";
+
 fn runtime() -> Program {
     Program::from_c("jit", &["jit.c", "burn.c"], "-fomit-frame-pointer")
 }
@@ -121,9 +124,28 @@ fn mixed_stacks_reach_the_root() {
 /// A map left by an earlier holder of the PID is not used, and the profile says so.
 #[test]
 fn a_stale_map_is_not_used() {
-    let setup = "echo 10000000 100 stale >/tmp/perf-1.map; touch -d '1 minute ago' /tmp/perf-1.map";
-    let (profile, [burn]) = record(setup, runtime().steps("emit leaf burn 300"));
+    let (profile, [burn]) = record(STALE_MAP, runtime().steps("emit leaf burn 300"));
     assert_unnamed(&profile, "jit_map_stale", &burn);
+}
+
+/// Nor is it when the process is older than the profiler.
+#[test]
+fn a_stale_map_of_an_older_process_is_not_used() {
+    let scene = Scene::new();
+    let running =
+        scene.start_paused(contained(STALE_MAP, runtime().steps("emit leaf pause burn 300")));
+    let profiler = scene.start_recording("");
+    let burn = running.finish().burn();
+    profiler.interrupt();
+    assert_unnamed(&scene.profile(), "jit_map_stale", &burn);
+}
+
+/// A map that a wrapper script writes before it execs the runtime is the runtime's own.
+#[test]
+fn a_map_from_before_the_exec_is_used() {
+    let setup = "echo 10000000 a prepared >/tmp/perf-1.map; sleep 0.1";
+    let (profile, [burn]) = record(setup, runtime().steps("emit leaf burn 300"));
+    assert_in(&profile, "prepared", &burn);
 }
 
 /// A symlink, a FIFO, a device or another user's file in the map's place is not opened.

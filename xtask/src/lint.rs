@@ -68,9 +68,9 @@ fn go() -> Result<()> {
     for manifest in sources(&["*go.mod"])? {
         let module = workspace_root().join(manifest).with_file_name("");
         in_workspace("go").current_dir(&module).args(["vet", "./..."]).run()?;
-        let unformatted = in_workspace("gofmt").arg("-l").arg(module).read()?;
-        ensure!(unformatted.is_empty(), "run gofmt on {unformatted}");
     }
+    let unformatted = in_workspace("gofmt").arg("-l").args(sources(&["*.go"])?).read()?;
+    ensure!(unformatted.is_empty(), "run gofmt on {unformatted}");
     Ok(())
 }
 

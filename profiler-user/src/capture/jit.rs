@@ -22,7 +22,7 @@ const CLOCK_TICK: i64 = 10_000_000;
 const PIECE_BYTES: u64 = 2 << 20;
 
 pub fn read_jit_files(query: JitQuery) -> JitUpdate {
-    let JitQuery { pid, tid, born, end, mut files, hold_only, to_trace } = query;
+    let JitQuery { pid, tid, mut born, end, mut files, hold_only, to_trace } = query;
     let ended = match end {
         JitEnd::Perhaps(time) if has_ended(pid) => Some(time),
         JitEnd::At(time) => Some(time),
@@ -30,6 +30,7 @@ pub fn read_jit_files(query: JitQuery) -> JitUpdate {
     };
     // Once it has ended, its PID may be another's.
     if ended.is_none() && files.map.is_none() {
+        born = born.max(super::scan::start_time(pid).unwrap_or(born));
         look_at_process(tid, &mut files).or_else(|| look_at_process(pid, &mut files));
     }
     let mut update =

@@ -22,4 +22,4 @@ pub use processes::{
     children_by_parent, exit_watch, has_ended, process_of, status_numbers, visible_processes,
 };
 pub use reading::OpenFiles;
-pub use scan::{scan, start_time};
+pub use scan::scan;

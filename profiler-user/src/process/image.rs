@@ -28,6 +28,9 @@ pub struct Image {
     /// Present once it has mapped memory that generated code could be in.
     pub jit: Rc<OnceCell<Rc<Jit>>>,
     pub(super) born: Time,
+    /// Symbol files from before this time are another program's. A wrapper script may write a
+    /// map and then exec, so an exec counts only after a program that generated code itself.
+    pub(super) jit_since: Time,
     pub(super) parent: Option<Pid>,
     /// What samples and scans have shown of it, for noticing an exec whose record was lost.
     pub(super) started: Option<Time>,
@@ -68,6 +71,7 @@ impl Image {
             started,
             execs: self.execs.map(|count| count.wrapping_add(1)),
             in_exec: true,
+            jit_since: if self.jit.get().is_some() { born } else { self.jit_since },
             situation: self.situation.inherited(),
             ..Self::default()
         }
@@ -136,7 +140,7 @@ impl Image {
             || region.is_memfd()
             || region.is_jit_dump()
         {
-            let jit = self.jit.get_or_init(|| files.jits.add(pid, self.born));
+            let jit = self.jit.get_or_init(|| files.jits.add(pid, self.jit_since));
             if let Some(origin) = mapping.origin.clone().filter(|_| region.is_jit_dump()) {
                 jit.set_dump(origin);
             }

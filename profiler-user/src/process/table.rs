@@ -67,6 +67,7 @@ impl Processes {
                     self.ask_for_scan(parent, time, files);
                     self.image(parent).forked(time)
                 };
+                image.jit_since = time;
                 image.is_launcher = Some(parent) == self.launcher && !in_gap;
                 image.parent = Some(parent).filter(|&parent| parent != Pid(0));
                 self.replace(child, image);

@@ -137,12 +137,11 @@ impl Inspector {
                 Err(reason) => problem = Some(reason),
             }
         }
-        let born = capture::start_time(self.pid).unwrap_or(Time(0));
         loop {
             let query = JitQuery {
                 pid: self.pid,
                 tid: self.scan.tid,
-                born,
+                born: Time(0),
                 end: JitEnd::Running,
                 files,
                 hold_only: false,
