@@ -1,8 +1,9 @@
 //! Whether the agent stays flat under constant churn. It runs for five minutes for each of `--seconds`.
 //!
 //! Over and over, a sandbox is made with its own cgroup, namespaces and tmpfs, runs a fresh copy of
-//! a program, and goes; short processes run in between. Each figure is the mean of readings every
-//! 5 s, in the last quarter of the run beside the second. The first quarter is for warming up.
+//! a program, and goes; short processes run in between. Every 5 s the churn pauses for a reading:
+//! what the agent holds in mid-churn shows only how fast the machine is just then. Each figure is
+//! the mean of a quarter's readings, the last beside the second. The first is for warming up.
 //! Memory is the summed PSS of the agent and its workers.
 
 use std::fs;
@@ -16,11 +17,14 @@ use super::Options;
 use super::meter::members;
 use super::table::{Table, Target};
 
-const BETWEEN_READINGS: Duration = Duration::from_secs(5);
+const CHURNING: Duration = Duration::from_millis(3500);
+/// Longer than the second within which the agent lets go of a file.
+const SETTLING: Duration = Duration::from_millis(1500);
 const CHURN: &str = r#"count=0; until [ -e stop ]; do
     count=$((count + 1)); cgroup=$1/docker-$(printf %064x $count).scope; mkdir "$cgroup"
     unshare -pfm sh -c 'echo 0 >"$1"/cgroup.procs; mount -t tmpfs tmpfs /mnt; cp "$0" /mnt/app; /mnt/app burn 15' "$0" "$cgroup"
-    rmdir "$cgroup"; ls /usr/bin | sort -r | head -1; sleep 0.2
+    rmdir "$cgroup"; ls /usr/bin | sort -r | head -1; sleep 0.1
+    [ ! -e pause ] || flock pause true
 done >/dev/null"#;
 
 pub fn measure(options: &Options) -> Result<Table> {
@@ -30,7 +34,14 @@ pub fn measure(options: &Options) -> Result<Table> {
     let churn =
         scene.start(Cmd::shell(CHURN).arg(Spin::named("spin").build()).arg(&sandboxes.folder));
     let quarter = 15 * options.seconds as usize;
-    let readings: Vec<_> = (0..4 * quarter).map(|_| reading(&own)).collect();
+    let settled_reading = |_| {
+        sleep(CHURNING);
+        let pause = fs::File::create(scene.path("pause"))?;
+        pause.lock()?;
+        sleep(SETTLING);
+        Ok(reading(&own))
+    };
+    let readings = (0..4 * quarter).map(settled_reading).collect::<Result<Vec<_>>>()?;
     fs::write(scene.path("stop"), "")?;
     churn.finish();
     let containers: std::collections::HashSet<_> = scene
@@ -62,7 +73,6 @@ pub fn measure(options: &Options) -> Result<Table> {
 
 fn reading(agent: &Cgroup) -> [f64; 3] {
     const PATH_ONLY: u32 = 0o10_000_000;
-    sleep(BETWEEN_READINGS);
     let field = |file: String, key: &str| {
         let text = fs::read_to_string(file).ok()?;
         text.lines()
