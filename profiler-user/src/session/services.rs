@@ -63,7 +63,7 @@ impl Services {
             pool,
             finder,
             program_sizes: Arc::new(program_sizes()),
-            kallsyms: RefCell::default(),
+            kallsyms: RefCell::new(Kallsyms::at_start()),
             unpacked: RefCell::default(),
             replies,
         }))

@@ -31,14 +31,32 @@ pub fn image() -> KernelModule {
     }
 }
 
-/// Where the text of `/proc/kallsyms` is to come from.
+/// What one look at the kernel's symbols leaves for the next.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub enum Kallsyms {
+pub struct Kallsyms {
+    modules: Vec<KernelModule>,
+    text: Text,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+enum Text {
     #[default]
     NeverRead,
     /// It is wanted again, so a copy is worth keeping.
     ReadOnce,
     Copied(KallsymsCopy),
+}
+
+impl Kallsyms {
+    pub fn at_start() -> Self {
+        Self { modules: modules(), text: Text::NeverRead }
+    }
+}
+
+/// Whether a module that has gone since the last look was at `address`. What is there now may
+/// have come after the sample.
+fn was_vacated(address: u64, earlier: &[KernelModule], now: &[KernelModule]) -> bool {
+    earlier.iter().any(|module| module.range.contains(&Address(address)) && !now.contains(module))
 }
 
 pub fn name_kernel_addresses(
@@ -48,17 +66,18 @@ pub fn name_kernel_addresses(
 ) -> Result<Vec<KernelName>, Unnamed> {
     let addresses: Vec<u64> = addresses.iter().map(|address| address.0).collect();
     let (modules, hidden) = (modules(), |_| Unnamed::KernelHidden);
-    let (near, next) = match std::mem::take(kallsyms) {
-        Kallsyms::NeverRead => (lines_near(&addresses).map_err(hidden)?, Kallsyms::ReadOnce),
-        Kallsyms::Copied(copy) if copy.modules == modules => {
-            (copy.lines_near(&addresses)?, Kallsyms::Copied(copy))
+    let earlier = std::mem::take(kallsyms);
+    let (near, text) = match earlier.text {
+        Text::NeverRead => (lines_near(&addresses).map_err(hidden)?, Text::ReadOnce),
+        Text::Copied(copy) if earlier.modules == modules => {
+            (copy.lines_near(&addresses)?, Text::Copied(copy))
         }
         _ => {
-            let copy = KallsymsCopy::take(modules.clone()).map_err(hidden)?;
-            (copy.lines_near(&addresses)?, Kallsyms::Copied(copy))
+            let copy = KallsymsCopy::take().map_err(hidden)?;
+            (copy.lines_near(&addresses)?, Text::Copied(copy))
         }
     };
-    *kallsyms = next;
+    *kallsyms = Kallsyms { modules: modules.clone(), text };
     let nearby = sys::private_copy(near.as_slice())?;
     let source = Source::Kernel(Kernel {
         kallsyms: nearby.path().into(),
@@ -79,7 +98,9 @@ pub fn name_kernel_addresses(
             Symbolized::Unknown(Reason::MissingSyms) => return unnamed(Unnamed::KernelHidden),
             Symbolized::Unknown(_) => return unnamed(Unnamed::NoSymbol),
         };
-        let module = if symbol.offset >= LONGEST_FUNCTION {
+        let module = if symbol.offset >= LONGEST_FUNCTION
+            || was_vacated(address, &earlier.modules, &modules)
+        {
             None
         } else if let Some(program) = symbol
             .name
@@ -161,4 +182,25 @@ fn build_id(notes: &str) -> String {
     let mut ids =
         notes.filter(|note| note.name() == ELF_NOTE_GNU && note.n_type(endian) == NT_GNU_BUILD_ID);
     ids.next().map(|note| hex::encode(note.desc())).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A module that takes another's place does not name samples from that place; others still do.
+    #[test]
+    fn a_replaced_module_is_noticed() {
+        let module = |name: &str, start: u64| KernelModule {
+            name: name.into(),
+            range: Address(start)..Address(start + 0x1000),
+            build_id: String::new(),
+        };
+        let earlier = [module("[kept]", 0x1000), module("[gone]", 0x2000)];
+        let now = [module("[kept]", 0x1000), module("[usurper]", 0x2000), module("[new]", 0x3000)];
+        assert_eq!(
+            [0x1800, 0x2800, 0x3800].map(|address| was_vacated(address, &earlier, &now)),
+            [false, true, false]
+        );
+    }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::binary::MappedFile;
 use crate::kernel::sys;
-use crate::model::{Handle, KernelModule, Unnamed};
+use crate::model::{Handle, Unnamed};
 
 /// No function in the kernel is as long.
 pub const LONGEST_FUNCTION: usize = 128 << 10;
@@ -55,11 +55,10 @@ pub fn lines_near(addresses: &[u64]) -> io::Result<Vec<u8>> {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct KallsymsCopy {
     text: Handle,
-    pub modules: Vec<KernelModule>,
 }
 
 impl KallsymsCopy {
-    pub fn take(modules: Vec<KernelModule>) -> io::Result<Self> {
+    pub fn take() -> io::Result<Self> {
         let (mut image, mut others) = (Vec::new(), Vec::new());
         read(|_, line| {
             match (line.get(17), line.ends_with(b"]\n")) {
@@ -71,7 +70,7 @@ impl KallsymsCopy {
         })?;
         others.sort_unstable();
         image.extend(others.concat());
-        Ok(Self { text: sys::private_copy(image.as_slice())?, modules })
+        Ok(Self { text: sys::private_copy(image.as_slice())? })
     }
 
     /// The last few lines at or below each address: one function can have several names.
