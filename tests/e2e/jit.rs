@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use nsprof_tests::{Burn, Cmd, Profile, Program, Scene};
+use nsprof_tests::{Burn, Cmd, Profile, Program, Scene, paths};
 
 const STALE_MAP: &str =
     "echo 10000000 100 stale >/tmp/perf-1.map; touch -d '1 minute ago' /tmp/perf-1.map";
@@ -13,7 +13,15 @@ fn runtime() -> Program {
 
 /// Runs `setup`, then `command`, as PID 1 with a private `/tmp`.
 pub fn contained(setup: &str, command: Cmd) -> Cmd {
-    let script = format!("mount -t tmpfs tmpfs /tmp\n{setup}\nexec \"$0\" \"$@\"");
+    // The checkout may be under /tmp too, so its programs are mounted back.
+    let programs = paths::built_workloads();
+    let script = format!(
+        r#"mkdir -p '{0}'; exec 3<'{0}'; mount -t tmpfs tmpfs /tmp
+        mkdir -p '{0}'; mount --no-canonicalize --bind /proc/self/fd/3 '{0}'; exec 3<&-
+        {setup}
+        exec "$0" "$@""#,
+        programs.display()
+    );
     Cmd::new("unshare").words("--pid --fork --mount").then(Cmd::shell(&script)).then(command)
 }
 
@@ -65,9 +73,11 @@ fn dump_of_a_live_and_of_a_replaced_process() {
     let profiler = scene.start_recording("");
     alive.resume();
     let [alive_burn] = alive.await_burns();
-    let twice = r#"for name in early late; do echo 499 >/proc/sys/kernel/ns_last_pid
-        unshare -pfm sh -c 'mount -t tmpfs tmpfs /tmp; exec "$0" "$@"' "$0" name $name dump monotonic emit leaf load $name burn 300; done"#;
-    let [early, late] = scene.run(Cmd::shell(twice).arg(runtime())).burns();
+    let [early, late] = ["early", "late"].map(|name| {
+        let steps = format!("name {name} dump monotonic emit leaf load {name} burn 300");
+        let at_one_pid = Cmd::shell(r#"echo 499 >/proc/sys/kernel/ns_last_pid; exec "$0" "$@""#);
+        scene.run(at_one_pid.then(contained("", runtime().steps(&steps)))).burn()
+    });
     profiler.interrupt();
     assert_eq!(early.pid, late.pid);
     for (name, burn) in [("alive", alive_burn), ("early", early), ("late", late)] {
