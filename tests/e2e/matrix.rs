@@ -132,7 +132,9 @@ fn idle_cpu() {
     for guest in &*GUESTS {
         let idle = guest.profile("machine").labelled("pid", 0);
         assert!(idle.samples.iter().any(|sample| has_frame(sample, "net_rx_action")), "{idle}");
-        let resting = idle.filter(|sample| !has_frame(sample, "softirq"));
+        // The kernel cannot always walk a softirq's stack, but it can the idle loop's.
+        let resting =
+            idle.filter(|sample| has_frame(sample, "idle") && !has_frame(sample, "softirq"));
         assert!(resting.samples.is_empty(), "{resting}");
     }
 }
@@ -221,7 +223,16 @@ fn guard_for_6_1_20() {
     for guest in &*GUESTS {
         let profile = guest.profile("as-6.1.20");
         let [in_user, in_kernel] = guest.output("as-6.1.20").burns();
-        whole_stacks(&profile).assert_named(workload("frameless"), &in_user);
+        // The burn reads its clock by a system call, and the guard cuts those samples too.
+        let unguarded = profile
+            .of(&in_user)
+            .filter(|sample| !sample.stack.iter().any(|frame| frame.is_in_kernel));
+        profile.of(&in_user).assert_amounts_to(&in_user);
+        assert_eq!(whole_stacks(&unguarded).time(), unguarded.time(), "{unguarded}");
+        assert!(
+            unguarded.under(&workload("frameless").burn_frames()).time() > in_user.time / 2,
+            "{unguarded}"
+        );
         let guarded = profile.filter(|sample| sample.stack.iter().any(|frame| frame.is_in_kernel));
         guarded.of(&in_kernel).assert_amounts_to(&in_kernel);
         assert!(whole_stacks(&guarded).samples.is_empty(), "{guarded}");

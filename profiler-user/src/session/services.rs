@@ -209,8 +209,16 @@ impl Services {
     /// they can exit. One at a time, to leave the workers free for what is urgent.
     pub fn survey(self: &Rc<Self>, pids: Vec<Pid>) {
         self.later(async move |services| {
+            let mut slow = Vec::new();
             for pid in pids {
-                tokio::time::timeout(SURVEY_STEP, services.scan(pid)).await.ok();
+                let mut scan = services.scan(pid);
+                if tokio::time::timeout(SURVEY_STEP, &mut scan).await.is_err() {
+                    slow.push(scan);
+                }
+            }
+            // Samples wait for a scan only for as long as the survey lasts.
+            for scan in slow {
+                scan.await.ok();
             }
             Reply::Surveyed
         });
