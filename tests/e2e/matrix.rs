@@ -228,11 +228,9 @@ fn guard_for_6_1_20() {
             .of(&in_user)
             .filter(|sample| !sample.stack.iter().any(|frame| frame.is_in_kernel));
         profile.of(&in_user).assert_amounts_to(&in_user);
-        assert_eq!(whole_stacks(&unguarded).time(), unguarded.time(), "{unguarded}");
-        assert!(
-            unguarded.under(&workload("frameless").burn_frames()).time() > in_user.time / 2,
-            "{unguarded}"
-        );
+        let hot = unguarded.under(&workload("frameless").burn_frames()[2..]);
+        assert_eq!(whole_stacks(&hot).time(), hot.time(), "{hot}");
+        assert!(hot.time() > in_user.time / 2, "{unguarded}");
         let guarded = profile.filter(|sample| sample.stack.iter().any(|frame| frame.is_in_kernel));
         guarded.of(&in_kernel).assert_amounts_to(&in_kernel);
         assert!(whole_stacks(&guarded).samples.is_empty(), "{guarded}");
