@@ -34,20 +34,8 @@
 
 #include "burn.h"
 #include "check.h"
+#include "script.h"
 #include "steps.h"
-
-static char **script;
-
-static char *next_word(void) {
-    if (!*script) {
-        errx(99, "the steps end too early");
-    }
-    return *script++;
-}
-
-static long next_number(void) { return strtol(next_word(), NULL, 10); }
-
-static bool is(const char *word, const char *step) { return strcmp(word, step) == 0; }
 
 static void skip_childs_steps(void) {
     for (int depth = 1; depth > 0;) {

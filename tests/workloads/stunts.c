@@ -29,21 +29,9 @@
 #include "bpf_filter.h"
 #include "burn.h"
 #include "check.h"
+#include "script.h"
 
 typedef void (*outer_fn)(long, work_fn);
-
-static char **script;
-
-static char *next_word(void) {
-    if (!*script) {
-        errx(99, "the steps end too early");
-    }
-    return *script++;
-}
-
-static long next_number(void) { return strtol(next_word(), NULL, 10); }
-
-static bool is(const char *word, const char *step) { return strcmp(word, step) == 0; }
 
 static void pause_for_input(void) {
     char byte = 0;
