@@ -22,7 +22,7 @@ pub const NAME_BYTES: usize = 16 * KIB;
 pub const INLINE_DEPTH: usize = 256;
 /// Bytes that a file's compressed sections may grow to, all together.
 pub const DECOMPRESSED_BYTES: usize = 2048 * MIB;
-/// How many times its compressed size a section may be. Real debug information stays below 40.
+/// How many times its compressed size a section may be.
 pub const COMPRESSION_RATIO: usize = 200;
 /// Decompressed DWARF that is kept between windows, for all files together.
 pub const UNPACKED_BYTES: usize = 16 * MIB;

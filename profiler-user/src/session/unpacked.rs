@@ -1,5 +1,5 @@
 //! Keeps the decompressed DWARF of files that are named in window after window. For libc's debug
-//! file, decompressing is ten times the rest of the work.
+//! file, decompressing is most of the work.
 
 use std::collections::VecDeque;
 

@@ -1,5 +1,5 @@
 //! Picks the lines of `/proc/kallsyms` that can name some addresses. All of it would take blazesym
-//! 15 MiB, and takes the kernel a twentieth of a second to print.
+//! megabytes, and the kernel is slow to print it.
 
 use std::collections::BTreeSet;
 use std::fs::File;
