@@ -147,6 +147,8 @@ pub mod flag {
     pub const KERNEL_THREAD: u32 = 1 << 2;
     /// User memory could be read.
     pub const READABLE: u32 = 1 << 3;
+    /// The ring had no room for the snapshots.
+    pub const CROWDED: u32 = 1 << 4;
 }
 
 /// Opens a sample. The kernel's frames, the frame-pointer chain, the snapshots, the paths of the

@@ -218,14 +218,28 @@ fn stopping_the_profiler_loses_no_time() {
     let scene = Scene::new();
     let profiler = scene.start_recording("--where comm=stacks");
     profiler.signal(Signal::STOP);
-    let burn = scene.run(stacks("cc", NO_FRAME_POINTERS).steps("deep 4500")).burn();
+    let burn = scene.run(stacks("cc", NO_FRAME_POINTERS).steps("deep 5500")).burn();
     profiler.signal(Signal::CONT);
     profiler.interrupt();
     let profile = scene.profile();
     profile.assert_amounts_to(&burn);
-    assert!(
-        profile.counted("stacks truncated") > 0 && profile.counted("samples lost") > 0,
-        "{profile}"
-    );
+    let cut = profile.counted("stacks cut by a full ring");
+    assert!(cut > 0 && profile.counted("samples lost") > 0, "{profile}");
+    assert!(profile.counted("stacks truncated") >= cut, "{profile}");
     assert_eq!(profile.under(&["[lost]"]).samples[0].count, profile.counted("samples lost"));
+}
+
+/// A reader that is held up for 50 ms cuts no stack, even when each sample carries 128 KiB.
+#[test]
+fn a_late_reader_cuts_nothing() {
+    let scene = Scene::new();
+    let profiler = scene.start_recording("--where comm=stacks");
+    let workload = stacks("cc", NO_FRAME_POINTERS).steps("huge_frame 50");
+    profiler.signal(Signal::STOP);
+    scene.run(workload).exited_with(0);
+    profiler.signal(Signal::CONT);
+    profiler.interrupt();
+    let profile = scene.profile();
+    assert!(profile.counted("samples taken") > 25, "{profile}");
+    assert_eq!(profile.counted("stacks cut by a full ring"), 0, "{profile}");
 }

@@ -23,6 +23,9 @@ use super::{cgroups, description, extent, snapshot, target, x86_64};
 /// `PF_KTHREAD` and `PF_IO_WORKER`: these tasks may have an `mm`, but never user registers.
 const KERNEL_THREAD: u32 = 0x0020_0000;
 const IO_WORKER: u32 = 0x10;
+const SMALLEST_RESERVE: u64 = 512 << 10;
+/// The rest of a large ring is for when the reader is held up.
+const WIDEST_MARKS: u64 = 512 << 10;
 
 #[repr(C)]
 struct Record {
@@ -67,8 +70,9 @@ fn sample(context: &PerfEventContext) -> Option<()> {
 
     let backlog = SAMPLES.query(BPF_RB_AVAIL_DATA.into());
     record.header.time = now;
-    // The last quarter of the ring is for samples without a snapshot, which are 1/200 the size.
-    let has_room = backlog < setting!(ring_bytes) / 4 * 3;
+    // The end of the ring is for samples without a snapshot, which are 1/200 the size.
+    let reserve = (setting!(ring_bytes) / 16).max(SMALLEST_RESERVE);
+    let has_room = backlog + reserve < setting!(ring_bytes);
     capture_stacks(record, context, cpu, task, has_room);
     record.header.cgroup_bytes = 0;
     record.header.environment.bytes = 0;
@@ -125,7 +129,11 @@ fn capture_stacks(
 
     read_program(header, task, in_user)?;
     x86_64::read_user_registers(&mut header.registers, task);
-    if !room_for_snapshot || !(in_user || enabled(flags::READ_USER_FROM_KERNEL)) {
+    if !room_for_snapshot {
+        header.flags |= flag::CROWDED;
+        return None;
+    }
+    if !(in_user || enabled(flags::READ_USER_FROM_KERNEL)) {
         return None;
     }
     header.flags |= flag::READABLE;
@@ -220,10 +228,10 @@ fn send(record: &Record, backlog: u64) -> bool {
         return false;
     }
     // User space comes by on a timer. A wake-up costs more than a sample, so it is for when the
-    // backlog passes a quarter of the ring. Two CPUs may cross a mark together, hence each eighth.
-    let eighth = setting!(ring_bytes) / 8;
+    // backlog passes the second mark. Two CPUs may cross a mark together, hence each later one.
+    let mark = (setting!(ring_bytes) / 8).min(WIDEST_MARKS);
     let after = backlog + length as u64;
-    let crossed = after >= 2 * eighth && (backlog ^ after) >= eighth;
+    let crossed = after >= 2 * mark && (backlog ^ after) >= mark;
     let wake = if crossed { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     // SAFETY: `length` was checked against the size of the record, which is plain data.
     let bytes = unsafe { core::slice::from_raw_parts((&raw const *record).cast::<u8>(), length) };

@@ -109,12 +109,12 @@ fn debugging() -> bool {
     log::log_enabled!(log::Level::Debug)
 }
 
-/// Room for a tenth of a second of 16 KiB snapshots from every CPU. The reader is woken when
-/// a quarter is used, and a small ring stays in the CPU's cache.
+/// Room for a tenth of a second of 64 KiB snapshots from every CPU: on a busy machine the reader
+/// can be held up for tens of milliseconds.
 fn ring_bytes(period: Duration) -> u64 {
     const MIB: u64 = 1 << 20;
     let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
-    let bytes = (cpus * 16 * 1024) as f64 / period.as_secs_f64() / 10.0;
+    let bytes = (cpus * 64 * 1024) as f64 / period.as_secs_f64() / 10.0;
     (bytes as u64).clamp(2 * MIB, 64 * MIB).next_power_of_two()
 }
 

@@ -51,6 +51,7 @@ impl SampleDecoder {
                 registers: header.registers,
                 memory,
                 chain,
+                was_crowded_out: header.flags & flag::CROWDED != 0,
             }),
         })
     }

@@ -158,6 +158,8 @@ pub struct UserStack<'a> {
     pub memory: [StackBytes<'a>; 2],
     /// The kernel's walk of the frame pointers, when the stack goes on past `memory`.
     pub chain: Rc<[u64]>,
+    /// `memory` is empty because the ring was nearly full.
+    pub was_crowded_out: bool,
 }
 
 /// These bytes reach no file, log or server, hence the `Debug`.
@@ -197,6 +199,7 @@ impl Sample<'_> {
                 registers: user.registers,
                 memory: user.memory.each_ref().map(owned),
                 chain: user.chain.clone(),
+                was_crowded_out: user.was_crowded_out,
             }
         });
         let kernel_stack = self.kernel_stack.clone();

@@ -37,7 +37,7 @@ pub const WORKER_HEAP_BYTES: u64 = 4096 * MIB as u64;
 /// A worker's reply.
 pub const REPLY_BYTES: usize = 512 * MIB;
 /// Samples that wait for a file or a scan, by their bytes.
-pub const WAITING_BYTES: usize = 64 * MIB;
+pub const WAITING_BYTES: usize = 256 * MIB;
 /// Frames in all the distinct stacks of a window.
 pub const WINDOW_FRAMES: usize = 64 * MIB;
 /// Addresses in one file whose names or unwind rules are remembered.

@@ -180,7 +180,7 @@ impl Pipeline {
     /// Adds a sample to the open window, unless it is better to wait for a reply.
     fn record(&mut self, sample: &Sample, subject: &Subject, last_try: bool) -> bool {
         let Some(task) = self.window.task(&subject.task, &self.settings) else { return true };
-        let mut end = End::Root;
+        let (mut end, mut gave_up) = (End::Root, false);
         self.addresses.clear();
         if let Some(user) = &sample.user {
             let mut last: Option<&Mapping> = None;
@@ -203,13 +203,23 @@ impl Pipeline {
                     }
                 };
                 match code {
-                    Code::Pending if last_try => Code::Mapped(crate::unwind::Rule::STOP),
+                    Code::Pending if last_try => {
+                        gave_up = true;
+                        Code::Mapped(crate::unwind::Rule::STOP)
+                    }
                     code => code,
                 }
             });
         }
         if end == End::Pending && !last_try {
             return false;
+        }
+        if end != End::Root {
+            let counts = &mut self.window.counts;
+            match sample.user.as_ref().is_some_and(|user| user.was_crowded_out) {
+                true => counts.crowded_out += 1,
+                false => counts.given_up += u64::from(gave_up || end == End::Pending),
+            }
         }
         self.window.add(task, sample, &self.addresses, subject, end == End::Root, &mut self.kernel);
         true

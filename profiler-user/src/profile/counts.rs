@@ -27,6 +27,10 @@ pub struct Counts {
     /// Samples that `--where` left out.
     pub filtered: u64,
     pub truncated: u64,
+    /// Of those, the ones for whose stack the ring had no room.
+    pub crowded_out: u64,
+    /// And the ones that could wait no longer for a file.
+    pub given_up: u64,
     pub lost: BTreeMap<Loss, u64>,
     /// Clock ticks that the kernel did not deliver. Whose time they were is not known.
     pub skipped_ticks: u64,
@@ -68,6 +72,8 @@ impl Counts {
         ];
         let others = [
             ("samples filtered out", self.filtered),
+            ("stacks cut by a full ring", self.crowded_out),
+            ("stacks cut by a slow file", self.given_up),
             ("ticks skipped by the kernel", self.skipped_ticks),
             ("times throttled", self.throttles),
             ("gaps in process records", self.record_gaps),

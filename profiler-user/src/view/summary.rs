@@ -22,6 +22,10 @@ pub fn summary(profile: &Profile, counts: &Counts) -> String {
     let (taken, lost, truncated, frames) =
         (counts.taken, counts.total_lost(), counts.truncated, counts.frames);
     writeln!(summary, "{taken} samples, {cpu:.2} s of CPU in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();
+    if counts.crowded_out > 0 {
+        let cut = counts.crowded_out;
+        writeln!(summary, "{cut:>9} truncated because nsprof fell behind: lower -F").ok();
+    }
 
     let mut modules: Vec<_> = counts.unnamed.iter().collect();
     modules.sort_by_key(|(_, frames)| std::cmp::Reverse(**frames));
