@@ -14,6 +14,7 @@ mod model;
 mod pipeline;
 mod process;
 mod profile;
+mod query;
 mod session;
 mod store;
 mod symbols;

@@ -24,6 +24,17 @@ fn names_come_from_the_server_then_the_cache() {
     scene.profile().assert_described(&app, &burn);
 }
 
+/// `report` names a profile that was recorded without the server.
+#[test]
+fn names_come_to_a_report() {
+    let (scene, app) = (Scene::new(), Program::inlined("app", ""));
+    let burn = scene.record("", Cmd::new(Split::of(&scene, &app).stripped)).burn();
+    let server = serve(&scene, &[&app]);
+    let report = Cmd::nsprof("report profile.pb.gz -o profile.pb.gz --symbols").arg(URL);
+    scene.run(beside(&server, report.env("XDG_CACHE_HOME=cache"))).exited_with(0);
+    scene.profile().assert_described(&app, &burn);
+}
+
 /// A cache with room for one debug file keeps only the newest.
 #[test]
 fn cache_is_bounded() {

@@ -12,6 +12,7 @@
 
 mod agent;
 mod assertions;
+mod browser;
 mod builds;
 mod burn;
 mod cgroup;
@@ -28,10 +29,12 @@ mod process;
 mod profile;
 mod scene;
 pub mod servers;
+mod terminal;
 mod wait;
 mod workload;
 
 pub use agent::{Agent, Response, Window};
+pub use browser::Browser;
 pub use builds::{Split, line_of};
 pub use burn::Burn;
 pub use cgroup::Cgroup;
@@ -39,9 +42,11 @@ pub use cmd::Cmd;
 pub use container::Container;
 pub use diagnosis::Diagnosis;
 pub use output::Output;
+pub use pprof::{Written, store_again};
 pub use process::Process;
 pub use profile::{Frame, Profile, Sample};
 pub use rustix::process::Signal;
 pub use scene::Scene;
+pub use terminal::Terminal;
 pub use wait::eventually;
 pub use workload::{C_FLAGS, Program, Spin};

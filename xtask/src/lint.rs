@@ -19,6 +19,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("C and C++", c_and_cpp),
     ("Go", go),
     ("shell", shell),
+    ("web page", web_page),
     ("systemd unit", lint_deploy::systemd_unit),
     ("Dockerfile", lint_deploy::dockerfile),
     ("DaemonSet", lint_deploy::daemonset),
@@ -72,6 +73,18 @@ fn go() -> Result<()> {
     let unformatted = in_workspace("gofmt").arg("-l").args(sources(&["*.go"])?).read()?;
     ensure!(unformatted.is_empty(), "run gofmt on {unformatted}");
     Ok(())
+}
+
+/// Prettier, ESLint and TypeScript, in the versions of the lock file.
+fn web_page() -> Result<()> {
+    let npm = |words: &[&str]| {
+        in_workspace("npm")
+            .current_dir(workspace_root().join("profiler-user/page"))
+            .args(words)
+            .run()
+    };
+    npm(&["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"])?;
+    npm(&["run", "--silent", "lint"])
 }
 
 fn shell() -> Result<()> {

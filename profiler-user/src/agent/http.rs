@@ -51,7 +51,7 @@ impl Listeners {
         }
         if let Some(listener) = self.web {
             let address = listener.local_addr()?;
-            log::info!("profiles at http://{address}/debug/pprof/profile");
+            log::info!("profiles at http://{address}/");
             if address.ip().to_canonical().is_loopback() {
                 web = web.layer(middleware::from_fn(only_local_hosts));
             } else {

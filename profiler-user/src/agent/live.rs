@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::{broadcast, mpsc, oneshot};
 
-use crate::profile::{Merger, Profile};
+use crate::profile::{Merger, Parsed, Profile};
 
 const MOST_MEMORY: usize = 16 << 20;
 const MOST_WAITING: usize = 64;
@@ -59,7 +59,7 @@ impl Tap {
             tokio::time::sleep(length).await;
             self.cut().await
         });
-        let (mut merger, mut next, mut end) = (None::<Merger>, first, None);
+        let (mut merger, mut next, mut end) = (Merger::default(), first, None);
         while end.is_none_or(|end| next < end) {
             let (number, profile) = tokio::select! {
                 biased;
@@ -73,14 +73,12 @@ impl Tap {
                 continue;
             }
             next = number + 1;
-            match &mut merger {
-                Some(merger) if merger.memory() > MOST_MEMORY => return Err(Failure::TooLarge),
-                // One run has one period, so no window is declined.
-                Some(merger) => _ = merger.add(&profile),
-                None => merger = Some(Merger::new(&profile)),
+            if merger.memory() > MOST_MEMORY {
+                return Err(Failure::TooLarge);
             }
+            merger.add(&Parsed::of(&profile).map_err(|_| Failure::TooLarge)?);
         }
-        merger.map(Merger::finish).ok_or(Failure::Stopping)
+        Ok(merger.finish())
     }
 
     async fn cut(&self) -> Result<u64, Failure> {

@@ -3,9 +3,11 @@
 //! This thread only samples. Disk, servers and HTTP clients each have a thread of their own behind
 //! a bounded queue, so that none of them can hold up the rings.
 
+mod browse;
 mod http;
 mod live;
 mod metrics;
+mod question;
 mod status;
 mod usage;
 mod web;
@@ -17,6 +19,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 pub use http::Listeners;
 use live::Feed;
+pub use question::{Archive, Parameters, Question};
 use rustix::thread::CapabilitySet;
 use status::Status;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
@@ -61,6 +64,7 @@ impl Agent {
         store: Store,
         exporters: Prepared,
         listeners: Listeners,
+        archive: Archive,
     ) -> Result<Self> {
         // Capabilities belong to a thread, so they go before any other thread starts.
         let writing =
@@ -71,7 +75,10 @@ impl Agent {
         let exporters = exporters.start(store.queue())?;
         let writer = Writer::start(store, status.clone())?;
         let (feed, tap) = live::channel();
-        listeners.serve(metrics::routes(status.clone(), exporters.monitor()), web::routes(tap))?;
+        listeners.serve(
+            metrics::routes(status.clone(), exporters.monitor()),
+            web::routes(tap, archive),
+        )?;
         Ok(Self { session, exporters, outlets: Outlets { status, writer, feed } })
     }
 

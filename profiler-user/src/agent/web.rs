@@ -3,27 +3,36 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::{Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Router, middleware};
 use tokio::sync::Semaphore;
 
 use super::live::Tap;
+use super::{Archive, browse};
 
 const DEFAULT_SECONDS: u64 = 30;
 const MOST_SECONDS: u64 = 300;
 const MOST_AT_ONCE: usize = 2;
+pub const DOWNLOAD: [(HeaderName, &str); 2] = [
+    (header::CONTENT_TYPE, "application/octet-stream"),
+    (header::CONTENT_DISPOSITION, r#"attachment; filename="profile.pb.gz""#),
+];
 
 #[derive(serde::Deserialize)]
 struct Parameters {
     seconds: Option<String>,
 }
 
-pub fn routes(tap: Tap) -> Router {
+pub fn routes(tap: Tap, archive: Archive) -> Router {
     let turns = Arc::new(Semaphore::new(MOST_AT_ONCE));
-    Router::new().route("/debug/pprof/profile", get(profile)).with_state((tap, turns))
+    Router::new()
+        .route("/debug/pprof/profile", get(profile))
+        .with_state((tap, turns))
+        .merge(browse::routes(archive))
+        .layer(middleware::from_fn(browse::keep_other_sites_out))
 }
 
 async fn profile(
@@ -47,19 +56,13 @@ async fn profile(
         tap.collect(Duration::from_secs(seconds)).await?.write_gzipped(&mut body)?;
         anyhow::Ok(body)
     });
-    let headers = [
-        (header::CONTENT_TYPE, "application/octet-stream"),
-        (header::CONTENT_DISPOSITION, r#"attachment; filename="profile.pb.gz""#),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
     match collecting.await.unwrap_or_else(|error| Err(error.into())) {
-        Ok(body) => (headers, body).into_response(),
+        Ok(body) => (DOWNLOAD, body).into_response(),
         Err(error) => refusal(StatusCode::SERVICE_UNAVAILABLE, &error.to_string()),
     }
 }
 
 /// With this header, pprof shows the reason to its user.
-fn refusal(status: StatusCode, reason: &str) -> Response {
+pub fn refusal(status: StatusCode, reason: &str) -> Response {
     (status, [("x-go-pprof", "1")], format!("{reason}\n")).into_response()
 }

@@ -65,13 +65,7 @@ impl DebugSearch<'_> {
         let debug = mapped.as_ref().and_then(|bytes| Elf::parse(bytes).ok());
         let with_dwarf = debug.as_ref().unwrap_or(elf);
         found.has_dwarf = with_dwarf.has_dwarf();
-        if let Ok(Some((path, build_id))) = with_dwarf.object.gnu_debugaltlink() {
-            // Distributions spell it `/usr/lib/debug/.dwz/...` or `../../.dwz/...`.
-            let shared_path =
-                path.windows(5).position(|part| part == b".dwz/").and_then(|at| path.get(at..));
-            let name = path.rsplit(|&byte| byte == b'/').next();
-            let reference =
-                Reference { build_id: hex::encode(build_id), name, checksum: None, shared_path };
+        if let Some(reference) = Reference::to_supplement(with_dwarf) {
             found.supplement =
                 self.first_match(&reference, false, &mut found.is_from_root).map(|(file, _)| file);
         }
@@ -84,12 +78,7 @@ impl DebugSearch<'_> {
         has_symbols: bool,
         is_from_root: &mut bool,
     ) -> Option<(Candidate, MappedFile)> {
-        let matching = |candidate: Candidate| {
-            let mapped = Some(&candidate)
-                .filter(|file| file.stamp.size > 0)
-                .and_then(|file| MappedFile::open(&file.handle.path()).ok())?;
-            reference.is_met_by(&mapped, has_symbols).then_some((candidate, mapped))
-        };
+        let matching = |candidate| reference.open(candidate, has_symbols);
         let is_host = |root: &&Root| root.id == self.host.id;
         if let Some(root) = self.root.filter(|root| !is_host(root)) {
             let paths = reference
@@ -108,26 +97,59 @@ impl DebugSearch<'_> {
         let beside = reference.beside(self.path).into_iter().filter(|_| is_on_host);
         let beside =
             beside.filter_map(|path| self.host.find(&path, ResolveFlags::NO_SYMLINKS).ok());
-        let folders = self.folders.iter().map(PathBuf::as_path).chain([Path::new(DEBUG_FOLDER)]);
-        let in_folders = folders.flat_map(|folder| {
-            // Below a folder, only the administrator makes symlinks; `..` is all there is to fear.
-            let paths = reference
-                .in_debug_folder(self.path)
-                .into_iter()
-                .filter(|path| !path.split(|&byte| byte == b'/').any(|part| part == b".."));
-            paths.map(|path| [folder.as_os_str().as_bytes(), b"/", &path].concat())
-        });
-        let indexed = self.folders.iter().flat_map(|folder| indexed(folder, &reference.build_id));
-        let trusted = in_folders.filter_map(|path| Candidate::open(path).ok()).chain(indexed);
-        trusted.chain(beside).find_map(matching)
+        reference.in_folders(self.folders, self.path).chain(beside).find_map(matching)
     }
+}
+
+/// For a file of which only the build ID is left. It must be hex.
+pub fn debug_file_of(build_id: &str, folders: &[PathBuf]) -> Option<MappedFile> {
+    Reference { build_id: build_id.to_owned(), ..Reference::default() }.find_in(folders)
+}
+
+pub fn supplement_of(elf: &Elf, folders: &[PathBuf]) -> Option<MappedFile> {
+    Reference::to_supplement(elf)?.find_in(folders)
 }
 
 fn folder_of(path: &[u8]) -> &[u8] {
     path.iter().rposition(|&byte| byte == b'/').and_then(|end| path.get(..=end)).unwrap_or_default()
 }
 
-impl Reference<'_> {
+impl<'a> Reference<'a> {
+    fn to_supplement(elf: &Elf<'a>) -> Option<Self> {
+        let (path, build_id) = elf.object.gnu_debugaltlink().ok()??;
+        // Distributions spell it `/usr/lib/debug/.dwz/...` or `../../.dwz/...`.
+        let shared_path =
+            path.windows(5).position(|part| part == b".dwz/").and_then(|at| path.get(at..));
+        let name = path.rsplit(|&byte| byte == b'/').next();
+        Some(Self { build_id: hex::encode(build_id), name, checksum: None, shared_path })
+    }
+
+    fn open(&self, candidate: Candidate, has_symbols: bool) -> Option<(Candidate, MappedFile)> {
+        let mapped = Some(&candidate)
+            .filter(|file| file.stamp.size > 0)
+            .and_then(|file| MappedFile::open(&file.handle.path()).ok())?;
+        self.is_met_by(&mapped, has_symbols).then_some((candidate, mapped))
+    }
+
+    fn find_in(&self, folders: &[PathBuf]) -> Option<MappedFile> {
+        Some(self.in_folders(folders, b"").find_map(|candidate| self.open(candidate, false))?.1)
+    }
+
+    /// What the administrator's folders have for the file at `of`.
+    fn in_folders(&self, given: &[PathBuf], of: &[u8]) -> impl Iterator<Item = Candidate> {
+        let folders = given.iter().map(PathBuf::as_path).chain([Path::new(DEBUG_FOLDER)]);
+        let in_folders = folders.flat_map(|folder| {
+            // Below a folder, only the administrator makes symlinks; `..` is all there is to fear.
+            let paths = self
+                .in_debug_folder(of)
+                .into_iter()
+                .filter(|path| !path.split(|&byte| byte == b'/').any(|part| part == b".."));
+            paths.map(|path| [folder.as_os_str().as_bytes(), b"/", &path].concat())
+        });
+        let indexed = given.iter().flat_map(|folder| indexed(folder, &self.build_id));
+        in_folders.filter_map(|path| Candidate::open(path).ok()).chain(indexed)
+    }
+
     fn in_debug_folder(&self, of: &[u8]) -> Vec<Vec<u8>> {
         let by_id = self.build_id.split_at_checked(2).into_iter().flat_map(|(head, tail)| {
             // As distributions lay them out, and as a debuginfod cache does.

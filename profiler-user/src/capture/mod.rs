@@ -14,6 +14,7 @@ mod reading;
 mod scan;
 
 pub use cgroups::{TargetCgroup, own_cgroups};
+pub use debug_files::{debug_file_of, supplement_of};
 pub use finder::{Finder, Found};
 pub use jit::read_jit_files;
 pub use locate::{Located, Search, Way, locate};

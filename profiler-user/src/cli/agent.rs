@@ -12,14 +12,14 @@ use super::config::Layers;
 use super::sampling::Sampling;
 use super::signals::Stops;
 use super::{UsageError, values};
-use crate::agent::{Agent, Listeners};
+use crate::agent::{Agent, Archive, Listeners};
 use crate::export::{Destination, Exporters, Protocol};
 use crate::profile::Labels;
 use crate::session::{Config, Session};
 use crate::store::{Limits, Store};
 
 const DEFAULT_FREQUENCY: u32 = 19;
-const DEFAULT_FOLDER: &str = "/var/lib/nsprof";
+pub const DEFAULT_FOLDER: &str = "/var/lib/nsprof";
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 const DEFAULT_LIMITS: Limits = Limits { age: Duration::from_secs(7 * 86_400), bytes: 1 << 30 };
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
@@ -59,7 +59,7 @@ struct Options {
     /// Serve /metrics, /healthz and /readyz here
     #[arg(long, value_name = "ADDR:PORT", value_parser = address)]
     listen: Option<SocketAddr>,
-    /// Serve /debug/pprof/profile here, to anyone who can connect
+    /// Serve the web page and /debug/pprof/profile here, to anyone who can connect
     #[arg(long, value_name = "ADDR:PORT", value_parser = address)]
     web: Option<SocketAddr>,
     // The URLs are parsed later: clap's errors would repeat a password.
@@ -92,7 +92,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     let store = Store::open(&folder, limits)?;
 
-    let mut agent = Agent::start(Session::start(config)?, store, exporters, listeners)?;
+    let archive = Archive { store: folder.clone(), symbols: config.symbols.folders.clone() };
+    let mut agent = Agent::start(Session::start(config)?, store, exporters, listeners, archive)?;
     let interval = options.interval.unwrap_or(DEFAULT_INTERVAL);
     let every = humantime::format_duration(interval);
     log::info!("sampling at {frequency} Hz; a window every {every} goes to {}", folder.display());

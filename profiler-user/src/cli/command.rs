@@ -1,9 +1,9 @@
 //! The user's COMMAND.
 
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 
 use rustix::process::Signal;
 use tokio::process::Child;
@@ -21,9 +21,15 @@ impl Command {
         arguments: &[OsString],
         session: &Session,
         invoker: Option<&Invoker>,
+        keep_from_terminal: bool,
     ) -> io::Result<Self> {
         let mut command = std::process::Command::new(program);
         command.args(arguments);
+        if keep_from_terminal {
+            let stream = |is_terminal| if is_terminal { Stdio::null() } else { Stdio::inherit() };
+            command.stdin(stream(io::stdin().is_terminal())).stdout(Stdio::null());
+            command.stderr(stream(io::stderr().is_terminal()));
+        }
         if let Some((name, home)) = invoker.and_then(|invoker| invoker.account.as_ref()) {
             command.env("HOME", home).env("USER", name).env("LOGNAME", name);
         }

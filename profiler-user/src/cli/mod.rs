@@ -7,11 +7,15 @@ mod doctor;
 mod generate;
 mod invoker;
 mod output;
+mod query;
 mod record;
+mod recording;
 mod replay;
+mod report;
 mod sampling;
 mod signals;
 mod symbols;
+mod top;
 mod values;
 
 use std::io::Write;
@@ -41,8 +45,12 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     Record(record::Arguments),
+    Top(top::Arguments),
     Agent(Box<agent::Arguments>),
+    Report(report::Arguments),
     Doctor(doctor::Arguments),
+    #[command(hide = true)]
+    Query(query::Arguments),
     #[command(hide = true)]
     Replay(replay::Arguments),
     #[command(hide = true)]
@@ -84,6 +92,9 @@ fn perform(action: Action) -> Result<ExitCode> {
         match action {
             Action::Record(arguments) => record::run(arguments).await,
             Action::Agent(arguments) => agent::run(*arguments).await,
+            Action::Top(arguments) => top::run(arguments).await,
+            Action::Report(arguments) => report::run(arguments).await,
+            Action::Query(arguments) => query::run(arguments).await,
             Action::Doctor(arguments) => doctor::run(arguments).await,
             Action::Replay(arguments) => replay::run(arguments).await,
             Action::Generate(arguments) => generate::run(arguments),

@@ -11,15 +11,63 @@ use tempfile::NamedTempFile;
 use super::UsageError;
 use super::invoker::Invoker;
 use crate::profile::Profile;
+use crate::query::{Detail, Digest, LabelsKept, Wants};
+use crate::view;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
     Pprof,
     Pgo,
+    Folded,
+    Svg,
+    Html,
 }
 
-const EXTENSIONS: [(&str, Format); 3] =
-    [(".pb.gz", Format::Pprof), (".pprof", Format::Pprof), (".pgo", Format::Pgo)];
+const EXTENSIONS: [(&str, Format); 6] = [
+    (".pb.gz", Format::Pprof),
+    (".pprof", Format::Pprof),
+    (".folded", Format::Folded),
+    (".svg", Format::Svg),
+    (".html", Format::Html),
+    (".pgo", Format::Pgo),
+];
+
+/// A result, in the forms that [`wants`] asked for.
+pub struct Contents<'a> {
+    pub profile: &'a Profile,
+    pub digest: &'a Digest,
+    /// The label whose values are the roots of a flame graph.
+    pub by: Option<&'a str>,
+}
+
+/// What a digest must keep for these outputs.
+pub fn wants(outputs: &[Output], by: Option<&str>) -> Wants {
+    let any = |formats: &[Format]| outputs.iter().any(|output| formats.contains(&output.format));
+    let has_times = any(&[Format::Html]);
+    let labels = if has_times { LabelsKept::All } else { LabelsKept::Only(by.map(str::to_owned)) };
+    let has_cube = any(&[Format::Folded, Format::Svg, Format::Html]);
+    Wants {
+        pprof: any(&[Format::Pprof, Format::Pgo, Format::Html]),
+        cube: has_cube.then_some(Detail { labels, has_stacks: true, has_times }),
+        ..Wants::default()
+    }
+}
+
+/// Says whether every output was written. One that fails does not stop the others.
+pub fn write_all(outputs: &[Output], contents: &Contents, owner: Option<&Invoker>) -> bool {
+    let mut all_written = true;
+    for output in outputs {
+        match (output.write(contents, owner), &output.path) {
+            (Ok(()), Some(path)) => log::info!("wrote {}", path.display()),
+            (Ok(()), None) => {}
+            (Err(error), _) => {
+                log::error!("{error:#}");
+                all_written = false;
+            }
+        }
+    }
+    all_written
+}
 
 #[derive(Clone, Debug)]
 pub struct Output {
@@ -46,6 +94,10 @@ impl TryFrom<PathBuf> for Output {
 }
 
 impl Output {
+    pub fn is_for_compiler(&self) -> bool {
+        self.format == Format::Pgo
+    }
+
     /// Fails now if writing would fail later.
     pub fn check(&self) -> Result<()> {
         let Some(path) = &self.path else {
@@ -68,13 +120,13 @@ impl Output {
     }
 
     /// A file appears whole or not at all.
-    pub fn write(&self, profile: &Profile, owner: Option<&Invoker>) -> Result<()> {
+    fn write(&self, contents: &Contents, owner: Option<&Invoker>) -> Result<()> {
         let Some(path) = &self.path else {
-            return self.encode(profile, io::stdout().lock()).context("cannot write to stdout");
+            return self.encode(contents, io::stdout().lock()).context("cannot write to stdout");
         };
         let write = || {
             let draft = draft(path)?;
-            self.encode(profile, draft.as_file())?;
+            self.encode(contents, draft.as_file())?;
             // Some filesystems have no owners, and the profile matters more.
             if let Some(Invoker { credentials, .. }) = owner
                 && let Err(error) = std::os::unix::fs::fchown(
@@ -91,11 +143,18 @@ impl Output {
         write().with_context(|| format!("cannot write {}", path.display()))
     }
 
-    fn encode(&self, profile: &Profile, output: impl Write) -> io::Result<()> {
+    fn encode(
+        &self,
+        &Contents { profile, digest, by }: &Contents,
+        output: impl Write,
+    ) -> io::Result<()> {
         let mut output = BufWriter::new(output);
         match self.format {
             Format::Pprof => profile.write_gzipped(&mut output)?,
             Format::Pgo => profile.for_pgo().write_gzipped(&mut output)?,
+            Format::Folded => view::write_folded(digest, by, &mut output)?,
+            Format::Svg => view::write_svg(digest, by, &mut output)?,
+            Format::Html => view::page::write(digest, profile, &mut output)?,
         }
         output.flush()
     }
@@ -114,6 +173,7 @@ fn draft(path: &Path) -> io::Result<NamedTempFile> {
 pub fn rescue(profile: &Profile, owner: Option<&Invoker>) -> Result<PathBuf> {
     let path =
         tempfile::Builder::new().prefix("nsprof-").suffix(".pb.gz").tempfile()?.into_temp_path();
-    Output { path: Some(path.to_owned()), format: Format::Pprof }.write(profile, owner)?;
+    let contents = Contents { profile, digest: &Digest::default(), by: None };
+    Output { path: Some(path.to_owned()), format: Format::Pprof }.write(&contents, owner)?;
     Ok(path.keep()?)
 }

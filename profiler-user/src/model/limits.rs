@@ -61,3 +61,8 @@ pub const ALL_JIT_BYTES: usize = 1024 * MIB;
 pub const JIT_VERSIONS: usize = 16 * KIB;
 /// Bytes in a generated function whose frame is worked out from its machine code.
 pub const JIT_TRACED_BYTES: usize = 256;
+/// A profile that is read back: its bytes, packed or not; its samples, values, locations, strings
+/// and other entries; and the frames in all its stacks.
+pub const PROFILE_BYTES: u64 = 512 * MIB as u64;
+pub const PROFILE_ENTRIES: usize = 32 * MIB;
+pub const PROFILE_FRAMES: usize = 256 * MIB;

@@ -1,10 +1,18 @@
 //! Untrusted bytes as text.
 
+use std::borrow::Cow;
+
 use super::limits;
 
 /// Valid UTF-8 of bounded length.
 pub fn from_bytes(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes.get(..limits::NAME_BYTES).unwrap_or(bytes)).into_owned()
+    borrowed(bytes).into_owned()
+}
+
+/// As [`from_bytes`], without a copy where none is needed.
+pub fn borrowed(bytes: &[u8]) -> Cow<'_, str> {
+    let bytes = bytes.get(..limits::NAME_BYTES).unwrap_or(bytes);
+    String::from_utf8_lossy(bytes)
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
@@ -14,11 +22,12 @@ pub fn until_nul(bytes: &[u8]) -> &[u8] {
 /// Escapes what would move a terminal's cursor, recolour it or reorder its text.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '"' | '\'' | '\\' => shown.push(character),
-            _ => shown.extend(character.escape_debug()),
-        }
+    // A string's own escaping leaves accents on their letters, but would escape these too.
+    const PLAIN: [char; 3] = ['"', '\'', '\\'];
+    for piece in text.split_inclusive(PLAIN) {
+        let (escaped, plain) = piece.split_at(piece.trim_end_matches(PLAIN).len());
+        shown.extend(escaped.escape_debug());
+        shown.push_str(plain);
     }
     shown
 }

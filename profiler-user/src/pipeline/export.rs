@@ -155,7 +155,7 @@ impl Exporter<'_> {
     }
 }
 
-fn describe(
+pub fn describe(
     source: &Source,
     frame: Frame,
     time: Time,

@@ -4,6 +4,7 @@
 //! so a test can script any order of events and replies.
 
 mod export;
+mod review;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -59,6 +60,8 @@ pub struct Pipeline {
     window: Window,
     /// Closed windows that wait for their names, oldest first.
     closed: VecDeque<Window>,
+    /// When sampling stopped, or 0. A runtime may write its names only as it exits.
+    ended: Time,
     now: Time,
     swept: Time,
     forgot: Time,
@@ -78,6 +81,7 @@ impl Pipeline {
             waiting: Waiting::default(),
             window: Window::new(0, start, wall_clock),
             closed: VecDeque::new(),
+            ended: Time(0),
             now: start,
             swept: start,
             forgot: start,
@@ -229,11 +233,17 @@ impl Pipeline {
         self.waiting.len() > 0
     }
 
-    /// Takes the waiting samples as they are, for when there will be no later window.
-    pub fn stop_waiting(&mut self) {
+    pub fn has_closed_windows(&self) -> bool {
+        !self.closed.is_empty()
+    }
+
+    /// Takes the waiting samples as they are, since there will be no later window.
+    pub fn close_last_window(&mut self, end: Time, wall_clock: i64) {
         while self.has_waiting_samples() {
             self.retry_oldest(true);
         }
+        self.ended = end;
+        self.close_window(end, wall_clock);
     }
 
     /// Ends the open window at `end` and opens the next. Samples that still wait go to that one.
@@ -256,22 +266,30 @@ impl Pipeline {
             if window.has_late_files() {
                 self.files.name_all();
             }
-            if self.kernel.is_being_named()
-                || self.processes.placements.is_listing()
-                || window.awaits_replies()
-            {
+            if self.is_awaited(window) {
                 return None;
             }
         }
-        let window = self.closed.pop_front()?;
-        let finished = export::export(&window, &self.kernel, &self.settings);
-        if self.closed.is_empty() {
-            window.trim_names(&self.window);
-            self.files.jits.forget_before(Time(
-                window.end.0.saturating_sub(waiting::LONGEST_WAIT.as_nanos() as u64),
-            ));
-        }
+        let finished = export::export(window, &self.kernel, &self.settings);
+        self.retire_oldest();
         Some(finished)
+    }
+
+    fn is_awaited(&self, window: &Window) -> bool {
+        self.kernel.is_being_named()
+            || self.processes.placements.is_listing()
+            || window.awaits_replies(window.end.max(self.ended))
+    }
+
+    fn retire_oldest(&mut self) {
+        let Some(window) = self.closed.pop_front() else { return };
+        // A window under review gets its names back in a moment; one that is written out cannot.
+        let may_trim = self.closed.is_empty() || window.shown != review::Shown::NotYet;
+        if may_trim && window.trim_names() {
+            self.closed.iter().chain([&self.window]).for_each(Window::want_all);
+        }
+        let longest_wait = waiting::LONGEST_WAIT.as_nanos() as u64;
+        self.files.jits.forget_before(Time(window.end.0.saturating_sub(longest_wait)));
     }
 
     pub fn progress(&self) -> Progress {

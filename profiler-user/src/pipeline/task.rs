@@ -59,6 +59,10 @@ impl Task {
         labels
     }
 
+    pub fn has_all_labels(&self) -> bool {
+        self.situation.is_settled() && (self.is_kernel_thread || self.executable.get().is_some())
+    }
+
     /// Whether `--where` rules the task out, whatever is learnt about it later.
     pub fn is_ruled_out(&self, settings: &Settings) -> bool {
         if settings.conditions.is_empty() {

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
+use super::review::Shown;
 use super::{Settings, Subject, Task};
 use crate::model::{Address, FileOffset, Region, Sample, Time, Unnamed, limits};
 use crate::process::{Binary, Jit, Lookup, Mapping, Origin};
@@ -62,6 +63,7 @@ pub struct Window {
     pub stacks: IndexMap<Box<[u32]>, u64, RandomState>,
     /// By index into `stacks`, the time of each sample whose names depend on it.
     pub times: HashMap<usize, Vec<Time>>,
+    pub shown: Shown,
     stack_words: usize,
     stack: Vec<u32>,
 }
@@ -235,23 +237,30 @@ impl Window {
             .any(|source| matches!(source, Source::Unfound(_, origin) if origin.binary().is_ok()))
     }
 
-    pub fn awaits_replies(&self) -> bool {
+    /// Symbol files must have been read up to `until`.
+    pub fn awaits_replies(&self, until: Time) -> bool {
         let executables =
             self.tasks.keys().filter_map(|task| task.executable.get()).map(|(_, origin)| origin);
         let unfound = self.sources.values().filter_map(|source| match source {
             Source::Unfound(_, origin) => Some(origin),
             _ => None,
         });
-        let is_unread = |source: &Source| matches!(source, Source::Generated(_, Some(jit)) if !jit.is_read_to(self.end));
+        let is_unread = |source: &Source| matches!(source, Source::Generated(_, Some(jit)) if !jit.is_read_to(until));
         self.sources.values().any(is_unread)
             || executables.chain(unfound).any(|origin| origin.is_being_located())
             || self.binaries().any(|binary| binary.is_being_named())
     }
 
-    /// Bounds the name caches of this finished window's files, at no cost to the `open` window.
-    pub fn trim_names(&self, open: &Self) {
-        if self.binaries().filter(|binary| binary.trim_names()).count() > 0 {
-            open.frames.iter().for_each(|&frame| open.want(frame));
-        }
+    /// Bounds the name caches of this finished window's files, and says whether any was emptied.
+    pub fn trim_names(&self) -> bool {
+        self.binaries().filter(|binary| binary.trim_names()).count() > 0
+    }
+
+    pub fn want_all(&self) {
+        self.frames.iter().for_each(|&frame| self.want(frame));
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.sources.values()
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
-use super::{Labels, Profile, Value, proto};
+use super::{Labels, Measure, Profile, Value, proto};
 use crate::model::{Address, FileOffset, Function, Line};
 
 /// A stretch of code, as the process saw it.
@@ -20,13 +20,19 @@ pub struct Module {
 }
 
 pub struct Builder {
-    period: i64,
+    pub(super) period: i64,
+    period_measure: Measure,
+    columns: Vec<Measure>,
     strings: IndexSet<String, RandomState>,
     mappings: IndexSet<proto::Mapping, RandomState>,
     functions: IndexSet<proto::Function, RandomState>,
     locations: IndexSet<proto::Location, RandomState>,
     label_sets: IndexSet<Vec<proto::Label>, RandomState>,
-    samples: IndexMap<(LabelSet, Vec<u64>), i64, RandomState>,
+    /// A set of labels, then locations.
+    samples: IndexSet<Box<[u32]>, RandomState>,
+    /// For each sample, one for each column.
+    values: Vec<i64>,
+    key: Vec<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,22 +43,56 @@ fn id_of<T: Hash + Eq>(table: &mut IndexSet<T, RandomState>, entry: T) -> u64 {
 }
 
 impl Builder {
+    /// For CPU samples.
     pub fn new(period: Duration) -> Self {
+        let columns = vec![Measure::new("samples", "count"), Measure::cpu()];
+        Self::with_columns(columns, Measure::cpu(), period.as_nanos() as i64)
+    }
+
+    pub(super) fn with_columns(
+        columns: Vec<Measure>,
+        period_measure: Measure,
+        period: i64,
+    ) -> Self {
         Self {
-            period: period.as_nanos() as i64,
+            period,
+            period_measure,
+            columns,
             strings: [String::new()].into_iter().collect(),
             mappings: IndexSet::default(),
             functions: IndexSet::default(),
             locations: IndexSet::default(),
             label_sets: IndexSet::default(),
-            samples: IndexMap::default(),
+            samples: IndexSet::default(),
+            values: Vec::new(),
+            key: Vec::new(),
         }
     }
 
-    fn string(&mut self, text: &str) -> i64 {
+    pub(super) fn columns(&self) -> &[Measure] {
+        &self.columns
+    }
+
+    pub(super) fn string(&mut self, text: &str) -> i64 {
         self.strings
             .get_index_of(text)
             .unwrap_or_else(|| self.strings.insert_full(text.to_owned()).0) as i64
+    }
+
+    pub(super) fn mapping_id(&mut self, mapping: proto::Mapping) -> u64 {
+        id_of(&mut self.mappings, mapping)
+    }
+
+    pub(super) fn function_id(&mut self, function: proto::Function) -> u64 {
+        id_of(&mut self.functions, function)
+    }
+
+    pub(super) fn location_id(&mut self, location: proto::Location) -> u64 {
+        id_of(&mut self.locations, location)
+    }
+
+    pub(super) fn label_set(&mut self, labels: Vec<proto::Label>) -> LabelSet {
+        LabelSet(self.label_sets.insert_full(labels).0)
     }
 
     /// `lines` is empty for an address without a name. Such addresses get a mapping of their own,
@@ -78,18 +118,7 @@ impl Builder {
                 self.string(from.string(mapping.filename)),
                 self.string(from.string(mapping.build_id)),
             );
-            let proto::Mapping { memory_start, memory_limit, file_offset, .. } = *mapping;
-            let has_functions = !location.line.is_empty();
-            let mapping = proto::Mapping {
-                memory_start,
-                memory_limit,
-                file_offset,
-                filename,
-                build_id,
-                has_functions,
-                ..proto::Mapping::default()
-            };
-            id_of(&mut self.mappings, mapping)
+            self.mapping_id(mapping.copy_with(filename, build_id, !location.line.is_empty()))
         });
         let line = location.line.iter().filter_map(|line| {
             let function = from.function(line.function_id)?;
@@ -146,12 +175,31 @@ impl Builder {
             }
         });
         let encoded = encoded.collect();
-        LabelSet(self.label_sets.insert_full(encoded).0)
+        self.label_set(encoded)
     }
 
     /// `locations` run leaf first.
     pub fn add(&mut self, labels: LabelSet, locations: Vec<u64>, samples: u64) {
-        *self.samples.entry((labels, locations)).or_default() += samples.cast_signed();
+        let samples = samples.cast_signed();
+        self.add_values(labels, &locations, [samples, samples.saturating_mul(self.period)]);
+    }
+
+    pub(super) fn add_values(
+        &mut self,
+        labels: LabelSet,
+        locations: &[u64],
+        values: impl IntoIterator<Item = i64>,
+    ) {
+        self.key.clear();
+        self.key.push(labels.0 as u32);
+        self.key.extend(locations.iter().map(|&id| id as u32));
+        let position = self.samples.get_index_of(self.key.as_slice()).unwrap_or_else(|| {
+            self.values.resize(self.values.len() + self.columns.len(), 0);
+            self.samples.insert_full(self.key.as_slice().into()).0
+        });
+        for (sum, value) in self.values[position * self.columns.len()..].iter_mut().zip(values) {
+            *sum = sum.saturating_add(value);
+        }
     }
 
     /// An estimate of the bytes held, and of those that [`Self::finish`] adds.
@@ -163,29 +211,33 @@ impl Builder {
             + self.locations.len()
             + self.samples.len();
         let label_bytes = |labels: &Vec<proto::Label>| size_of_val(labels.as_slice());
-        let sample_bytes = |(labels, stack): &(LabelSet, Vec<u64>)| {
-            label_bytes(&self.label_sets[labels.0]) + size_of_val(stack.as_slice())
+        let sample_bytes = |key: &[u32]| {
+            label_bytes(&self.label_sets[key[0] as usize]) + key.len() * size_of::<u64>()
         };
         entries * PER_ENTRY
             + self.strings.iter().map(String::len).sum::<usize>()
             + self.label_sets.iter().map(label_bytes).sum::<usize>()
-            + self.samples.keys().map(sample_bytes).sum::<usize>()
+            + self.samples.iter().map(|key| sample_bytes(key)).sum::<usize>()
     }
 
     /// `start` is in nanoseconds since 1970.
     pub fn finish(mut self, start: i64, duration: Duration, comments: &[String]) -> Profile {
-        let mut kind =
-            |kind, unit| proto::ValueType { kind: self.string(kind), unit: self.string(unit) };
-        let (count, time) = (kind("samples", "count"), kind("cpu", "nanoseconds"));
+        let (columns, period_measure) = (self.columns.clone(), self.period_measure.clone());
+        let mut encode = |it: &Measure| proto::ValueType {
+            kind: self.string(&it.kind),
+            unit: self.string(&it.unit),
+        };
+        let (sample_type, period_type) =
+            (columns.iter().map(&mut encode).collect(), encode(&period_measure));
         let comment = comments.iter().map(|comment| self.string(comment)).collect();
-        let sample =
-            self.samples.into_iter().map(|((labels, location_id), samples)| proto::Sample {
-                location_id,
-                value: vec![samples, samples.saturating_mul(self.period)],
-                label: self.label_sets[labels.0].clone(),
-            });
+        let sample = self.samples.into_iter().zip(self.values.chunks(columns.len()));
+        let sample = sample.map(|(key, values)| proto::Sample {
+            location_id: key[1..].iter().map(|&id| id.into()).collect(),
+            value: values.to_vec(),
+            label: self.label_sets[key[0] as usize].clone(),
+        });
         let mut profile = Profile {
-            sample_type: vec![count, time.clone()],
+            sample_type,
             sample: sample.collect(),
             mapping: (1..)
                 .zip(self.mappings)
@@ -202,13 +254,29 @@ impl Builder {
             string_table: self.strings.into_iter().collect(),
             time_nanos: start,
             duration_nanos: duration.as_nanos() as i64,
-            period_type: Some(time),
+            period_type: Some(period_type),
             period: self.period,
             comment,
             default_sample_type: 0,
         };
         set_detail_flags(&mut profile);
         profile
+    }
+}
+
+impl proto::Mapping {
+    /// For another profile, which has these two strings at other places.
+    pub(super) fn copy_with(&self, filename: i64, build_id: i64, has_functions: bool) -> Self {
+        let Self { memory_start, memory_limit, file_offset, .. } = *self;
+        Self {
+            memory_start,
+            memory_limit,
+            file_offset,
+            filename,
+            build_id,
+            has_functions,
+            ..Self::default()
+        }
     }
 }
 

@@ -48,6 +48,24 @@ pub struct Counts {
 }
 
 impl Counts {
+    pub fn add(&mut self, other: Self) {
+        self.taken += other.taken;
+        self.filtered += other.filtered;
+        self.truncated += other.truncated;
+        self.crowded_out += other.crowded_out;
+        self.given_up += other.given_up;
+        self.skipped_ticks += other.skipped_ticks;
+        self.throttles += other.throttles;
+        self.record_gaps += other.record_gaps;
+        self.evictions += other.evictions;
+        self.frames += other.frames;
+        other.lost.into_iter().for_each(|(key, count)| *self.lost.entry(key).or_default() += count);
+        for (key, count) in other.unnamed {
+            *self.unnamed.entry(key).or_default() += count;
+        }
+        self.remedies.extend(other.remedies);
+    }
+
     pub fn total_lost(&self) -> u64 {
         self.lost.values().sum()
     }

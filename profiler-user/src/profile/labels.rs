@@ -50,7 +50,11 @@ pub struct Matcher {
 
 impl Matcher {
     pub fn holds(&self, labels: &Labels) -> bool {
-        self.glob.matches(&labels.get(&self.key)) != self.negated
+        self.accepts(&labels.get(&self.key))
+    }
+
+    pub fn accepts(&self, value: &str) -> bool {
+        self.glob.matches(value) != self.negated
     }
 }
 

@@ -2,8 +2,13 @@
 
 mod builder;
 mod counts;
+#[cfg(test)]
+pub mod example;
+mod fields;
 mod labels;
 mod merge;
+mod parse;
+mod parsed;
 mod pgo;
 pub mod proto;
 
@@ -16,6 +21,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 pub use labels::{Labels, Matcher, Value};
 pub use merge::Merger;
+pub use parsed::{Measure, Parsed};
 use prost::Message;
 pub use proto::Profile;
 
@@ -42,6 +48,11 @@ impl Profile {
         let mut encoder = GzEncoder::new(output, Compression::default());
         encoder.write_all(&self.encode_to_vec())?;
         encoder.finish()?.flush()
+    }
+
+    fn remove_column(&mut self, column: usize) {
+        self.sample_type.remove(column);
+        self.sample.iter_mut().for_each(|sample| _ = sample.value.remove(column));
     }
 
     pub fn string(&self, index: i64) -> &str {

@@ -23,8 +23,8 @@ impl Profile {
         for sample in &self.sample {
             let locations: Vec<_> =
                 sample.location_id.iter().filter_map(|id| *super::by_id(&copied, *id)?).collect();
-            if let (Some(&samples), false) = (sample.value.first(), locations.is_empty()) {
-                builder.add(labels, locations, samples.unsigned_abs());
+            if let (Some(&time), false) = (sample.value.last(), locations.is_empty()) {
+                builder.add_values(labels, &locations, [0, time]);
             }
         }
         let mut profile = builder.finish(
@@ -32,10 +32,7 @@ impl Profile {
             Duration::from_nanos(self.duration_nanos.unsigned_abs()),
             &[],
         );
-        profile.sample_type.remove(0);
-        for sample in &mut profile.sample {
-            sample.value.remove(0);
-        }
+        profile.remove_column(0);
         profile
     }
 }

@@ -102,14 +102,20 @@ impl Debuginfod {
     }
 
     pub async fn download(&self, build_id: &str) -> bool {
-        let Some(runtime) = &self.runtime else { return false };
-        let found =
-            runtime.spawn(self.shared.clone().find(build_id.to_owned())).await.unwrap_or(false);
-        self.states.borrow_mut().insert(
-            build_id.to_owned(),
-            if found { State::Present } else { State::Absent(Instant::now()) },
-        );
-        found
+        self.download_all([build_id]).await;
+        self.path(build_id).is_some()
+    }
+
+    /// Several at a time. Returns when each has arrived or failed.
+    pub async fn download_all(&self, build_ids: impl IntoIterator<Item = &str>) {
+        let Some(runtime) = &self.runtime else { return };
+        let begin =
+            |id: &str| (id.to_owned(), runtime.spawn(self.shared.clone().find(id.to_owned())));
+        for (build_id, search) in build_ids.into_iter().map(begin).collect::<Vec<_>>() {
+            let found = search.await.unwrap_or(false);
+            let state = if found { State::Present } else { State::Absent(Instant::now()) };
+            self.states.borrow_mut().insert(build_id, state);
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-pub use debuginfod::Servers;
+pub use debuginfod::{Debuginfod, Servers};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 use services::Services;
@@ -60,8 +60,6 @@ pub struct Session {
     /// When the rings last woke us with few records.
     trickle: Time,
     kept_house: Time,
-    /// Closed windows that have not been taken.
-    unfinished: usize,
     /// As it was before we raised it, for a command to inherit.
     pub open_files_limit: Rlimit,
 }
@@ -121,7 +119,6 @@ impl Session {
             more_to_drain: false,
             trickle: Time(0),
             kept_house: start,
-            unfinished: 0,
             open_files_limit,
         })
     }
@@ -170,6 +167,18 @@ impl Session {
         self.trickle = if by_rings && (1..200).contains(&records) { self.drained } else { Time(0) };
     }
 
+    /// Samples until `event` comes.
+    pub async fn run_until<T>(&mut self, event: impl Future<Output = T>) -> T {
+        let mut event = std::pin::pin!(event);
+        loop {
+            tokio::select! {
+                biased;
+                result = &mut event => return result,
+                () = self.step() => {}
+            }
+        }
+    }
+
     /// Returns how many records there were.
     fn work(&mut self) -> usize {
         self.arrived.extend(std::iter::from_fn(|| self.replies.try_recv().ok()));
@@ -216,15 +225,19 @@ impl Session {
     pub fn close_window(&mut self) {
         self.work();
         self.pipeline.close_window(self.drained, kernel::wall_clock(self.drained));
-        self.unfinished += 1;
         self.more_to_drain |= self.serve_requests();
     }
 
     /// The oldest closed window, once its names are in or it has waited for `patience`.
     pub fn take_finished(&mut self, patience: Duration) -> Option<Finished> {
-        let finished = self.pipeline.take_finished(patience)?;
-        self.unfinished -= 1;
-        Some(finished)
+        self.pipeline.take_finished(patience)
+    }
+
+    /// See [`Pipeline::review`].
+    pub fn review(&mut self, kept: usize) -> Vec<(u64, Finished)> {
+        let changed = self.pipeline.review(kept);
+        self.more_to_drain |= self.serve_requests();
+        changed
     }
 
     /// Stops sampling and returns the last window. When `hurry` completes, it is taken as it is.
@@ -263,12 +276,10 @@ impl Session {
             );
         }
         self.sampler = None;
-        self.pipeline.stop_waiting();
-        self.pipeline.close_window(end, kernel::wall_clock(end));
-        self.unfinished += 1;
+        self.pipeline.close_last_window(end, kernel::wall_clock(end));
         let finished = loop {
             match self.take_finished(patience) {
-                Some(finished) if self.unfinished == 0 => break finished,
+                Some(finished) if !self.pipeline.has_closed_windows() => break finished,
                 Some(finished) => earlier(finished),
                 None => {
                     self.more_to_drain |= self.serve_requests();

@@ -3,18 +3,19 @@
 //! A merge takes effect with one rename: the new name covers its parts' sequence numbers, and
 //! whoever finds both ignores the parts.
 
-use std::fs::File;
-use std::io;
+use std::fs;
 use std::time::Duration;
 
+use anyhow::Result;
+
 use super::{Name, Store, Stored, Uptime};
-use crate::profile::{Merger, Profile};
+use crate::profile::{Merger, Parsed};
 
 /// Younger windows may still be waiting for a server.
 const YOUNGEST: Duration = Duration::from_secs(3600);
 const LONGEST: Duration = Duration::from_secs(300);
 /// Windows further apart than this have a restart or a step of the clock between them.
-const SEAM: Duration = Duration::from_secs(1);
+pub const SEAM: Duration = Duration::from_secs(1);
 const MOST_MEMORY: usize = 6 << 20;
 /// Unpacked. A larger window is left as it is.
 const LARGEST_PART: u64 = 2 << 20;
@@ -31,7 +32,7 @@ impl Store {
             let Some(first) = run.first() else { return };
             self.compacted = first.name.last;
             if let Err(error) = self.merge(&run) {
-                log::debug!("cannot merge from {}: {error}", first.name);
+                log::debug!("cannot merge from {}: {error:#}", first.name);
                 self.upkeep.failures += 1;
             }
         }
@@ -62,16 +63,20 @@ impl Store {
     }
 
     /// Merges as many of the first windows as go together, and fit in memory.
-    fn merge(&mut self, run: &[Stored]) -> io::Result<()> {
+    fn merge(&mut self, run: &[Stored]) -> Result<()> {
         let read = |file: &Stored| {
-            let file = File::open(self.shared.folder.file(&file.name.to_string()))?;
-            Profile::read_gzipped(file, LARGEST_PART)
+            let contents = fs::read(self.shared.folder.file(&file.name.to_string()))?;
+            Parsed::read(&contents, LARGEST_PART)
         };
         let [first, rest @ ..] = run else { return Ok(()) };
-        let mut merger = Merger::new(&read(first)?);
+        let (mut merger, opening) = (Merger::default(), read(first)?);
+        merger.add(&opening);
         // A window that cannot be read begins the next run, and is counted then.
         let joins = |file: &&Stored| {
-            merger.memory() < MOST_MEMORY && read(file).is_ok_and(|profile| merger.add(&profile))
+            let next = (merger.memory() < MOST_MEMORY).then(|| read(file).ok()).flatten();
+            next.filter(|next| next.period == opening.period)
+                .map(|next| merger.add(&next))
+                .is_some()
         };
         let joined: Vec<_> = rest.iter().take_while(joins).collect();
         let Some(last) = joined.last() else { return Ok(()) };

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
+use crate::model::text;
+
 const FORMAT_FILE: &str = "nsprof-format";
 const FORMAT: &str = "1";
 const DRAFT_PREFIX: &str = ".nsprof-draft-";
@@ -15,6 +17,20 @@ pub struct Folder {
     path: PathBuf,
     /// Carries the lock, which so needs no writing, and goes however the process ends.
     handle: File,
+}
+
+/// A folder that does not say passes.
+pub fn check_format(folder: &Path) -> Result<()> {
+    match fs::read_to_string(folder.join(FORMAT_FILE)) {
+        Ok(format) => ensure!(
+            format.trim() == FORMAT,
+            "it has format {:.20}, and this nsprof knows only format {FORMAT}; upgrade nsprof, or use another folder",
+            text::printable(format.trim())
+        ),
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        Err(error) => bail!("cannot read {FORMAT_FILE}: {error}"),
+    }
+    Ok(())
 }
 
 impl Folder {
@@ -27,15 +43,7 @@ impl Folder {
             }
             result => result?,
         }
-        match fs::read_to_string(folder.file(FORMAT_FILE)) {
-            Ok(format) => ensure!(
-                format.trim() == FORMAT,
-                "it has format {:.20}, and this nsprof knows only format {FORMAT}; upgrade nsprof, or use another --dir",
-                format.trim()
-            ),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => bail!("cannot read {FORMAT_FILE}: {error}"),
-        }
+        check_format(path)?;
         for draft in folder.names()?.iter().filter(|name| name.starts_with(DRAFT_PREFIX)) {
             folder.remove(draft).ok();
         }

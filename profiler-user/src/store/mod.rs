@@ -2,6 +2,7 @@
 
 mod compaction;
 mod folder;
+mod listing;
 mod name;
 mod queue;
 mod retention;
@@ -16,6 +17,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use folder::Folder;
+pub use listing::Listing;
 use name::Name;
 pub use queue::{Entry, Queue};
 use rustix::time::{ClockId, clock_gettime};

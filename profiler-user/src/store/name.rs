@@ -34,6 +34,14 @@ impl Name {
         ((1..=name.last).contains(&name.first) && name.to_string() == text).then_some(name)
     }
 
+    /// By the times too, because every host numbers its windows from 1.
+    pub fn contains(&self, part: &Self) -> bool {
+        // A merged file's end is its start plus its parts' lengths, without the seams.
+        let latest = self.end + super::compaction::SEAM * (self.last - self.first).min(3600) as u32;
+        (self.first <= part.first && part.last <= self.last)
+            && (self.start..=latest).contains(&part.start)
+    }
+
     pub fn is_merged(&self) -> bool {
         self.first != self.last
     }

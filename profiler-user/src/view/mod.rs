@@ -1,6 +1,19 @@
 //! Profiles for people.
 
+mod comparison;
+mod dataset;
+mod folded;
+mod heading;
+pub mod page;
 mod summary;
+mod svg;
 mod table;
+pub mod top;
+mod units;
 
+pub use dataset::write_dataset;
+pub use folded::write_folded;
+pub use heading::{heading, span};
 pub use summary::summary;
+pub use svg::write_svg;
+pub use table::{Room, tables};

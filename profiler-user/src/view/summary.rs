@@ -2,23 +2,20 @@
 
 use std::fmt::Write;
 
-use super::table;
+use super::{Room, tables};
 use crate::model::text;
-use crate::profile::{Counts, Profile};
+use crate::profile::Counts;
+use crate::query::Digest;
 
-const HOTTEST: usize = 10;
+const HOTTEST: Room = Room { rows: 10, name_columns: 100, has_callers: false };
 const COSTLIEST_MODULES: usize = 5;
 
-pub fn summary(profile: &Profile, counts: &Counts) -> String {
-    let time: i64 = profile.sample.iter().filter_map(|sample| sample.value.last()).sum();
-    let mut rows = table::rows(profile);
-    rows.retain(|row| row.own > 0);
-    rows.truncate(HOTTEST);
-    let mut summary =
-        if rows.is_empty() { String::new() } else { format!("\n{}\n", table::render(&rows, time)) };
+pub fn summary(digest: &Digest, counts: &Counts) -> String {
+    let table = tables(digest, HOTTEST);
+    let mut summary = if table.is_empty() { table } else { format!("\n{table}\n") };
 
     let unnamed: u64 = counts.unnamed.values().sum();
-    let (cpu, wall) = (time as f64 / 1e9, profile.duration_nanos as f64 / 1e9);
+    let (cpu, wall) = (digest.current.total as f64 / 1e9, digest.current.covered() as f64 / 1e9);
     let (taken, lost, truncated, frames) =
         (counts.taken, counts.total_lost(), counts.truncated, counts.frames);
     writeln!(summary, "{taken} samples, {cpu:.2} s of CPU in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();

@@ -1,80 +1,74 @@
 //! Self and total time by function.
 
+use std::cmp::Reverse;
 use std::fmt::Write;
 
-use foldhash::{HashMap, HashSet};
-
+use super::comparison;
+use super::units::{self, amount, change, share};
 use crate::model::text;
-use crate::profile::{Profile, proto};
+use crate::query::{Digest, Group};
 
-const NAME_COLUMNS: usize = 100;
-
-#[derive(Default)]
-pub struct Row {
-    pub name: String,
-    /// Nanoseconds in the function itself, and with all that it calls.
-    pub own: i64,
-    pub total: i64,
+/// How much of a table is shown.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub rows: usize,
+    pub name_columns: usize,
+    /// Functions that only call others.
+    pub has_callers: bool,
 }
 
-/// The functions at a location, innermost first. One without a name goes by its module.
-pub fn names_at(profile: &Profile, location: &proto::Location) -> Vec<String> {
-    if location.line.is_empty() {
-        let path = profile
-            .mapping(location.mapping_id)
-            .map_or("", |mapping| profile.string(mapping.filename));
-        return vec![format!("[unknown] in {}", path.rsplit('/').next().unwrap_or(path))];
-    }
-    let functions = location.line.iter().filter_map(|line| profile.function(line.function_id));
-    functions.map(|function| profile.string(function.name).to_owned()).collect()
-}
-
-/// The hottest first.
-pub fn rows(profile: &Profile) -> Vec<Row> {
-    let mut rows: Vec<Row> = Vec::new();
-    let mut by_name: HashMap<String, usize> = HashMap::default();
-    let mut row_of = |name: String| {
-        *by_name.entry(name).or_insert_with_key(|name| {
-            rows.push(Row { name: name.clone(), ..Row::default() });
-            rows.len() - 1
-        })
+/// One table, or with a label to group by, a list of the groups and then a table for each.
+pub fn tables(digest: &Digest, room: Room) -> String {
+    let Some(totals) = &digest.totals else { return String::new() };
+    let table = |group| match digest.base {
+        Some(_) => comparison::table(digest, group, room),
+        None => table(digest, group, room),
     };
-    let at_location: HashMap<u64, Vec<usize>> = profile
-        .location
-        .iter()
-        .map(|location| {
-            (location.id, names_at(profile, location).into_iter().map(&mut row_of).collect())
-        })
-        .collect();
-    let mut seen = HashSet::default();
-    for sample in &profile.sample {
-        let time = sample.value.last().copied().unwrap_or(0);
-        seen.clear();
-        for &row in sample.location_id.iter().filter_map(|id| at_location.get(id)).flatten() {
-            rows[row].own += if seen.is_empty() { time } else { 0 };
-            rows[row].total += if seen.insert(row) { time } else { 0 };
+    let Some(key) = totals.by.as_deref().map(text::printable) else {
+        return totals.groups.values().map(table).collect();
+    };
+    let (measure, factor) = (digest.measure(), digest.base_factor());
+    let growth = |group: &Group| comparison::growth(group.total, factor);
+    let mut groups: Vec<_> = totals.groups.iter().collect();
+    groups.sort_by_key(|(value, group)| (Reverse(growth(group).unsigned_abs()), *value));
+
+    let change_heading = if digest.base.is_some() { "    change " } else { "" };
+    let mut list = format!("{change_heading}{:>10} {:>6}  {key}\n", "total", "");
+    let mut details = String::new();
+    for (value, group) in groups {
+        let (value, [total, _]) = (units::label_value(value), group.total);
+        if digest.base.is_some() {
+            write!(list, "{:>10} ", change(growth(group), &measure)).ok();
         }
+        let (total, share) = (amount(total, &measure), share(total, digest.current.total));
+        writeln!(list, "{total:>10} {share:>6}  {value}").ok();
+        write!(details, "\n{key}={value}\n{}", table(group)).ok();
     }
-    rows.sort_unstable_by(|a, b| (b.own, b.total, &a.name).cmp(&(a.own, a.total, &b.name)));
-    rows
+    list + &details
 }
 
-pub fn render(rows: &[Row], whole: i64) -> String {
-    let mut table = format!("{:>9} {:>6} {:>9} {:>6}  function\n", "self", "", "total", "");
-    for row in rows {
-        let cell = |time: i64| {
-            format!(
-                "{:>8.2}s {:>5.1}%",
-                time as f64 / 1e9,
-                100.0 * time as f64 / whole.max(1) as f64
-            )
-        };
-        let name = text::printable(&row.name);
-        let name = name
-            .char_indices()
-            .nth(NAME_COLUMNS)
-            .map_or(name.clone(), |(end, _)| format!("{}…", &name[..end]));
-        writeln!(table, "{} {}  {name}", cell(row.own), cell(row.total)).ok();
+/// Shares are of the group.
+fn table(digest: &Digest, group: &Group, room: Room) -> String {
+    let mut rows: Vec<_> =
+        group.functions.iter().map(|(&frame, [cost, _])| (frame, cost)).collect();
+    rows.retain(|(_, cost)| cost.own != 0 || (room.has_callers && cost.total != 0));
+    rows.sort_unstable_by_key(|&(frame, cost)| {
+        (Reverse((cost.own.unsigned_abs(), cost.total)), digest.frames.name(frame), frame)
+    });
+    let measure = digest.measure();
+    let cell =
+        |value| format!("{:>10} {:>6}", amount(value, &measure), share(value, group.total[0]));
+    let mut table = format!("{:>10} {:>6} {:>10} {:>6}  function\n", "self", "", "total", "");
+    for &(frame, cost) in rows.iter().take(room.rows) {
+        let name = units::shortened(units::function(&digest.frames, frame), room.name_columns);
+        writeln!(table, "{} {}  {name}", cell(cost.own), cell(cost.total)).ok();
     }
-    table
+    table + &more(rows.len(), room)
+}
+
+pub fn more(rows: usize, room: Room) -> String {
+    match rows.saturating_sub(room.rows) {
+        0 => String::new(),
+        more => format!("{:>10} and {more} more\n", "…"),
+    }
 }

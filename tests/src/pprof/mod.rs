@@ -2,11 +2,13 @@
 
 mod validate;
 pub mod wire;
+mod written;
 
 use std::io::Read;
 
 use flate2::read::GzDecoder;
 use prost::Message;
+pub use written::{Written, store_again};
 
 /// Decodes a file, and asserts that it keeps every promise that nsprof makes about the format.
 pub fn decode(gzipped: &[u8]) -> wire::Profile {

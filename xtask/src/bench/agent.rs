@@ -14,7 +14,7 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use nsprof_tests::{Agent, Cgroup, Cmd, Scene, Spin};
+use nsprof_tests::{Agent, Cgroup, Cmd, Process, Scene, Spin};
 
 use super::Options;
 use super::memory::History;
@@ -32,13 +32,16 @@ while True: re.sub(r"\d+", "n", json.dumps(sorted(json.loads("[3, 1, 2]") * 99))
     "$0" burn 99999999 &
 done; echo paused; wait"#;
 
+pub fn start_crowd(scene: &Scene) -> Process {
+    let crowd = Cmd::shell(CROWD).arg(Spin::named("spin").build());
+    scene.start_paused(Cmd::new("nice").words("-n 10").then(crowd))
+}
+
 pub fn measure(options: &Options) -> Result<Table> {
     let span = Duration::from_secs(20) * options.seconds;
     let scene = Scene::new();
     let cgroup = Cgroup::v2(&scene);
-    let _crowd = scene.start_paused(
-        Cmd::new("nice").words("-n 10").then(Cmd::shell(CROWD).arg(Spin::named("spin").build())),
-    );
+    let _crowd = start_crowd(&scene);
     sleep(Duration::from_secs(5));
     let whole_run = scene.start(Cmd::nsprof("record -F 19"));
     let began = Instant::now();

@@ -8,10 +8,12 @@ mod cost;
 mod memory;
 mod meter;
 mod naming;
+mod page;
 mod peers;
 mod perf_map;
 mod processes;
 mod replay;
+mod report;
 mod rounds;
 mod soak;
 mod startup;
@@ -50,6 +52,8 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
     Benchmark { name: "agent", build: || Ok(()), measure: agent::measure },
+    Benchmark { name: "report", build: || Ok(()), measure: report::measure },
+    Benchmark { name: "page", build: || Ok(()), measure: page::measure },
     Benchmark { name: "soak", build: || Ok(()), measure: soak::measure },
 ];
 

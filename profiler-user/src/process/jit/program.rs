@@ -227,7 +227,7 @@ impl Jit {
         state.is_done
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         let state = self.state.borrow();
         state.map.bytes() + state.dump.bytes()
     }

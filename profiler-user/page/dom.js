@@ -1,0 +1,69 @@
+// The page's elements. Text goes in as text nodes, and never as markup.
+
+/**
+ * @template {HTMLElement} T
+ * @param {string} id
+ * @param {new () => T} type
+ */
+export function byId(id, type) {
+  const element = document.getElementById(id);
+  if (!(element instanceof type)) throw new Error(`the page has no ${id}`);
+  return element;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {(Node | string)[]} children
+ */
+export function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+/** @param {string} colour */
+export function swatch(colour) {
+  const square = make("span", { className: "swatch" });
+  square.style.background = colour;
+  return square;
+}
+
+/** @param {string} name */
+export function cssValue(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(name);
+}
+
+export function isDark() {
+  return document.documentElement.dataset.theme === "dark";
+}
+
+/**
+ * Clears a canvas, and gives it a pixel for each of the screen's.
+ * @param {HTMLCanvasElement} canvas
+ */
+export function freshContext(canvas) {
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const context = canvas.getContext("2d");
+  if (!context) throw new Error("this browser cannot draw");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.textBaseline = "middle";
+  return context;
+}
+
+/**
+ * @param {MouseEvent} pointer
+ * @param {(Node | string)[][]} lines None hides it.
+ */
+export function showTip(pointer, lines) {
+  const tip = byId("tip", HTMLElement);
+  tip.hidden = lines.length === 0;
+  tip.replaceChildren(...lines.map((parts) => make("div", {}, ...parts)));
+  tip.style.left = "0";
+  const below = pointer.clientY + 18;
+  const fits = below + tip.offsetHeight < innerHeight;
+  tip.style.top = `${fits ? below : Math.max(0, pointer.clientY - tip.offsetHeight - 10)}px`;
+  tip.style.left = `${Math.min(pointer.clientX + 12, innerWidth - tip.offsetWidth - 8)}px`;
+}

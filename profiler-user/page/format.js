@@ -1,0 +1,111 @@
+// Figures, names and kinds as people read them.
+
+import { isDark } from "./dom.js";
+
+/** @typedef {{ kind: string, unit: string }} Measure */
+/** @typedef {keyof typeof KINDS} Kind */
+
+/** A title, a hue and a saturation for each kind of frame. */
+export const KINDS = {
+  native: { title: "native", hue: 36, saturation: 80 },
+  kernel: { title: "kernel", hue: 172, saturation: 42 },
+  jit: { title: "JIT", hue: 262, saturation: 62 },
+  unnamed: { title: "unnamed", hue: 220, saturation: 5 },
+  missing: { title: "lost or truncated", hue: 0, saturation: 75 },
+};
+
+/**
+ * @param {number} hue
+ * @param {number} saturation
+ * @param {number} shade From -1 to 1, to tell neighbours apart.
+ */
+export function tint(hue, saturation, shade = 0) {
+  const [strength, lightness] = isDark() ? [0.72, 33] : [1, 74];
+  return `hsl(${hue + 4 * shade} ${saturation * strength}% ${lightness + 4 * shade}%)`;
+}
+
+/** @param {Kind} kind */
+export function kindColour(kind, shade = 0) {
+  return tint(KINDS[kind].hue, KINDS[kind].saturation, shade);
+}
+
+/**
+ * Spells out the characters that would hide or reorder the rest of a name.
+ * @param {string} text
+ */
+export function readable(text) {
+  return text.replace(
+    /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    (it) => `\\u{${it.codePointAt(0)?.toString(16)}}`,
+  );
+}
+
+/** @type {Record<string, [number, string][] | undefined>} */
+const SCALES = {
+  nanoseconds: [
+    [36e11, "h"],
+    [6e10, "min"],
+    [1e9, "s"],
+    [1e6, "ms"],
+    [1e3, "µs"],
+  ],
+  bytes: [
+    [2 ** 30, "GiB"],
+    [2 ** 20, "MiB"],
+    [2 ** 10, "KiB"],
+    [1, "B"],
+  ],
+};
+
+/**
+ * @param {number} value
+ * @param {string} unit
+ */
+export function amount(value, unit) {
+  const scales = Object.hasOwn(SCALES, unit) ? SCALES[unit] : [];
+  const scale = scales?.find(([size]) => Math.abs(value) >= size);
+  if (!scale) return Math.round(value).toLocaleString("en");
+  const scaled = value / scale[0];
+  return `${Math.abs(scaled) >= 100 ? Math.round(scaled) : scaled.toPrecision(3)} ${scale[1]}`;
+}
+
+/**
+ * @param {number} value
+ * @param {string} unit
+ */
+export function signed(value, unit) {
+  return (value >= 1 ? "+" : "") + amount(value, unit).replace("-", "−");
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+export function percent(part, whole) {
+  return `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+}
+
+/**
+ * `2026-12-25 14:00:00` in the browser's zone, which `--since` takes too.
+ * @param {number} time
+ */
+export function localTime(time) {
+  const offset = new Date(time).getTimezoneOffset() * 60_000;
+  return new Date(time - offset).toISOString().slice(0, 19).replace("T", " ");
+}
+
+/** @param {number} time */
+export function zoneAt(time) {
+  const parts = new Intl.DateTimeFormat("en", { timeZoneName: "short" }).formatToParts(time);
+  return parts.find((part) => part.type === "timeZoneName")?.value ?? "";
+}
+
+/**
+ * A number that stands for a text, and for what came before it.
+ * @param {string} text
+ */
+export function fingerprint(text, before = 0x811c9dc5) {
+  let hash = before;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
+  return Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d) >>> 0;
+}

@@ -1,0 +1,264 @@
+// CPU over time, stacked by service. Dragging picks a range.
+
+import { addFilter } from "./controls.js";
+import { SERIES_KEY } from "./dataset.js";
+import { byId, cssValue, freshContext, isDark, make, showTip, swatch } from "./dom.js";
+import { literal } from "./filters.js";
+import { amount, localTime, readable } from "./format.js";
+import { changeState } from "./state.js";
+
+/** @import { overview } from "./dataset.js" */
+/** @import { Measure } from "./format.js" */
+/** @import { Span, State } from "./state.js" */
+
+/** @typedef {{ title: string, colour: string, services: Set<string | null>, filter?: string }} Series */
+
+const SERVICE_HUES = [214, 330, 92, 192, 50, 246, 14];
+const [LEFT, RIGHT, TOP, BOTTOM] = [46, 10, 6, 20];
+const SHORTEST_DRAG = 4;
+/** In seconds. */
+const TICKS = [
+  1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400, 172_800,
+];
+
+export class Timeline {
+  #canvas = byId("timeline", HTMLCanvasElement);
+  /** @type {{ data: ReturnType<typeof overview>, extent: Span, measure: Measure, state: State } | null} */
+  #view = null;
+  /** @type {Series[]} */
+  #series = [];
+  /** @type {Float64Array[]} For each series, its rate in each column of pixels. */
+  #rates = [];
+  /** @type {[number, number] | null} From where to where, in pixels. */
+  #drag = null;
+
+  constructor() {
+    const canvas = this.#canvas;
+    new ResizeObserver(() => this.#spread()).observe(canvas);
+    canvas.onpointerdown = (event) => {
+      canvas.setPointerCapture(event.pointerId);
+      this.#drag = [event.offsetX, event.offsetX];
+    };
+    canvas.onpointermove = (event) => {
+      showTip(event, this.#tip(event.offsetX));
+      if (!this.#drag) return;
+      this.#drag[1] = event.offsetX;
+      this.#draw();
+    };
+    canvas.onpointerleave = (event) => showTip(event, []);
+    canvas.onpointerup = () => {
+      const span = this.#dragged();
+      this.#drag = null;
+      if (span || this.#dragTarget() === "range") changeState({ [this.#dragTarget()]: span });
+    };
+  }
+
+  /**
+   * @param {ReturnType<typeof overview>} data
+   * @param {Span | null} extent
+   * @param {Measure} measure
+   * @param {State} state
+   */
+  show(data, extent, measure, state) {
+    const whole = data.span ?? extent ?? [0, 1];
+    // An agent that is younger than the view fills it all the same.
+    const [start, end] = state.shown ?? [Math.max(whole[0], extent?.[0] ?? 0), whole[1]];
+    this.#view = { data, extent: [start, Math.max(end, start + 1)], measure, state };
+    this.#series = chooseSeries(data.slices);
+    const entry = (/** @type {Series} */ { title, colour, filter }) => {
+      const onclick = () => filter && addFilter(filter);
+      return make("button", { onclick, disabled: !filter, title }, swatch(colour), title);
+    };
+    byId("legend", HTMLElement).replaceChildren(...this.#series.map(entry));
+    byId("timeline-title", HTMLElement).textContent =
+      measure.kind === "cpu" ? "CPU cores" : `${readable(measure.kind)} per second`;
+    this.#spread();
+  }
+
+  #dragTarget() {
+    return byId("drags-base", HTMLInputElement).checked ? "base" : "range";
+  }
+
+  #columns() {
+    return Math.max(1, this.#canvas.clientWidth - LEFT - RIGHT);
+  }
+
+  /** @param {number} time */
+  #column(time) {
+    const [start, end] = this.#view?.extent ?? [0, 1];
+    return ((time - start) / (end - start)) * this.#columns();
+  }
+
+  /** @param {number} x */
+  #time(x) {
+    const [start, end] = this.#view?.extent ?? [0, 1];
+    return start + Math.min(1, Math.max(0, (x - LEFT) / this.#columns())) * (end - start);
+  }
+
+  /** @returns {Span | null} */
+  #dragged() {
+    if (!this.#drag || Math.abs(this.#drag[0] - this.#drag[1]) < SHORTEST_DRAG) return null;
+    return [this.#time(Math.min(...this.#drag)), this.#time(Math.max(...this.#drag))];
+  }
+
+  /** Shares each slice out over its columns. Slices of several hosts overlap, and add up. */
+  #spread() {
+    const columns = this.#columns();
+    this.#rates = this.#series.map(({ services }) => {
+      const rates = new Float64Array(columns);
+      for (const { start, end, values } of this.#view?.data.slices ?? []) {
+        let value = 0;
+        for (const [service, part] of values) if (services.has(service)) value += part;
+        const [from, to] = [this.#column(start), this.#column(end)];
+        for (let column = Math.max(0, Math.floor(from)); column < Math.min(to, columns); column++) {
+          rates[column] +=
+            (value / (end - start)) * 1000 * (Math.min(to, column + 1) - Math.max(from, column));
+        }
+      }
+      return rates;
+    });
+    this.#draw();
+  }
+
+  /** @param {number} rate For each second. */
+  #figure(rate) {
+    const { kind, unit } = this.#view?.measure ?? { kind: "", unit: "" };
+    return kind === "cpu" && unit === "nanoseconds"
+      ? String(Number((rate / 1e9).toPrecision(3)))
+      : amount(rate, unit);
+  }
+
+  #draw() {
+    if (!this.#view) return;
+    const context = freshContext(this.#canvas);
+    const [columns, floor] = [this.#columns(), this.#canvas.clientHeight - BOTTOM];
+    const heights = new Float64Array(columns);
+    const layers = this.#rates.map((rates) => {
+      rates.forEach((rate, column) => (heights[column] += Math.max(0, rate)));
+      return heights.slice();
+    });
+    const highest = roundUp(Math.max(...heights) || 1e9);
+    const y = (/** @type {number} */ rate) => floor - (rate / highest) * (floor - TOP);
+
+    context.font = "11px system-ui, sans-serif";
+    context.textAlign = "right";
+    for (const rate of [0, highest / 2, highest]) {
+      context.fillStyle = cssValue("--line");
+      context.fillRect(LEFT, Math.round(y(rate)), columns, 1);
+      context.fillStyle = cssValue("--muted");
+      context.fillText(this.#figure(rate), LEFT - 6, y(rate) + 1);
+    }
+    this.#drawTicks(context, floor);
+    for (let layer = layers.length - 1; layer >= 0; layer--) {
+      context.fillStyle = this.#series[layer].colour;
+      context.beginPath();
+      layers[layer].forEach((rate, column) =>
+        context.rect(LEFT + column, y(rate), 1, floor - y(rate)),
+      );
+      context.fill();
+    }
+    const [range, base] = /** @type {const} */ (["range", "base"]).map(
+      (key) => (key === this.#dragTarget() && this.#dragged()) || (this.#view?.state[key] ?? null),
+    );
+    this.#drawRanges(context, floor, range, base);
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} floor
+   */
+  #drawTicks(context, floor) {
+    const [start, end] = this.#view?.extent ?? [0, 1];
+    const least = ((end - start) / this.#columns()) * 110;
+    const step =
+      1000 *
+      (TICKS.find((seconds) => seconds * 1000 >= least) ?? Math.ceil(least / 864e5) * 86_400);
+    const offset = new Date(start).getTimezoneOffset() * 60_000;
+    context.textAlign = "center";
+    for (let time = Math.ceil((start - offset) / step) * step + offset; time <= end; time += step) {
+      const [x, text] = [LEFT + this.#column(time), localTime(time)];
+      const label = text.endsWith("00:00:00")
+        ? text.slice(0, 10)
+        : text.slice(11, step < 60_000 ? 19 : 16);
+      context.fillRect(Math.round(x), floor, 1, 4);
+      if (x < this.#canvas.clientWidth - 28) context.fillText(label, x, floor + 12);
+    }
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} floor
+   * @param {Span | null} range
+   * @param {Span | null} base
+   */
+  #drawRanges(context, floor, range, base) {
+    const edges = (/** @type {Span} */ span) =>
+      span.map((time) => LEFT + Math.min(this.#columns(), Math.max(0, this.#column(time))));
+    if (range) {
+      context.fillStyle = cssValue("--card");
+      context.globalAlpha = 0.6;
+      const picked = [range, base].flatMap((span) => (span ? [edges(span)] : []));
+      for (let x = LEFT; x < LEFT + this.#columns(); x++) {
+        if (!picked.some(([from, to]) => from <= x && x < to)) context.fillRect(x, 0, 1, floor);
+      }
+      context.globalAlpha = 1;
+    }
+    for (const [span, colour] of /** @type {const} */ ([
+      [base, "--base"],
+      [range, "--accent"],
+    ])) {
+      if (!span) continue;
+      const [from, to] = edges(span);
+      context.strokeStyle = cssValue(colour);
+      context.lineWidth = 2;
+      context.strokeRect(from + 1, 1, to - from - 2, floor - 1);
+    }
+  }
+
+  /** @param {number} x */
+  #tip(x) {
+    const column = Math.floor(x - LEFT);
+    const lines = this.#series.flatMap(({ title, colour }, series) => {
+      const rate = this.#rates[series][column];
+      return rate > 0 ? [[swatch(colour), `${title}: ${this.#figure(rate)}`]] : [];
+    });
+    return lines.length ? [[make("strong", {}, localTime(this.#time(x)))], ...lines.reverse()] : [];
+  }
+}
+
+/**
+ * The busiest services, then the others as one, then lost time.
+ * @param {{ values: Map<string | null, number> }[]} slices
+ * @returns {Series[]}
+ */
+function chooseSeries(slices) {
+  /** @type {Map<string | null, number>} */
+  const sums = new Map();
+  for (const { values } of slices)
+    for (const [service, value] of values) sums.set(service, (sums.get(service) ?? 0) + value);
+  const ranked = [...sums]
+    .sort((one, other) => other[1] - one[1])
+    .flatMap(([service]) => service ?? []);
+  /** @type {Series[]} */
+  const series = ranked.slice(0, SERVICE_HUES.length).map((service, rank) => ({
+    title: readable(service) || "no service",
+    colour: `hsl(${SERVICE_HUES[rank]} ${isDark() ? "46% 52%" : "52% 58%"})`,
+    services: new Set([service]),
+    filter: `${SERIES_KEY}=${literal(service)}`,
+  }));
+  const others = new Set(ranked.slice(series.length));
+  if (others.size)
+    series.push({ title: `${others.size} more`, colour: "hsl(220 6% 62%)", services: others });
+  if (sums.has(null))
+    series.push({ title: "lost", colour: cssValue("--bad"), services: new Set([null]) });
+  return series;
+}
+
+/**
+ * To a figure whose half is round too.
+ * @param {number} value
+ */
+function roundUp(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return power * ([1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8].find((step) => step * power >= value) ?? 10);
+}

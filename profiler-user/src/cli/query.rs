@@ -1,0 +1,31 @@
+//! `nsprof query`, which an agent runs for each request of its web page. It is hidden, and no part
+//! of the interface.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::UsageError;
+use crate::agent::{Archive, Parameters, Question};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    question: Question,
+    store: PathBuf,
+    symbols: Vec<PathBuf>,
+    /// As in a URL
+    #[arg(long)]
+    parameters: String,
+}
+
+pub async fn run(
+    Arguments { question, store, symbols, parameters }: Arguments,
+) -> Result<ExitCode> {
+    let parameters = parameters.parse::<Parameters>().map_err(UsageError)?;
+    let mut output = BufWriter::new(std::io::stdout().lock());
+    question.answer(parameters, Archive { store, symbols }, &mut output).await?;
+    output.flush()?;
+    Ok(ExitCode::SUCCESS)
+}

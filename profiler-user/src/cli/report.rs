@@ -1,0 +1,176 @@
+//! `nsprof report`.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
+use super::agent::DEFAULT_FOLDER;
+use super::invoker::Invoker;
+use super::output::{self, Contents, Output};
+use super::{UsageError, say, symbols, values};
+use crate::profile::Matcher;
+use crate::query::{Digest, Period, Query, Selection, Source, Wants};
+use crate::view::{self, Room};
+
+/// On a terminal: in one table, and in each of several.
+const ROWS: usize = 30;
+const ROWS_OF_A_PART: usize = 10;
+/// What the figures take, left of the names.
+const FIGURE_COLUMNS: usize = 46;
+
+/// Read profiles and stores: print the time by function, merge them, or compare them
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// pprof files, agents' stores and folders of either; - is stdin [default: /var/lib/nsprof]
+    #[arg(value_name = "FILE|DIR")]
+    paths: Vec<PathBuf>,
+    /// From this time: RFC 3339, a local '2026-12-25 14:00', or a duration ago such as 10m
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    since: Option<i64>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    until: Option<i64>,
+    /// Keep only samples whose labels match: KEY=GLOB or KEY!=GLOB
+    #[arg(long = "where", value_name = "MATCH")]
+    conditions: Vec<Matcher>,
+    /// Group by this label
+    #[arg(long, value_name = "KEY")]
+    by: Option<String>,
+    /// Show what grew and shrank since these profiles
+    #[arg(long, value_name = "FILE|DIR")]
+    base: Vec<PathBuf>,
+    /// Begin the base at this time. Without --base, it is taken from the same profiles
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    base_since: Option<i64>,
+    /// End the base at this time
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    base_until: Option<i64>,
+    /// Print this many functions in each table [default: the first on a terminal, else all]
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    rows: Option<usize>,
+    /// Write the result here, and no table; the extension picks the format, and - is pprof on stdout
+    #[arg(short, long, value_name = "FILE")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(Output::try_from))]
+    output: Vec<Output>,
+    /// Look for debug files in this folder, or on this debuginfod server
+    #[arg(long, value_name = "DIR|URL")]
+    symbols: Vec<String>,
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let query = arguments.query()?;
+    let mut digest = query.answer().await?;
+    digest.notes.iter().for_each(|note| log::warn!("{note}; passed over"));
+    explain_gaps(&digest, &query)?;
+    let heading = view::heading(&digest);
+    if arguments.output.is_empty() {
+        print(&format!("{heading}\n{}", view::tables(&digest, arguments.room())))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    say(&heading);
+    let profile = digest.take_profile()?.unwrap_or_default();
+    let contents = Contents { profile: &profile, digest: &digest, by: arguments.by.as_deref() };
+    let owner = Invoker::from_environment();
+    Ok(ExitCode::from(u8::from(!output::write_all(&arguments.output, &contents, owner.as_ref()))))
+}
+
+impl Arguments {
+    fn query(&self) -> Result<Query> {
+        let period = checked_period(self.since, self.until, "--")?;
+        let base_period = checked_period(self.base_since, self.base_until, "--base-")?;
+        let has_base = !self.base.is_empty() || base_period.is_bounded();
+        if has_base && self.output.iter().any(Output::is_for_compiler) {
+            bail!(UsageError("a .pgo file cannot hold a comparison; leave out the base".into()));
+        }
+        match self.paths.iter().chain(&self.base).filter(|path| *path == Path::new("-")).count() {
+            0 => {}
+            1 if !std::io::stdin().is_terminal() => {}
+            _ => bail!(UsageError(
+                "- reads one profile from stdin, which must be a pipe or a file".into()
+            )),
+        }
+        let symbols = symbols::sources(&self.symbols)?;
+        self.output.iter().try_for_each(Output::check)?;
+
+        let open = |paths: &[PathBuf]| {
+            paths.iter().map(|path| Source::open(path)).collect::<Result<Vec<_>>>()
+        };
+        let sources = match self.paths.as_slice() {
+            [] => open(&[DEFAULT_FOLDER.into()])
+                .context("no FILE or DIR was given, and no agent's store is at hand")?,
+            paths => open(paths)?,
+        };
+        let base = if self.base.is_empty() { sources.clone() } else { open(&self.base)? };
+        let wants = output::wants(&self.output, self.by.as_deref());
+        Ok(Query {
+            current: Selection { sources, period },
+            base: has_base.then_some(Selection { sources: base, period: base_period }),
+            conditions: self.conditions.clone(),
+            wants: Wants { totals: self.output.is_empty(), by: self.by.clone(), ..wants },
+            symbols,
+            budget: None,
+        })
+    }
+
+    fn room(&self) -> Room {
+        let stdout = std::io::stdout();
+        let columns = stdout
+            .is_terminal()
+            .then(|| ratatui::crossterm::terminal::size().map_or(80, |it| it.0));
+        let has_parts = self.by.is_some()
+            || !self.base.is_empty()
+            || self.base_since.or(self.base_until).is_some();
+        let fitting = columns.map(|_| if has_parts { ROWS_OF_A_PART } else { ROWS });
+        Room {
+            rows: self.rows.or(fitting).unwrap_or(usize::MAX),
+            name_columns: columns
+                .map_or(usize::MAX, |it| usize::from(it).saturating_sub(FIGURE_COLUMNS).max(34)),
+            has_callers: true,
+        }
+    }
+}
+
+fn checked_period(since: Option<i64>, until: Option<i64>, prefix: &str) -> Result<Period> {
+    if since.zip(until).is_some_and(|(since, until)| since >= until) {
+        bail!(UsageError(format!("{prefix}since must be before {prefix}until")));
+    }
+    Ok(Period { since, until })
+}
+
+/// Says why a result is empty, or less than it seems.
+fn explain_gaps(digest: &Digest, query: &Query) -> Result<()> {
+    let sides = [(&digest.current, &query.current, "")].into_iter();
+    let base =
+        digest.base.iter().zip(&query.base).map(|(extent, base)| (extent, base, " in the base"));
+    for (extent, selection, place) in sides.chain(base) {
+        let names: Vec<_> = selection.sources.iter().map(Source::shown).collect();
+        ensure!(extent.listed > 0, "there are no profiles in {}", names.join(", "));
+        match &extent.available {
+            Some(span) if extent.profiles == 0 => log::warn!(
+                "no samples{place}: no profile is of that time; they run from {}",
+                view::span(span)
+            ),
+            _ if extent.total != 0 => {}
+            _ if extent.filtered != 0 => log::warn!("no samples{place}: --where matched none"),
+            _ => log::warn!("no samples{place}: the profiles are empty"),
+        }
+        if extent.filtered_lost != 0 {
+            let seconds = extent.filtered_lost as f64 / 1e9;
+            log::warn!(
+                "{seconds:.2}s of CPU{place} was lost with its labels, and some of it may match --where"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// A reader such as `head` may leave early.
+pub fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to stdout"),
+    }
+}

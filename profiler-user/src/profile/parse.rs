@@ -1,0 +1,322 @@
+//! Reads and checks a pprof file, which may come from anywhere.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
+use flate2::bufread::MultiGzDecoder;
+use foldhash::HashMap;
+use prost::Message;
+
+use super::fields::Fields;
+use super::parsed::{Location, Measure, Parsed, Sample};
+use super::{Profile, proto};
+use crate::model::{Address, limits};
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const MOST_COLUMNS: usize = 64;
+const MOST_LABELS: usize = 1024;
+const MOST_LINES: usize = 1024;
+const MOST_COMMENTS: usize = 4096;
+
+/// Positions by id.
+enum Ids {
+    /// From 1 with no gaps, as nearly every writer has them.
+    Dense(u64),
+    Sparse(HashMap<u64, u32>),
+}
+
+impl Ids {
+    fn of(ids: impl ExactSizeIterator<Item = u64> + Clone, what: &str) -> Result<Self> {
+        let count = ids.len();
+        if ids.clone().eq(1..=count as u64) {
+            return Ok(Self::Dense(count as u64));
+        }
+        let positions: HashMap<_, _> = ids.zip(0..).collect();
+        ensure!(positions.len() == count, "two {what}s have one id");
+        ensure!(!positions.contains_key(&0), "a {what} has no id");
+        Ok(Self::Sparse(positions))
+    }
+
+    #[inline]
+    fn position(&self, id: u64) -> Option<u32> {
+        match self {
+            Self::Dense(count) => (1..=*count).contains(&id).then(|| id as u32 - 1),
+            Self::Sparse(positions) => positions.get(&id).copied(),
+        }
+    }
+}
+
+/// What is left of [`limits::PROFILE_ENTRIES`]. An entry of two bytes can take fifty in memory.
+struct Room(usize);
+
+impl Room {
+    #[inline]
+    fn take(&mut self) -> Result<()> {
+        ensure!(self.0 > 0, "it has more than {} entries", limits::PROFILE_ENTRIES);
+        self.0 -= 1;
+        Ok(())
+    }
+}
+
+impl Parsed {
+    /// Gzipped or not. Refuses a profile that unpacks to more than `most_bytes`.
+    pub fn read(file: &[u8], most_bytes: u64) -> Result<Self> {
+        let mut unpacked = Vec::new();
+        let mut bytes = file;
+        if file.starts_with(&GZIP_MAGIC) {
+            let unpacking =
+                MultiGzDecoder::new(file).take(most_bytes + 1).read_to_end(&mut unpacked);
+            unpacking.context("it is cut short or corrupt")?;
+            bytes = &unpacked;
+        }
+        ensure!(bytes.len() as u64 <= most_bytes, "it has more than {most_bytes} bytes, unpacked");
+        ensure!(!bytes.is_empty(), "it is empty");
+        Self::decode(bytes).context("it is not a valid pprof profile")
+    }
+
+    /// A profile of our own, which can fail only by its size.
+    pub fn of(profile: &Profile) -> Result<Self> {
+        Self::decode(&profile.encode_to_vec())
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let (mut parsed, mut room) = (Self::default(), Room(limits::PROFILE_ENTRIES));
+        let (mut samples, mut locations) = (Vec::new(), Vec::new());
+        let mut head = Profile::default();
+        let mut fields = Fields(bytes);
+        while let Some((number, field)) = fields.next()? {
+            room.take()?;
+            match number {
+                1 => head.sample_type.push(Message::decode(field.bytes()?)?),
+                2 => samples.push(field.bytes()?),
+                3 => parsed.mappings.push(Message::decode(field.bytes()?)?),
+                4 => locations.push(field.bytes()?),
+                5 => parsed.functions.push(Message::decode(field.bytes()?)?),
+                6 => _ = parsed.strings.push(field.bytes()?),
+                9 => parsed.start = field.number()?.cast_signed().max(0),
+                10 => parsed.duration = field.number()?.cast_signed().max(0),
+                11 => head.period_type = Some(Message::decode(field.bytes()?)?),
+                12 => parsed.period = field.number()?.cast_signed(),
+                13 => field.each(|comment| {
+                    head.comment.push(comment.cast_signed());
+                    room.take()
+                })?,
+                14 => head.default_sample_type = field.number()?.cast_signed(),
+                _ => {}
+            }
+        }
+        parsed.take_head(&head)?;
+        let ids = parsed.take_locations(&locations, &mut room)?;
+        parsed.take_samples(&samples, &ids, &mut room)?;
+        parsed.check_strings()?;
+        Ok(parsed)
+    }
+
+    fn take_head(&mut self, head: &Profile) -> Result<()> {
+        ensure!(self.strings.get(0) == Some(""), "it has no string table");
+        ensure!((1..=MOST_COLUMNS).contains(&head.sample_type.len()), "it has no sample type");
+        let string = |index| self.strings.get(index).context("a string is missing");
+        let measure = |of: &proto::ValueType| Ok(Measure::new(string(of.kind)?, string(of.unit)?));
+        self.columns = head.sample_type.iter().map(measure).collect::<Result<_>>()?;
+        self.period_measure =
+            head.period_type.as_ref().map(measure).transpose()?.unwrap_or_default();
+        let comments = head.comment.iter().take(MOST_COMMENTS);
+        self.comments = comments.map(|&at| Ok(string(at)?.to_owned())).collect::<Result<_>>()?;
+        let preferred = string(head.default_sample_type)?;
+        let shown = self.columns.iter().position(|column| column.kind == preferred);
+        self.shown = shown.unwrap_or(self.columns.len() - 1);
+        Ok(())
+    }
+
+    fn take_locations(&mut self, locations: &[&[u8]], room: &mut Room) -> Result<Ids> {
+        let mappings = Ids::of(self.mappings.iter().map(|mapping| mapping.id), "mapping")?;
+        let functions = Ids::of(self.functions.iter().map(|function| function.id), "function")?;
+        let mut ids = Vec::with_capacity(locations.len());
+        for bytes in locations {
+            let (mut id, mut mapping_id, mut address, first) = (0, 0, 0, self.lines.len());
+            let mut fields = Fields(bytes);
+            while let Some((number, field)) = fields.next()? {
+                match number {
+                    1 => id = field.number()?,
+                    2 => mapping_id = field.number()?,
+                    3 => address = field.number()?,
+                    4 => {
+                        let line = proto::Line::decode(field.bytes()?)?;
+                        let function = functions.position(line.function_id);
+                        self.lines.push((function.context("a function is missing")?, line.line));
+                        room.take()?;
+                    }
+                    _ => {}
+                }
+            }
+            ensure!(self.lines.len() - first <= MOST_LINES, "a location has too many lines");
+            let mapping = (mapping_id != 0).then(|| mappings.position(mapping_id));
+            self.locations.push(Location {
+                mapping: mapping.map(|found| found.context("a mapping is missing")).transpose()?,
+                address: Address(address),
+                lines: first as u32..self.lines.len() as u32,
+            });
+            ids.push(id);
+        }
+        Ids::of(ids.into_iter(), "location")
+    }
+
+    fn take_samples(&mut self, samples: &[&[u8]], ids: &Ids, room: &mut Room) -> Result<()> {
+        let mut sets = HashMap::<&[u8], u32>::default();
+        let mut frames = 0;
+        for bytes in samples {
+            let (first, first_value) = (self.stacks.len(), self.values.len());
+            let mut fields = Fields(bytes);
+            // From the first label to the end.
+            let (mut labels, mut rest) = (&[][..], fields.0);
+            let mut known = None;
+            while let Some((number, field)) = fields.next()? {
+                match number {
+                    1 => field.each(|id| {
+                        let location = ids.position(id).context("a location is missing")?;
+                        frames += self.locations[location as usize].lines.len().max(1);
+                        self.stacks.push(location);
+                        ensure!(frames <= limits::PROFILE_FRAMES, "it has too many frames");
+                        Ok(())
+                    })?,
+                    2 => field.each(|value| {
+                        self.values.push(value.cast_signed());
+                        room.take()
+                    })?,
+                    3 if labels.is_empty() => {
+                        labels = rest;
+                        known = sets.get(labels).copied();
+                        if known.is_some() {
+                            break;
+                        }
+                    }
+                    _ => {}
+                }
+                rest = fields.0;
+            }
+            let values = self.values.len() - first_value;
+            ensure!(values == self.columns.len(), "a sample has {values} values");
+            let label_set = match known.or_else(|| sets.get(labels).copied()) {
+                Some(known) => known,
+                None => {
+                    let (set, has_only_labels) = decode_labels(labels, room)?;
+                    self.label_sets.push(set);
+                    let position = self.label_sets.len() as u32 - 1;
+                    sets.extend(has_only_labels.then_some((labels, position)));
+                    position
+                }
+            };
+            let stack = first as u32..self.stacks.len() as u32;
+            self.samples.push(Sample { label_set, stack, first_value: first_value as u32 });
+        }
+        Ok(())
+    }
+
+    fn check_strings(&self) -> Result<()> {
+        let mappings = self.mappings.iter().flat_map(|it| [it.filename, it.build_id]);
+        let functions = self.functions.iter().flat_map(|it| [it.name, it.system_name, it.filename]);
+        let labels = self.label_sets.iter().flatten().flat_map(|it| [it.key, it.str, it.num_unit]);
+        let known = 0..self.strings.len() as i64;
+        let mut all = mappings.chain(functions).chain(labels);
+        ensure!(all.all(|index| known.contains(&index)), "a string is missing");
+        Ok(())
+    }
+}
+
+fn decode_labels(bytes: &[u8], room: &mut Room) -> Result<(Vec<proto::Label>, bool)> {
+    let (mut labels, mut has_only_labels, mut fields) = (Vec::new(), true, Fields(bytes));
+    while let Some((number, field)) = fields.next()? {
+        has_only_labels &= number == 3;
+        if number == 3 {
+            labels.push(proto::Label::decode(field.bytes()?)?);
+            ensure!(labels.len() <= MOST_LABELS, "a sample has too many labels");
+            room.take()?;
+        }
+    }
+    Ok((labels, has_only_labels))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::profile::{Merger, example};
+
+    fn example() -> Profile {
+        example::profile(5, 10, &[("main;work", "pid=1 comm=a", 3), ("main", "", 2)])
+    }
+
+    fn error_of(bytes: &[u8]) -> String {
+        format!("{:#}", Parsed::read(bytes, 1 << 20).err().expect("a refusal"))
+    }
+
+    /// Ids may be any numbers, in any order.
+    #[test]
+    fn ids_need_not_be_dense() {
+        let mut profile = example();
+        profile.location.iter_mut().for_each(|location| location.id <<= 40);
+        profile.sample.iter_mut().flat_map(|it| &mut it.location_id).for_each(|id| *id <<= 40);
+        profile.location.reverse();
+        let mut merger = Merger::default();
+        merger.add(&Parsed::of(&profile).unwrap());
+        assert_eq!(merger.finish().sample, example().sample);
+    }
+
+    /// Protobuf lets a sample's fields come in any order, so labels need not be last.
+    #[test]
+    fn labels_may_come_first() {
+        let mut profile = example();
+        let sample = profile.sample.drain(..).next().unwrap();
+        let labels = proto::Sample { label: sample.label.clone(), ..proto::Sample::default() };
+        let rest = proto::Sample { label: Vec::new(), ..sample };
+        let body = [labels.encode_to_vec(), rest.encode_to_vec()].concat();
+        let field = [&[0x12, body.len() as u8], &body[..]].concat();
+        let bytes = [profile.encode_to_vec(), field.clone(), field].concat();
+        let parsed = Parsed::read(&bytes, 1 << 20).unwrap();
+        let stacks: Vec<_> = parsed.samples.iter().map(|it| parsed.stack(it).len()).collect();
+        assert_eq!(stacks, [2, 2]);
+        assert_eq!(parsed.label(&parsed.label_sets[1], "comm"), "a");
+    }
+
+    /// Each way of being broken has its own message.
+    #[test]
+    fn faults_are_named() {
+        let broken = |damage: fn(&mut Profile)| {
+            let mut profile = example();
+            damage(&mut profile);
+            error_of(&profile.encode_to_vec())
+        };
+        assert!(broken(|it| it.location.clear()).contains("a location is missing"));
+        assert!(broken(|it| it.function.clear()).contains("a function is missing"));
+        assert!(broken(|it| it.function[0].name = -1).contains("a string is missing"));
+        assert!(broken(|it| it.function[0].id = 2).contains("two functions have one id"));
+        assert!(broken(|it| it.sample[0].value.push(1)).contains("a sample has 3 values"));
+        assert!(broken(|it| it.string_table.push("x".repeat(1 << 20))).contains("more than"));
+        assert!(error_of(b"").contains("empty"));
+        assert!(error_of(b"main;work 3\n").contains("not a valid pprof"));
+        let mut gzipped = Vec::new();
+        example().write_gzipped(&mut gzipped).unwrap();
+        for length in 2..gzipped.len() {
+            assert!(error_of(&gzipped[..length]).contains("cut short"), "{length}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+
+        /// Whatever is accepted after damage can be merged, and gives a profile that is valid.
+        #[test]
+        fn damage_is_refused_or_harmless(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4)) {
+            let mut bytes = example().encode_to_vec();
+            for (place, byte) in damage {
+                *place.get_mut(&mut bytes) = byte;
+            }
+            if let Ok(parsed) = Parsed::read(&bytes, 1 << 20) {
+                let mut merger = Merger::default();
+                merger.add(&parsed);
+                prop_assert!(Parsed::of(&merger.finish()).is_ok());
+            }
+        }
+    }
+}

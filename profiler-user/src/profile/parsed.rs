@@ -1,0 +1,180 @@
+//! Any tool's pprof file, checked whole and laid out for fast reading.
+//!
+//! Entries refer to each other by position, and every position is in bounds.
+
+use std::ops::Range;
+
+use super::proto;
+use crate::model::{Address, FileOffset, Line, text};
+
+/// What a value counts: `cpu` in `nanoseconds`, say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Measure {
+    pub kind: String,
+    pub unit: String,
+}
+
+impl Measure {
+    pub fn new(kind: &str, unit: &str) -> Self {
+        Self { kind: kind.to_owned(), unit: unit.to_owned() }
+    }
+
+    pub fn cpu() -> Self {
+        Self::new("cpu", "nanoseconds")
+    }
+}
+
+#[derive(Default)]
+pub struct Parsed {
+    /// A sample has a value for each. There is at least one.
+    pub columns: Vec<Measure>,
+    /// The column that pprof shows unless it is told otherwise.
+    pub shown: usize,
+    pub period_measure: Measure,
+    pub period: i64,
+    /// Nanoseconds since 1970, or 0.
+    pub start: i64,
+    pub duration: i64,
+    pub comments: Vec<String>,
+    pub mappings: Vec<proto::Mapping>,
+    pub functions: Vec<proto::Function>,
+    pub locations: Vec<Location>,
+    pub label_sets: Vec<Vec<proto::Label>>,
+    pub samples: Vec<Sample>,
+    pub(super) strings: Strings,
+    /// A function's position, and a line number.
+    pub(super) lines: Vec<(u32, i64)>,
+    pub(super) stacks: Vec<u32>,
+    pub(super) values: Vec<i64>,
+}
+
+pub struct Location {
+    pub mapping: Option<u32>,
+    pub address: Address,
+    pub(super) lines: Range<u32>,
+}
+
+pub struct Sample {
+    pub label_set: u32,
+    pub(super) stack: Range<u32>,
+    pub(super) first_value: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Strings {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Strings {
+    pub fn push(&mut self, bytes: &[u8]) -> i64 {
+        self.text.push_str(&text::borrowed(bytes));
+        self.ends.push(self.text.len());
+        self.ends.len() as i64 - 1
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn get(&self, index: i64) -> Option<&str> {
+        let index = usize::try_from(index).ok()?;
+        let end = *self.ends.get(index)?;
+        self.text.get(index.checked_sub(1).map_or(0, |before| self.ends[before])..end)
+    }
+}
+
+fn part<'a, T>(all: &'a [T], range: &Range<u32>) -> &'a [T] {
+    &all[range.start as usize..range.end as usize]
+}
+
+impl Parsed {
+    pub fn string(&self, index: i64) -> &str {
+        self.strings.get(index).unwrap_or_default()
+    }
+
+    pub fn string_count(&self) -> usize {
+        self.strings.len()
+    }
+
+    pub fn measure(&self) -> &Measure {
+        &self.columns[self.shown]
+    }
+
+    pub fn span(&self) -> Range<i64> {
+        self.start..self.start.saturating_add(self.duration)
+    }
+
+    /// Positions of locations, leaf first.
+    pub fn stack(&self, sample: &Sample) -> &[u32] {
+        part(&self.stacks, &sample.stack)
+    }
+
+    pub fn values(&self, sample: &Sample) -> &[i64] {
+        &self.values[sample.first_value as usize..][..self.columns.len()]
+    }
+
+    pub fn value(&self, sample: &Sample) -> i64 {
+        self.values(sample)[self.shown]
+    }
+
+    pub fn scale(&mut self, factor: f64) {
+        self.values.iter_mut().for_each(|value| *value = (*value as f64 * factor).round() as i64);
+    }
+
+    /// Positions of functions, with line numbers, innermost first.
+    pub fn lines(&self, location: &Location) -> &[(u32, i64)] {
+        part(&self.lines, &location.lines)
+    }
+
+    pub fn mapping(&self, location: &Location) -> Option<&proto::Mapping> {
+        location.mapping.map(|mapping| &self.mappings[mapping as usize])
+    }
+
+    /// The name of the sample's outermost frame, if that is no code: `[truncated]` or `[lost]`.
+    pub fn marker(&self, sample: &Sample) -> Option<&str> {
+        let root = &self.locations[*self.stack(sample).last()? as usize];
+        let &(function, _) = self.lines(root).first().filter(|_| root.mapping.is_none())?;
+        let name = self.string(self.functions[function as usize].name);
+        [super::TRUNCATED, super::LOST].contains(&name).then_some(name)
+    }
+
+    /// The value in a set, or nothing. Numbers are in decimal.
+    pub fn label(&self, set: &[proto::Label], key: &str) -> String {
+        match set.iter().find(|label| self.string(label.key) == key) {
+            Some(label) if label.str == 0 => label.num.to_string(),
+            Some(label) => self.string(label.str).to_owned(),
+            None => String::new(),
+        }
+    }
+
+    pub fn label_all(&mut self, key: &str, value: &str) {
+        let [key, str] = [key, value].map(|text| self.strings.push(text.as_bytes()));
+        for set in &mut self.label_sets {
+            set.push(proto::Label { key, str, ..proto::Label::default() });
+        }
+    }
+
+    /// Gives names to a location that had none.
+    pub fn name(&mut self, location: usize, lines: &[Line]) {
+        let first = self.lines.len() as u32;
+        for Line { function, line } in lines {
+            let [name, system_name, filename] =
+                [&function.name, &function.raw_name, &function.file].map(|text| {
+                    if text.is_empty() { 0 } else { self.strings.push(text.as_bytes()) }
+                });
+            self.lines.push((self.functions.len() as u32, (*line).into()));
+            let start_line = function.start_line.into();
+            self.functions.push(proto::Function { id: 0, name, system_name, filename, start_line });
+        }
+        self.locations[location].lines = first..self.lines.len() as u32;
+    }
+}
+
+impl proto::Mapping {
+    /// `None` for an address that is outside the mapping.
+    pub fn offset_of(&self, address: Address) -> Option<FileOffset> {
+        let within = address.0.checked_sub(self.memory_start)?;
+        (address.0 < self.memory_limit).then(|| FileOffset(within.wrapping_add(self.file_offset)))
+    }
+}

@@ -1,0 +1,127 @@
+//! Values by time, labels and stack, in as much detail as a view needs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use super::Side;
+use super::frames::Located;
+use crate::profile::{Parsed, proto};
+
+/// Slices grow longer to stay within about this many for each side.
+const MOST_SLICES: usize = 400;
+
+#[derive(Clone)]
+pub enum LabelsKept {
+    All,
+    Only(Option<String>),
+}
+
+#[derive(Clone)]
+pub struct Detail {
+    pub labels: LabelsKept,
+    /// Without them, a stack is empty or just `[lost]` or `[truncated]`.
+    pub has_stacks: bool,
+    pub has_times: bool,
+}
+
+/// Profiles that were taken at about one time.
+pub struct Slice {
+    /// From the first start to the last end.
+    pub span: Range<i64>,
+    /// By the positions of a set of labels and of a stack.
+    pub values: HashMap<(u32, u32), i64>,
+}
+
+pub struct Cube {
+    detail: Detail,
+    /// Frames, root first.
+    pub stacks: IndexSet<Box<[u32]>, RandomState>,
+    pub label_sets: IndexSet<Vec<(String, String)>, RandomState>,
+    /// For each side, by the start shifted right.
+    slices: [BTreeMap<i64, Slice>; 2],
+    shifts: [u32; 2],
+}
+
+impl Cube {
+    pub(super) fn new(detail: Detail) -> Self {
+        let shift = if detail.has_times { 0 } else { i64::BITS - 1 };
+        let (stacks, label_sets, slices) = Default::default();
+        Self { detail, stacks, label_sets, slices, shifts: [shift; 2] }
+    }
+
+    /// Oldest first.
+    pub fn slices(&self, side: Side) -> impl Iterator<Item = &Slice> {
+        self.slices[side as usize].values()
+    }
+
+    /// For each set of labels and stack, over all time.
+    pub fn sums(&self) -> HashMap<(u32, u32), [i64; 2]> {
+        let mut sums = HashMap::<_, [i64; 2]>::default();
+        for side in [Side::Current, Side::Base] {
+            for (&key, &value) in self.slices(side).flat_map(|slice| &slice.values) {
+                let sum = &mut sums.entry(key).or_default()[side as usize];
+                *sum = sum.saturating_add(value);
+            }
+        }
+        sums
+    }
+
+    pub(super) fn add(&mut self, profile: &Parsed, located: &Located, side: Side) {
+        let mut slice = Slice { span: profile.span(), values: HashMap::default() };
+        let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());
+        for sample in &profile.samples {
+            let set = sample.label_set as usize;
+            let labels = *label_sets[set]
+                .get_or_insert_with(|| self.label_set(profile, &profile.label_sets[set]));
+            let locations = profile.stack(sample);
+            let kept = match self.detail.has_stacks {
+                true => locations.len(),
+                false => usize::from(profile.marker(sample).is_some()),
+            };
+            stack.clear();
+            let frames = located.stack(&locations[locations.len() - kept..]);
+            frames.rev().for_each(|frame| stack.push(frame));
+            let known = self.stacks.get_index_of(stack.as_slice());
+            let stack = known.unwrap_or_else(|| self.stacks.insert_full(stack.as_slice().into()).0);
+            slice.count((labels, stack as u32), profile.value(sample));
+        }
+
+        let (slices, shift) = (&mut self.slices[side as usize], &mut self.shifts[side as usize]);
+        slice.join(slices, *shift);
+        while slices.len() > MOST_SLICES {
+            *shift += 1;
+            std::mem::take(slices).into_values().for_each(|slice| slice.join(slices, *shift));
+        }
+    }
+
+    fn label_set(&mut self, profile: &Parsed, set: &[proto::Label]) -> u32 {
+        let keys: Vec<_> = match &self.detail.labels {
+            LabelsKept::All => set.iter().map(|label| profile.string(label.key)).collect(),
+            LabelsKept::Only(key) => key.as_deref().into_iter().collect(),
+        };
+        let pairs = keys.into_iter().map(|key| (key.to_owned(), profile.label(set, key)));
+        self.label_sets.insert_full(pairs.collect()).0 as u32
+    }
+}
+
+impl Slice {
+    #[inline]
+    fn count(&mut self, key: (u32, u32), value: i64) {
+        let sum = self.values.entry(key).or_default();
+        *sum = sum.saturating_add(value);
+    }
+
+    fn join(self, slices: &mut BTreeMap<i64, Self>, shift: u32) {
+        let key = self.span.start >> shift;
+        let Some(other) = slices.get_mut(&key) else {
+            slices.insert(key, self);
+            return;
+        };
+        other.span = other.span.start.min(self.span.start)..other.span.end.max(self.span.end);
+        self.values.into_iter().for_each(|(key, value)| other.count(key, value));
+    }
+}

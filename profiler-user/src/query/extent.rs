@@ -1,0 +1,61 @@
+//! How much one side of a query covers.
+
+use std::ops::Range;
+
+use rangemap::RangeSet;
+
+use crate::profile::{LOST, Parsed, TRUNCATED};
+
+#[derive(Clone, Default)]
+pub struct Extent {
+    /// Profiles that were found, and the time that they span, whether selected or not.
+    pub listed: usize,
+    pub available: Option<Range<i64>>,
+    pub profiles: usize,
+    pub total: i64,
+    /// Parts of the total.
+    pub lost: i64,
+    pub truncated: i64,
+    /// Left out by the conditions, and the part of that whose labels were lost with its samples.
+    pub filtered: i64,
+    pub filtered_lost: i64,
+    /// A set, so that hosts which ran side by side count their time once.
+    spans: RangeSet<i64>,
+    /// Of profiles that do not say when they were taken.
+    undated: i64,
+}
+
+impl Extent {
+    pub(super) fn note_available(&mut self, span: &Range<i64>) {
+        let known = self.available.as_ref().unwrap_or(span);
+        self.available = Some(known.start.min(span.start)..known.end.max(span.end));
+    }
+
+    pub(super) fn add(&mut self, profile: &Parsed) {
+        self.profiles += 1;
+        for sample in &profile.samples {
+            let value = profile.value(sample);
+            self.total = self.total.saturating_add(value);
+            match profile.marker(sample) {
+                Some(LOST) => self.lost = self.lost.saturating_add(value),
+                Some(TRUNCATED) => self.truncated = self.truncated.saturating_add(value),
+                _ => {}
+            }
+        }
+        match profile.span() {
+            span if span.start == 0 => self.undated = self.undated.saturating_add(span.end),
+            span if !span.is_empty() => self.spans.insert(span),
+            _ => {}
+        }
+    }
+
+    /// From the first start to the last end.
+    pub fn span(&self) -> Option<Range<i64>> {
+        Some(self.spans.first()?.start..self.spans.last()?.end)
+    }
+
+    /// Nanoseconds during which some profile was being taken.
+    pub fn covered(&self) -> i64 {
+        self.spans.iter().map(|span| span.end - span.start).fold(self.undated, i64::saturating_add)
+    }
+}

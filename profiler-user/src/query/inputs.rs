@@ -1,0 +1,147 @@
+//! Finds the profiles in files, folders and stores.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+
+use crate::model::{limits, text};
+use crate::profile::Parsed;
+use crate::store;
+
+/// In a folder, other files are passed over.
+const EXTENSIONS: [&str; 4] = [".pb.gz", ".pprof", ".pb", ".prof"];
+
+/// Nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Period {
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+}
+
+impl Period {
+    pub fn is_bounded(&self) -> bool {
+        *self != Self::default()
+    }
+
+    /// A profile does not say when in its span each sample was, so it counts whole or not at all.
+    pub fn touches(&self, span: &Range<i64>) -> bool {
+        // A store's names are exact to a millisecond, and its windows adjoin.
+        const SLACK: i64 = 1_000_000;
+        self.since.is_none_or(|since| span.start >= since || span.end - SLACK >= since)
+            && self.until.is_none_or(|until| span.start < until)
+    }
+}
+
+/// A file or a folder, as the user named it.
+#[derive(Clone)]
+pub struct Source {
+    path: PathBuf,
+    /// Of a pipe, which can be read only once.
+    contents: Option<Bytes>,
+}
+
+/// One profile.
+pub struct Input {
+    source: Source,
+    /// A fault in it does not end the query.
+    pub is_in_folder: bool,
+    /// From a stored file's name.
+    pub span: Option<Range<i64>>,
+}
+
+impl Source {
+    /// `-` is stdin.
+    pub fn open(path: &Path) -> Result<Self> {
+        let contents = || -> Result<_> {
+            if path == Path::new("-") {
+                return read_bounded(io::stdin(), 0).map(Some);
+            }
+            let status = fs::metadata(path)?;
+            let is_pipe = !status.is_dir() && !status.is_file();
+            is_pipe.then(|| read_bounded(File::open(path)?, 0)).transpose()
+        };
+        let contents = contents().with_context(|| cannot_read(path))?;
+        Ok(Self { path: path.to_owned(), contents })
+    }
+
+    /// A folder's profiles include those of the folders in it, so that one can hold many stores.
+    pub fn list(&self, inputs: &mut Vec<Input>, notes: &mut Vec<String>) -> Result<()> {
+        if self.contents.is_some() || !self.path.is_dir() {
+            inputs.push(Input { source: self.clone(), is_in_folder: false, span: None });
+            return Ok(());
+        }
+        let walk = walkdir::WalkDir::new(&self.path).follow_links(true).sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(|entry| entry.file_type().is_dir()) {
+            let (depth, listed) = match entry {
+                Ok(folder) => (folder.depth(), list_folder(folder.path(), inputs)),
+                Err(error) => {
+                    let context = cannot_read(error.path().unwrap_or(&self.path));
+                    let depth = error.depth();
+                    let cause = error.into_io_error().unwrap_or(io::Error::other("a link loops"));
+                    (depth, Err(anyhow::Error::from(cause).context(context)))
+                }
+            };
+            match listed {
+                Err(error) if depth > 0 => notes.push(format!("{error:#}")),
+                listed => listed?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn shown(&self) -> String {
+        text::printable(&self.path.to_string_lossy())
+    }
+}
+
+fn list_folder(folder: &Path, inputs: &mut Vec<Input>) -> Result<()> {
+    let listing = store::Listing::read(folder).with_context(|| cannot_read(folder))?;
+    let others = listing.others.into_iter().filter(|name| {
+        !name.starts_with('.') && EXTENSIONS.iter().any(|extension| name.ends_with(extension))
+    });
+    let stored = listing.stored.into_iter().map(|(name, span)| (name, Some(span)));
+    for (name, span) in stored.chain(others.map(|name| (name, None))) {
+        let source = Source { path: folder.join(name), contents: None };
+        inputs.push(Input { source, is_in_folder: true, span });
+    }
+    Ok(())
+}
+
+impl Input {
+    pub fn bytes(&self) -> u64 {
+        fs::metadata(&self.source.path).map_or(0, |status| status.len())
+    }
+
+    pub fn read(&self) -> Result<Parsed> {
+        let contents = self.source.contents.clone().map(Ok).unwrap_or_else(|| {
+            let file = File::open(&self.source.path)?;
+            let length = file.metadata()?.len();
+            read_bounded(file, length)
+        })?;
+        Parsed::read(&contents, limits::PROFILE_BYTES)
+    }
+
+    pub fn cannot_read(&self) -> String {
+        cannot_read(&self.source.path)
+    }
+}
+
+fn cannot_read(path: &Path) -> String {
+    match path.to_string_lossy().as_ref() {
+        "-" => "cannot read stdin".into(),
+        path => format!("cannot read {}", text::printable(path)),
+    }
+}
+
+fn read_bounded(file: impl Read, expected: u64) -> Result<Bytes> {
+    let too_large = || format!("it has more than {} bytes", limits::PROFILE_BYTES);
+    ensure!(expected <= limits::PROFILE_BYTES, too_large());
+    let mut contents = Vec::with_capacity(expected as usize);
+    file.take(limits::PROFILE_BYTES + 1).read_to_end(&mut contents)?;
+    ensure!(contents.len() as u64 <= limits::PROFILE_BYTES, too_large());
+    Ok(contents.into())
+}

@@ -1,0 +1,106 @@
+//! Names, by build ID, the frames that had none when they were recorded.
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use crate::binary::{Elf, MappedFile};
+use crate::model::{FileOffset, Line, limits};
+use crate::profile::{Parsed, proto};
+use crate::session::{Debuginfod, SymbolSources};
+use crate::{capture, symbols};
+
+/// A place in a file, with the mapping that it was seen through.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Place {
+    offset: FileOffset,
+    mapped_from: FileOffset,
+    mapped_bytes: u64,
+}
+
+#[derive(Default)]
+pub struct LateNames {
+    /// By build ID. A place has no lines until they are found.
+    files: HashMap<String, HashMap<Place, Vec<Line>>>,
+}
+
+impl LateNames {
+    /// Gives the profile the names that are known, and notes those that it still wants.
+    pub fn apply(&mut self, profile: &mut Parsed) {
+        let mut is_used = vec![false; profile.locations.len()];
+        for sample in &profile.samples {
+            profile.stack(sample).iter().for_each(|&location| is_used[location as usize] = true);
+        }
+        let mut named = false;
+        for position in (0..is_used.len()).filter(|&position| is_used[position]) {
+            if let Some(lines) = self.entry(profile, position).filter(|lines| !lines.is_empty()) {
+                profile.name(position, lines);
+                named = true;
+            }
+        }
+        if named {
+            profile.comments.retain(|comment| !comment.starts_with("frames unnamed"));
+        }
+    }
+
+    fn entry(&mut self, profile: &Parsed, position: usize) -> Option<&mut Vec<Line>> {
+        let location = &profile.locations[position];
+        let mapping = profile.mapping(location).filter(|_| profile.lines(location).is_empty())?;
+        let proto::Mapping { memory_start, memory_limit, file_offset, build_id, .. } = *mapping;
+        let build_id = profile.string(build_id);
+        // The kernel is not mapped from its file.
+        if build_id.is_empty() || memory_start.cast_signed() < 0 {
+            return None;
+        }
+        let place = Place {
+            offset: mapping.offset_of(location.address)?,
+            mapped_from: FileOffset(file_offset),
+            mapped_bytes: memory_limit - memory_start,
+        };
+        if !self.files.contains_key(build_id) {
+            self.files.insert(build_id.to_owned(), HashMap::default());
+        }
+        Some(self.files.get_mut(build_id)?.entry(place).or_default())
+    }
+
+    /// Says whether any name was found.
+    pub async fn look_up(&mut self, sources: &SymbolSources) -> Result<bool> {
+        // A build ID becomes part of a path and of a URL.
+        self.files
+            .retain(|id, _| id.len() <= 2 * limits::BUILD_ID_BYTES && hex::decode(id).is_ok());
+        let servers = sources.servers.clone().map(Debuginfod::start).transpose()?;
+        let mut files: Vec<_> =
+            self.files.iter_mut().map(|(id, places)| (id.to_lowercase(), places)).collect();
+        let local: Vec<_> =
+            files.iter().map(|(id, _)| capture::debug_file_of(id, &sources.folders)).collect();
+        if let Some(servers) = &servers {
+            let lacking = files.iter().zip(&local).filter(|(_, local)| local.is_none());
+            servers.download_all(lacking.map(|((id, _), _)| id.as_str())).await;
+        }
+        let mut any = false;
+        for ((id, places), local) in files.iter_mut().zip(local) {
+            let downloaded = || MappedFile::open(&servers.as_ref()?.path(id)?).ok();
+            if let Some(file) = local.or_else(downloaded)
+                && let Ok(elf) = Elf::parse_mapped(&file)
+                && elf.build_id() == *id
+            {
+                let supplement = capture::supplement_of(&elf, &sources.folders);
+                let supplement = supplement.as_ref().and_then(|file| Elf::parse_mapped(file).ok());
+                any |= name(places, &elf, supplement.as_ref());
+            }
+        }
+        Ok(any)
+    }
+}
+
+fn name(places: &mut HashMap<Place, Vec<Line>>, elf: &Elf, supplement: Option<&Elf>) -> bool {
+    let code = elf.code_layout();
+    let placed = places.iter_mut().filter_map(|(place, lines)| {
+        Some((code.address(place.offset, place.mapped_from, place.mapped_bytes)?, lines))
+    });
+    let (addresses, slots): (Vec<_>, Vec<_>) = placed.unzip();
+    let (file, debug) = if code.is_in_file() { (Some(elf), None) } else { (None, Some(elf)) };
+    let names = symbols::name_addresses(file, debug, supplement, &addresses);
+    let found =
+        slots.into_iter().zip(names).filter_map(|(slot, name)| name.ok().map(|it| *slot = it));
+    found.count() > 0
+}

@@ -1,0 +1,164 @@
+//! Reads the chosen profiles, a few at a time, into a digest.
+
+use std::io::ErrorKind;
+use std::sync::mpsc;
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+
+use super::inputs::Input;
+use super::late_names::LateNames;
+use super::{Digest, Period, Side, Source, Wants};
+use crate::profile::{Matcher, Parsed};
+use crate::session::SymbolSources;
+
+/// One thread adds up, and more readers than this would only wait for it.
+const MOST_READERS: usize = 4;
+/// An agent may merge files between our listing and our reading them.
+const LISTINGS: usize = 3;
+
+#[derive(Clone)]
+pub struct Selection {
+    pub sources: Vec<Source>,
+    pub period: Period,
+}
+
+pub struct Query {
+    pub current: Selection,
+    pub base: Option<Selection>,
+    pub conditions: Vec<Matcher>,
+    pub wants: Wants,
+    pub symbols: SymbolSources,
+    pub budget: Option<Budget>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Budget {
+    /// Of files, for each side.
+    pub bytes: u64,
+    /// Past that, evenly spaced files stand for the others. If not, the query is refused.
+    pub may_estimate: bool,
+}
+
+impl Query {
+    /// Unnamed addresses are known only once everything is read, and keeping their stacks until
+    /// then would take memory without bound. So if names turn up, everything is read again.
+    pub async fn answer(&self) -> Result<Digest> {
+        let mut names = LateNames::default();
+        let digest = self.read_settled(&mut names)?;
+        let wants_names = self.wants.has_functions();
+        if !wants_names || !names.look_up(&self.symbols).await? {
+            return Ok(digest);
+        }
+        drop(digest);
+        self.read_settled(&mut names)
+    }
+
+    fn read_settled(&self, names: &mut LateNames) -> Result<Digest> {
+        let mut listings = 0;
+        loop {
+            let mut digest = Digest::new(&self.wants, self.base.is_some());
+            let mut is_whole = self.read(&self.current, Side::Current, &mut digest, names)?;
+            if let Some(base) = &self.base {
+                is_whole &= self.read(base, Side::Base, &mut digest, names)?;
+            }
+            listings += 1;
+            if is_whole || listings == LISTINGS {
+                return Ok(digest);
+            }
+        }
+    }
+
+    /// Says whether every file that was listed was still there.
+    fn read(
+        &self,
+        Selection { sources, period }: &Selection,
+        side: Side,
+        digest: &mut Digest,
+        names: &mut LateNames,
+    ) -> Result<bool> {
+        let mut inputs = Vec::new();
+        for source in sources {
+            source.list(&mut inputs, &mut digest.notes)?;
+        }
+        let extent = digest.extent(side);
+        inputs.iter().flat_map(|input| &input.span).for_each(|span| extent.note_available(span));
+        extent.listed = inputs.len();
+        inputs.retain(|input| input.span.as_ref().is_none_or(|span| period.touches(span)));
+        let stride = self.stride(&inputs)?;
+        digest.stride = digest.stride.max(stride);
+        let runs: Vec<_> = inputs.chunks(stride).collect();
+
+        let (mut is_whole, mut faults) = (true, 0);
+        read_in_order(&runs, |run, profile| {
+            let added = profile.and_then(|mut profile| {
+                if run[0].span.is_none() && period.is_bounded() {
+                    ensure!(profile.start > 0, "it does not say when it was taken");
+                    digest.extent(side).note_available(&profile.span());
+                    if !period.touches(&profile.span()) {
+                        return Ok(());
+                    }
+                }
+                stand_for(&mut profile, run);
+                digest.select(&mut profile, &self.conditions, side);
+                names.apply(&mut profile);
+                digest.add(&profile, side)
+            });
+            match added.with_context(|| run[0].cannot_read()) {
+                Err(error) if run[0].is_in_folder => {
+                    let kind = error.downcast_ref().map(std::io::Error::kind);
+                    is_whole &= kind != Some(ErrorKind::NotFound);
+                    faults += 1;
+                    digest.notes.push(format!("{error:#}"));
+                    Ok(())
+                }
+                added => added,
+            }
+        })?;
+        ensure!(
+            !is_whole || faults == 0 || faults < runs.len(),
+            "none of the profiles could be read; {}",
+            digest.notes.last().map_or("", String::as_str)
+        );
+        Ok(is_whole)
+    }
+
+    fn stride(&self, inputs: &[Input]) -> Result<usize> {
+        let Some(Budget { bytes, may_estimate }) = self.budget else { return Ok(1) };
+        let stride = inputs.iter().map(Input::bytes).sum::<u64>().div_ceil(bytes).max(1);
+        ensure!(
+            stride == 1 || may_estimate,
+            "that is more than {} MiB of profiles; narrow the range, or use `nsprof report`",
+            bytes >> 20
+        );
+        Ok(stride as usize)
+    }
+}
+
+/// Stretches the first profile of a run over all of it, at the same rate.
+fn stand_for(profile: &mut Parsed, run: &[Input]) {
+    if run.len() > 1 && profile.duration > 0 {
+        let length = |input: &Input| input.span.as_ref().map_or(0, |span| span.end - span.start);
+        let duration = profile.duration + run[1..].iter().map(length).sum::<i64>();
+        profile.scale(duration as f64 / profile.duration as f64);
+        profile.duration = duration;
+    }
+}
+
+/// Unpacks and checks the first file of each run on other threads.
+fn read_in_order(
+    runs: &[&[Input]],
+    mut take: impl FnMut(&[Input], Result<Parsed>) -> Result<()>,
+) -> Result<()> {
+    let readers = thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
+    thread::scope(|scope| {
+        let start = |first| {
+            let (results, queue) = mpsc::sync_channel(1);
+            let mut share = runs.iter().skip(first).step_by(readers);
+            scope.spawn(move || share.try_for_each(|run| results.send(run[0].read()).ok()));
+            queue
+        };
+        let queues: Vec<_> = (0..readers).map(start).collect();
+        runs.iter().zip(queues.iter().cycle()).try_for_each(|(run, queue)| take(run, queue.recv()?))
+    })
+}

@@ -1,0 +1,107 @@
+//! Queries on folders of small profiles.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use super::*;
+use crate::profile::{Parsed, Profile, example};
+use crate::session::SymbolSources;
+
+const SECOND: i64 = 1_000_000_000;
+
+/// Stores a profile of `main;work` under the name that an agent would give it.
+fn store(folder: &Path, (first, last): (u64, u64), start: i64, length: u64) {
+    let time =
+        |at: i64| format!("1970-01-01T{:02}{:02}{:02}.000Z", at / 3600, at / 60 % 60, at % 60);
+    let (from, to) = (time(start), time(start + length as i64));
+    let profile = example::profile(start, length, &[("main;work", "comm=a", length)]);
+    fs::create_dir_all(folder).unwrap();
+    let file = File::create(folder.join(format!("{first:012}-{last:012}_{from}_{to}.pb.gz")));
+    profile.write_gzipped(file.unwrap()).unwrap();
+}
+
+fn query(folder: &Path, since: Option<i64>, until: Option<i64>) -> Query {
+    let period = Period { since: since.map(|it| it * SECOND), until: until.map(|it| it * SECOND) };
+    Query {
+        current: Selection { sources: vec![Source::open(folder).unwrap()], period },
+        base: None,
+        conditions: Vec::new(),
+        wants: Wants { totals: true, ..Wants::default() },
+        symbols: SymbolSources::default(),
+        budget: None,
+    }
+}
+
+/// Seconds of CPU, and of wall-clock time.
+async fn seconds(query: Query) -> (i64, i64) {
+    let extent = query.answer().await.unwrap().current;
+    (extent.total / SECOND, extent.covered() / SECOND)
+}
+
+/// A window counts if it overlaps the period, and not if it only adjoins it.
+#[tokio::test]
+async fn periods_take_whole_windows() {
+    let folder = tempfile::tempdir().unwrap();
+    (1..=6).for_each(|window| store(folder.path(), (window, window), 10 * window as i64, 10));
+    assert_eq!(seconds(query(folder.path(), Some(20), Some(40))).await, (20, 20));
+    assert_eq!(seconds(query(folder.path(), Some(25), Some(26))).await, (10, 10));
+    assert_eq!(seconds(query(folder.path(), Some(70), None)).await, (0, 0));
+}
+
+/// The parts of a merged file count once, but another host's windows of the same numbers do count.
+#[tokio::test]
+async fn hosts_add_up_and_merged_parts_do_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let [one, other] = ["one", "other"].map(|host| folder.path().join(host));
+    store(&one, (1, 2), 10, 20);
+    store(&one, (2, 2), 20, 10);
+    store(&other, (1, 1), 15, 10);
+    store(&one, (1, 1), 100, 10);
+    assert_eq!(seconds(query(folder.path(), None, None)).await, (40, 30));
+}
+
+/// Past its budget a query reads a share of the files, and still gives the whole's totals.
+#[tokio::test]
+async fn a_budget_thins_the_files() {
+    let folder = tempfile::tempdir().unwrap();
+    (1..=50).for_each(|window| store(folder.path(), (window, window), 10 * window as i64, 10));
+    let within = |may_estimate| Query {
+        budget: Some(Budget { bytes: 1000, may_estimate }),
+        ..query(folder.path(), None, None)
+    };
+    assert!(within(false).answer().await.is_err());
+    let query = within(true);
+    let digest = query.answer().await.unwrap();
+    assert!(digest.stride > 2 && digest.current.profiles == 50usize.div_ceil(digest.stride));
+    assert_eq!(seconds(query).await, (500, 500));
+}
+
+fn digest(wants: &Wants, profiles: impl IntoIterator<Item = Profile>) -> Digest {
+    let mut digest = Digest::new(wants, false);
+    for profile in profiles {
+        digest.add(&Parsed::of(&profile).unwrap(), Side::Current).unwrap();
+    }
+    digest
+}
+
+/// A recursive function's total counts each sample once, in each group.
+#[test]
+fn totals_by_label() {
+    let stacks = [("main;f;g;f", "pid=1", 3), ("main;f;g", "pid=1 thread=b", 2), ("f", "pid=2", 7)];
+    let wants = Wants { totals: true, by: Some("pid".into()), ..Wants::default() };
+    let digest = digest(&wants, vec![example::profile(1, 1, &stacks); 2]);
+    let f = digest.frames.iter().position(|(name, _)| name == "f").unwrap() as u32;
+    let cost = |pid: &str| digest.totals.as_ref().unwrap().groups[pid].functions[&f][0];
+    assert_eq!(cost("1"), Cost { own: 6 * SECOND, total: 10 * SECOND });
+    assert_eq!(cost("2"), Cost { own: 14 * SECOND, total: 14 * SECOND });
+}
+
+/// However many windows there are, a timeline has a few hundred slices, and all of the time.
+#[test]
+fn slices_grow_with_the_input() {
+    let cube = Detail { labels: LabelsKept::All, has_stacks: true, has_times: true };
+    let windows = (1..=3000).map(|window| example::profile(10 * window, 10, &[("main", "", 1)]));
+    let cube = digest(&Wants { cube: Some(cube), ..Wants::default() }, windows).cube.unwrap();
+    assert!((200..=400).contains(&cube.slices(Side::Current).count()));
+    assert_eq!(cube.sums()[&(0, 0)], [3000 * SECOND, 0]);
+}

@@ -1,0 +1,105 @@
+//! What the web page draws, as JSON. `page/dataset.js` has the same types.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::profile::Measure;
+use crate::query::{Cube, Digest, Kind, Side};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Dataset<'a> {
+    measure: Measure,
+    /// By frame.
+    names: Vec<&'a str>,
+    kinds: Vec<Kind>,
+    tree: Tree,
+    label_sets: Vec<&'a [(String, String)]>,
+    slices: Vec<Slice>,
+    has_base: bool,
+    /// For each side: milliseconds without the gaps that slices may span.
+    covered: [f64; 2],
+    stride: usize,
+    notes: &'a [String],
+}
+
+/// Every prefix of every stack, each before its extensions. The first is the empty one.
+#[derive(Serialize)]
+struct Tree {
+    depths: Vec<u32>,
+    frames: Vec<u32>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Slice {
+    /// Milliseconds since 1970.
+    start: f64,
+    end: f64,
+    is_base: bool,
+    /// Three numbers for each: a node, a set of labels, a value.
+    rows: Vec<i64>,
+}
+
+pub fn write_dataset(digest: &Digest, output: impl Write) -> io::Result<()> {
+    let cube = digest.cube.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
+    let (names, kinds): (Vec<_>, Vec<_>) = digest.frames.iter().unzip();
+    let (tree, nodes) = tree(cube, &names);
+    let milliseconds = |nanoseconds: i64| nanoseconds as f64 / 1e6;
+    let slices = [Side::Current, Side::Base].into_iter().flat_map(|side| {
+        let nodes = &nodes;
+        cube.slices(side).map(move |slice| {
+            let row = |(&(set, stack), &value): (&(u32, u32), _)| {
+                [nodes[stack as usize], set.into(), value]
+            };
+            let mut rows: Vec<_> = slice.values.iter().map(row).collect();
+            rows.sort_unstable();
+            Slice {
+                start: milliseconds(slice.span.start),
+                end: milliseconds(slice.span.end),
+                is_base: side == Side::Base,
+                rows: rows.into_flattened(),
+            }
+        })
+    });
+    // A view without stacks has no use for the names in them.
+    let mut used = vec![""; names.len()];
+    tree.frames.iter().skip(1).for_each(|&frame| used[frame as usize] = names[frame as usize]);
+    let dataset = Dataset {
+        measure: digest.measure(),
+        slices: slices.collect(),
+        names: used,
+        kinds,
+        tree,
+        label_sets: cube.label_sets.iter().map(Vec::as_slice).collect(),
+        has_base: digest.base.is_some(),
+        covered: [Some(&digest.current), digest.base.as_ref()]
+            .map(|extent| milliseconds(extent.map_or(0, |extent| extent.covered()))),
+        stride: digest.stride,
+        notes: &digest.notes,
+    };
+    Ok(serde_json::to_writer(output, &dataset)?)
+}
+
+/// With each stack's node. Siblings go by name, so that a frame stays put as the range changes.
+fn tree(cube: &Cube, names: &[&str]) -> (Tree, Vec<i64>) {
+    let mut by_name: Vec<_> = (0..names.len()).collect();
+    by_name.sort_by_key(|&frame| names[frame]);
+    let mut ranks = vec![0; names.len()];
+    by_name.into_iter().enumerate().for_each(|(rank, frame)| ranks[frame] = rank);
+    let ranked = |stack: usize| cube.stacks[stack].iter().map(|&frame| ranks[frame as usize]);
+    let mut order: Vec<_> = (0..cube.stacks.len()).collect();
+    order.sort_unstable_by(|&one, &other| ranked(one).cmp(ranked(other)));
+
+    let mut tree = Tree { depths: vec![0], frames: vec![0] };
+    let (mut nodes, mut last) = (vec![0; order.len()], &[][..]);
+    for position in order {
+        let stack = &*cube.stacks[position];
+        let shared = stack.iter().zip(last).take_while(|(one, other)| one == other).count();
+        tree.depths.extend(shared as u32 + 1..=stack.len() as u32);
+        tree.frames.extend(&stack[shared..]);
+        (nodes[position], last) = (tree.frames.len() as i64 - 1, stack);
+    }
+    (tree, nodes)
+}

@@ -1,0 +1,61 @@
+//! What a result covers: when, how long, and how much.
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::units::{amount, share};
+use crate::model::text;
+use crate::profile::Measure;
+use crate::query::{Digest, Extent};
+
+/// In the local time zone, which is shown.
+pub fn span(span: &Range<i64>) -> String {
+    let local = |nanoseconds: i64| {
+        let time = Timestamp::from_nanosecond(nanoseconds.into()).unwrap_or_default();
+        time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z (%:z)").to_string()
+    };
+    format!("{} to {}", local(span.start), local(span.end))
+}
+
+pub fn heading(digest: &Digest) -> String {
+    let measure = digest.measure();
+    let current = describe(&digest.current, &measure);
+    let Some(base) = &digest.base else { return current };
+    let scaling = match digest.base_factor() {
+        1.0 => String::new(),
+        factor => format!("The base is scaled by {factor:.3}, to the same length of time.\n"),
+    };
+    format!("Base: {}Now:  {current}{scaling}", describe(base, &measure))
+}
+
+fn describe(extent: &Extent, measure: &Measure) -> String {
+    let Extent { profiles, total, .. } = *extent;
+    let is_cpu = *measure == Measure::cpu();
+    let what = if is_cpu { "CPU".into() } else { text::printable(&measure.kind) };
+    let plural = if profiles == 1 { "" } else { "s" };
+    let mut line = format!("{} of {what} in {profiles} profile{plural}", amount(total, measure));
+    if extent.covered() > 0 {
+        let covered = Duration::from_nanos(extent.covered() as u64);
+        let length = match covered.as_secs() {
+            ..60 => format!("{:.2}s", covered.as_secs_f64()),
+            seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+        };
+        write!(line, " over {length}").ok();
+        if is_cpu {
+            write!(line, " ({:.2} cores)", total as f64 / extent.covered() as f64).ok();
+        }
+    }
+    for (part, name) in [(extent.lost, "lost"), (extent.truncated, "truncated")] {
+        if part != 0 {
+            write!(line, ", {} {name}", share(part, total)).ok();
+        }
+    }
+    if let Some(range) = extent.span() {
+        write!(line, ", {}", span(&range)).ok();
+    }
+    line + "\n"
+}

@@ -1,0 +1,139 @@
+//! Draws the live view.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, Borders, Cell, Row as Cells, Table, TableState};
+
+use super::rows::{Row, Tab};
+use super::screen::{Screen, TABS};
+use crate::model::text;
+use crate::query::Kind;
+use crate::view::units::share;
+
+const NUMBER: Constraint = Constraint::Length(7);
+
+pub fn draw(frame: &mut Frame, screen: &Screen) {
+    let line = Constraint::Length(1);
+    let panel = Constraint::Percentage(if screen.neighbours.is_some() { 40 } else { 0 });
+    let [status, tabs, table, panel, keys] =
+        Layout::vertical([line, line, Constraint::Fill(1), panel, line]).areas(frame.area());
+    frame.render_widget(status_line(screen), status);
+    frame.render_widget(tab_line(screen), tabs);
+    draw_table(frame, screen, table);
+    if let Some(neighbours) = &screen.neighbours {
+        let halves: [Rect; 2] =
+            Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(panel);
+        for ((rows, area), title) in neighbours.iter().zip(halves).zip(["callers", "callees"]) {
+            let cells =
+                |row: &Row| Cells::new([number(share(row.cost.total, screen.time)), name(row)]);
+            let title = format!(" {title} of {} ", screen.chosen_name().unwrap_or_default());
+            let rows = rows.iter().take(area.height.into()).map(cells);
+            let block = Block::new().borders(Borders::TOP).title(title.bold());
+            frame.render_widget(Table::new(rows, [NUMBER, Constraint::Fill(1)]).block(block), area);
+        }
+    }
+    frame.render_widget(key_line(screen), keys);
+}
+
+fn status_line(screen: &Screen) -> Line<'static> {
+    let extent = &screen.digest.current;
+    let mut line = Line::from("nsprof".bold());
+    for (is_so, state) in [(screen.is_paused, " PAUSED "), (screen.has_ended, " ENDED ")] {
+        line.extend(
+            is_so.then(|| [Span::raw("  "), state.yellow().reversed()]).into_iter().flatten(),
+        );
+    }
+    line.push_span(match extent.profiles {
+        0 => format!("  sampling at {} Hz…", screen.frequency),
+        _ => format!(
+            "  {} cores over the last {:.0} s at {} Hz; {} lost, {} truncated",
+            cores(extent.total, screen),
+            extent.covered() as f64 / 1e9,
+            screen.frequency,
+            share(extent.lost, extent.total),
+            share(extent.truncated, extent.total),
+        ),
+    });
+    line
+}
+
+fn tab_line(screen: &Screen) -> Line<'static> {
+    let mut line = Line::default();
+    for (tab, title) in TABS.into_iter().zip([" 1 functions ", " 2 processes ", " 3 containers "]) {
+        line.push_span(if tab == screen.tab { title.bold().reversed() } else { title.dim() });
+    }
+    for scope in &screen.scopes {
+        let words: Vec<_> = scope.name.split_whitespace().collect();
+        line.push_span(format!("  in {}", words.join(" ")).cyan());
+    }
+    line
+}
+
+fn draw_table(frame: &mut Frame, screen: &Screen, area: Rect) {
+    let titles: &[&str] = match (screen.tab, screen.is_by_total) {
+        (Tab::Functions, false) => &["▾self", "total", "cores", "function"],
+        (Tab::Functions, true) => &["self", "▾total", "cores", "function"],
+        (Tab::Processes, _) => &["▾share", "cores", "    PID process"],
+        (Tab::Containers, _) => &["▾share", "cores", "container"],
+    };
+    let numbers = titles.len() - 1;
+    let cells = |row: &Row| {
+        let shares = [row.cost.own, row.cost.total].map(|time| share(time, screen.time));
+        let sorted = if screen.is_by_total { row.cost.total } else { row.cost.own };
+        let figures = shares.into_iter().take(numbers - 1).chain([cores(sorted, screen)]);
+        Cells::new(figures.map(number).chain([name(row)]))
+    };
+    let header = titles[..numbers].iter().map(|&title| number(title.into()));
+    let header = Cells::new(header.chain([titles[numbers].into()])).bold();
+    let widths = std::iter::repeat_n(NUMBER, numbers).chain([Constraint::Fill(1)]);
+    // Only the page that is seen: there can be a hundred thousand rows.
+    let height = usize::from(area.height.saturating_sub(1)).max(1);
+    let (page, position) = (screen.position() / height, screen.position() % height);
+    let rows = screen.rows.iter().skip(page * height).take(height).map(cells);
+    let table = Table::new(rows, widths).column_spacing(2).header(header);
+    let table = table.row_highlight_style(Style::new().reversed());
+    frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(position));
+}
+
+fn key_line(screen: &Screen) -> Line<'static> {
+    let mut line = Line::default();
+    if screen.is_typing || !screen.search.is_empty() {
+        let cursor = if screen.is_typing { "▏" } else { "" };
+        line.push_span(format!("/{}{cursor}  ", text::printable(&screen.search)).yellow());
+    }
+    let enter = if screen.tab == Tab::Functions { "callers" } else { "functions" };
+    let keys: &[_] = match screen.is_typing {
+        true => &[("enter", "keep"), ("esc", "clear")],
+        false => &[
+            ("enter", enter),
+            ("esc", "back"),
+            ("/", "search"),
+            ("s", "sort"),
+            ("p", "pause"),
+            ("q", "quit"),
+        ],
+    };
+    line.extend(keys.iter().flat_map(|&(key, action)| [key.bold(), format!(" {action}  ").dim()]));
+    line
+}
+
+fn cores(time: i64, screen: &Screen) -> String {
+    format!("{:.2}", time as f64 / screen.digest.current.covered().max(1) as f64)
+}
+
+fn number(text: String) -> Cell<'static> {
+    Line::from(text).right_aligned().into()
+}
+
+fn name(row: &Row) -> Cell<'static> {
+    let colour = match row.kind {
+        Kind::Native => Color::Reset,
+        Kind::Kernel => Color::Cyan,
+        Kind::Jit => Color::Magenta,
+        Kind::Unnamed => Color::DarkGray,
+        Kind::Missing => Color::Red,
+    };
+    row.name.clone().fg(colour).into()
+}

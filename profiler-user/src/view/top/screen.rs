@@ -1,0 +1,154 @@
+//! What the live view shows, and what keys do to it.
+
+use std::cmp::Reverse;
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::rows::{Row, Samples, Scope, Tab};
+use crate::profile::Parsed;
+use crate::query::{Detail, Digest, LabelsKept, Side, Wants};
+
+pub const TABS: [Tab; 3] = [Tab::Functions, Tab::Processes, Tab::Containers];
+const PAGE: isize = 20;
+
+pub struct Screen {
+    pub frequency: u32,
+    pub digest: Digest,
+    pub tab: Tab,
+    pub scopes: Vec<Scope>,
+    pub search: String,
+    pub is_typing: bool,
+    pub is_paused: bool,
+    pub has_ended: bool,
+    pub is_by_total: bool,
+    pub rows: Vec<Row>,
+    /// Of the samples in scope.
+    pub time: i64,
+    /// By name, because rows change places. Until the user moves, it is the first row.
+    chosen: Option<String>,
+    /// Callers and callees of the chosen function, while they are shown.
+    pub neighbours: Option<[Vec<Row>; 2]>,
+}
+
+impl Screen {
+    pub fn new(frequency: u32) -> Self {
+        Self {
+            frequency,
+            digest: Digest::default(),
+            tab: Tab::Functions,
+            scopes: Vec::new(),
+            search: String::new(),
+            is_typing: false,
+            is_paused: false,
+            has_ended: false,
+            is_by_total: false,
+            rows: Vec::new(),
+            time: 0,
+            chosen: None,
+            neighbours: None,
+        }
+    }
+
+    pub fn load<'a>(&mut self, mut windows: impl Iterator<Item = &'a Parsed>) -> Result<()> {
+        let cube = Detail { labels: LabelsKept::All, has_stacks: true, has_times: false };
+        self.digest = Digest::new(&Wants { cube: Some(cube), ..Wants::default() }, false);
+        windows.try_for_each(|window| self.digest.add(window, Side::Current))?;
+        self.arrange();
+        Ok(())
+    }
+
+    pub fn position(&self) -> usize {
+        self.rows.iter().position(|row| Some(&row.name) == self.chosen.as_ref()).unwrap_or(0)
+    }
+
+    pub fn chosen_name(&self) -> Option<String> {
+        self.rows.get(self.position()).map(|row| row.name.clone())
+    }
+
+    fn arrange(&mut self) {
+        let samples = Samples::of(&self.digest, &self.scopes);
+        let search = self.search.to_lowercase();
+        (self.rows, self.time) = (samples.rows(self.tab), samples.time());
+        self.rows.retain(|row| row.name.to_lowercase().contains(&search));
+        sort(&mut self.rows, self.is_by_total);
+        if self.neighbours.is_some() {
+            let mut neighbours = samples.neighbours(&self.chosen_name().unwrap_or_default());
+            neighbours.iter_mut().for_each(|rows| sort(rows, true));
+            self.neighbours = Some(neighbours);
+        }
+    }
+
+    pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
+        let tab = TABS.iter().position(|&tab| tab == self.tab).unwrap_or(0);
+        match key.code {
+            KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => {
+                return ControlFlow::Break(());
+            }
+            KeyCode::Char(_) if key.modifiers.contains(KeyModifiers::CONTROL) => {}
+            KeyCode::Char(letter) if self.is_typing => self.search.push(letter),
+            KeyCode::Backspace if self.is_typing => _ = self.search.pop(),
+            KeyCode::Enter if self.is_typing => self.is_typing = false,
+            KeyCode::Char('q') => return ControlFlow::Break(()),
+            KeyCode::Char('/') => (self.is_typing, self.search) = (true, String::new()),
+            KeyCode::Char('p' | ' ') => self.is_paused ^= true,
+            KeyCode::Char('s') => self.is_by_total ^= true,
+            KeyCode::Char(digit @ '1'..='3') => self.open(TABS[digit as usize - '1' as usize]),
+            KeyCode::Tab => self.open(TABS[(tab + 1) % TABS.len()]),
+            KeyCode::BackTab => self.open(TABS[(tab + TABS.len() - 1) % TABS.len()]),
+            KeyCode::Up | KeyCode::Char('k') => self.step(-1),
+            KeyCode::Down | KeyCode::Char('j') => self.step(1),
+            KeyCode::PageUp => self.step(-PAGE),
+            KeyCode::PageDown => self.step(PAGE),
+            KeyCode::Home => self.chosen = None,
+            KeyCode::End => self.step(isize::MAX),
+            KeyCode::Enter => self.enter(),
+            KeyCode::Esc | KeyCode::Backspace => self.back(),
+            _ => {}
+        }
+        self.arrange();
+        ControlFlow::Continue(())
+    }
+
+    fn open(&mut self, tab: Tab) {
+        self.scopes.retain(|scope| scope.tab != tab);
+        (self.tab, self.chosen, self.neighbours) = (tab, None, None);
+        (self.search, self.is_typing) = (String::new(), false);
+    }
+
+    fn step(&mut self, rows: isize) {
+        let position = self.position().saturating_add_signed(rows);
+        self.chosen = self.rows.get(position).or(self.rows.last()).map(|row| row.name.clone());
+    }
+
+    fn enter(&mut self) {
+        self.chosen = self.chosen_name();
+        let Some(name) = self.chosen.clone() else { return };
+        if self.tab == Tab::Functions {
+            self.neighbours = self.neighbours.is_none().then(Default::default);
+        } else {
+            self.scopes.push(Scope { tab: self.tab, name });
+            self.open(Tab::Functions);
+        }
+    }
+
+    /// Undoes the narrowest thing.
+    fn back(&mut self) {
+        if self.is_typing || (self.neighbours.is_none() && !self.search.is_empty()) {
+            (self.search, self.is_typing) = (String::new(), false);
+        } else if self.neighbours.take().is_none()
+            && let Some(scope) = self.scopes.pop()
+        {
+            self.open(scope.tab);
+            self.chosen = Some(scope.name);
+        }
+    }
+}
+
+fn sort(rows: &mut [Row], by_total: bool) {
+    let rank = |Row { cost, .. }: &Row| {
+        Reverse(if by_total { [cost.total, cost.own] } else { [cost.own, cost.total] })
+    };
+    rows.sort_unstable_by(|one, other| (rank(one), &one.name).cmp(&(rank(other), &other.name)));
+}

@@ -1,0 +1,41 @@
+//! Values, shares and names as text.
+
+use crate::model::text;
+use crate::profile::Measure;
+use crate::query::{Frames, Kind};
+
+pub fn amount(value: i64, measure: &Measure) -> String {
+    let sign = if value < 0 { "-" } else { "" };
+    match measure.unit.as_str() {
+        "nanoseconds" => format!("{:.2}s", value as f64 / 1e9),
+        "microseconds" => format!("{:.2}s", value as f64 / 1e6),
+        "milliseconds" => format!("{:.2}s", value as f64 / 1e3),
+        "bytes" => format!("{sign}{}", bytesize::ByteSize(value.unsigned_abs())).replace(' ', ""),
+        _ => value.to_string(),
+    }
+}
+
+pub fn change(value: i64, measure: &Measure) -> String {
+    format!("{}{}", if value > 0 { "+" } else { "" }, amount(value, measure))
+}
+
+pub fn share(value: i64, whole: i64) -> String {
+    format!("{:.1}%", 100.0 * value as f64 / whole.saturating_abs().max(1) as f64)
+}
+
+/// Safe for a terminal. The kernel's `memcpy` is not libc's, so it is marked as perf marks it.
+pub fn function(frames: &Frames, frame: u32) -> String {
+    let mark = if frames.kind(frame) == Kind::Kernel { "[k] " } else { "" };
+    format!("{mark}{}", text::printable(frames.name(frame)))
+}
+
+pub fn label_value(value: &str) -> String {
+    if value.is_empty() { "(none)".into() } else { text::printable(value) }
+}
+
+pub fn shortened(mut text: String, characters: usize) -> String {
+    if let Some((end, _)) = text.char_indices().nth(characters) {
+        text.replace_range(end.., "…");
+    }
+    text
+}

@@ -1,0 +1,154 @@
+//! Profiles that a test makes up, so that their figures are known exactly.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use flate2::write::GzEncoder;
+use prost::Message;
+
+use super::wire;
+
+const PERIOD: i64 = 10_000_000;
+/// A mapping for each kind of frame: the prefix that picks it, its name and its address.
+const MODULES: [(&str, &str, u64); 4] = [
+    ("k:", "[kernel.kallsyms]", 0xffff_ffff_8100_0000),
+    ("j:", "[jit]", 0x2000_0000),
+    ("?", "/usr/lib/libstripped.so", 0x3000_0000),
+    ("", "/app", 0x1000_0000),
+];
+
+pub struct Written {
+    profile: wire::Profile,
+    strings: HashMap<String, i64>,
+    locations: HashMap<String, u64>,
+}
+
+impl Written {
+    /// `start` is since 1970. A sample is 10 ms.
+    pub fn new(start: Duration, length: Duration) -> Self {
+        let (profile, strings, locations) = Default::default();
+        let mut written = Self { profile, strings, locations };
+        let [_, samples, count, cpu, nanoseconds] =
+            ["", "samples", "count", "cpu", "nanoseconds"].map(|text| written.string(text));
+        let time = || wire::ValueType { kind: cpu, unit: nanoseconds };
+        for (id, (prefix, name, memory_start)) in (1..).zip(MODULES) {
+            let (filename, memory_limit) = (written.string(name), memory_start + 0x1000_0000);
+            let has_functions = prefix != "?";
+            let mapping = wire::Mapping {
+                id,
+                memory_start,
+                memory_limit,
+                filename,
+                has_functions,
+                ..Default::default()
+            };
+            written.profile.mappings.push(mapping);
+        }
+        let profile = &mut written.profile;
+        profile.sample_types = vec![wire::ValueType { kind: samples, unit: count }, time()];
+        (profile.period_type, profile.period) = (Some(time()), PERIOD);
+        (profile.time_nanos, profile.duration_nanos) =
+            (start.as_nanos() as i64, length.as_nanos() as i64);
+        written
+    }
+
+    /// Frames run from the root. `k:` begins a kernel's and `j:` a JIT's, and `?` has no name.
+    pub fn add(
+        &mut self,
+        frames: &[impl AsRef<str>],
+        labels: &[(&str, &str)],
+        samples: i64,
+    ) -> &mut Self {
+        let location_ids = frames.iter().rev().map(|frame| self.location(frame.as_ref())).collect();
+        let label = |&(key, text): &(&str, &str)| wire::Label {
+            key: self.string(key),
+            text: self.string(text),
+            number: 0,
+        };
+        let labels = labels.iter().map(label).collect();
+        self.profile.samples.push(wire::Sample {
+            location_ids,
+            values: vec![samples, samples * PERIOD],
+            labels,
+        });
+        self
+    }
+
+    pub fn save(&self, path: &Path) {
+        save(&self.profile, path);
+    }
+
+    /// As an agent's window of this number.
+    pub fn store(&self, folder: &Path, number: u64) -> PathBuf {
+        store(&self.profile, folder, number)
+    }
+
+    fn string(&mut self, text: &str) -> i64 {
+        *self.strings.entry(text.to_owned()).or_insert_with(|| {
+            self.profile.strings.push(text.to_owned());
+            self.profile.strings.len() as i64 - 1
+        })
+    }
+
+    fn location(&mut self, frame: &str) -> u64 {
+        if let Some(&id) = self.locations.get(frame) {
+            return id;
+        }
+        let id = self.locations.len() as u64 + 1;
+        let mut location = wire::Location { id, ..Default::default() };
+        let module = MODULES
+            .iter()
+            .position(|(prefix, ..)| frame.starts_with(prefix))
+            .expect("the last fits all");
+        let (prefix, _, start) = MODULES[module];
+        if !["[lost]", "[truncated]"].contains(&frame) {
+            (location.mapping_id, location.address) = (module as u64 + 1, start + id);
+        }
+        if prefix != "?" {
+            let (id, name) =
+                (self.profile.functions.len() as u64 + 1, self.string(&frame[prefix.len()..]));
+            self.profile.functions.push(wire::Function {
+                id,
+                name,
+                system_name: name,
+                ..Default::default()
+            });
+            location.lines.push(wire::Line { function_id: id, line: 0 });
+        }
+        self.profile.locations.push(location);
+        self.locations.insert(frame.to_owned(), id);
+        id
+    }
+}
+
+/// Stores a recorded profile again, as a window of another time.
+pub fn store_again(
+    gzipped: &[u8],
+    start: Duration,
+    length: Duration,
+    folder: &Path,
+    number: u64,
+) -> PathBuf {
+    let (time_nanos, duration_nanos) = (start.as_nanos() as i64, length.as_nanos() as i64);
+    store(&wire::Profile { time_nanos, duration_nanos, ..super::decode(gzipped) }, folder, number)
+}
+
+fn store(profile: &wire::Profile, folder: &Path, number: u64) -> PathBuf {
+    let [start, end] = [0, profile.duration_nanos].map(|after| {
+        let time = UNIX_EPOCH + Duration::from_nanos((profile.time_nanos + after) as u64);
+        humantime::format_rfc3339_millis(time).to_string().replace(':', "")
+    });
+    fs::create_dir_all(folder).expect("a folder for the store");
+    let path = folder.join(format!("{number:012}-{number:012}_{start}_{end}.pb.gz"));
+    save(profile, &path);
+    path
+}
+
+fn save(profile: &wire::Profile, path: &Path) {
+    let mut packer = GzEncoder::new(Vec::new(), flate2::Compression::default());
+    packer.write_all(&profile.encode_to_vec()).expect("memory");
+    fs::write(path, packer.finish().expect("memory")).expect("room for the profile");
+}

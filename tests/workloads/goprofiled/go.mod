@@ -1,0 +1,3 @@
+module goprofiled
+
+go 1.21
