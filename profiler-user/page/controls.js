@@ -150,7 +150,7 @@ export function showFigures(graph) {
     const line = byId(`${side}-side`, HTMLElement);
     line.hidden = !sums;
     if (!sums) continue;
-    const { span, covered } = sums.side;
+    const { span, covered } = sums;
     timeInputs(side).forEach((input, end) => {
       if (input !== document.activeElement) input.value = span ? localTime(span[end]) : "";
     });

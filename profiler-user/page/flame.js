@@ -131,7 +131,10 @@ export class Flame {
    */
   #colour(graph, node) {
     if (!graph.base)
-      return kindColour(graph.kind(node), node && (graph.print(node) % 201) / 100 - 1);
+      return kindColour(
+        graph.kind(node),
+        node && (graph.prints[graph.frames[node]] % 201) / 100 - 1,
+      );
     const change = (graph.current.total[node] - graph.base.total[node]) / graph.width(node);
     return tint(change > 0 ? GREW : SHRANK, 85 * Math.min(1, 2 * Math.abs(change)));
   }
@@ -148,10 +151,11 @@ export class Flame {
     if (!graph || node === undefined) return [];
     const { current, base, dataset } = graph;
     const { unit } = dataset.measure;
-    const line = (/** @type {string} */ title, /** @type {"total" | "own"} */ sum) => {
-      const value = current[sum][node];
+    /** @type {(title: string, of: (total: Float64Array) => number) => string[]} */
+    const line = (title, of) => {
+      const [value, before] = [of(current.total), base ? of(base.total) : 0];
       const change = base
-        ? `, ${signed(value - base[sum][node], unit)} on the base's ${amount(base[sum][node], unit)}`
+        ? `, ${signed(value - before, unit)} on the base's ${amount(before, unit)}`
         : "";
       return [`${title} ${amount(value, unit)} (${percent(value, current.total[0])})${change}`];
     };
@@ -159,8 +163,8 @@ export class Flame {
       node === 0 ? [] : [[swatch(kindColour(graph.kind(node))), KINDS[graph.kind(node)].title]];
     return [
       [make("code", {}, readable(graph.name(node).slice(0, 1000)))],
-      line("total", "total"),
-      line("self", "own"),
+      line("total", (total) => total[node]),
+      line("self", (total) => graph.own(total, node)),
       ...kind,
     ];
   }

@@ -4,29 +4,47 @@ import { fingerprint } from "./format.js";
 
 /** @import { Dataset, Side } from "./dataset.js" */
 
+/** @type {WeakMap<Dataset, ReturnType<typeof shapeOf>>} */
+const shapes = new WeakMap();
+
+/**
+ * What is the same for every range of a dataset.
+ * @param {Dataset} dataset
+ */
+function shapeOf({ tree, names, kinds }) {
+  const [depths, frames] = [new Int32Array(tree.depths), new Int32Array(tree.frames)];
+  const [parents, ends] = [new Int32Array(depths.length), new Int32Array(depths.length)];
+  const path = [0];
+  for (let node = 1; node < depths.length; node++) {
+    parents[node] = path[depths[node] - 1];
+    path[depths[node]] = node;
+  }
+  for (let node = depths.length - 1; node >= 0; node--) {
+    ends[node] ||= node + 1;
+    ends[parents[node]] ||= ends[node];
+  }
+  const prints = names.map((name, frame) => fingerprint(kinds[frame] + name));
+  return { depths, frames, parents, ends, prints };
+}
+
 export class Graph {
   /**
+   * Takes over the sides' arrays.
    * @param {Dataset} dataset
    * @param {Side} current
    * @param {Side | null} base
    */
   constructor(dataset, current, base) {
+    const shape = shapes.get(dataset) ?? shapeOf(dataset);
+    shapes.set(dataset, shape);
     this.dataset = dataset;
-    this.depths = dataset.tree.depths;
-    this.frames = dataset.tree.frames;
-    const count = this.depths.length;
-    this.parents = new Int32Array(count);
+    this.depths = shape.depths;
+    this.frames = shape.frames;
+    this.parents = shape.parents;
     /** The first node after each one's descendants. */
-    this.ends = new Int32Array(count);
-    const path = [0];
-    for (let node = 1; node < count; node++) {
-      this.parents[node] = path[this.depths[node] - 1];
-      path[this.depths[node]] = node;
-    }
-    for (let node = count - 1; node >= 0; node--) {
-      this.ends[node] ||= node + 1;
-      this.ends[this.parents[node]] ||= this.ends[node];
-    }
+    this.ends = shape.ends;
+    /** By frame, of its name and kind. */
+    this.prints = shape.prints;
     this.current = this.#sums(current, 1);
     // Sides of different lengths are compared by their rates.
     this.factor = base?.covered && current.covered ? current.covered / base.covered : 1;
@@ -38,23 +56,35 @@ export class Graph {
    * @param {Side} side
    * @param {number} factor
    */
-  #sums(side, factor) {
+  #sums({ own: total, span, covered }, factor) {
     const { frames, parents, ends } = this;
-    const own = side.own.map((value) => value * factor);
-    const total = own.slice();
-    for (let node = own.length - 1; node > 0; node--) total[parents[node]] += total[node];
     const functions = this.dataset.names.length;
     const [ownOf, totalOf] = [new Float64Array(functions), new Float64Array(functions)];
+    total[0] *= factor;
+    for (let node = 1; node < total.length; node++) {
+      if (total[node] !== 0) ownOf[frames[node]] += total[node] *= factor;
+    }
+    for (let node = total.length - 1; node > 0; node--) total[parents[node]] += total[node];
     // A recursive function counts once: not again before its outermost call has ended.
     const countedTo = new Int32Array(functions);
-    for (let node = 1; node < own.length; node++) {
+    for (let node = 1; node < total.length; node++) {
       const frame = frames[node];
-      ownOf[frame] += own[node];
       if (node < countedTo[frame]) continue;
       totalOf[frame] += total[node];
       countedTo[frame] = ends[node];
     }
-    return { side, own, total, ownOf, totalOf };
+    return { span, covered, total, ownOf, totalOf };
+  }
+
+  /**
+   * @param {Float64Array} total
+   * @param {number} node
+   */
+  own(total, node) {
+    let own = total[node];
+    for (let child = node + 1; child < this.ends[node]; child = this.ends[child])
+      own -= total[child];
+    return Math.round(own) || 0;
   }
 
   /**
@@ -113,23 +143,12 @@ export class Graph {
     return 0;
   }
 
-  /** @type {number[]} */
-  #prints = [];
-
-  /**
-   * Of a node's name and kind.
-   * @param {number} node
-   */
-  print(node) {
-    return (this.#prints[this.frames[node]] ??= fingerprint(this.kind(node) + this.name(node)));
-  }
-
   /**
    * @param {number} node
    * @param {number} before
    */
   #step(node, before) {
-    return fingerprint("", Math.imul(before, 31) + this.print(node));
+    return fingerprint("", Math.imul(before, 31) + this.prints[this.frames[node]]);
   }
 
   /**

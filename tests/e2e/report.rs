@@ -55,9 +55,11 @@ fn a_running_agents_store() {
     agent.await_windows(2);
     let table = report(&scene, "store --since 5m --where comm=spin").exited_with(0).stdout();
     assert!(table.lines().nth(3).is_some_and(|row| row.ends_with("spin_hot")), "{table}");
-    report(&scene, "store -o merged.pb.gz").exited_with(0);
+    report(&scene, "store --where comm=spin -o merged.pb.gz").exited_with(0);
     agent.stop();
-    Profile::read(&scene.path("merged.pb.gz")).assert_named(&spin, &burn);
+    let merged = Profile::read(&scene.path("merged.pb.gz"));
+    merged.assert_named(&spin, &burn);
+    assert_eq!(merged.period * merged.counted("samples taken") as u32, merged.time());
 }
 
 /// A store of the first release is read whole.

@@ -42,7 +42,7 @@ pub use cmd::Cmd;
 pub use container::Container;
 pub use diagnosis::Diagnosis;
 pub use output::Output;
-pub use pprof::{Written, store_again};
+pub use pprof::{Undated, Written};
 pub use process::Process;
 pub use profile::{Frame, Profile, Sample};
 pub use rustix::process::Signal;

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::{Cube, Detail, Extent, Frames, Totals};
 use crate::model::text;
-use crate::profile::{LOST, Matcher, Measure, Merger, Parsed, Profile};
+use crate::profile::{LOST, Matcher, Measure, Merger, Parsed, Profile, TRUNCATED};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
@@ -84,8 +84,7 @@ impl Digest {
             }
         }
         profile.samples = samples;
-        // They count the samples of the whole.
-        profile.comments.clear();
+        recount(profile);
     }
 
     pub fn add(&mut self, profile: &Parsed, side: Side) -> Result<()> {
@@ -129,4 +128,20 @@ impl Digest {
         }
         Ok(Some(Profile { duration_nanos: self.current.covered(), ..current.finish() }))
     }
+}
+
+/// A profile's comments count the whole of it. Of a part, only these counts can be known.
+fn recount(profile: &mut Parsed) {
+    let is_ours = profile.comments.iter().any(|comment| comment.starts_with("samples taken"));
+    let count = |wanted: fn(Option<&str>) -> bool| {
+        let samples = profile.samples.iter().filter(|sample| wanted(profile.marker(sample)));
+        samples.map(|sample| profile.values(sample)[0]).fold(0, i64::saturating_add)
+    };
+    let counts = [
+        ("samples taken", count(|marker| marker != Some(LOST))),
+        ("samples lost", count(|marker| marker == Some(LOST))),
+        ("stacks truncated", count(|marker| marker == Some(TRUNCATED))),
+    ];
+    profile.comments =
+        counts.iter().filter(|_| is_ours).map(|(key, count)| format!("{key}: {count}")).collect();
 }

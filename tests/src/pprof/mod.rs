@@ -8,7 +8,7 @@ use std::io::Read;
 
 use flate2::read::GzDecoder;
 use prost::Message;
-pub use written::{Written, store_again};
+pub use written::{Undated, Written};
 
 /// Decodes a file, and asserts that it keeps every promise that nsprof makes about the format.
 pub fn decode(gzipped: &[u8]) -> wire::Profile {

@@ -78,12 +78,14 @@ impl Written {
     }
 
     pub fn save(&self, path: &Path) {
-        save(&self.profile, path);
+        fs::write(path, packed(&self.profile)).expect("room for the profile");
     }
 
     /// As an agent's window of this number.
     pub fn store(&self, folder: &Path, number: u64) -> PathBuf {
-        store(&self.profile, folder, number)
+        let path = stored_path(&self.profile, folder, number);
+        self.save(&path);
+        path
     }
 
     fn string(&mut self, text: &str) -> i64 {
@@ -124,31 +126,35 @@ impl Written {
     }
 }
 
-/// Stores a recorded profile again, as a window of another time.
-pub fn store_again(
-    gzipped: &[u8],
-    start: Duration,
-    length: Duration,
-    folder: &Path,
-    number: u64,
-) -> PathBuf {
-    let (time_nanos, duration_nanos) = (start.as_nanos() as i64, length.as_nanos() as i64);
-    store(&wire::Profile { time_nanos, duration_nanos, ..super::decode(gzipped) }, folder, number)
+/// A recorded profile, to be stored again and again as windows of other times.
+pub struct Undated(Vec<u8>);
+
+impl Undated {
+    pub fn new(gzipped: &[u8]) -> Self {
+        Self(packed(&wire::Profile { time_nanos: 0, duration_nanos: 0, ..super::decode(gzipped) }))
+    }
+
+    /// The times go in a second gzip member, so that nothing large is packed again.
+    pub fn store(&self, start: Duration, length: Duration, folder: &Path, number: u64) -> PathBuf {
+        let (time_nanos, duration_nanos) = (start.as_nanos() as i64, length.as_nanos() as i64);
+        let times = wire::Profile { time_nanos, duration_nanos, ..Default::default() };
+        let path = stored_path(&times, folder, number);
+        fs::write(&path, [&self.0[..], &packed(&times)].concat()).expect("room for the profile");
+        path
+    }
 }
 
-fn store(profile: &wire::Profile, folder: &Path, number: u64) -> PathBuf {
+fn stored_path(profile: &wire::Profile, folder: &Path, number: u64) -> PathBuf {
     let [start, end] = [0, profile.duration_nanos].map(|after| {
         let time = UNIX_EPOCH + Duration::from_nanos((profile.time_nanos + after) as u64);
         humantime::format_rfc3339_millis(time).to_string().replace(':', "")
     });
     fs::create_dir_all(folder).expect("a folder for the store");
-    let path = folder.join(format!("{number:012}-{number:012}_{start}_{end}.pb.gz"));
-    save(profile, &path);
-    path
+    folder.join(format!("{number:012}-{number:012}_{start}_{end}.pb.gz"))
 }
 
-fn save(profile: &wire::Profile, path: &Path) {
+fn packed(profile: &wire::Profile) -> Vec<u8> {
     let mut packer = GzEncoder::new(Vec::new(), flate2::Compression::default());
     packer.write_all(&profile.encode_to_vec()).expect("memory");
-    fs::write(path, packer.finish().expect("memory")).expect("room for the profile");
+    packer.finish().expect("memory")
 }

@@ -10,7 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use nsprof_tests::{Agent, Cmd, Profile, Scene, store_again};
+use nsprof_tests::{Agent, Cmd, Profile, Scene, Undated};
 
 use super::rounds::interleave;
 use super::table::{Table, Target};
@@ -30,14 +30,12 @@ struct Run {
 pub fn measure(options: &Options) -> Result<Table> {
     let windows = record()?;
     let scene = Scene::without_namespaces();
-    let store = |name: &str, count: usize| -> Vec<PathBuf> {
-        let place = |(number, window): (u32, &Vec<u8>)| {
-            let start = Duration::from_secs(1 << 30) + WINDOW * number;
-            store_again(window, start, WINDOW, &scene.path(name), number.into())
-        };
-        (1..).zip(windows.iter().cycle().take(count)).map(place).collect()
+    let undated: Vec<_> = windows.iter().map(|window| Undated::new(window)).collect();
+    let store = |(number, window): (u32, &Undated)| {
+        let start = Duration::from_secs(1 << 30) + WINDOW * number;
+        window.store(start, WINDOW, &scene.path("day"), number.into())
     };
-    let day = store("day", 24 * HOUR);
+    let day: Vec<_> = (1..).zip(undated.iter().cycle().take(24 * HOUR)).map(store).collect();
     link(&day[..HOUR], &scene.path("hour"))?;
     let with_files = |cmd: Cmd| day[..MERGED].iter().fold(cmd, Cmd::arg);
     // Built once, and out of the measurement.
