@@ -52,13 +52,18 @@ export function spanOf(slices) {
  * A slice counts whole if it overlaps the range, as a profile does in `nsprof report`.
  * @param {Dataset} dataset
  * @param {{ isBase: boolean, range?: Span | null, where?: string[] }} selection
+ * @param {Float64Array} own Is overwritten.
  * @returns {Side}
  */
-export function sideOf(dataset, { isBase, range, where = [] }) {
+export function sideOf(
+  dataset,
+  { isBase, range, where = [] },
+  own = new Float64Array(dataset.tree.depths.length),
+) {
   const all = dataset.slices.filter((slice) => slice.isBase === isBase);
   const slices = all.filter((it) => !range || (it.end - 1 >= range[0] && it.start + 1 <= range[1]));
   const isKept = dataset.labelSets.map(matcher(where));
-  const own = new Float64Array(dataset.tree.depths.length);
+  own.fill(0);
   let [covered, reached] = [0, 0];
   for (const { start, end, rows } of slices) {
     for (let at = 0; at < rows.length; at += 3)

@@ -44,10 +44,14 @@ export function isDark() {
  * @param {HTMLCanvasElement} canvas
  */
 export function freshContext(canvas) {
-  canvas.width = canvas.clientWidth * devicePixelRatio;
-  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
+    Math.round(size * devicePixelRatio),
+  );
+  // Setting the size allocates the pixels again, even if it is the same.
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   const context = canvas.getContext("2d");
   if (!context) throw new Error("this browser cannot draw");
+  context.reset();
   context.scale(devicePixelRatio, devicePixelRatio);
   context.textBaseline = "middle";
   return context;

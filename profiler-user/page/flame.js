@@ -109,7 +109,14 @@ export class Flame {
           : depth < graph.depths[this.#zoom];
         context.globalAlpha = isFaint ? 0.3 : 1;
         context.fillStyle = this.#colour(graph, node);
-        context.fillRect(x, y, width > 3 ? width - 1 : width, ROW - 1);
+        // Whole pixels, which need no blending.
+        const left = Math.round(x);
+        context.fillRect(
+          left,
+          y,
+          Math.max(1, Math.round(x + width) - left - Number(width > 3)),
+          ROW - 1,
+        );
         const room = Math.floor((width - 8) / letter);
         if (room < 3) continue;
         const name = readable(graph.name(node).slice(0, room + 1));
@@ -131,10 +138,7 @@ export class Flame {
    */
   #colour(graph, node) {
     if (!graph.base)
-      return kindColour(
-        graph.kind(node),
-        node && (graph.prints[graph.frames[node]] % 201) / 100 - 1,
-      );
+      return kindColour(graph.kind(node), node && (graph.prints[graph.frames[node]] % 9) / 4 - 1);
     const change = (graph.current.total[node] - graph.base.total[node]) / graph.width(node);
     return tint(change > 0 ? GREW : SHRANK, 85 * Math.min(1, 2 * Math.abs(change)));
   }

@@ -27,12 +27,12 @@ function memory() {
   return recall;
 }
 
-let memories = Array.from({ length: 6 }, memory);
+let memories = Array.from({ length: 7 }, memory);
 let renderings = 0;
 
 /** @param {() => boolean} isLatest */
 async function render(isLatest) {
-  const [ofDataset, ofOverview, ofTimeline, ofGraph, ofMatch, ofTable] = memories;
+  const [ofDataset, ofOverview, ofTimeline, ofRanges, ofGraph, ofMatch, ofTable] = memories;
   const state = readState();
   const { last, shown, range, base, where, search, sort } = state;
   const theme = ["light", "dark"].includes(state.theme)
@@ -54,7 +54,8 @@ async function render(isLatest) {
     return summary;
   });
   const selection = [last, shown, range, base, where];
-  ofTimeline([selection, theme], () => timeline.show(summary, extent, dataset.measure, state));
+  ofTimeline([extent, where, theme], () => timeline.show(summary, extent, dataset.measure, state));
+  ofRanges([range, base], () => timeline.showRanges(state));
 
   const graph = await ofGraph(selection, () => source.graph(state));
   if (!isLatest()) return;
@@ -62,12 +63,13 @@ async function render(isLatest) {
   byId("matched", HTMLElement).textContent = match
     ? `${percent(match.value, graph.current.total[0])} matched`
     : "";
-  flame.show(graph, state.zoom, match?.isMatch ?? null);
   ofTable([selection, search, sort, theme], () => {
     showFigures(graph);
     showNotes([dataset, graph.dataset]);
     showTable(graph, sort || "self", match?.isMatch ?? null);
   });
+  // Last, since it measures its room, and the page is then laid out once.
+  flame.show(graph, state.zoom, match?.isMatch ?? null);
 }
 
 async function update() {

@@ -41,18 +41,20 @@ async function fileSource(packed, pprof) {
   const dataset = await new Response(
     packed.stream().pipeThrough(new DecompressionStream("gzip")),
   ).json();
+  // Fresh memory for each range would take longer than the sums.
+  const [ours, theirs] = [0, 1].map(() => new Float64Array(dataset.tree.depths.length));
   const download = URL.createObjectURL(pprof);
   return {
     isLive: false,
     extent: (state) => state.shown,
     timeline: async () => dataset,
     async graph({ shown, range, base, where }) {
-      const current = sideOf(dataset, { isBase: false, range: range ?? shown, where });
+      const current = sideOf(dataset, { isBase: false, range: range ?? shown, where }, ours);
       const isCompared = base || dataset.hasBase;
       return new Graph(
         dataset,
         current,
-        isCompared ? sideOf(dataset, { isBase: !base, range: base, where }) : null,
+        isCompared ? sideOf(dataset, { isBase: !base, range: base, where }, theirs) : null,
       );
     },
     download: () => download,

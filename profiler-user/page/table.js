@@ -6,7 +6,7 @@ import { changeState } from "./state.js";
 
 /** @import { Graph } from "./graph.js" */
 
-const MOST_ROWS = 100;
+const MOST_ROWS = 50;
 
 /**
  * @param {Graph} graph

@@ -31,6 +31,7 @@ export class Timeline {
   #rates = [];
   /** @type {[number, number] | null} From where to where, in pixels. */
   #drag = null;
+  #columns = 1;
 
   constructor() {
     const canvas = this.#canvas;
@@ -75,24 +76,26 @@ export class Timeline {
     this.#spread();
   }
 
-  #dragTarget() {
-    return byId("drags-base", HTMLInputElement).checked ? "base" : "range";
+  /** @param {State} state */
+  showRanges(state) {
+    if (this.#view) this.#view.state = state;
+    this.#draw();
   }
 
-  #columns() {
-    return Math.max(1, this.#canvas.clientWidth - LEFT - RIGHT);
+  #dragTarget() {
+    return byId("drags-base", HTMLInputElement).checked ? "base" : "range";
   }
 
   /** @param {number} time */
   #column(time) {
     const [start, end] = this.#view?.extent ?? [0, 1];
-    return ((time - start) / (end - start)) * this.#columns();
+    return ((time - start) / (end - start)) * this.#columns;
   }
 
   /** @param {number} x */
   #time(x) {
     const [start, end] = this.#view?.extent ?? [0, 1];
-    return start + Math.min(1, Math.max(0, (x - LEFT) / this.#columns())) * (end - start);
+    return start + Math.min(1, Math.max(0, (x - LEFT) / this.#columns)) * (end - start);
   }
 
   /** @returns {Span | null} */
@@ -103,7 +106,7 @@ export class Timeline {
 
   /** Shares each slice out over its columns. Slices of several hosts overlap, and add up. */
   #spread() {
-    const columns = this.#columns();
+    const columns = (this.#columns = Math.max(1, this.#canvas.clientWidth - LEFT - RIGHT));
     this.#rates = this.#series.map(({ services }) => {
       const rates = new Float64Array(columns);
       for (const { start, end, values } of this.#view?.data.slices ?? []) {
@@ -131,7 +134,7 @@ export class Timeline {
   #draw() {
     if (!this.#view) return;
     const context = freshContext(this.#canvas);
-    const [columns, floor] = [this.#columns(), this.#canvas.clientHeight - BOTTOM];
+    const [columns, floor] = [this.#columns, this.#canvas.clientHeight - BOTTOM];
     const heights = new Float64Array(columns);
     const layers = this.#rates.map((rates) => {
       rates.forEach((rate, column) => (heights[column] += Math.max(0, rate)));
@@ -151,11 +154,13 @@ export class Timeline {
     this.#drawTicks(context, floor);
     for (let layer = layers.length - 1; layer >= 0; layer--) {
       context.fillStyle = this.#series[layer].colour;
-      context.beginPath();
-      layers[layer].forEach((rate, column) =>
-        context.rect(LEFT + column, y(rate), 1, floor - y(rate)),
-      );
-      context.fill();
+      const tops = layers[layer].map((rate) => Math.round(y(rate)));
+      // One rectangle for each run of equal columns.
+      for (let [start, column] = [0, 1]; column <= columns; column++) {
+        if (tops[column] === tops[start]) continue;
+        context.fillRect(LEFT + start, tops[start], column - start, floor - tops[start]);
+        start = column;
+      }
     }
     const [range, base] = /** @type {const} */ (["range", "base"]).map(
       (key) => (key === this.#dragTarget() && this.#dragged()) || (this.#view?.state[key] ?? null),
@@ -169,7 +174,7 @@ export class Timeline {
    */
   #drawTicks(context, floor) {
     const [start, end] = this.#view?.extent ?? [0, 1];
-    const least = ((end - start) / this.#columns()) * 110;
+    const least = ((end - start) / this.#columns) * 110;
     const step =
       1000 *
       (TICKS.find((seconds) => seconds * 1000 >= least) ?? Math.ceil(least / 864e5) * 86_400);
@@ -193,13 +198,18 @@ export class Timeline {
    */
   #drawRanges(context, floor, range, base) {
     const edges = (/** @type {Span} */ span) =>
-      span.map((time) => LEFT + Math.min(this.#columns(), Math.max(0, this.#column(time))));
+      span.map((time) => LEFT + Math.min(this.#columns, Math.max(0, this.#column(time))));
     if (range) {
       context.fillStyle = cssValue("--card");
       context.globalAlpha = 0.6;
       const picked = [range, base].flatMap((span) => (span ? [edges(span)] : []));
-      for (let x = LEFT; x < LEFT + this.#columns(); x++) {
-        if (!picked.some(([from, to]) => from <= x && x < to)) context.fillRect(x, 0, 1, floor);
+      let reached = LEFT;
+      for (const [from, to] of [
+        ...picked.sort((one, other) => one[0] - other[0]),
+        [LEFT + this.#columns],
+      ]) {
+        context.fillRect(reached, 0, Math.max(0, from - reached), floor);
+        reached = Math.max(reached, to);
       }
       context.globalAlpha = 1;
     }

@@ -66,18 +66,8 @@ impl Status {
 impl Totals {
     pub fn count_window(&mut self, window: &Counts) {
         self.windows += 1;
-        let counts = &mut self.counts;
-        counts.taken += window.taken;
-        counts.filtered += window.filtered;
-        counts.truncated += window.truncated;
-        counts.skipped_ticks += window.skipped_ticks;
-        counts.throttles += window.throttles;
-        counts.record_gaps += window.record_gaps;
-        counts.evictions += window.evictions;
-        counts.frames += window.frames;
-        for (&loss, count) in &window.lost {
-            *counts.lost.entry(loss).or_default() += count;
-        }
+        let (unnamed, remedies) = Default::default();
+        self.counts.add(Counts { unnamed, remedies, ..window.clone() });
         for (reason, count) in window.unnamed_by_reason() {
             *self.unnamed.entry(reason.code()).or_default() += count;
         }

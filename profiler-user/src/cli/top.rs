@@ -117,7 +117,9 @@ async fn show(recording: Recording, span: Duration) -> Result<()> {
             has_ended = true;
         }
         // A terminal that takes no output keeps at most the newest form of each window waiting.
-        unsent.extend(session.review(kept).into_iter().map(|(number, it)| (number, it.profile)));
+        unsent.extend(
+            session.review(kept).into_iter().map(|(number, it)| (number, Box::new(it.profile))),
+        );
         while let Some((number, profile)) = unsent.pop_first() {
             if unsent.len() < kept
                 && let Err(mpsc::TrySendError::Full(Update::Window(_, profile))) =

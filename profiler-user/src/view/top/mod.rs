@@ -20,7 +20,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 pub enum Update {
     /// A new window, or one that has gained names, and its number.
-    Window(u64, Profile),
+    Window(u64, Box<Profile>),
     TargetEnded,
 }
 
