@@ -28,6 +28,11 @@ pub const RED_ZONE_BYTES: u64 = 128;
 /// high one. BPF on Linux 5.10 can only add atomically, so each bit has one side that sets it.
 pub const MARK_WORDS: usize = 4 * 1024 * 1024 / PIDS_PER_WORD as usize;
 pub const PIDS_PER_WORD: u32 = 32;
+/// The program of each runtime, by its number.
+pub const RUNTIME_PROGRAMS: [&str; 1] = ["nsprof_python"];
+/// Processes with an interpreter: this many for each PID modulo the number of buckets.
+pub const ATTACHMENT_WAYS: usize = 8;
+pub const ATTACHMENT_BUCKETS: usize = 512;
 
 /// Where the running kernel keeps what we read, in bytes from the start of each struct.
 #[repr(C)]
@@ -93,6 +98,8 @@ pub mod setting {
     pub const TASK_PT_REGS: u32 = 1 << 2;
     /// User memory may be read while the interrupted code is the kernel's.
     pub const READ_USER_FROM_KERNEL: u32 = 1 << 3;
+    /// Interpreters' frames are read.
+    pub const RUNTIMES: u32 = 1 << 4;
 }
 
 /// A target cgroup.
@@ -138,6 +145,35 @@ pub struct Snapshot {
     pub holes: u64,
 }
 
+/// Has a runtime's program read a process's frames.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Attachment {
+    /// An address in the process, from which that program finds the rest.
+    pub base: u64,
+    pub runtime: u32,
+    pub unused: u32,
+    pub settings: [u64; 14],
+}
+
+/// What a runtime's program added to a sample.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct RuntimePart {
+    /// The attachment's, or 0 if there is no such part.
+    pub base: u64,
+    pub bytes: u32,
+    pub runtime: u16,
+    /// One of [`walk_end`].
+    pub end: u16,
+}
+
+pub mod walk_end {
+    pub const ROOT: u16 = 0;
+    pub const TOO_LONG: u16 = 1;
+    pub const BROKEN: u16 = 2;
+}
+
 /// The bits of [`SampleHeader::flags`].
 pub mod flag {
     /// `registers` are valid and belong to the process's current program.
@@ -152,7 +188,7 @@ pub mod flag {
 }
 
 /// Opens a sample. The kernel's frames, the frame-pointer chain, the snapshots, the paths of the
-/// cgroups and the environment follow.
+/// cgroups, the environment and a runtime's part follow.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampleHeader {
@@ -170,6 +206,7 @@ pub struct SampleHeader {
     /// These two are empty unless this sample describes its process.
     pub cgroup_bytes: u64,
     pub environment: Snapshot,
+    pub runtime: RuntimePart,
     pub registers: [u64; REGISTER_WORDS],
     pub comm: [u8; 16],
     pub thread: [u8; 16],
@@ -181,7 +218,7 @@ pub struct SampleHeader {
     pub flags: u32,
 }
 
-/// The most that follows a header.
+/// The most that follows a header. A runtime gets what the other parts leave.
 pub const SAMPLE_BODY_BYTES: usize = 2 * WALKED_FRAMES * 8
     + (DEEP_SNAPSHOT_PAGES + SNAPSHOT_PAGES + ENVIRONMENT_PAGES) * PAGE_BYTES
     + CGROUP_TEXT_BYTES;

@@ -1,8 +1,9 @@
 //! Records and limits shared by nsprof and its BPF programs.
 //!
-//! `profiler-user` compiles `abi.rs` through a symlink, so that its package stands alone.
+//! `profiler-user` compiles each file through a symlink, so that its package stands alone.
 #![no_std]
 
 mod abi;
+pub mod python;
 
 pub use abi::*;

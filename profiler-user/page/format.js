@@ -10,6 +10,7 @@ export const KINDS = {
   native: { title: "native", hue: 36, saturation: 80 },
   kernel: { title: "kernel", hue: 172, saturation: 42 },
   jit: { title: "JIT", hue: 262, saturation: 62 },
+  interpreted: { title: "interpreted", hue: 208, saturation: 75 },
   unnamed: { title: "unnamed", hue: 220, saturation: 5 },
   missing: { title: "lost or truncated", hue: 0, saturation: 75 },
 };

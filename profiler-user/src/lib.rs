@@ -15,6 +15,7 @@ mod pipeline;
 mod process;
 mod profile;
 mod query;
+mod runtimes;
 mod session;
 mod store;
 mod symbols;

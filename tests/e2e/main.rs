@@ -34,6 +34,8 @@ mod pid_namespaces;
 mod pids;
 mod placement;
 mod privileges;
+mod python;
+mod python_builds;
 mod refusals;
 mod report;
 mod report_inputs;

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use nsprof_tests::guest::Guest;
 use nsprof_tests::{Diagnosis, Profile, Program, Sample, Spin};
 
+use crate::python::python_frames;
+
 const SERIES: [&str; 2] = ["6.1", "6.12"];
 
 static WORKLOADS: LazyLock<[Program; 4]> = LazyLock::new(|| {
@@ -83,6 +85,19 @@ fn exec() {
         for (name, burn) in ["early", "later"].iter().zip(guest.output("exec").burns::<2>()) {
             guest.profile("machine").assert_named(workload(name), &burn);
         }
+    }
+}
+
+/// These kernels' verifiers take the program for Python, and it walks a stack of several turns.
+#[test]
+fn python() {
+    let calls = [&["<module>"][..], &["descend"; 41], &["hot"]].concat();
+    let has_calls = |sample: &Sample| python_frames(sample).map(|frame| &frame.name).eq(&calls);
+    for guest in &*GUESTS {
+        guest
+            .profile("machine")
+            .filter(has_calls)
+            .assert_amounts_to(&guest.output("python").burn());
     }
 }
 

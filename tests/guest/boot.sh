@@ -31,6 +31,8 @@ mv "$image/programs/busybox" "$image/bin/"
 cp "$here/init.sh" "$image/init"
 cp "$here/$cases" "$image/cases"
 for program; do add_program "$(command -v "$program")"; done
+# The least with which Python starts.
+cp --parents --recursive -t "$image" /usr/lib/python3.11/os.py /usr/lib/python3.11/encodings
 for module in brd btrfs crc32c_generic overlay; do
     add_module "$module" >"$image/modules/$module.order"
 done

@@ -1,6 +1,13 @@
 # shellcheck shell=dash
 # What every kernel of the matrix does. tests/e2e/matrix.rs judges the results.
 BURN=2400
+PYTHON="import posix, time
+def hot(_):
+    start = time.thread_time_ns()
+    while (burned := time.thread_time_ns() - start) < $BURN * 10**6: sum(range(999))
+    print(f'burned {burned} ns as pid {posix.getpid()}, ns_pid 0, thread python3.11')
+def descend(depth): return descend(depth - 1) if depth else sorted([0], key=hot)
+descend(40)"
 
 set_kernel() { echo "$2" >"/proc/sys/kernel/$1"; }
 set_second_cpu() { echo "$1" >/sys/devices/system/cpu/cpu1/online; }
@@ -26,6 +33,8 @@ whole_machine() {
     run namespaces spin new-pid-ns [ empty-root burn $BURN ] wait
     run exec early burn $BURN exec /programs/later burn $BURN
     run unwinding frameless burn $BURN burn-thread worker $BURN
+
+    run python /programs/python3.11 -I -S -c "$PYTHON"
 
     load overlay
     mkdir /lower /upper /work

@@ -1,9 +1,9 @@
 //! Debian's kernels under QEMU, for whatever would disturb a real machine.
 
+use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
-use std::{env, fs};
 
 use crate::{Cmd, Output, Profile, Program, paths};
 
@@ -18,10 +18,11 @@ impl Guest {
         let nsprof = static_nsprof();
         assert!(nsprof.exists(), "{} is missing: use `cargo xtask test`", nsprof.display());
         let script = |name| Cmd::new(paths::workspace_root().join("tests/guest").join(name));
-        let kernel = script("fetch-kernel.sh").arg(series).arg(kernel_cache()).run_tool();
+        let kernel = script("fetch-kernel.sh").arg(series).arg(paths::cache()).run_tool();
         let results = paths::target_dir().join(format!("guests/{series}-{cases}"));
         let boot = script("boot.sh").arg(kernel.trim()).arg(&results).arg(format!("{cases}.sh"));
-        let boot = boot.arg(options).arg(nsprof).words("setpriv btrfs mkfs.btrfs");
+        let boot =
+            boot.arg(options).arg(nsprof).words("setpriv btrfs mkfs.btrfs /usr/bin/python3.11");
         workloads.iter().fold(boot, Cmd::arg).run_tool();
         Self { results }
     }
@@ -54,9 +55,4 @@ impl Guest {
 /// The build of nsprof that needs no libraries.
 pub fn static_nsprof() -> PathBuf {
     paths::nsprof().with_file_name("nsprof-static")
-}
-
-fn kernel_cache() -> PathBuf {
-    let home = || PathBuf::from(env::var_os("HOME").expect("HOME is set")).join(".cache");
-    env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("nsprof")
 }

@@ -27,6 +27,7 @@ pub mod paths;
 mod pprof;
 mod process;
 mod profile;
+pub mod pypi;
 mod scene;
 pub mod servers;
 mod terminal;

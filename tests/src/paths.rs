@@ -31,3 +31,9 @@ pub fn workload_sources() -> PathBuf {
 pub fn built_workloads() -> PathBuf {
     target_dir().join("workloads")
 }
+
+/// For tools and runtimes that are installed on first use.
+pub fn cache() -> PathBuf {
+    let chosen = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    chosen.unwrap_or_else(|| env::home_dir().expect("HOME is set").join(".cache")).join("nsprof")
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use nsprof_tests::paths::{target_dir, workspace_root};
+use nsprof_tests::paths::{cache, target_dir, workspace_root};
 
 use crate::rustc_wrapper;
 use crate::shell::{Run, is_on_path};
@@ -97,7 +97,7 @@ fn sysroot() -> Result<PathBuf> {
 }
 
 fn library_source(sysroot: &Path) -> Result<PathBuf> {
-    let cached = cache()?.join(format!("rust-src-{RUST}"));
+    let cached = cache().join(format!("rust-src-{RUST}"));
     let has_source = |prefix: &&Path| prefix.join(LIBRARY).join("Cargo.lock").exists();
     let find = || [sysroot, &cached].into_iter().find(has_source);
     if find().is_none() {
@@ -116,7 +116,7 @@ fn library_source(sysroot: &Path) -> Result<PathBuf> {
 }
 
 fn linker_folder(sysroot: &Path) -> Result<PathBuf> {
-    let root = cache()?.join(format!("bpf-linker-{BPF_LINKER}"));
+    let root = cache().join(format!("bpf-linker-{BPF_LINKER}"));
     if !root.join("bin/bpf-linker").exists() {
         pinned_cargo(sysroot, None)?
             .args(["install", "--locked", "bpf-linker", "--version", BPF_LINKER, "--root"])
@@ -130,10 +130,4 @@ fn rustup() -> Command {
     let mut command = Command::new("timeout");
     command.args(["--foreground", RUSTUP_TIME_LIMIT, "rustup"]);
     command
-}
-
-pub fn cache() -> Result<PathBuf> {
-    let chosen = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let base = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
-    Ok(base.context("set HOME or XDG_CACHE_HOME: the BPF tools need a folder")?.join("nsprof"))
 }

@@ -7,7 +7,7 @@ use nsprof_tests::paths::workspace_root;
 use crate::bpf_toolchain::BpfToolchain;
 use crate::shell::{Run, cargo, in_workspace};
 use crate::tools::{self, Purpose};
-use crate::{build_ebpf, lint_deploy};
+use crate::{build_ebpf, lint_deploy, python_layouts};
 
 type Check = fn() -> Result<()>;
 
@@ -18,6 +18,8 @@ const CHECKS: &[(&str, Check)] = &[
     ("BPF object", || build_ebpf::run(true)),
     ("C and C++", c_and_cpp),
     ("Go", go),
+    ("Python", python),
+    ("CPython's offsets", || python_layouts::run(true)),
     ("shell", shell),
     ("web page", web_page),
     ("systemd unit", lint_deploy::systemd_unit),
@@ -56,7 +58,9 @@ fn clippy_for_bpf() -> Result<()> {
 }
 
 fn c_and_cpp() -> Result<()> {
-    let flags = || C_FLAGS.split(' ').chain(["-Werror"]);
+    let python_headers = python_layouts::probe_flags((15, false));
+    let flags =
+        || C_FLAGS.split(' ').chain(["-Werror"]).chain(python_headers.iter().map(String::as_str));
     let files = sources(&["*.c", "*.cpp"])?;
     for file in &files {
         // Some warnings come only from the optimiser, which `-fsyntax-only` skips.
@@ -85,6 +89,13 @@ fn web_page() -> Result<()> {
     };
     npm(&["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"])?;
     npm(&["run", "--silent", "lint"])
+}
+
+/// All of it is workloads for tests, which get a linter and no type checker.
+fn python() -> Result<()> {
+    let ruff = || lint_deploy::from_pypi("ruff", "0.17.8", "ruff");
+    ruff().args(["check", "--no-cache"]).args(sources(&["*.py"])?).run()?;
+    ruff().args(["format", "--check", "--no-cache"]).args(sources(&["*.py"])?).run()
 }
 
 fn shell() -> Result<()> {

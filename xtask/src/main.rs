@@ -6,6 +6,7 @@ mod build_ebpf;
 mod dist;
 mod lint;
 mod lint_deploy;
+mod python_layouts;
 mod run;
 mod rustc_wrapper;
 mod shell;
@@ -45,6 +46,8 @@ enum Job {
         #[arg(long)]
         check: bool,
     },
+    /// Rewrite the table of CPython's offsets, from the headers of each version
+    PythonLayouts,
 }
 
 fn main() -> ExitCode {
@@ -63,6 +66,7 @@ fn do_job() -> Result<()> {
         Job::Bench(options) => bench::run(&options),
         Job::Lint => lint::run(),
         Job::Dist => dist::run(),
+        Job::PythonLayouts => python_layouts::run(false),
         Job::BuildEbpf { check } => build_ebpf::run(check),
     }
 }

@@ -3,6 +3,8 @@ mod description;
 mod extent;
 mod identity;
 mod memory;
+mod record;
+mod runtimes;
 mod sample;
 mod settings;
 mod snapshot;

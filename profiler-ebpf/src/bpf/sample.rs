@@ -1,47 +1,25 @@
 //! The program that runs on each CPU's clock tick.
 
-use aya_ebpf::bindings::{
-    BPF_F_MMAPABLE, BPF_F_USER_STACK, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
-};
+use aya_ebpf::bindings::BPF_F_USER_STACK;
 use aya_ebpf::helpers::{bpf_get_current_task, bpf_get_smp_processor_id, bpf_ktime_get_ns};
-use aya_ebpf::macros::{map, perf_event};
-use aya_ebpf::maps::{Array, RingBuf};
+use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::{
-    CGROUP_TEXT_BYTES, Counters, DEEP_SNAPSHOT_PAGES, ENVIRONMENT_PAGES, RED_ZONE_BYTES,
-    SAMPLE_BODY_BYTES, SNAPSHOT_PAGES, SampleHeader, StackRef, WALKED_FRAMES, flag,
-    setting as flags,
+    CGROUP_TEXT_BYTES, DEEP_SNAPSHOT_PAGES, ENVIRONMENT_PAGES, RED_ZONE_BYTES, SNAPSHOT_PAGES,
+    SampleHeader, flag, setting as flags,
 };
 
 use super::identity::{Numbers, leader_of};
 use super::memory::{kernel, kernel_into, opaque, own_entry};
+use super::record::{self, COUNTERS, RECORDS, Record, sent};
 use super::settings::{enabled, offset, setting};
 use super::stack_ids::{self, NO_STACK};
-use super::{cgroups, description, extent, snapshot, target, x86_64};
+use super::{cgroups, description, extent, runtimes, snapshot, target, x86_64};
 
 /// `PF_KTHREAD` and `PF_IO_WORKER`: these tasks may have an `mm`, but never user registers.
 const KERNEL_THREAD: u32 = 0x0020_0000;
 const IO_WORKER: u32 = 0x10;
-const SMALLEST_RESERVE: u64 = 512 << 10;
-/// The rest of a large ring is for when the reader is held up.
-const WIDEST_MARKS: u64 = 512 << 10;
-
-#[repr(C)]
-struct Record {
-    header: SampleHeader,
-    body: [u64; SAMPLE_BODY_BYTES / 8],
-}
-
-#[map]
-static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
-
-/// Indexed by CPU, because per-CPU values stop at 32 KiB.
-#[map]
-static RECORDS: Array<Record> = Array::with_max_entries(1, 0);
-
-#[map]
-static COUNTERS: Array<Counters> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 /// Always returns 0, which tells perf that there is nothing for it to record.
 #[perf_event]
@@ -68,24 +46,19 @@ fn sample(context: &PerfEventContext) -> Option<()> {
         counters.skipped += (now - last_tick).checked_div(period)? - 1;
     }
 
-    let backlog = SAMPLES.query(BPF_RB_AVAIL_DATA.into());
     record.header.time = now;
-    // The end of the ring is for samples without a snapshot, which are 1/200 the size.
-    let reserve = (setting!(ring_bytes) / 16).max(SMALLEST_RESERVE);
-    let has_room = backlog + reserve < setting!(ring_bytes);
-    capture_stacks(record, context, cpu, task, has_room);
+    capture_stacks(record, context, cpu, task, record::has_room_for_snapshot());
     record.header.cgroup_bytes = 0;
     record.header.environment.bytes = 0;
+    record.header.runtime.base = opaque(&0);
+    record.header.runtime.bytes = 0;
     if description::take_turn(&record.header) {
         describe(record, task);
     }
-    if !send(record, backlog) {
-        description::forget(&record.header);
-        counters.ring_full += 1;
-        stack_ids::forget(record.header.kernel_stack);
-        stack_ids::forget(record.header.user_stack);
+    if enabled(flags::RUNTIMES) && opaque(&record.header.flags) & flag::READABLE != 0 {
+        runtimes::hand_over(record, context);
     }
-    Some(())
+    record::send(record, cpu)
 }
 
 /// Says who is running, or `None` for a task that we are not to look at.
@@ -119,7 +92,7 @@ fn capture_stacks(
     task: u64,
     room_for_snapshot: bool,
 ) -> Option<()> {
-    let Record { header, body } = record;
+    let Record { header, body, .. } = record;
     let in_user = x86_64::interrupted_user(context);
     header.user_stack = NO_STACK;
     header.snapshots[0].bytes = 0;
@@ -157,7 +130,7 @@ fn capture_stacks(
 
 #[inline(always)]
 fn describe(record: &mut Record, task: u64) -> Option<()> {
-    let Record { header, body } = record;
+    let Record { header, body, .. } = record;
     let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
     let [first, second] = &header.snapshots;
     let used = frames * 8
@@ -208,32 +181,4 @@ fn read_program(header: &mut SampleHeader, task: u64, in_user: bool) -> Option<(
     kernel_into(&mut header.end_code, mm + offset!(mm_end_code));
     header.flags = flag::USER_REGISTERS;
     Some(())
-}
-
-/// The mask changes nothing, but shows the verifier a bound.
-#[inline(always)]
-fn sent(stack: &StackRef) -> usize {
-    opaque(&stack.sent_frames) as usize & WALKED_FRAMES
-}
-
-#[inline(always)]
-fn send(record: &Record, backlog: u64) -> bool {
-    let header = &record.header;
-    let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
-    let [first, second] = &header.snapshots;
-    let parts = [&first.bytes, &second.bytes, &header.cgroup_bytes, &header.environment.bytes];
-    let length =
-        size_of::<SampleHeader>() + frames * 8 + parts.map(opaque).iter().sum::<u64>() as usize;
-    if length > size_of::<Record>() {
-        return false;
-    }
-    // User space comes by on a timer. A wake-up costs more than a sample, so it is for when the
-    // backlog passes the second mark. Two CPUs may cross a mark together, hence each later one.
-    let mark = (setting!(ring_bytes) / 8).min(WIDEST_MARKS);
-    let after = backlog + length as u64;
-    let crossed = after >= 2 * mark && (backlog ^ after) >= mark;
-    let wake = if crossed { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
-    // SAFETY: `length` was checked against the size of the record, which is plain data.
-    let bytes = unsafe { core::slice::from_raw_parts((&raw const *record).cast::<u8>(), length) };
-    SAMPLES.output::<[u8]>(bytes, wake.into()).is_ok()
 }

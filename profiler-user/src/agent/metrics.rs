@@ -110,6 +110,8 @@ impl Page<'_> {
             .map(|why| (why.code(), totals.unstored_samples.get(&why).copied().unwrap_or(0)));
         self.by_reason("samples_lost", "Samples lost", lost.into_iter().chain(unstored))?;
         self.by_reason("frames_unnamed", "Frames without a name", totals.unnamed.clone())?;
+        let help = "Samples with only native frames where an interpreter's belong";
+        self.by_reason("samples_uninterpreted", help, totals.uninterpreted.clone())?;
         let caches = [("processes", totals.processes), ("held_files", totals.held_files)];
         let caches = caches.map(|(cache, size)| ([("cache", cache)], gauge(size)));
         self.family("cache_entries", "Entries in each cache when the last window closed", caches)

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::pipeline::Progress;
-use crate::profile::{Counts, Loss};
+use crate::profile::{Counts, Loss, add_to};
 use crate::store::Upkeep;
 
 /// How late a window may close before the agent counts as stuck.
@@ -39,6 +39,7 @@ pub struct Totals {
     /// Without `unnamed`, whose modules would pile up for ever.
     pub counts: Counts,
     pub unnamed: BTreeMap<&'static str, u64>,
+    pub uninterpreted: BTreeMap<&'static str, u64>,
     pub processes: usize,
     pub held_files: usize,
     pub stored_windows: u64,
@@ -66,11 +67,10 @@ impl Status {
 impl Totals {
     pub fn count_window(&mut self, window: &Counts) {
         self.windows += 1;
-        let (unnamed, remedies) = Default::default();
-        self.counts.add(Counts { unnamed, remedies, ..window.clone() });
-        for (reason, count) in window.unnamed_by_reason() {
-            *self.unnamed.entry(reason.code()).or_default() += count;
-        }
+        let (unnamed, uninterpreted, remedies) = Default::default();
+        self.counts.add(Counts { unnamed, uninterpreted, remedies, ..window.clone() });
+        add_to(&mut self.unnamed, window.unnamed_by_reason());
+        add_to(&mut self.uninterpreted, window.uninterpreted_by_reason());
     }
 
     pub fn count_unstored(&mut self, reason: Unstored, samples: u64) {

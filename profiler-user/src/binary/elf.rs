@@ -7,7 +7,10 @@ use std::ops::Range;
 
 use object::elf::{SHN_ABS, SHN_COMMON, SHN_UNDEF, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader, Sym};
-use object::{CompressionFormat, Object, ObjectSection, ObjectSegment, SectionKind};
+use object::{
+    CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind,
+    SegmentFlags,
+};
 
 use super::MappedFile;
 use crate::model::{ElfAddress, FileOffset, Segment, Unnamed, limits};
@@ -59,13 +62,37 @@ impl<'a> Elf<'a> {
     }
 
     pub fn segments(&self) -> Result<Vec<Segment>, Unnamed> {
-        let segments = self.object.segments().take(limits::SEGMENTS + 1).map(|segment| {
-            let (offset, size) = segment.file_range();
-            Segment { offset: FileOffset(offset), address: ElfAddress(segment.address()), size }
-        });
+        let segments = self.object.segments().take(limits::SEGMENTS + 1).map(|it| segment(&it));
         Some(segments.collect::<Vec<_>>())
             .filter(|all| all.len() <= limits::SEGMENTS)
             .ok_or(Unnamed::TooLarge)
+    }
+
+    pub fn code_segments(&self) -> impl Iterator<Item = Segment> {
+        self.object.segments().take(limits::SEGMENTS).filter(is_executable).map(|it| segment(&it))
+    }
+
+    /// The address of what the file exports under this name. It reads only a few bytes.
+    pub fn exported(&self, name: &str) -> Option<u64> {
+        let object::File::Elf64(file) = &self.object else { return None };
+        let (endian, name) = (file.endian(), name.as_bytes());
+        let (table, _) = file.elf_section_table().gnu_hash(endian, self.bytes).ok()??;
+        let symbols = file.elf_dynamic_symbol_table();
+        let (_, symbol) = table.find(
+            endian,
+            name,
+            object::elf::gnu_hash(name),
+            None,
+            symbols,
+            &Default::default(),
+        )?;
+        (symbol.st_shndx(endian) != SHN_UNDEF).then(|| symbol.st_value(endian))
+    }
+
+    /// As [`Self::exported`], by a search of both symbol tables.
+    pub fn symbol(&self, name: &str) -> Option<u64> {
+        let mut all = self.object.dynamic_symbols().chain(self.object.symbols());
+        Some(all.find(|it| it.is_definition() && it.name_bytes() == Ok(name.as_bytes()))?.address())
     }
 
     /// Lowercase hex, or empty.
@@ -229,6 +256,15 @@ impl<'a> Elf<'a> {
             _ => Box::new(std::iter::empty()),
         }
     }
+}
+
+fn segment(segment: &object::Segment) -> Segment {
+    let (offset, size) = segment.file_range();
+    Segment { offset: FileOffset(offset), address: ElfAddress(segment.address()), size }
+}
+
+pub(super) fn is_executable(segment: &object::Segment) -> bool {
+    matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_X != 0)
 }
 
 /// From the raw entries: a large file has a million, and `object`'s own wrapper is slow.

@@ -2,9 +2,10 @@
 //!
 //! `objcopy --only-keep-debug` keeps each segment's address and size, but not its offset.
 
-use object::{Object, ObjectSection, ObjectSegment, SectionKind, SegmentFlags};
+use object::{Object, ObjectSection, ObjectSegment, SectionKind};
 
 use super::Elf;
+use super::elf::is_executable;
 use crate::model::{ElfAddress, FileOffset, limits};
 
 const PAGE: u64 = 4096;
@@ -25,10 +26,9 @@ impl Elf<'_> {
     pub fn code_layout(&self) -> CodeLayout {
         let all = self.object.segments().take(limits::SEGMENTS).enumerate();
         let segments = all.filter_map(|(position, segment)| {
-            let SegmentFlags::Elf { p_flags } = segment.flags() else { return None };
             let ((offset, in_file), bytes) = (segment.file_range(), segment.size());
             let is_known = in_file == bytes || (position == 0 && offset == 0);
-            (p_flags & object::elf::PF_X != 0).then_some(CodeSegment {
+            is_executable(&segment).then_some(CodeSegment {
                 offset: is_known.then_some(FileOffset(offset)),
                 address: ElfAddress(segment.address()),
                 bytes,

@@ -16,6 +16,7 @@ use crate::kernel::{self, sys};
 use crate::model::{
     Address, FileIdentity, FileInfo, HeldFile, Inode, Region, Stamp, Unnamed, WantedFile, limits,
 };
+use crate::runtimes;
 
 const MILLISECOND: i64 = 1_000_000;
 /// File times move in steps of up to this.
@@ -244,6 +245,7 @@ fn describe(
         .then(|| sys::private_copy((&mapped.file).take(limits::COPY_BYTES)).ok())
         .flatten();
     let (segments, build_id) = (elf.segments()?, elf.build_id());
+    let interpreter = runtimes::recognise(&elf).map(Box::new);
     let now = Candidate::of(file.handle.clone())?.stamp;
     if (now.size, now.modified) != (file.stamp.size, file.stamp.modified) {
         return Err(Unnamed::Changed);
@@ -266,7 +268,7 @@ fn describe(
         supplement: stamp(&debug.supplement),
     };
     let file = HeldFile {
-        info: Arc::new(FileInfo { identity, segments, has_dwarf: debug.has_dwarf }),
+        info: Arc::new(FileInfo { identity, segments, has_dwarf: debug.has_dwarf, interpreter }),
         file: file.handle,
         copy,
         debug: debug.file.map(|file| file.handle),

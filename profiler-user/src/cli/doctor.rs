@@ -11,7 +11,9 @@ use serde::Serialize;
 use super::symbols;
 use crate::doctor::{self, Cause, Check, Machine, Status};
 use crate::model::{Pid, text};
-use crate::session::inspect::{FileReport, JitReport, Problem, ProcessReport, inspect};
+use crate::session::inspect::{
+    FileReport, InterpreterReport, JitReport, Problem, ProcessReport, inspect,
+};
 use crate::session::{Config, Session, SymbolSources, Target};
 
 const PERIOD: Duration = Duration::from_micros(2003);
@@ -136,6 +138,10 @@ impl std::fmt::Display for Report {
             pids.join(", ")
         )?;
         process.files.iter().try_for_each(|file| output.write_str(&describe_file(file)))?;
+        process
+            .interpreter
+            .iter()
+            .try_for_each(|it| output.write_str(&describe_interpreter(it)))?;
         process.jit.iter().try_for_each(|jit| output.write_str(&describe_jit(jit)))
     }
 }
@@ -160,6 +166,18 @@ fn describe_file(file: &FileReport) -> String {
         ("unwinding", file.sources.unwinding.join(", ")),
     ];
     section(&file.path, &rows, file.problem.as_ref())
+}
+
+fn describe_interpreter(InterpreterReport { name, file, problem }: &InterpreterReport) -> String {
+    let frames = match problem {
+        None => "read at each sample".to_owned(),
+        Some(Problem { reason, remedy }) => format!("native only, {reason}: {remedy}"),
+    };
+    section(
+        "interpreter",
+        &[("runtime", name.clone()), ("file", file.clone()), ("frames", frames)],
+        None,
+    )
 }
 
 fn describe_jit(jit: &JitReport) -> String {

@@ -2,6 +2,7 @@
 
 #[allow(dead_code, reason = "shared with the BPF programs, which use the rest")]
 mod abi;
+mod attachments;
 mod btf;
 mod clock;
 mod error;
@@ -15,6 +16,7 @@ mod shared;
 pub mod sys;
 mod version;
 
+pub use attachments::Attachments;
 pub use clock::{CycleClock, clock_offset_of, now, wall_clock};
 pub use error::{Failure, Step};
 pub use program::{Cgroup, Scope};

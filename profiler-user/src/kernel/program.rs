@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, Map, MapData, RingBuf};
+use aya::maps::{HashMap, Map, MapData, ProgramArray, RingBuf};
 use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
@@ -12,9 +12,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::abi::{self, CgroupKey, Settings, setting};
 use super::shared::{CpuCounters, Marks};
-use super::{Failure, Features, Step, btf};
+use super::{Attachments, Failure, Features, Step, btf};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/nsprof.bpf.o");
+
+/// With this variable, no interpreter's frames are read. The benchmark measures their cost by it.
+const NATIVE_ONLY: &str = "NSPROF_NATIVE_ONLY";
 
 /// Which tasks to sample: every visible one when there is nothing here.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +41,7 @@ pub struct Program {
     pub ring: RingBuf<MapData>,
     pub counters: CpuCounters,
     pub marks: Option<Marks>,
+    pub attachments: Attachments,
     pub log: Option<EbpfLogger<&'static dyn log::Log>>,
     _loaded: Ebpf,
 }
@@ -52,6 +56,7 @@ impl Program {
             (setting::MARKED_PIDS, scope.marked),
             (setting::TASK_PT_REGS, features.task_pt_regs()),
             (setting::READ_USER_FROM_KERNEL, features.read_user_from_kernel()),
+            (setting::RUNTIMES, std::env::var_os(NATIVE_ONLY).is_none()),
         ];
         let settings = Settings {
             period_ns: period.as_nanos() as u64,
@@ -67,6 +72,14 @@ impl Program {
         let _unlocked = features.maps_count_as_locked_memory().then(RaisedLockLimit::new);
         let mut ebpf = create_maps(&settings, scope, cpus).map_err(Step::CreateMaps.failed())?;
         let sample = load_programs(&mut ebpf, scope).map_err(Step::LoadProgram.failed())?;
+        if settings.flags & setting::RUNTIMES != 0
+            && let Err(error) = load_runtimes(&mut ebpf)
+        {
+            log::debug!("{error:#}");
+            log::warn!(
+                "this kernel refuses the programs that read interpreters' frames; -v says why"
+            );
+        }
         Self::take_maps(ebpf, sample, scope, cpus).map_err(Step::CreateMaps.failed())
     }
 
@@ -79,6 +92,7 @@ impl Program {
             sample,
             counters: CpuCounters::new(array("COUNTERS")?, cpus as usize)?,
             marks: if scope.marked { Some(Marks::new(array("MARKS")?)?) } else { None },
+            attachments: Attachments::new(array("ATTACHED")?, array("ATTACHMENTS")?)?,
             ring: ebpf.take_map("SAMPLES").context("no ring")?.try_into()?,
             log: debugging().then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
             _loaded: ebpf,
@@ -163,4 +177,17 @@ fn load_programs(ebpf: &mut Ebpf, scope: &Scope) -> Result<ProgramFd> {
         ebpf.program_mut("nsprof_sample").context("no program")?.try_into()?;
     sample.load()?;
     Ok(sample.fd()?.try_clone()?)
+}
+
+/// Now, because the capability to load a program is given up after start-up.
+fn load_runtimes(ebpf: &mut Ebpf) -> Result<()> {
+    for (number, name) in (0..).zip(abi::RUNTIME_PROGRAMS) {
+        let program: &mut PerfEvent = ebpf.program_mut(name).context("no program")?.try_into()?;
+        program.load()?;
+        let program = program.fd()?.try_clone()?;
+        let mut table: ProgramArray<_> =
+            ebpf.map_mut("RUNTIMES").context("no RUNTIMES")?.try_into()?;
+        table.set(number, &program, 0)?;
+    }
+    Ok(())
 }

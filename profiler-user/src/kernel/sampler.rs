@@ -13,7 +13,7 @@ use super::perf::{Clock, RecordRing};
 use super::program::Program;
 use super::records::{self, Decoded};
 use super::samples::SampleDecoder;
-use super::{Failure, Marks, Scope, Step, now};
+use super::{Attachments, Failure, Marks, Scope, Step, now};
 use crate::model::{Event, Missed, Pid, Record, Time};
 
 /// How long one drain may go on when samples come as fast as they are taken.
@@ -80,6 +80,10 @@ impl Sampler {
 
     pub fn marks(&self) -> Option<&Marks> {
         self.program.marks.as_ref()
+    }
+
+    pub fn attachments(&self) -> &Attachments {
+        &self.program.attachments
     }
 
     /// Starts the clock of every CPU that has none.

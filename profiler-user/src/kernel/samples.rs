@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::abi::{STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag};
+use super::abi::{RuntimePart, STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag, walk_end};
 use crate::model::{
-    Address, Description, Incarnation, Layout, NsPid, Pid, Sample, StackBytes, Time, UserStack,
+    Address, Description, Incarnation, Interpreted, Layout, NsPid, Pid, Sample, StackBytes, Time,
+    UserStack, WalkEnd,
 };
 
 pub struct SampleDecoder {
@@ -29,6 +30,15 @@ impl SampleDecoder {
         let cgroups = bytes.split_off(..header.cgroup_bytes as usize)?;
         let environment = Some(copied(header.environment, &mut bytes)?)
             .filter(|_| header.flags & flag::READABLE != 0);
+        let RuntimePart { base, bytes: length, runtime, end } = header.runtime;
+        let end = match end {
+            walk_end::ROOT => WalkEnd::Root,
+            walk_end::TOO_LONG => WalkEnd::TooLong,
+            _ => WalkEnd::Broken,
+        };
+        let bytes = bytes.get(..length as usize)?.into();
+        let interpreted =
+            (base != 0).then_some(Interpreted { runtime, base: Address(base), bytes, end });
         Some(Sample {
             time: Time(header.time),
             pid: Pid(header.pid),
@@ -51,6 +61,7 @@ impl SampleDecoder {
                 registers: header.registers,
                 memory,
                 chain,
+                interpreted,
                 was_crowded_out: header.flags & flag::CROWDED != 0,
             }),
         })

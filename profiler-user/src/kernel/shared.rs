@@ -10,7 +10,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use super::abi::{Counters, MARK_WORDS, PIDS_PER_WORD};
 use crate::model::Pid;
 
-fn map(array: impl AsFd, bytes: usize) -> io::Result<MmapRaw> {
+pub fn map(array: impl AsFd, bytes: usize) -> io::Result<MmapRaw> {
     MmapOptions::new().len(bytes).map_raw(array.as_fd().as_raw_fd())
 }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, FileOffset, Inode, NsPid, Pid, Time};
+use super::{Address, FileOffset, Inode, Interpreted, NsPid, Pid, Time};
 
 pub enum Event<'a> {
     Sample(&'a Sample<'a>),
@@ -160,6 +160,7 @@ pub struct UserStack<'a> {
     pub chain: Rc<[u64]>,
     /// `memory` is empty because the ring was nearly full.
     pub was_crowded_out: bool,
+    pub interpreted: Option<Interpreted<'a>>,
 }
 
 /// These bytes reach no file, log or server, hence the `Debug`.
@@ -200,6 +201,14 @@ impl Sample<'_> {
                 memory: user.memory.each_ref().map(owned),
                 chain: user.chain.clone(),
                 was_crowded_out: user.was_crowded_out,
+                interpreted: user.interpreted.as_ref().map(
+                    |&Interpreted { runtime, base, ref bytes, end }| Interpreted {
+                        runtime,
+                        base,
+                        bytes: bytes.to_vec().into(),
+                        end,
+                    },
+                ),
             }
         });
         let kernel_stack = self.kernel_stack.clone();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ElfAddress, FileOffset, Handle};
+use super::{ElfAddress, FileOffset, Handle, Interpreter};
 
 /// A file as the kernel numbers a mapping of it. `stat` can disagree, and the numbers get reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -49,6 +49,7 @@ pub struct FileInfo {
     pub segments: Vec<Segment>,
     /// Whether the file or its debug file has DWARF.
     pub has_dwarf: bool,
+    pub interpreter: Option<Box<Interpreter>>,
 }
 
 impl FileInfo {

@@ -66,3 +66,6 @@ pub const JIT_TRACED_BYTES: usize = 256;
 pub const PROFILE_BYTES: u64 = 512 * MIB as u64;
 pub const PROFILE_ENTRIES: usize = 32 * MIB;
 pub const PROFILE_FRAMES: usize = 256 * MIB;
+/// Of interpreters' functions and lines, how much is remembered from one sample to the next.
+pub const INTERPRETED_NAME_BYTES: usize = 8 * MIB;
+pub const INTERPRETED_LINES: usize = 56 * KIB;

@@ -8,8 +8,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, ElfAddress, FileInfo, HeldFile, JitQuery, JitUpdate, Layout, Name, Pid, Region,
-    Ticket, Time, Unnamed, UnwindTables,
+    Address, Attachment, ElfAddress, FileInfo, HeldFile, JitQuery, JitUpdate, Layout, Name, Pid,
+    Region, Ticket, Time, Unnamed, UnwindTables,
 };
 
 #[derive(Debug)]
@@ -24,6 +24,8 @@ pub enum Request {
     Name(Ticket, Arc<FileInfo>, Option<Arc<HeldFile>>, Vec<ElfAddress>),
     NameKernel(Vec<Address>),
     ListPods,
+    /// Have the frames of the process's interpreter read at each sample, or no longer.
+    Attach(Pid, Option<Attachment>),
     ReadJit(Ticket, Box<JitQuery>),
 }
 

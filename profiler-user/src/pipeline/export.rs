@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::window::{Frame, Source, TRUNCATED, Window};
 use super::{Finished, Settings};
-use crate::model::{Address, FileOffset, Name, Region, Time, Unnamed, text};
+use crate::model::{Address, FileOffset, Line, Name, Region, Time, Unnamed, text};
 use crate::process::{Binary, Jit, Placed};
 use crate::profile::{self, Builder, Counts, Labels, Module};
 use crate::symbols::KernelNames;
@@ -191,6 +191,11 @@ pub fn describe(
             described => at_address(described),
         },
         Source::KernelGenerated(code) => at_address(code.describe()),
+        Source::Interpreted(module, function) => (
+            Module { range: Address(0)..Address(1), path: (*module).into(), ..Module::default() },
+            Address(0),
+            Ok(vec![Line { function: function.clone(), line: frame.position as u32 }]),
+        ),
     }
 }
 

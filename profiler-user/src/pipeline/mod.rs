@@ -4,6 +4,7 @@
 //! so a test can script any order of events and replies.
 
 mod export;
+mod interpreters;
 mod review;
 mod task;
 #[cfg(test)]
@@ -14,15 +15,16 @@ mod window;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use interpreters::Interpreters;
 use task::Task;
 use waiting::{Subject, Waiting};
 use window::Window;
 
-use crate::model::{Address, Event, Missed, Pid, Record, Reply, Request, Sample, Time};
-use crate::process::{Files, Lookup, Mapping, Membership, Processes};
+use crate::model::{Event, Missed, Pid, Record, Reply, Request, Sample, Time, UserFrame};
+use crate::process::{Files, Lookup, Mapping, Membership, Processes, Running};
 use crate::profile::{Counts, Labels, Loss, Matcher, Profile};
 use crate::symbols::KernelNames;
-use crate::unwind::{Code, End, unwind};
+use crate::unwind::{Code, End, NativeFrame, unwind};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(50);
 const FORGET_EVERY: Duration = Duration::from_secs(1);
@@ -67,7 +69,10 @@ pub struct Pipeline {
     forgot: Time,
     /// A reply has come since the waiting samples were last tried.
     news: bool,
-    addresses: Vec<Address>,
+    interpreters: Interpreters,
+    /// Of the sample at hand.
+    native: Vec<NativeFrame>,
+    frames: Vec<UserFrame>,
 }
 
 impl Pipeline {
@@ -86,7 +91,9 @@ impl Pipeline {
             swept: start,
             forgot: start,
             news: false,
-            addresses: Vec::new(),
+            interpreters: Interpreters::new(),
+            native: Vec::new(),
+            frames: Vec::new(),
         }
     }
 
@@ -109,8 +116,12 @@ impl Pipeline {
         match reply {
             Reply::Scanned(pid, scan) => self.processes.scanned(pid, scan, &mut self.files),
             Reply::Surveyed => self.processes.surveyed(),
-            Reply::Gone(pid, time) => self.processes.gone(pid, time),
-            Reply::Located(ticket, result) => self.files.located(ticket, result, self.now),
+            Reply::Gone(pid, time) => self.processes.gone(pid, time, &mut self.files),
+            Reply::Located(ticket, result) => {
+                if let Some((pid, address)) = self.files.located(ticket, result, self.now) {
+                    self.processes.notice_interpreter(pid, address, &mut self.files);
+                }
+            }
             Reply::Tables(ticket, result) => self.files.tables_read(ticket, result, self.now),
             Reply::Named(ticket, result) => self.files.named(ticket, result),
             Reply::KernelNamed(addresses, result) => self.kernel.learn(addresses, result),
@@ -164,6 +175,7 @@ impl Pipeline {
             task: Task::new(sample, image.executable.clone(), image.situation.clone()),
             space: image.space.clone(),
             jit: image.jit.clone(),
+            interpreter: image.interpreter.clone(),
         };
         if !self.record(sample, &subject, false) {
             self.waiting.push(sample.to_owned(), subject);
@@ -185,14 +197,20 @@ impl Pipeline {
     fn record(&mut self, sample: &Sample, subject: &Subject, last_try: bool) -> bool {
         let Some(task) = self.window.task(&subject.task, &self.settings) else { return true };
         let (mut end, mut gave_up) = (End::Root, false);
-        self.addresses.clear();
+        let mut interpreter = None;
+        self.native.clear();
         if let Some(user) = &sample.user {
             let mut last: Option<&Mapping> = None;
-            end = unwind(user, &mut self.addresses, |address| {
+            end = unwind(user, &mut self.native, |address| {
                 let mapping = match last.filter(|mapping| mapping.region.range.contains(&address)) {
                     Some(mapping) => mapping,
                     None => match subject.space.find(address, sample.time) {
-                        Lookup::Found(mapping) => last.insert(mapping),
+                        Lookup::Found(mapping) => {
+                            if interpreter.is_none() {
+                                interpreter = Running::in_mapping(mapping).map(|it| (it, address));
+                            }
+                            last.insert(mapping)
+                        }
                         Lookup::Pending => return Code::Pending,
                         Lookup::Missing(_) => return Code::Unmapped,
                     },
@@ -225,7 +243,28 @@ impl Pipeline {
                 false => counts.given_up += u64::from(gave_up || end == End::Pending),
             }
         }
-        self.window.add(task, sample, &self.addresses, subject, end == End::Root, &mut self.kernel);
+        let running = interpreter.as_ref().map(|(running, _)| running);
+        // A process that forked before its parent's file was found, for one.
+        if let Some((_, address)) =
+            interpreter.as_ref().filter(|_| running != subject.interpreter.as_ref())
+        {
+            self.processes.notice_interpreter(sample.pid, *address, &mut self.files);
+        }
+        let (is_whole, problem) = self.interpreters.combine(
+            (&self.native, end == End::Root),
+            sample.user.as_ref(),
+            (running.or(subject.interpreter.as_ref()), running.is_some()),
+            &mut self.frames,
+        );
+        if let Some((reason, running)) = problem.zip(running) {
+            *self
+                .window
+                .counts
+                .uninterpreted
+                .entry((reason, running.title().to_owned()))
+                .or_default() += 1;
+        }
+        self.window.add(task, sample, &self.frames, subject, is_whole, &mut self.kernel);
         true
     }
 

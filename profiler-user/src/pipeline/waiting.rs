@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Task;
 use crate::model::{Sample, Time, limits};
-use crate::process::{Jit, Space};
+use crate::process::{Jit, Running, Space};
 
 /// Longer than a worker may stall, so that the failure is known by then.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -17,6 +17,7 @@ pub struct Subject {
     pub task: Task,
     pub space: Space,
     pub jit: Rc<OnceCell<Rc<Jit>>>,
+    pub interpreter: Option<Running>,
 }
 
 #[derive(Default)]
@@ -26,13 +27,13 @@ pub struct Waiting {
 }
 
 fn size(sample: &Sample) -> usize {
-    size_of::<(Sample, Subject)>()
-        + sample
-            .user
+    let copies = sample.user.iter().flat_map(|user| {
+        user.memory
             .iter()
-            .flat_map(|user| &user.memory)
-            .map(|copy| copy.bytes.len())
-            .sum::<usize>()
+            .map(|copy| &copy.bytes)
+            .chain(user.interpreted.iter().map(|it| &it.bytes))
+    });
+    size_of::<(Sample, Subject)>() + copies.map(|bytes| bytes.len()).sum::<usize>()
 }
 
 impl Waiting {

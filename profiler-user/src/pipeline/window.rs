@@ -2,6 +2,7 @@
 //! names come when the window closes.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -10,7 +11,9 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::review::Shown;
 use super::{Settings, Subject, Task};
-use crate::model::{Address, FileOffset, Region, Sample, Time, Unnamed, limits};
+use crate::model::{
+    Address, FileOffset, Function, Line, Region, Sample, Time, Unnamed, UserFrame, limits,
+};
 use crate::process::{Binary, Jit, Lookup, Mapping, Origin};
 use crate::profile::{Counts, Loss};
 use crate::symbols::{GeneratedCode, KernelNames};
@@ -26,6 +29,8 @@ pub enum Source {
     Unmapped(Unnamed),
     Kernel,
     KernelGenerated(Rc<GeneratedCode>),
+    /// With the name of its mapping. Positions are lines.
+    Interpreted(&'static str, Arc<Function>),
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -35,6 +40,7 @@ enum SourceKey {
     Generated(Option<*const Jit>, Address, Address),
     Unmapped(Unnamed),
     Kernel(*const GeneratedCode),
+    Interpreted(*const Function),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -95,7 +101,7 @@ impl Window {
         &mut self,
         task: u32,
         sample: &Sample,
-        user: &[Address],
+        user: &[UserFrame],
         subject: &Subject,
         whole: bool,
         kernel: &mut KernelNames,
@@ -107,7 +113,14 @@ impl Window {
         }
         let mut last: Option<(&Mapping, u32)> = None;
         let mut is_timed = false;
-        for &address in user {
+        for frame in user {
+            let address = match frame {
+                UserFrame::Native(address) => *address,
+                UserFrame::Interpreted(module, line) => {
+                    self.push_interpreted_frame(module, line);
+                    continue;
+                }
+            };
             let (mapping, source) =
                 match last.filter(|(mapping, _)| mapping.region.range.contains(&address)) {
                     Some(same) => same,
@@ -162,6 +175,16 @@ impl Window {
         if self.push_frame(source, address.0) && in_image {
             kernel.want(address);
         }
+    }
+
+    fn push_interpreted_frame(&mut self, module: &'static str, Line { function, line }: &Line) {
+        let sources = self.sources.len();
+        let key = SourceKey::Interpreted(Arc::as_ptr(function));
+        let source = self.intern(key, || Source::Interpreted(module, function.clone()));
+        if self.sources.len() > sources {
+            self.stack_words += (2 * function.name.len() + function.file.len()) / size_of::<u32>();
+        }
+        self.push_frame(source, (*line).into());
     }
 
     /// Says whether the frame is new to this window.

@@ -28,7 +28,8 @@ pub struct Files {
     binaries: HashMap<FileIdentity, Rc<Binary>>,
     holds: HashMap<*const HeldFile, Rc<Hold>>,
     most_held: usize,
-    locating: HashMap<Ticket, Rc<Origin>>,
+    /// With the process and the mapping that each was asked for.
+    locating: HashMap<Ticket, (Rc<Origin>, Pid, Address)>,
     reading: HashMap<Ticket, Rc<Binary>>,
     naming: HashMap<Ticket, (Rc<Binary>, Vec<FileOffset>)>,
     tickets: u64,
@@ -68,13 +69,20 @@ impl Files {
             origin.retry.set(retry);
             origin.locating.set(true);
             let ticket = self.ticket();
-            self.locating.insert(ticket, origin.clone());
-            self.requests.push(Request::Locate(ticket, wanted()));
+            let wanted = wanted();
+            self.locating.insert(ticket, (origin.clone(), wanted.pid, wanted.region.range.start));
+            self.requests.push(Request::Locate(ticket, wanted));
         }
     }
 
-    pub fn located(&mut self, ticket: Ticket, result: Result<Arc<HeldFile>, Unnamed>, now: Time) {
-        let Some(origin) = self.locating.remove(&ticket) else { return };
+    /// If the file was found, says which process has it mapped where.
+    pub fn located(
+        &mut self,
+        ticket: Ticket,
+        result: Result<Arc<HeldFile>, Unnamed>,
+        now: Time,
+    ) -> Option<(Pid, Address)> {
+        let (origin, pid, address) = self.locating.remove(&ticket)?;
         origin.locating.set(false);
         let file = match result {
             Ok(file) => file,
@@ -82,7 +90,7 @@ impl Files {
                 if let Err(earlier) = &mut *origin.binary.borrow_mut() {
                     *earlier = reason;
                 }
-                return;
+                return None;
             }
         };
         let hold = self.holds.entry(Arc::as_ptr(&file)).or_insert_with(|| {
@@ -102,6 +110,7 @@ impl Files {
         if self.holds.len() > self.most_held {
             self.make_room();
         }
+        Some((pid, address))
     }
 
     /// The unwind rule at `address`. Asks for whatever is missing, through the sampled task.

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::backoff::Backoff;
 use super::mappings::{Mapping, Mappings};
 use super::origin::MappedOrigin;
-use super::{Files, Jit, Origin, Situation, Space};
+use super::{Files, Jit, Origin, Running, Situation, Space};
 use crate::model::{Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
 
 /// Files of one scan that are opened at once. The rest wait for a sample to need them.
@@ -27,6 +27,7 @@ pub struct Image {
     pub is_launcher: bool,
     /// Present once it has mapped memory that generated code could be in.
     pub jit: Rc<OnceCell<Rc<Jit>>>,
+    pub interpreter: Option<Running>,
     pub(super) born: Time,
     /// Symbol files from before this time are another program's. A wrapper script may write a
     /// map and then exec, so an exec counts only after a program that generated code itself.
@@ -55,6 +56,7 @@ impl Image {
         Self {
             space: self.space.clone(),
             executable: self.executable.clone(),
+            interpreter: self.interpreter.clone(),
             situation: self.situation.inherited(),
             born,
             execs,

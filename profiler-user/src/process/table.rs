@@ -8,8 +8,8 @@ use super::backoff::Backoff;
 use super::image::Image;
 use super::labels::{Membership, Placements};
 use super::space::Baseline;
-use super::{Files, Lookup};
-use crate::model::{Pid, Record, Request, Sample, Scan, Time};
+use super::{Files, Lookup, Running};
+use crate::model::{Address, Pid, Record, Request, Sample, Scan, Time};
 use crate::unwind::instruction_pointer;
 
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Processes {
                 image.jit_since = time;
                 image.is_launcher = Some(parent) == self.launcher && !in_gap;
                 image.parent = Some(parent).filter(|&parent| parent != Pid(0));
-                self.replace(child, image);
+                self.replace(child, image, files);
             }
             Record::Exec { pid } => {
                 let image = if in_gap {
@@ -78,7 +78,7 @@ impl Processes {
                 } else {
                     self.image(pid).after_exec(time)
                 };
-                self.replace(pid, image);
+                self.replace(pid, image, files);
             }
             Record::Mmap { pid, tid, region } if !in_gap => {
                 self.image(pid).map((pid, tid), region, time, files)
@@ -105,12 +105,25 @@ impl Processes {
         }
     }
 
-    fn replace(&mut self, pid: Pid, image: Image) {
+    fn replace(&mut self, pid: Pid, image: Image, files: &mut Files) {
         if image.born < self.gap_end {
             self.suspects.insert(pid, Backoff::default());
         }
-        let born = image.born;
-        self.images.insert(pid, image).inspect(|earlier| earlier.end(born));
+        let (born, attachment) = (image.born, image.interpreter.as_ref().map(Running::attachment));
+        self.images.insert(pid, image).inspect(|earlier| end(pid, earlier, born, files));
+        files.requests.extend(attachment.map(|attachment| Request::Attach(pid, attachment)));
+    }
+
+    /// Has the frames of an interpreter read, if that is what the process now has at `address`.
+    pub fn notice_interpreter(&mut self, pid: Pid, address: Address, files: &mut Files) {
+        if let Some(image) = self.images.get_mut(&pid)
+            && let Lookup::Found(mapping) = image.space.find(address, Time(u64::MAX))
+            && let Some(running) = Running::in_mapping(mapping)
+            && image.interpreter.as_ref() != Some(&running)
+        {
+            files.requests.push(Request::Attach(pid, running.attachment()));
+            image.interpreter = Some(running);
+        }
     }
 
     /// The program that a sample is of.
@@ -123,7 +136,8 @@ impl Processes {
         // A process that started after its supposed fork is a later holder of the PID.
         let reused = image.born != Time(0) && sample.incarnation.started > image.born;
         if reused || !image.fits(sample) {
-            std::mem::replace(image, Image::unknown(sample.time, gap_end)).end(sample.time);
+            let earlier = std::mem::replace(image, Image::unknown(sample.time, gap_end));
+            end(pid, &earlier, sample.time, files);
         }
         image.learn(sample);
         if let Some(user) = &sample.user
@@ -192,12 +206,17 @@ impl Processes {
         });
     }
 
-    pub fn gone(&mut self, pid: Pid, time: Time) {
+    pub fn gone(&mut self, pid: Pid, time: Time, files: &mut Files) {
         if self.images.get(&pid).is_some_and(|image| image.born < time) {
-            self.images.remove(&pid).inspect(|image| image.end(time));
+            self.images.remove(&pid).inspect(|image| end(pid, image, time, files));
             self.suspects.remove(&pid);
         }
     }
+}
+
+fn end(pid: Pid, image: &Image, time: Time, files: &mut Files) {
+    image.end(time);
+    files.requests.extend(image.interpreter.as_ref().map(|_| Request::Attach(pid, None)));
 }
 
 fn release(waiting: Option<Vec<Rc<Baseline>>>) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::Unnamed;
+use crate::model::{Uninterpreted, Unnamed};
 
 /// Why CPU time is in the `[lost]` stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,9 @@ pub struct Counts {
     pub frames: u64,
     /// Frames without a name, by reason and module.
     pub unnamed: BTreeMap<(Unnamed, String), u64>,
-    /// For some of those modules, better advice than the reason gives.
+    /// Samples that lack some of an interpreter's frames, by reason and interpreter.
+    pub uninterpreted: BTreeMap<(Uninterpreted, String), u64>,
+    /// For some modules with unnamed frames, better advice than the reason gives.
     pub remedies: BTreeMap<String, &'static str>,
 }
 
@@ -59,10 +61,9 @@ impl Counts {
         self.record_gaps += other.record_gaps;
         self.evictions += other.evictions;
         self.frames += other.frames;
-        other.lost.into_iter().for_each(|(key, count)| *self.lost.entry(key).or_default() += count);
-        for (key, count) in other.unnamed {
-            *self.unnamed.entry(key).or_default() += count;
-        }
+        add_to(&mut self.lost, other.lost);
+        add_to(&mut self.unnamed, other.unnamed);
+        add_to(&mut self.uninterpreted, other.uninterpreted);
         self.remedies.extend(other.remedies);
     }
 
@@ -70,11 +71,22 @@ impl Counts {
         self.lost.values().sum()
     }
 
-    pub fn unnamed_by_reason(&self) -> BTreeMap<Unnamed, u64> {
+    /// By the reasons' codes.
+    pub fn unnamed_by_reason(&self) -> BTreeMap<&'static str, u64> {
         let mut totals = BTreeMap::new();
-        for (&(reason, _), count) in &self.unnamed {
-            *totals.entry(reason).or_default() += count;
-        }
+        add_to(
+            &mut totals,
+            self.unnamed.iter().map(|((reason, _), &count)| (reason.code(), count)),
+        );
+        totals
+    }
+
+    pub fn uninterpreted_by_reason(&self) -> BTreeMap<&'static str, u64> {
+        let mut totals = BTreeMap::new();
+        add_to(
+            &mut totals,
+            self.uninterpreted.iter().map(|((reason, _), &count)| (reason.describe().0, count)),
+        );
         totals
     }
 
@@ -97,19 +109,23 @@ impl Counts {
             ("gaps in process records", self.record_gaps),
             ("cache evictions", self.evictions),
         ];
-        let unnamed = self
-            .unnamed_by_reason()
-            .into_iter()
-            .map(|(reason, count)| (format!("frames unnamed ({})", reason.code()), count));
+        let by_reason = |what: &'static str, totals: BTreeMap<&'static str, u64>| {
+            totals.into_iter().map(move |(reason, count)| (format!("{what} ({reason})"), count))
+        };
         let if_any = others
             .into_iter()
             .map(|(key, count)| (key.to_owned(), count))
             .chain([lost(Loss::WindowFull)])
-            .chain(unnamed);
+            .chain(by_reason("frames unnamed", self.unnamed_by_reason()))
+            .chain(by_reason("samples without interpreter frames", self.uninterpreted_by_reason()));
         always
             .into_iter()
             .chain(if_any.filter(|(_, count)| *count > 0))
             .map(|(key, count)| format!("{key}: {count}"))
             .collect()
     }
+}
+
+pub fn add_to<K: Ord>(totals: &mut BTreeMap<K, u64>, counts: impl IntoIterator<Item = (K, u64)>) {
+    counts.into_iter().for_each(|(key, count)| *totals.entry(key).or_default() += count);
 }

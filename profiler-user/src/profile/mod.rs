@@ -15,7 +15,7 @@ pub mod proto;
 use std::io::{self, Read, Write};
 
 pub use builder::{Builder, Module};
-pub use counts::{Counts, Loss};
+pub use counts::{Counts, Loss, add_to};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -29,6 +29,8 @@ pub use proto::Profile;
 pub const TRUNCATED: &str = "[truncated]";
 /// The mapping of generated code that has a name.
 pub const JIT: &str = "[jit]";
+/// The mappings of interpreters' frames.
+pub const INTERPRETED: [&str; 1] = ["[python]"];
 /// The whole stack of CPU time whose samples were lost.
 pub const LOST: &str = "[lost]";
 

@@ -1,5 +1,6 @@
 //! Functions as people see them: one for each name and kind, across all profiles.
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexSet};
 
@@ -11,13 +12,21 @@ pub enum Kind {
     Native,
     Kernel,
     Jit,
+    Interpreted,
     Unnamed,
     /// `[truncated]` and `[lost]`.
     Missing,
 }
 
 #[derive(Default)]
-pub struct Frames(IndexSet<(Box<str>, Kind), RandomState>);
+pub struct Frames {
+    keys: IndexSet<(Box<str>, Kind), RandomState>,
+    /// An interpreted function's key ends in its file, since many files have a `main`. That is left
+    /// out of its name for as long as no other has the same: these are the names and their frames.
+    unique: HashMap<Box<str>, u32>,
+    /// By frame, how much of the key is its name.
+    name_bytes: Vec<usize>,
+}
 
 /// Looks a frame up without a copy of its name.
 #[derive(Hash)]
@@ -47,24 +56,39 @@ impl Located {
 
 impl Frames {
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.keys.len()
     }
 
     pub fn name(&self, frame: u32) -> &str {
-        &self.0[frame as usize].0
+        &self.keys[frame as usize].0[..self.name_bytes[frame as usize]]
     }
 
     pub fn kind(&self, frame: u32) -> Kind {
-        self.0[frame as usize].1
+        self.keys[frame as usize].1
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Kind)> {
-        self.0.iter().map(|(name, kind)| (&**name, *kind))
+        (0..self.len() as u32).map(|frame| (self.name(frame), self.kind(frame)))
     }
 
     fn intern(&mut self, name: &str, kind: Kind) -> u32 {
-        let known = self.0.get_index_of(&Borrowed(name, kind));
-        known.unwrap_or_else(|| self.0.insert_full((name.into(), kind)).0) as u32
+        self.keys.get_index_of(&Borrowed(name, kind)).unwrap_or_else(|| {
+            self.name_bytes.push(name.len());
+            self.keys.insert_full((name.into(), kind)).0
+        }) as u32
+    }
+
+    fn intern_interpreted(&mut self, name: &str, path: &str) -> u32 {
+        // With its folder, for the sake of `__init__.py`.
+        let file = path.rmatch_indices('/').nth(1).map_or(path, |(slash, _)| &path[slash + 1..]);
+        let next = self.len() as u32;
+        let frame = self.intern(&format!("{name} ({file})"), Kind::Interpreted);
+        if frame == next {
+            let first = *self.unique.entry(name.into()).or_insert(frame) as usize;
+            self.name_bytes[first] =
+                if first == frame as usize { name.len() } else { self.keys[first].0.len() };
+        }
+        frame
     }
 
     pub(super) fn locate(&mut self, profile: &Parsed) -> Located {
@@ -81,6 +105,7 @@ impl Frames {
             let kind = match path {
                 _ if location.address.0.cast_signed() < 0 => Kind::Kernel,
                 profile::JIT => Kind::Jit,
+                _ if profile::INTERPRETED.contains(&path) => Kind::Interpreted,
                 _ => Kind::Native,
             };
             let lines = profile.lines(location);
@@ -108,6 +133,9 @@ impl Frames {
     ) -> Option<u32> {
         let names = [function.name, function.system_name].map(|name| profile.string(name));
         let name = names.into_iter().find(|name| !name.is_empty())?;
+        if kind == Kind::Interpreted {
+            return Some(self.intern_interpreted(name, profile.string(function.filename)));
+        }
         let is_marker = mapping.is_none() && [profile::TRUNCATED, profile::LOST].contains(&name);
         Some(self.intern(name, if is_marker { Kind::Missing } else { kind }))
     }

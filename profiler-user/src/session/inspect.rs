@@ -9,8 +9,8 @@ use serde::Serialize;
 use crate::binary::Sources;
 use crate::capture::{self, Finder, Found, Way};
 use crate::model::{
-    Cursor, HeldFile, JitEnd, JitFiles, JitQuery, Pid, Region, Scan, Time, Unnamed, WantedFile,
-    text,
+    Cursor, HeldFile, JitEnd, JitFiles, JitQuery, Pid, Recognised, Region, Scan, Time, Unnamed,
+    WantedFile, text,
 };
 use crate::process::Runtime;
 use crate::workers::Pool;
@@ -23,6 +23,16 @@ pub struct ProcessReport {
     pub executable: String,
     pub files: Vec<FileReport>,
     pub jit: Option<JitReport>,
+    pub interpreter: Option<InterpreterReport>,
+}
+
+#[derive(Serialize)]
+pub struct InterpreterReport {
+    /// With its version.
+    pub name: String,
+    pub file: String,
+    /// Why its frames are not read.
+    pub problem: Option<Problem>,
 }
 
 #[derive(Serialize)]
@@ -65,6 +75,7 @@ struct Inspector {
     scan: Scan,
     pool: Rc<Pool>,
     finder: Finder,
+    interpreter: Option<InterpreterReport>,
 }
 
 pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Result<ProcessReport> {
@@ -72,8 +83,13 @@ pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Resul
     let scan = pool.run((), ScanProcess(pid)).await.ok();
     let scan = scan.with_context(|| format!("cannot read the mappings of process {pid}: it is a kernel thread or has exited, or nsprof lacks CAP_SYS_PTRACE"))?;
     let (regions, executable) = (scan.regions.clone(), text::from_bytes(&scan.executable));
-    let mut inspector =
-        Inspector { pid, scan, pool, finder: Finder::new(symbol_folders, usize::MAX) };
+    let mut inspector = Inspector {
+        pid,
+        scan,
+        pool,
+        finder: Finder::new(symbol_folders, usize::MAX),
+        interpreter: None,
+    };
     let (mut files, mut seen) = (Vec::new(), HashSet::new());
     for region in regions.iter().filter(|region| {
         region.has_file() && !region.is_jit_dump() && seen.insert((region.inode, &region.path))
@@ -87,7 +103,8 @@ pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Resul
         .iter()
         .any(|region| !region.has_file() || region.is_memfd() || region.is_jit_dump());
     let jit = if generates { Some(inspector.jit(&regions).await) } else { None };
-    Ok(ProcessReport { pids: capture::status_numbers(pid, "NStgid:"), executable, files, jit })
+    let pids = capture::status_numbers(pid, "NStgid:");
+    Ok(ProcessReport { pids, executable, files, jit, interpreter: inspector.interpreter })
 }
 
 impl Inspector {
@@ -112,6 +129,14 @@ impl Inspector {
         let (file, way, proofs) = self.locate(region).await?;
         (report.found, report.verified_by) = (Some(way.describe()), proofs);
         report.build_id.clone_from(&file.info.identity.build_id);
+        if let Some(Recognised { title, readable }) =
+            file.info.interpreter.as_ref().map(|it| &it.found)
+        {
+            let problem = readable.as_ref().err().map(|reason| reason.describe());
+            let problem = problem.map(|(reason, remedy)| Problem { reason, remedy });
+            self.interpreter =
+                Some(InterpreterReport { name: title.clone(), file: report.path.clone(), problem });
+        }
         report.debug_file = file
             .debug
             .as_ref()

@@ -24,7 +24,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::doctor::{self, Machine, Status};
 use crate::kernel::{self, Marks, Sampler, privileges};
-use crate::model::{Event, Pid, Reply, Time};
+use crate::model::{Event, Pid, Reply, Request, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::profile::{Labels, Matcher};
 
@@ -212,12 +212,14 @@ impl Session {
 
     /// Says whether any request was answered on the spot.
     fn serve_requests(&mut self) -> bool {
-        let answered = self
-            .pipeline
-            .take_requests()
-            .into_iter()
-            .filter_map(|request| self.services.serve(request));
-        self.arrived.extend(answered);
+        for request in self.pipeline.take_requests() {
+            match (request, &self.sampler) {
+                (Request::Attach(pid, attachment), Some(sampler)) => {
+                    sampler.attachments().set(pid, attachment.as_ref());
+                }
+                (request, _) => self.arrived.extend(self.services.serve(request)),
+            }
+        }
         !self.arrived.is_empty()
     }
 

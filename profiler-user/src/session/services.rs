@@ -110,6 +110,8 @@ impl Services {
                 }
                 return None;
             }
+            // Only for a session that is sampling, which sees to it itself.
+            Request::Attach(..) => return None,
             Request::Scan(pid) => self.scan(pid),
             Request::Locate(ticket, wanted) => match self.finder.borrow_mut().find(wanted) {
                 Found::Held(file) => return Some(Reply::Located(ticket, Ok(file))),

@@ -14,7 +14,7 @@ mod x86_64;
 
 pub use file::{FileUnwinder, generated_rule};
 pub use rule::Rule;
-pub use walk::{Code, End, unwind};
+pub use walk::{Code, End, NativeFrame, unwind};
 pub use x86_64::instruction_pointer;
 #[cfg(test)]
 pub use x86_64::stack_at;

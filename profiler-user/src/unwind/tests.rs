@@ -28,7 +28,7 @@ fn walk(stack: &UserStack) -> (Vec<u64>, End) {
             .cloned()
             .map_or(Code::Unmapped, Code::Mapped)
     });
-    (frames.iter().map(|address| address.0).collect(), end)
+    (frames.iter().map(|frame| frame.address.0).collect(), end)
 }
 
 /// A leaf that sets up no frame keeps its caller, and callers point inside their calls.
@@ -119,7 +119,7 @@ proptest! {
         let file = FileInfo { segments: vec![Segment { offset: FileOffset(0), address: ElfAddress(0), size: 0x2000 }], ..FileInfo::default() };
         let mut frames = Vec::new();
         unwind(&stack_at(0x1010, TOP, 1, &[0x1020; 4]), &mut frames, |address| Code::Mapped(unwinder.rule(&file, FileOffset(address.0))));
-        prop_assert_eq!(frames.first(), Some(&Address(0x1010)));
+        prop_assert_eq!(frames.first().map(|frame| frame.address), Some(Address(0x1010)));
         prop_assert!(!instructions.iter().all(|&byte| byte == 0) || frames.len() == 5);
     }
 }

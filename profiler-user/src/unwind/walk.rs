@@ -21,10 +21,17 @@ pub enum End {
     Pending,
 }
 
+#[derive(Clone, Copy)]
+pub struct NativeFrame {
+    pub address: Address,
+    /// Its locals lie from here up to its caller's. Not known past the snapshot.
+    pub stack_pointer: Option<Address>,
+}
+
 /// Fills `frames`, leaf first. A caller's address points inside its call.
 pub fn unwind(
     stack: &UserStack,
-    frames: &mut Vec<Address>,
+    frames: &mut Vec<NativeFrame>,
     mut code: impl FnMut(Address) -> Code,
 ) -> End {
     let memory = Memory::of(stack);
@@ -36,12 +43,14 @@ pub fn unwind(
     frames.clear();
     while frames.len() < limits::STACK_FRAMES {
         let inside = Address(address.wrapping_sub(u64::from(!interrupted)));
+        let sp = registers.get(SP).filter(|_| chain.is_none());
+        let at = |address| NativeFrame { address, stack_pointer: sp.map(Address) };
         let mut rule = match code(inside) {
             Code::Mapped(rule) => rule,
             Code::Unmapped if !frames.is_empty() => return End::Truncated,
             not_known => {
                 // The leaf is where the CPU was. Any other address may be no code at all.
-                frames.extend(frames.is_empty().then_some(inside));
+                frames.extend(frames.is_empty().then_some(at(inside)));
                 return if matches!(not_known, Code::Pending) {
                     End::Pending
                 } else {
@@ -49,14 +58,13 @@ pub fn unwind(
                 };
             }
         };
-        let sp = registers.get(SP).filter(|_| chain.is_none());
         if matches!(rule, Rule::Shape(Shape::Unknown))
             && sp.is_some_and(|sp| x86_64::is_signal_context(&memory, sp))
         {
             rule = Rule::Signal;
         }
         // Nothing called a signal trampoline: the handler returns to its first instruction.
-        frames.push(if matches!(rule, Rule::Signal) { Address(address) } else { inside });
+        frames.push(at(if matches!(rule, Rule::Signal) { Address(address) } else { inside }));
 
         if is_root(&rule, stack, sp, registers.get(FP).filter(|_| chain.is_none())) {
             return End::Root;

@@ -24,6 +24,12 @@ pub fn summary(digest: &Digest, counts: &Counts) -> String {
         writeln!(summary, "{cut:>9} truncated because nsprof fell behind: lower -F").ok();
     }
 
+    let mut interpreters: Vec<_> = counts.uninterpreted.iter().collect();
+    interpreters.sort_by_key(|(_, samples)| std::cmp::Reverse(**samples));
+    for ((reason, title), samples) in interpreters.into_iter().take(COSTLIEST_MODULES) {
+        let (code, cause) = reason.describe();
+        writeln!(summary, "{samples:>9} samples lack the frames of {title} ({code}): {cause}").ok();
+    }
     let mut modules: Vec<_> = counts.unnamed.iter().collect();
     modules.sort_by_key(|(_, frames)| std::cmp::Reverse(**frames));
     for ((reason, module), frames) in modules.into_iter().take(COSTLIEST_MODULES) {

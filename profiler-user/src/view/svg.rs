@@ -15,7 +15,7 @@ pub fn write_svg(digest: &Digest, by: Option<&str>, output: impl Write) -> io::R
     let dress = |name: String, kind| {
         let ending = match kind {
             Kind::Kernel => 'k',
-            Kind::Jit => 'j',
+            Kind::Jit | Kind::Interpreted => 'j',
             Kind::Native => 'w',
             Kind::Unnamed | Kind::Missing => 'i',
         };
@@ -49,6 +49,7 @@ fn colour(name: &str, kind: Kind) -> Color {
         Kind::Native => [225, 175, 95],
         Kind::Kernel => [105, 185, 175],
         Kind::Jit => [175, 150, 225],
+        Kind::Interpreted => [120, 170, 225],
         Kind::Unnamed => [185, 185, 185],
         Kind::Missing => [225, 110, 110],
     };

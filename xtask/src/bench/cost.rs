@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use nsprof_tests::{Cmd, Program};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use super::meter::Meter;
+use super::meter::{Meter, Usage};
 use super::rounds::{Series, interleave};
 use super::table::{Table, Target};
 use super::{HERTZ, Options, peers};
@@ -54,13 +54,33 @@ struct Cost {
     percent_under_main: f64,
 }
 
-pub fn measure(options: &Options) -> Result<Table> {
-    let allowed = sched_getaffinity(None)?;
-    let cpus = (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu));
-    let mut cpus: Vec<_> = cpus.map(|cpu| cpu.to_string()).collect();
-    let own_cpu = cpus.pop().filter(|_| !cpus.is_empty()).context("this needs two CPUs")?;
-    let on_other_cpus = Cmd::new("taskset").arg("--cpu-list").arg(cpus.join(","));
+/// The workload has a CPU of its own.
+pub struct Placement {
+    pub own_cpu: String,
+    pub on_other_cpus: Cmd,
+}
 
+impl Placement {
+    pub fn find() -> Result<Self> {
+        let allowed = sched_getaffinity(None)?;
+        let cpus = (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu));
+        let mut cpus: Vec<_> = cpus.map(|cpu| cpu.to_string()).collect();
+        let own_cpu = cpus.pop().filter(|_| !cpus.is_empty()).context("this needs two CPUs")?;
+        Ok(Self {
+            own_cpu,
+            on_other_cpus: Cmd::new("taskset").arg("--cpu-list").arg(cpus.join(",")),
+        })
+    }
+}
+
+/// In microseconds, as the workload has reported them.
+pub fn gaps_per_second(meter: &Meter, usage: &Usage) -> Result<f64> {
+    let gaps = fs::read_to_string(meter.scene.path("gaps.txt"));
+    Ok(gaps.with_context(|| format!("no gaps from {}", usage.output))?.parse::<f64>()? / 1e3)
+}
+
+pub fn measure(options: &Options) -> Result<Table> {
+    let Placement { own_cpu, on_other_cpus } = Placement::find()?;
     let mut table = Table::default();
     for (build, flags) in BUILDS {
         let gaps = Program::from_c("gaps", &["bench/gaps.c"], flags);
@@ -91,8 +111,8 @@ fn run(profiler: Profiler, placement: Cmd, workload: Cmd, seconds: u32) -> Resul
     };
     let mut usage = meter.run(placement.then(recorder).on(workload))?;
     let read = |name| fs::read_to_string(meter.scene.path(name));
-    let gaps = read("gaps.txt").with_context(|| format!("no gaps from {}", usage.output))?;
-    let mut run = Run { gap_microseconds_per_second: gaps.parse::<f64>()? / 1e3, ..Run::default() };
+    let mut run =
+        Run { gap_microseconds_per_second: gaps_per_second(&meter, &usage)?, ..Run::default() };
     match profiler {
         Profiler::None | Profiler::Floor => return Ok(run),
         Profiler::PerfDwarf => {

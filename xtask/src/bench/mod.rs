@@ -12,6 +12,7 @@ mod page;
 mod peers;
 mod perf_map;
 mod processes;
+mod python;
 mod replay;
 mod report;
 mod rounds;
@@ -48,6 +49,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "processes", build: || Ok(()), measure: processes::measure },
     Benchmark { name: "accuracy", build: || Ok(()), measure: accuracy::measure },
     Benchmark { name: "cost", build: peers::install_profile_bee, measure: cost::measure },
+    Benchmark { name: "python", build: python::install_py_spy, measure: python::measure },
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
     Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use nsprof_tests::Cmd;
 
 use super::HERTZ;
-use crate::bpf_toolchain::cache;
 use crate::shell::{Run, cargo};
+use nsprof_tests::paths::cache;
 
 const PROFILE_BEE: &str = "0.3.13";
 pub const PROFILE_BEE_OUTPUT: &str = "bee.folded";
@@ -52,5 +52,5 @@ pub fn install_profile_bee() -> Result<()> {
 }
 
 fn profile_bee_root() -> Result<PathBuf> {
-    Ok(cache()?.join(format!("profile-bee-{PROFILE_BEE}")))
+    Ok(cache().join(format!("profile-bee-{PROFILE_BEE}")))
 }

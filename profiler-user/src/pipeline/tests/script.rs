@@ -183,7 +183,7 @@ impl Script {
         };
         let segments =
             vec![Segment { offset: FileOffset(0), address: ElfAddress(0), size: 0x1000 }];
-        let info = Arc::new(FileInfo { identity, segments, has_dwarf: false });
+        let info = Arc::new(FileInfo { identity, segments, ..FileInfo::default() });
         let handle = Handle::new(std::fs::File::open("/dev/null").unwrap());
         let file = Arc::new(HeldFile {
             info,

@@ -132,6 +132,7 @@ fn name(row: &Row) -> Cell<'static> {
         Kind::Native => Color::Reset,
         Kind::Kernel => Color::Cyan,
         Kind::Jit => Color::Magenta,
+        Kind::Interpreted => Color::Green,
         Kind::Unnamed => Color::DarkGray,
         Kind::Missing => Color::Red,
     };

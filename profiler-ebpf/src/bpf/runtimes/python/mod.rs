@@ -1,0 +1,155 @@
+//! CPython's frames, copied at the sample with their names and line tables.
+//!
+//! Nothing is remembered about a code object, so none can be taken for an earlier one at its
+//! address, and the process need not outlive the sample.
+
+mod frames;
+mod threads;
+
+use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use aya_ebpf::macros::perf_event;
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::python::{Field, Layout};
+use profiler_common::walk_end;
+
+use super::super::memory::{opaque, user};
+use super::super::record::Record;
+
+/// Links that are followed in one turn.
+const LINKS: usize = 128;
+/// The lowest `owner` of the frame that the interpreter links in when it is called.
+const ENTRY_FRAME: u8 = 3;
+
+/// What [`Walk::node`] is. Past these, the value is one of [`walk_end`].
+mod stage {
+    /// A thread state that may be this thread's.
+    pub const SEARCH: u64 = 0x100;
+    /// The next frame to copy.
+    pub const COPY: u64 = 0x101;
+    /// A frame past the limit, on the way to the anchor of those that were copied.
+    pub const SKIP: u64 = 0x102;
+}
+
+/// All state is here and is read with `opaque`, so that the verifier's paths meet again.
+#[repr(C)]
+struct Walk {
+    stage: u64,
+    node: u64,
+    thread_pointer: u64,
+    interpreter: u64,
+    /// In 3.11: the current `_PyCFrame`, and the frame at which its caller's begin.
+    call: u64,
+    boundary: u64,
+    /// `PyCode_Type`, once a frame has shown it.
+    code_type: u64,
+    frames: u64,
+    /// The start of the struct that was last fetched.
+    fetched: [u8; 256 + 8],
+}
+
+#[perf_event]
+pub fn nsprof_python(context: PerfEventContext) -> u32 {
+    super::take_turn(&context, |record| {
+        if record.work.turns == 0 {
+            threads::begin(record);
+        }
+        if matches!(stage_of(record), stage::SEARCH | stage::SKIP) {
+            follow_links(record);
+        }
+        if stage_of(record) == stage::COPY {
+            frames::copy_some(record);
+        }
+        let end = Some(stage_of(record)).filter(|&stage| stage < stage::SEARCH)? as u16;
+        if end == walk_end::BROKEN {
+            threads::forget(record);
+        }
+        Some(end)
+    });
+    0
+}
+
+/// One loop for both lists, since each loop adds to the time that loading takes.
+#[inline(always)]
+fn follow_links(record: &mut Record) {
+    let is_search = stage_of(record) == stage::SEARCH;
+    let [link, key, mask, wanted] = match is_search {
+        true => [
+            offset(record, Field::ThreadNext),
+            offset(record, Field::ThreadId),
+            u64::MAX,
+            walk(record).thread_pointer,
+        ],
+        false => [
+            offset(record, Field::FramePrevious),
+            offset(record, Field::FrameOwner),
+            0xff,
+            ENTRY_FRAME.into(),
+        ],
+    };
+    // Through memory, or the verifier would check the loop once for each list.
+    let scratch = walk(record).fetched.as_mut_ptr().cast::<u64>();
+    // SAFETY: `fetched` has room for four words, and follows words.
+    let [link, key, mask, wanted] = unsafe {
+        for (place, word) in [link, key, mask, wanted].into_iter().enumerate() {
+            scratch.add(place).write_volatile(word);
+        }
+        [0, 1, 2, 3].map(|place| scratch.add(place).read_volatile())
+    };
+    for _ in 0..LINKS {
+        let node = opaque(&walk(record).node);
+        if node == 0 || user::<u64>(node + key) & mask == wanted {
+            return match stage_of(record) {
+                stage::SEARCH => threads::arrive(record),
+                _ => frames::end_at_anchor(record),
+            };
+        }
+        walk(record).node = user(node + link);
+    }
+}
+
+#[inline(always)]
+fn walk(record: &mut Record) -> &mut Walk {
+    const { assert!(size_of::<Walk>() <= size_of::<[u64; 48]>()) };
+    // SAFETY: it fits, and any bytes are a valid `Walk`.
+    unsafe { &mut *record.work.scratch.as_mut_ptr().cast() }
+}
+
+#[inline(always)]
+fn stage_of(record: &mut Record) -> u64 {
+    opaque(&walk(record).stage)
+}
+
+#[inline(always)]
+fn stop(record: &mut Record, end: u16) {
+    walk(record).stage = end.into();
+}
+
+#[inline(always)]
+fn offset(record: &Record, field: Field) -> u64 {
+    // SAFETY: the settings have room for a layout, and any bytes are a valid one.
+    let layout = unsafe { &*record.work.attachment.settings.as_ptr().cast::<Layout>() };
+    opaque(&layout.offsets[field as usize]).into()
+}
+
+/// Reads a struct up to `bytes`, in one go: a helper's call costs more than the bytes do.
+#[inline(always)]
+fn fetch(record: &mut Record, address: u64, bytes: u64) -> Option<()> {
+    let into = walk(record).fetched.as_mut_ptr();
+    // SAFETY: the mask keeps the length within `fetched`.
+    (unsafe { bpf_probe_read_user(into.cast(), bytes as u32 & 0xff, address as _) } == 0)
+        .then_some(())
+}
+
+/// `T` must be plain data of at most a word.
+#[inline(always)]
+fn fetched_at<T: Copy>(record: &mut Record, offset: u64) -> T {
+    // Members are aligned, and saying so lets the compiler use one load.
+    let offset = offset as usize & 0xff & !(align_of::<T>() - 1);
+    // SAFETY: the mask keeps the read within `fetched`.
+    unsafe { walk(record).fetched.as_ptr().add(offset).cast::<T>().read_volatile() }
+}
+
+#[inline(always)]
+fn fetched<T: Copy>(record: &mut Record, field: Field) -> T {
+    fetched_at(record, offset(record, field))
+}

@@ -1,0 +1,155 @@
+//! Turns the BPF program's copies of Python frames into functions and lines.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+
+use super::abi::Item;
+use super::lines::line_at;
+use crate::model::{Address, Function, Line, limits};
+use crate::profile;
+use crate::runtimes::{Call, Calls, Reader};
+
+/// Both caches go by content, never by an address, so neither can be stale.
+#[derive(Default)]
+pub struct FrameReader {
+    functions: HashMap<Box<[u8]>, Arc<Function>>,
+    function_bytes: usize,
+    /// By a keyed hash of the table and the place in it. Hashing is many times faster than decoding.
+    lines: HashMap<u64, u32>,
+    hasher: RandomState,
+    key: Vec<u8>,
+}
+
+impl Reader for FrameReader {
+    fn module(&self) -> &'static str {
+        profile::INTERPRETED[0]
+    }
+
+    fn read(&mut self, mut bytes: &[u8], calls: &mut Calls) -> Option<()> {
+        while !bytes.is_empty() {
+            let item: Item = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Item>())?);
+            if item.anchor != 0 {
+                calls.push(Call::Anchor(Address(item.anchor)));
+                continue;
+            }
+            let texts =
+                bytes.split_off(..item.text_bytes.map(usize::from).iter().sum::<usize>())?;
+            let table = bytes.split_off(..usize::from(item.table_bytes))?;
+            let function = self.function(&item, texts)?;
+            // From 3.13 on, a frame of CPython's own stands between a caller and an `__init__`.
+            if function.file != "__init__" || function.name != "__init__" {
+                calls.push(Call::Frame(Line { function, line: self.line(&item, table) }));
+            }
+        }
+        Some(())
+    }
+}
+
+impl FrameReader {
+    fn function(&mut self, item: &Item, texts: &[u8]) -> Option<Arc<Function>> {
+        self.key.clear();
+        for part in [
+            &item.first_line.to_ne_bytes()[..],
+            &item.text_bytes[0].to_ne_bytes(),
+            &item.text_widths,
+            texts,
+        ] {
+            self.key.extend_from_slice(part);
+        }
+        if let Some(known) = self.functions.get(self.key.as_slice()) {
+            return Some(known.clone());
+        }
+        let (name, file) = texts.split_at(item.text_bytes[0].into());
+        let name = decode(name, item.text_widths[0]).filter(|name| !name.is_empty())?;
+        let (file, start_line) =
+            (decode(file, item.text_widths[1])?, item.first_line.try_into().unwrap_or(0));
+        let function = Arc::new(Function { file, start_line, ..Function::called(name) });
+        self.function_bytes += size_of::<Function>() + 3 * self.key.len();
+        if self.function_bytes > limits::INTERPRETED_NAME_BYTES {
+            (self.functions, self.function_bytes) = Default::default();
+        }
+        self.functions.insert(self.key.as_slice().into(), function.clone());
+        Some(function)
+    }
+
+    /// 0 when unknown.
+    fn line(&mut self, &Item { instruction, first_line, .. }: &Item, table: &[u8]) -> u32 {
+        let Ok(instruction) = u32::try_from(instruction) else { return 0 };
+        if self.lines.len() >= limits::INTERPRETED_LINES {
+            self.lines.clear();
+        }
+        let key = self.hasher.hash_one((instruction, first_line, table));
+        *self
+            .lines
+            .entry(key)
+            .or_insert_with(|| line_at(table, first_line, instruction).unwrap_or(0))
+    }
+}
+
+/// A string is an array of code points, each of one width. A lone surrogate becomes U+FFFD.
+fn decode(bytes: &[u8], width: u8) -> Option<String> {
+    let point = |unit: &[u8]| unit.iter().rfold(0, |point, &byte| point << 8 | u32::from(byte));
+    let units = [1, 2, 4].contains(&width).then(|| bytes.chunks_exact(width.into()))?;
+    Some(
+        units
+            .map(|unit| char::from_u32(point(unit)).unwrap_or(char::REPLACEMENT_CHARACTER))
+            .collect(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn frame(name: &str, width: u8) -> Vec<u8> {
+        let unit = |point: char| u32::from(point).to_le_bytes().into_iter().take(width.into());
+        let name: Vec<_> = name.chars().flat_map(unit).collect();
+        let (text_bytes, text_widths) = ([name.len() as u16, 4], [width, 1]);
+        let item = Item {
+            anchor: 0,
+            instruction: 0,
+            first_line: 7,
+            text_bytes,
+            text_widths,
+            table_bytes: 3,
+        };
+        [bytemuck::bytes_of(&item), &name, b"a.py", &[0xd8, 0, 0]].concat()
+    }
+
+    /// Each width of string is read, and like bytes of two widths are two names.
+    #[test]
+    fn names_of_every_width() {
+        let names = [("größe", 1), ("计算", 2), ("𠀀", 4), ("AB", 1), ("\u{4241}", 2)];
+        let bytes: Vec<_> = names.iter().flat_map(|&(name, width)| frame(name, width)).collect();
+        let mut calls = Calls::new();
+        FrameReader::default().read(&bytes, &mut calls).unwrap();
+        let described = |call: &Call| match call {
+            Call::Frame(Line { function, line }) => {
+                format!("{} {}:{line}", function.name, function.file)
+            }
+            Call::Anchor(_) => String::new(),
+        };
+        assert!(calls.iter().map(described).eq(names.map(|(name, _)| format!("{name} a.py:8"))));
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+
+        /// Damage to later frames leaves the earlier ones as they were.
+        #[test]
+        fn damage_stays_local(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..6), cut in 0..9usize) {
+            let mut later = [frame("second", 2), frame("third", 4)].concat();
+            for (place, byte) in damage {
+                *place.get_mut(&mut later) = byte;
+            }
+            let mut calls = Calls::new();
+            FrameReader::default().read(&[&frame("first", 1), &later[..later.len() - cut]].concat(), &mut calls);
+            prop_assert!(matches!(&calls[0], Call::Frame(line) if line.function.name == "first"));
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Python as it is found on a host: already running, in a library, unknown or corrupt.
+
+use std::collections::HashMap;
+use std::fs;
+use std::time::Duration;
+
+use nsprof_tests::{Cmd, Diagnosis, Program, Scene, Spin, conda, paths, pypi};
+
+use crate::python::{DEBIAN, in_story, interpreters, python_frames, stories};
+use crate::report::report;
+
+const MISSING: &str = "samples without interpreter frames";
+
+/// An interpreter in `libpython` that is older than the profiler: Debian's stripped one, and 3.13.
+#[test]
+fn already_running_with_libpython() {
+    let prefix = conda::python("3.13").ancestors().nth(2).unwrap().display().to_string();
+    let newer = format!("-L{prefix}/lib -Wl,-rpath,{prefix}/lib -lpython3.13");
+    for (library, home) in [("-lpython3.11", "/usr"), (&newer, &prefix)] {
+        let embedder = Program::from_c(
+            "embedder",
+            &["python/embedder.c"],
+            &format!("-Wl,--no-as-needed {library}"),
+        );
+        let scene = Scene::new();
+        let mut running = scene.start_paused(
+            stories(&embedder.path, "400 pause with_gil").env(&format!("PYTHONHOME={home}")),
+        );
+        let profiler = scene.start_recording("");
+        // As with any process that is older than the profiler, its first samples have it looked at.
+        let doctor = scene.run(Cmd::nsprof("doctor -p").arg(running.pid().to_string())).stdout();
+        assert!(
+            doctor.contains("read at each sample") && doctor.contains("libpython3.1"),
+            "{doctor}"
+        );
+        running.resume();
+        let [_, burn] = running.finish().burns();
+        profiler.interrupt();
+        in_story(&scene.profile(), &["with_gil", "hot"]).assert_amounts_to(&burn);
+    }
+}
+
+/// What a Python process execs has no Python frames, and another Python has its own.
+#[test]
+fn exec() {
+    let (scene, spin) = (Scene::new(), Spin::named("spin").build());
+    let exec = Cmd::new(DEBIAN)
+        .arg("-c")
+        .arg("import os, sys; sum(range(10**6)); os.execv(sys.argv[1], sys.argv[1:])");
+    let burn = scene.record("", exec.clone().then(spin.steps("burn 300"))).burn();
+    let profile = scene.profile().labelled("comm", "spin");
+    profile.assert_named(&spin, &burn);
+    assert!(profile.samples.iter().all(|sample| python_frames(sample).count() == 0), "{profile}");
+    let burn = scene.record("", exec.then(stories(conda::python("3.15"), "300 with_gil"))).burn();
+    in_story(&scene.profile(), &["with_gil", "hot"]).assert_amounts_to(&burn);
+}
+
+/// A version from the future has native frames, a count, and an explanation.
+#[test]
+fn unknown_version() {
+    let scene = Scene::new();
+    let patch = "import os, sys; words = [it.to_bytes(8, 'little') for it in (sys.hexversion, 0x036300f0)]
+open('future', 'wb').write(open(sys.executable, 'rb').read().replace(*words)); os.chmod('future', 0o755)";
+    scene.run(Cmd::new(DEBIAN).arg("-c").arg(patch)).exited_with(0);
+    let run =
+        scene.record("", stories(scene.path("future"), "300 with_gil").env("PYTHONHOME=/usr"));
+    run.said("lack the frames of CPython 3.99.0 (unknown_version)");
+    let profile = scene.profile();
+    assert!(profile.frames().all(|frame| frame.module != "[python]"), "{profile}");
+    assert!(profile.under(&["_PyEval_EvalFrameDefault"]).time() > Duration::from_millis(280));
+    assert!(profile.counted(&format!("{MISSING} (unknown_version)")) > 280, "{profile}");
+
+    let running =
+        scene.start_paused(stories(scene.path("future"), "0 pause").env("PYTHONHOME=/usr"));
+    let diagnosis =
+        Diagnosis::read(scene.run(Cmd::nsprof("doctor --json -p").arg(running.pid().to_string())));
+    let interpreter = &diagnosis.json["process"]["interpreter"];
+    assert_eq!(interpreter["name"], "CPython 3.99.0");
+    assert_eq!(interpreter["problem"]["reason"], "unknown_version");
+}
+
+/// Frames that loop or lead nowhere, and objects of noise, cost no sample and give no made-up name.
+#[test]
+fn corrupt_memory() {
+    let script = paths::workload_sources().join("python/corrupt.py");
+    for python in [DEBIAN.into(), conda::python("3.15")] {
+        let scene = Scene::new();
+        let profiler = scene.start_recording("");
+        let spoil = |(seed, how): (usize, &str)| {
+            scene.run(Cmd::new(&python).arg(&script).arg(how).arg(seed.to_string())).burn()
+        };
+        let burns: Vec<_> =
+            ["loop", "link", "code", "name", "lines"].into_iter().enumerate().map(spoil).collect();
+        profiler.interrupt();
+        let profile = scene.profile();
+        for burn in &burns {
+            let theirs = profile.labelled("pid", burn.pid);
+            assert!(theirs.time() >= burn.time.mul_f64(0.9), "{burn:?} in\n{theirs}");
+            for sample in &theirs
+                .filter(|sample| python_frames(sample).any(|it| it.name == "spoil_and_burn"))
+                .samples
+            {
+                let known = |name: &str| {
+                    ["<module>", "victim"].contains(&name) || name.contains("spoil_and_burn")
+                };
+                let mut callers =
+                    python_frames(sample).take_while(|frame| frame.name != "spoil_and_burn");
+                assert!(callers.all(|frame| known(&frame.name)), "{sample:?}");
+            }
+        }
+        assert!(profile.counted(&format!("{MISSING} (unreadable)")) > 250, "{profile}");
+        assert!(
+            profile.counted("stacks truncated") > 100 && profile.counted("samples lost") == 0,
+            "{profile}"
+        );
+    }
+}
+
+/// Like names from two files are two rows in a report, and a name of one file stands alone.
+#[test]
+fn in_a_report() {
+    let scene = Scene::new();
+    scene.record("", stories(DEBIAN, "100 alphabets"));
+    let table = report(&scene, "profile.pb.gz").exited_with(0).stdout();
+    for name in ["hot", "größe", "<module> (python/stories.py)", "<module> (données/файл.py)"]
+    {
+        crate::report::row(&table, name);
+    }
+}
+
+/// By `file:function`, the share of the samples that have it.
+fn shares<'a>(
+    stacks: impl Iterator<Item = (Vec<(&'a str, &'a str)>, f64)>,
+) -> HashMap<String, f64> {
+    // py-spy misses the start of a process.
+    let is_resolving = |&(name, _): &(&str, &str)| name.ends_with("resolve");
+    let (mut sums, mut all) = (HashMap::new(), 0.0);
+    for (frames, samples) in stacks.filter(|(frames, _)| frames.iter().any(is_resolving)) {
+        // py-spy has neither qualified names nor whole paths.
+        let key = |&(name, file): &(&str, &str)| {
+            format!("{}:{}", file.rsplit('/').next().unwrap(), name.rsplit('.').next().unwrap())
+        };
+        let mut keys: Vec<_> = frames.iter().map(key).collect();
+        keys.push(format!("self {}", keys[keys.len() - 1]));
+        keys.sort();
+        keys.dedup();
+        keys.into_iter().for_each(|key| *sums.entry(key).or_insert(0.0) += samples);
+        all += samples;
+    }
+    assert!(all > 300.0, "only {all} samples");
+    sums.into_iter().map(|(key, sum)| (key, sum / all)).collect()
+}
+
+/// While pip resolves offline, both profilers give each function the same share, self and total.
+#[test]
+fn agrees_with_py_spy() {
+    let (scene, pip) =
+        (Scene::new(), conda::python("3.12").with_file_name("../lib/python3.12/site-packages/pip"));
+    scene
+        .run(Cmd::new(DEBIAN).arg(paths::workload_sources().join("python/wheels.py")).arg("wheels"))
+        .exited_with(0);
+    // py-spy knows nothing newer.
+    for python in &interpreters()[..4] {
+        let resolve = Cmd::new(python)
+            .arg(&pip)
+            .words("install --dry-run --quiet --no-index --break-system-packages");
+        let resolve =
+            resolve.words("--disable-pip-version-check --no-cache-dir --find-links wheels part0");
+        let py_spy = Cmd::new(pypi::py_spy())
+            .words("record --function --format raw --rate 397 --output theirs");
+        // py-spy's own exit code is at times an error about a child that has gone.
+        scene.run(Cmd::record("--where comm=python*").on(py_spy.on(resolve)));
+        let profile = scene.profile();
+        let ours = shares(profile.samples.iter().map(|sample| {
+            (
+                python_frames(sample).map(|frame| (&*frame.name, &*frame.file)).collect(),
+                sample.count as f64,
+            )
+        }));
+        let folded = fs::read_to_string(scene.path("theirs")).unwrap();
+        let theirs = shares(folded.lines().filter_map(|line| line.rsplit_once(' ')).map(
+            |(stack, count)| {
+                let frames =
+                    stack.split(';').filter_map(|frame| frame.rsplit_once(':')?.0.split_once(" ("));
+                (frames.collect(), count.parse().unwrap())
+            },
+        ));
+        fs::remove_file(scene.path("theirs")).unwrap();
+        assert!(theirs.values().filter(|share| **share > 0.2).count() >= 10, "{theirs:?}");
+        let mut widest = (0.0, "");
+        for key in ours.keys().chain(theirs.keys()) {
+            let [our, their] =
+                [&ours, &theirs].map(|shares| shares.get(key).copied().unwrap_or(0.0));
+            widest =
+                if (our - their).abs() > widest.0 { ((our - their).abs(), key) } else { widest };
+        }
+        eprintln!("{}: {widest:?} in {:?}", python.display(), profile.time());
+        assert!(widest.0 < 0.1, "{} differs by {:.1}% of the samples", widest.1, 100.0 * widest.0);
+    }
+}
