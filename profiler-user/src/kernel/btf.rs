@@ -2,6 +2,7 @@
 //! offsets as read-only globals.
 
 use std::fs::File;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Member, Struct, Type};
@@ -13,8 +14,9 @@ const PATH: &str = "/sys/kernel/btf/vmlinux";
 
 pub fn offsets() -> Result<Offsets> {
     // The mapped backend is many times quicker, but sysfs cannot be mapped before Linux 6.16.
-    let copy = sys::private_copy(File::open(PATH).context(PATH)?)?;
-    let btf = Types(Btf::from_file_with_backend(copy.path(), Backend::Mmap)?);
+    let mapped = |path: &Path| Btf::from_file_with_backend(path, Backend::Mmap);
+    let from_copy = || anyhow::Ok(mapped(&sys::private_copy(File::open(PATH).context(PATH)?)?.path())?);
+    let btf = Types(mapped(Path::new(PATH)).or_else(|_| from_copy())?);
 
     let task = btf.named("task_struct")?;
     let pid = btf.follow(&task, "thread_pid")?;
