@@ -32,18 +32,22 @@ pub fn copy<const PAGES: usize>(
     }
 
     // One page that is not resident fails the whole read, and live frames have such holes.
-    let mut done = 0;
-    for page in 0..PAGES as u64 {
-        if done >= opaque(&snapshot.bytes) {
+    // The count is kept in the record, where the verifier loses track of it. With one that it can
+    // follow, this loop takes most of our start-up.
+    let total = core::mem::take(&mut snapshot.bytes);
+    for _ in 0..PAGES {
+        if opaque(&snapshot.bytes) >= total {
             break;
         }
-        let from = start.wrapping_add(done);
+        let Some(done) = bytes(snapshot, PAGES - 1).map(|done| done as u64) else { break };
+        let from = opaque(&snapshot.start).wrapping_add(done);
         let length = PAGE - from % PAGE;
-        // SAFETY: each turn adds at most a page to `done`, so the read ends within `into`.
+        // SAFETY: a page from `done` on is within `into`.
         let copied = unsafe { read(into.as_mut_ptr().add(done as usize), length, from) };
-        snapshot.holes |= u64::from(!copied) << page;
-        done += length;
+        snapshot.holes |= u64::from(!copied) << (done.div_ceil(PAGE) % 64);
+        snapshot.bytes = done + length;
     }
+    snapshot.bytes = total;
     Some(())
 }
 

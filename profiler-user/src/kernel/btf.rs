@@ -15,7 +15,8 @@ const PATH: &str = "/sys/kernel/btf/vmlinux";
 pub fn offsets() -> Result<Offsets> {
     // The mapped backend is many times quicker, but sysfs cannot be mapped before Linux 6.16.
     let mapped = |path: &Path| Btf::from_file_with_backend(path, Backend::Mmap);
-    let from_copy = || anyhow::Ok(mapped(&sys::private_copy(File::open(PATH).context(PATH)?)?.path())?);
+    let from_copy =
+        || anyhow::Ok(mapped(&sys::private_copy(File::open(PATH).context(PATH)?)?.path())?);
     let btf = Types(mapped(Path::new(PATH)).or_else(|_| from_copy())?);
 
     let task = btf.named("task_struct")?;
@@ -66,13 +67,10 @@ struct Types(Btf);
 
 impl Types {
     fn named(&self, name: &str) -> Result<Struct> {
-        // Searching in order stops early; a lookup by name reads every type.
-        let types = (1..).map_while(|id| self.0.resolve_type_by_id(id).ok());
-        let mut structs = types
-            .filter_map(|found| if let Type::Struct(found) = found { Some(found) } else { None });
-        structs
-            .find(|found| self.0.resolve_name(found).is_ok_and(|own| own == name))
-            .ok_or_else(|| anyhow!("no struct {name}"))
+        let mut types = self.0.resolve_types_by_name(name)?.into_iter();
+        let found = types
+            .find_map(|found| if let Type::Struct(found) = found { Some(found) } else { None });
+        found.ok_or_else(|| anyhow!("no struct {name}"))
     }
 
     /// The offset in bytes of a member such as `thread.fsbase`.
