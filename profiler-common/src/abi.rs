@@ -12,6 +12,8 @@ pub const DEEP_SNAPSHOT_PAGES: usize = 48;
 pub const ENVIRONMENT_PAGES: usize = 16;
 /// The paths of all of a task's cgroups.
 pub const CGROUP_TEXT_BYTES: usize = 8192;
+/// An interpreter's frames have this much at least.
+pub const RUNTIME_BYTES: usize = 128 * 1024;
 /// The kernel's own limit on a stack that it walks (`PERF_MAX_STACK_DEPTH`).
 pub const WALKED_FRAMES: usize = 127;
 /// Stacks that each CPU remembers having sent.
@@ -218,7 +220,8 @@ pub struct SampleHeader {
     pub flags: u32,
 }
 
-/// The most that follows a header. A runtime gets what the other parts leave.
+/// The most that follows a header. A runtime also gets what the other parts leave.
 pub const SAMPLE_BODY_BYTES: usize = 2 * WALKED_FRAMES * 8
     + (DEEP_SNAPSHOT_PAGES + SNAPSHOT_PAGES + ENVIRONMENT_PAGES) * PAGE_BYTES
-    + CGROUP_TEXT_BYTES;
+    + CGROUP_TEXT_BYTES
+    + RUNTIME_BYTES;

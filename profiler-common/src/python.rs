@@ -57,8 +57,8 @@ pub struct Layout {
     pub offsets: [u32; FIELDS],
 }
 
-/// A frame, followed by its function's name, its file's name and the start of its line table. Or an
-/// anchor, which stands after the frames of one call of the interpreter.
+/// A frame, followed by three objects: its function's name, its file's name and the start of its
+/// line table. Or an anchor, which stands after the frames of one call of the interpreter.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Item {
@@ -67,8 +67,10 @@ pub struct Item {
     /// In code units. Negative where it is not known.
     pub instruction: i32,
     pub first_line: i32,
-    /// Of the name and the file: their bytes, and the bytes in each character.
-    pub text_bytes: [u16; 2],
+    /// Of the three objects: their bytes here, and where in each the contents begin.
+    pub ends: [u16; 3],
+    pub starts: [u8; 3],
+    /// The bytes in each character of the two names.
     pub text_widths: [u8; 2],
-    pub table_bytes: u16,
+    pub unused: [u8; 5],
 }

@@ -64,6 +64,7 @@ fn other_kinds_of_profile() {
             |files| figures(&pprof_top(&scene, &format!("-unit=B {column}"), files), [0, 3, 4]);
         assert_eq!(top(&["merged.pb.gz"]), top(&["heap.pprof", "heap.pprof"]), "{column}");
     }
+    report(&scene, "heap.pprof -o default.pgo").refused_with(1).said("needs CPU profiles");
     let mixed = report(&scene, "cpu.pprof heap.pprof").refused_with(1);
     mixed.said("heap.pprof: it measures alloc_space/bytes, and the others cpu/nanoseconds");
 }

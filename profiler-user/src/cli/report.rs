@@ -11,7 +11,7 @@ use super::agent::DEFAULT_FOLDER;
 use super::invoker::Invoker;
 use super::output::{self, Contents, Output};
 use super::{UsageError, say, symbols, values};
-use crate::profile::Matcher;
+use crate::profile::{Matcher, Measure};
 use crate::query::{Digest, Period, Query, Selection, Source, Wants};
 use crate::view::{self, Room};
 
@@ -70,6 +70,11 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         print(&format!("{heading}\n{}", view::tables(&digest, arguments.room())))?;
         return Ok(ExitCode::SUCCESS);
     }
+    let is_for_compiler = arguments.output.iter().any(Output::is_for_compiler);
+    ensure!(
+        !is_for_compiler || digest.measure() == Measure::cpu(),
+        "a .pgo file needs CPU profiles"
+    );
     say(&heading);
     let profile = digest.take_profile()?.unwrap_or_default();
     let contents = Contents { profile: &profile, digest: &digest, by: arguments.by.as_deref() };

@@ -1,5 +1,6 @@
 //! `nsprof top`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ use rustix::thread::CapabilitySet;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
-use super::recording::{Ending, Recording, Start};
+use super::recording::{Ending, Recording, Start, warn_if_empty};
 use super::sampling::Sampling;
 use super::{report, values};
 use crate::profile::Parsed;
@@ -75,7 +76,7 @@ async fn print_once(recording: Recording, span: Duration) -> Result<()> {
         tokio::join!(session.finish(target.stops.insisted()), ending.exit_code(target.command));
     let mut digest = Digest::new(&Wants { totals: true, ..Wants::default() }, false);
     digest.add(&Parsed::of(&finished.profile)?, Side::Current)?;
-    super::recording::warn_if_empty(&finished, frequency);
+    warn_if_empty(&finished, frequency);
     report::print(&format!("{}\n{}", view::heading(&digest), view::tables(&digest, SINGLE_TABLE)))
 }
 
@@ -93,7 +94,8 @@ async fn show(recording: Recording, span: Duration) -> Result<()> {
     let pause = WINDOW / REVIEWS_IN_A_WINDOW;
     let mut reviews = interval_at(Instant::now() + pause, pause);
     reviews.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut turn, mut has_ended, mut unsent) = (0, false, std::collections::BTreeMap::new());
+    let (mut turn, mut unsent) = (0, BTreeMap::new());
+    let (mut is_ending, mut has_ended) = (false, false);
     let result = loop {
         let news = session.run_until(async {
             tokio::select! {
@@ -109,12 +111,15 @@ async fn show(recording: Recording, span: Duration) -> Result<()> {
             Ok(ending) => ending,
         };
         turn += 1;
-        if ending.is_some() || (turn % REVIEWS_IN_A_WINDOW == 0 && !has_ended) {
-            session.close_window();
-        }
         if ending.is_some() {
             target.forget_all_but_signals();
-            has_ended = true;
+            is_ending = true;
+        }
+        // The last window waits for the last samples, since no other will take them.
+        let is_last = is_ending && !session.has_waiting_samples();
+        if !has_ended && (is_last || turn % REVIEWS_IN_A_WINDOW == 0) {
+            session.close_window();
+            has_ended = is_last;
         }
         // A terminal that takes no output keeps at most the newest form of each window waiting.
         unsent.extend(

@@ -143,6 +143,10 @@ impl Session {
         self.pipeline.progress()
     }
 
+    pub fn has_waiting_samples(&self) -> bool {
+        self.pipeline.has_waiting_samples()
+    }
+
     /// Waits until there is something to do, and does it. Safe to cancel.
     pub async fn step(&mut self) {
         let since_trickle = kernel::now().since(self.trickle);

@@ -31,7 +31,7 @@ def hot(milliseconds: float = MILLISECONDS) -> None:
     end = time.thread_time_ns() + milliseconds * 1e6
     while time.thread_time_ns() < end:
         count = 5000
-        while count := count - 1: pass  # fmt: skip  # noqa: E701
+        while count := count - 1: pass  # fmt: skip
 
 
 class Shop:

@@ -11,7 +11,9 @@ VERSIONS = 120
 def write_wheel(folder: pathlib.Path, package: int, version: int) -> None:
     name = f"part{package}-{version}.0"
     # Only the oldest version of each package is content with the last one.
-    needs = [f"part{package + 1}>=1.0", f"part{PACKAGES}>={version}.0"] if package < PACKAGES else []
+    needs = (
+        [f"part{package + 1}>=1.0", f"part{PACKAGES}>={version}.0"] if package < PACKAGES else []
+    )
     metadata = ["Metadata-Version: 2.1", f"Name: part{package}", f"Version: {version}.0"]
     metadata += [f"Requires-Dist: {need}" for need in needs]
     with zipfile.ZipFile(folder / f"{name}-py3-none-any.whl", "w") as wheel:

@@ -9,7 +9,7 @@ pub struct Runtime {
 }
 
 /// How the name of the runtime's executable or library begins.
-const RUNTIMES: [(&[&str], &str, &str); 9] = [
+const RUNTIMES: [(&[&str], &str, &str); 8] = [
     (&["node", "libnode"], "Node.js", "run it with --perf-basic-prof, or --perf-prof for lines"),
     (&["deno"], "Deno", "run it with --v8-flags=--perf-basic-prof"),
     (
@@ -17,7 +17,6 @@ const RUNTIMES: [(&[&str], &str, &str); 9] = [
         "the JVM",
         "run it with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap`",
     ),
-    (&["python3", "libpython3"], "Python", "run it with -X perf (3.12 or later)"),
     (&["libcoreclr"], ".NET", "set DOTNET_PerfMapEnabled=1"),
     (&["beam.smp"], "Erlang", "run it with +JPperf true"),
     (&["ruby", "libruby"], "Ruby", "run it with --yjit-perf (3.3 or later)"),

@@ -35,10 +35,11 @@ impl Reader for FrameReader {
                 calls.push(Call::Anchor(Address(item.anchor)));
                 continue;
             }
-            let texts =
-                bytes.split_off(..item.text_bytes.map(usize::from).iter().sum::<usize>())?;
-            let table = bytes.split_off(..usize::from(item.table_bytes))?;
-            let function = self.function(&item, texts)?;
+            let mut contents = |which: usize| {
+                bytes.split_off(..usize::from(item.ends[which]))?.get(item.starts[which].into()..)
+            };
+            let (name, file, table) = (contents(0)?, contents(1)?, contents(2)?);
+            let function = self.function(&item, name, file)?;
             // From 3.13 on, a frame of CPython's own stands between a caller and an `__init__`.
             if function.file != "__init__" || function.name != "__init__" {
                 calls.push(Call::Frame(Line { function, line: self.line(&item, table) }));
@@ -49,20 +50,20 @@ impl Reader for FrameReader {
 }
 
 impl FrameReader {
-    fn function(&mut self, item: &Item, texts: &[u8]) -> Option<Arc<Function>> {
+    fn function(&mut self, item: &Item, name: &[u8], file: &[u8]) -> Option<Arc<Function>> {
         self.key.clear();
         for part in [
             &item.first_line.to_ne_bytes()[..],
-            &item.text_bytes[0].to_ne_bytes(),
+            &name.len().to_ne_bytes(),
             &item.text_widths,
-            texts,
+            name,
+            file,
         ] {
             self.key.extend_from_slice(part);
         }
         if let Some(known) = self.functions.get(self.key.as_slice()) {
             return Some(known.clone());
         }
-        let (name, file) = texts.split_at(item.text_bytes[0].into());
         let name = decode(name, item.text_widths[0]).filter(|name| !name.is_empty())?;
         let (file, start_line) =
             (decode(file, item.text_widths[1])?, item.first_line.try_into().unwrap_or(0));
@@ -109,16 +110,15 @@ mod tests {
     fn frame(name: &str, width: u8) -> Vec<u8> {
         let unit = |point: char| u32::from(point).to_le_bytes().into_iter().take(width.into());
         let name: Vec<_> = name.chars().flat_map(unit).collect();
-        let (text_bytes, text_widths) = ([name.len() as u16, 4], [width, 1]);
+        let (ends, starts) = ([name.len() as u16 + 2, 4, 4], [2, 0, 1]);
         let item = Item {
-            anchor: 0,
-            instruction: 0,
             first_line: 7,
-            text_bytes,
-            text_widths,
-            table_bytes: 3,
+            ends,
+            starts,
+            text_widths: [width, 1],
+            ..bytemuck::Zeroable::zeroed()
         };
-        [bytemuck::bytes_of(&item), &name, b"a.py", &[0xd8, 0, 0]].concat()
+        [bytemuck::bytes_of(&item), b"..", &name, b"a.py", &[0xff, 0xd8, 0, 0]].concat()
     }
 
     /// Each width of string is read, and like bytes of two widths are two names.

@@ -7,10 +7,10 @@ use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use profiler_common::python::{
     BYTES_WITH_LINES, Field, Item, LINE_TABLE_BYTES, MOST_FRAMES, TEXT_BYTES,
 };
-use profiler_common::walk_end;
+use profiler_common::{PAGE_BYTES, walk_end};
 
 use super::super::room;
-use super::{ENTRY_FRAME, Record, fetch, fetched, fetched_at, offset, stage, stop, walk};
+use super::{ENTRY_FRAME, Record, fetch, fetched, member, offset, stage, stop, walk};
 use crate::bpf::memory::{opaque, user};
 
 const FRAMES_IN_A_TURN: usize = 16;
@@ -19,6 +19,9 @@ const LARGEST_FRAME: usize = size_of::<Item>() + 2 * TEXT_BYTES + LINE_TABLE_BYT
 const TAGS: u64 = 3;
 /// No entry of a line table is longer than this, and each covers at least one instruction.
 const LINE_ENTRY_BYTES: u64 = 16;
+/// With its header. A helper's call costs more than reading too much does.
+const USUAL_TEXT_BYTES: u64 = 192;
+const USUAL_LINE_BYTES: u64 = 2;
 
 #[inline(always)]
 pub fn copy_some(record: &mut Record) {
@@ -123,28 +126,16 @@ fn add_frame(record: &mut Record, into: *mut u8) -> Option<()> {
     (item.anchor, item.first_line) = (0, fetched(record, Field::CodeFirstLine));
     item.instruction = if is_inside { instruction as i32 } else { -1 };
     let texts: [u64; 2] = [fetched(record, Field::CodeName), fetched(record, Field::CodeFile)];
-    let table: u64 = fetched(record, Field::CodeLines);
+    let (table, units): (u64, u64) =
+        (fetched(record, Field::CodeLines), fetched(record, Field::ObjectSize));
 
     let mut bytes = size_of::<Item>();
     for (which, text) in texts.into_iter().enumerate() {
         add_text(record, text, item, which, into.wrapping_add(bytes))?;
-        bytes += opaque(&item.text_bytes[which]) as usize & (TEXT_BYTES - 1);
+        bytes += opaque(&item.ends[which]) as usize & (TEXT_BYTES - 1);
     }
-    let needed = u64::from((opaque(&item.instruction) + 1) as u32) * LINE_ENTRY_BYTES;
-    let allowed = BYTES_WITH_LINES.saturating_sub(opaque(&record.header.runtime.bytes).into());
-    let length = user::<u64>(table + offset(record, Field::ObjectSize)).min(needed).min(allowed);
-    item.table_bytes = length.min(LINE_TABLE_BYTES as u64 - 1) as u16;
-    let length = u32::from(opaque(&item.table_bytes)) & (LINE_TABLE_BYTES as u32 - 1);
-    // A table that is not resident comes as zeros, which give no line.
-    // SAFETY: as above.
-    unsafe {
-        bpf_probe_read_user(
-            into.add(bytes).cast(),
-            length,
-            (table + offset(record, Field::BytesData)) as _,
-        )
-    };
-    record.header.runtime.bytes += bytes as u32 + length;
+    add_table(record, table, units, item, into.wrapping_add(bytes));
+    record.header.runtime.bytes += bytes as u32 + u32::from(item.ends[2]);
     Some(())
 }
 
@@ -166,24 +157,71 @@ fn fetch_code(record: &mut Record, code: u64) -> Option<()> {
 
 #[inline(always)]
 fn add_text(
-    record: &mut Record,
+    record: &Record,
     text: u64,
     item: &mut Item,
     which: usize,
     into: *mut u8,
 ) -> Option<()> {
-    fetch(record, text, offset(record, Field::TextAsciiData))?;
+    let [ascii, other] = [offset(record, Field::TextAsciiData), offset(record, Field::TextData)];
+    let copied = copy_start::<TEXT_BYTES>(into, text, ascii, USUAL_TEXT_BYTES)?;
     let kind = offset(record, Field::TextKind);
-    let state = u64::from(fetched_at::<u32>(record, kind / 8) >> (kind % 32));
+    let state = u64::from(member::<u32>(into, kind / 8) >> (kind % 32));
     let (width, is_compact, is_ascii) = (state & 7, state >> 3 & 1, state >> 4 & 1);
     // Arithmetic in place of branches, each of which the verifier would follow in every turn.
-    let [ascii, other] = [offset(record, Field::TextAsciiData), offset(record, Field::TextData)];
-    let data = text + other - (other - ascii) * opaque(&is_ascii);
-    let length =
-        fetched::<u64>(record, Field::TextLength).wrapping_mul(width * opaque(&is_compact));
-    (item.text_widths[which], item.text_bytes[which]) =
-        (width as u8, length.min(TEXT_BYTES as u64 - 4) as u16);
-    let length = u32::from(opaque(&item.text_bytes[which])) & (TEXT_BYTES as u32 - 1);
-    // SAFETY: the caller made room for a text.
-    (unsafe { bpf_probe_read_user(into.cast(), length, data as _) } == 0).then_some(())
+    let start = other - (other - ascii) * opaque(&is_ascii);
+    let length = member::<u64>(into, offset(record, Field::TextLength))
+        .wrapping_mul(width * opaque(&is_compact));
+    (item.text_widths[which], item.starts[which]) = (width as u8, start as u8);
+    item.ends[which] = start.wrapping_add(length).min(TEXT_BYTES as u64 - 8) as u16;
+    copy_rest::<TEXT_BYTES>(into, text, copied, &item.ends[which])
+}
+
+/// A table that is not resident costs only the line.
+#[inline(always)]
+fn add_table(
+    record: &Record,
+    table: u64,
+    units: u64,
+    item: &mut Item,
+    into: *mut u8,
+) -> Option<()> {
+    let start = offset(record, Field::BytesData);
+    let needed = u64::from((opaque(&item.instruction) + 1) as u32) * LINE_ENTRY_BYTES;
+    let allowed = BYTES_WITH_LINES.saturating_sub(opaque(&record.header.runtime.bytes).into());
+    let most = (start + needed.min(allowed)).min(LINE_TABLE_BYTES as u64 - 1);
+    (item.starts[2], item.ends[2]) = (start as u8, start as u16);
+    let copied = copy_start::<LINE_TABLE_BYTES>(
+        into,
+        table,
+        start,
+        most.min(start + units * USUAL_LINE_BYTES),
+    )?;
+    item.ends[2] =
+        start.wrapping_add(member(into, offset(record, Field::ObjectSize))).min(most) as u16;
+    // If this fails it leaves zeros, which give no line.
+    copy_rest::<LINE_TABLE_BYTES>(into, table, copied, &item.ends[2])
+}
+
+/// Copies an object's header, and as much after it as is likely to be all and cannot fail.
+#[inline(always)]
+fn copy_start<const ROOM: usize>(
+    into: *mut u8,
+    object: u64,
+    header: u64,
+    likely: u64,
+) -> Option<u64> {
+    let page = PAGE_BYTES as u64;
+    let bytes =
+        (opaque(&likely.min(page - object % page).max(header)) as usize & (ROOM - 1)) as u64;
+    // SAFETY: the caller made this much room.
+    (unsafe { bpf_probe_read_user(into.cast(), bytes as u32, object as _) } == 0).then_some(bytes)
+}
+
+#[inline(always)]
+fn copy_rest<const ROOM: usize>(into: *mut u8, object: u64, copied: u64, end: &u16) -> Option<()> {
+    let bytes = || u32::from(opaque(end)) & (ROOM as u32 - 1);
+    // SAFETY: the caller made this much room.
+    let copy = || unsafe { bpf_probe_read_user(into.cast(), bytes(), object as _) };
+    (u64::from(opaque(end)) <= copied || copy() == 0).then_some(())
 }

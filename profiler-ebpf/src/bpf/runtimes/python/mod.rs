@@ -44,7 +44,7 @@ struct Walk {
     code_type: u64,
     frames: u64,
     /// The start of the struct that was last fetched.
-    fetched: [u8; 256 + 8],
+    fetched: [u8; 256],
 }
 
 #[perf_event]
@@ -140,16 +140,16 @@ fn fetch(record: &mut Record, address: u64, bytes: u64) -> Option<()> {
         .then_some(())
 }
 
-/// `T` must be plain data of at most a word.
+/// Of a struct that was copied to `copy`, which has room for 256 bytes. `T` must be an integer.
 #[inline(always)]
-fn fetched_at<T: Copy>(record: &mut Record, offset: u64) -> T {
-    // Members are aligned, and saying so lets the compiler use one load.
+fn member<T: Copy>(copy: *const u8, offset: u64) -> T {
     let offset = offset as usize & 0xff & !(align_of::<T>() - 1);
-    // SAFETY: the mask keeps the read within `fetched`.
-    unsafe { walk(record).fetched.as_ptr().add(offset).cast::<T>().read_volatile() }
+    // SAFETY: the mask keeps the read within the room. x86-64 needs no alignment, and a load that
+    // the compiler took for unaligned would be made byte by byte.
+    unsafe { copy.add(offset).cast::<T>().read_volatile() }
 }
 
 #[inline(always)]
 fn fetched<T: Copy>(record: &mut Record, field: Field) -> T {
-    fetched_at(record, offset(record, field))
+    member(walk(record).fetched.as_ptr(), offset(record, field))
 }
