@@ -124,7 +124,8 @@ fn frame_pointers_reach_past_the_snapshot() {
 fn assert_99_percent_whole(profile: &Profile) {
     let cut = profile.filter(|sample| !is_whole(sample));
     assert!(profile.time() > Duration::from_millis(150), "too little ran:\n{profile}");
-    assert!(cut.time() * 100 <= profile.time(), "of {:?}, these are cut:\n{cut}", profile.time());
+    let percent = 100.0 * cut.time().div_duration_f64(profile.time());
+    assert!(percent <= 1.0, "{percent:.1}% of the {:?} is in cut stacks:\n{cut}", profile.time());
 }
 
 /// Go's stacks are whole: frameless leaves, the scheduler's stack, the vDSO and C calls.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::{Burn, Cmd, Output, Scene};
+use crate::{Burn, Cmd, Output, Scene, eventually};
 
 /// The host's user that is root in a user namespace.
 const FIRST_MAPPED_ID: u32 = 100_000;
@@ -105,6 +105,8 @@ impl Container {
 
     /// Of its PID 1, as the scene sees it.
     pub fn pid(&self) -> i64 {
+        // runc writes it only after it has let the program run.
+        eventually(|| self.bundle.join("pid").exists());
         let pid = fs::read_to_string(self.bundle.join("pid")).expect("runc has started it");
         pid.trim().parse().expect("a PID")
     }

@@ -18,17 +18,33 @@ pub struct JitCode {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum JitChange {
-    /// A perf map has no times, and gives 0.
-    Load {
-        range: Range<Address>,
-        time: Time,
-        code: JitCode,
-    },
-    Move {
-        from: Address,
-        to: Range<Address>,
-        time: Time,
-    },
+    Lines(MapLines),
+    Load { range: Range<Address>, time: Time, code: JitCode },
+    Move { from: Address, to: Range<Address>, time: Time },
+}
+
+/// Successive lines of a perf map, which has no times. Each is above the last, and none is empty.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct MapLines {
+    pub ranges: Vec<Range<Address>>,
+    /// All of them, and where each ends.
+    pub names: String,
+    pub name_ends: Vec<u32>,
+}
+
+impl MapLines {
+    pub fn push(&mut self, range: Range<Address>, name: &str) {
+        self.ranges.push(range);
+        self.names.push_str(name);
+        self.name_ends.push(self.names.len() as u32);
+    }
+
+    pub fn name(&self, line: usize) -> &str {
+        let end = |line: Option<usize>| {
+            line.and_then(|it| self.name_ends.get(it)).map_or(0, |&end| end as usize)
+        };
+        self.names.get(end(line.checked_sub(1))..end(Some(line))).unwrap_or_default()
+    }
 }
 
 /// How far a file that grows has been read.

@@ -9,8 +9,8 @@ use serde::Serialize;
 use crate::binary::Sources;
 use crate::capture::{self, Finder, Found, Way};
 use crate::model::{
-    Cursor, HeldFile, JitEnd, JitFiles, JitQuery, Pid, Recognised, Region, Scan, Time, Unnamed,
-    WantedFile, text,
+    Cursor, HeldFile, JitChange, JitEnd, JitFiles, JitQuery, Pid, Recognised, Region, Scan, Time,
+    Unnamed, WantedFile, text,
 };
 use crate::process::Runtime;
 use crate::workers::Pool;
@@ -176,7 +176,11 @@ impl Inspector {
             problem = problem
                 .or(update.as_ref().map_or_else(|&reason| Some(reason), |update| update.problem));
             let update = update.unwrap_or_default();
-            report.entries += update.map.len() + update.dump.len();
+            let entries = |change: &JitChange| match change {
+                JitChange::Lines(lines) => lines.ranges.len(),
+                _ => 1,
+            };
+            report.entries += update.map.iter().chain(&update.dump).map(entries).sum::<usize>();
             files = update.files;
             if !update.has_more {
                 break;

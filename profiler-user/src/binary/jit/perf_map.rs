@@ -1,7 +1,12 @@
 //! `perf-PID.map`: lines of `START SIZE NAME`, in hex.
 
+use std::ops::Range;
+
 use super::Parsed;
-use crate::model::{Address, JitChange, JitCode, Time, Unnamed, limits, text};
+use crate::model::{Address, JitChange, MapLines, Unnamed, limits, text};
+
+/// Code that is further apart is in another space, and later code is likely to go in between.
+const WIDEST_GAP: u64 = 64 << 10;
 
 /// A line counts only once it has its newline: half a name would be a wrong one.
 pub fn parse_perf_map(bytes: &[u8]) -> Parsed {
@@ -16,7 +21,8 @@ pub fn parse_perf_map(bytes: &[u8]) -> Parsed {
         }
         parsed.used += line.len();
         match parse_line(line.trim_ascii()) {
-            Some(change) => parsed.changes.push(change),
+            Some((range, _)) if range.is_empty() => {}
+            Some((range, name)) => add(&mut parsed.changes, range, &text::borrowed(name)),
             None if line.trim_ascii().is_empty() => {}
             None => parsed.problem = Some(Unnamed::JitCorrupt),
         }
@@ -24,15 +30,26 @@ pub fn parse_perf_map(bytes: &[u8]) -> Parsed {
     parsed
 }
 
-fn parse_line(line: &[u8]) -> Option<JitChange> {
+fn parse_line(line: &[u8]) -> Option<(Range<Address>, &[u8])> {
     let (start, rest) = number(line)?;
     let (size, name) = number(rest)?;
-    let code = JitCode { name: text::from_bytes(name).into(), ..JitCode::default() };
-    Some(JitChange::Load {
-        range: Address(start)..Address(start.checked_add(size)?),
-        time: Time(0),
-        code,
-    })
+    Some((Address(start)..Address(start.checked_add(size)?), name))
+}
+
+fn add(changes: &mut Vec<JitChange>, range: Range<Address>, name: &str) {
+    let is_near = |last: &Range<Address>| {
+        range.start.0.checked_sub(last.end.0).is_some_and(|gap| gap <= WIDEST_GAP)
+    };
+    match changes.last_mut() {
+        Some(JitChange::Lines(lines)) if lines.ranges.last().is_some_and(is_near) => {
+            lines.push(range, name)
+        }
+        _ => {
+            let mut lines = MapLines::default();
+            lines.push(range, name);
+            changes.push(JitChange::Lines(lines));
+        }
+    }
 }
 
 /// The number that `text` begins with, and what follows the blanks after it.
@@ -50,13 +67,14 @@ mod tests {
     use super::*;
 
     fn entries(parsed: &Parsed) -> Vec<(u64, u64, String)> {
-        let entry = |change: &JitChange| match change {
-            JitChange::Load { range, code, .. } => {
-                (range.start.0, range.end.0 - range.start.0, code.name.to_string())
-            }
-            JitChange::Move { .. } => panic!("a perf map has no moves"),
+        let entries = |change: &JitChange| {
+            let JitChange::Lines(lines) = change else { panic!("a perf map has only lines") };
+            let entry = |(line, range): (_, &Range<Address>)| {
+                (range.start.0, range.end.0 - range.start.0, lines.name(line).to_owned())
+            };
+            lines.ranges.iter().enumerate().map(entry).collect::<Vec<_>>()
         };
-        parsed.changes.iter().map(entry).collect()
+        parsed.changes.iter().flat_map(entries).collect()
     }
 
     proptest! {
@@ -65,7 +83,7 @@ mod tests {
         /// However the lines are spelled, and wherever the writer has got to, the result is the same.
         #[test]
         fn spelling_and_timing_do_not_matter(
-            lines in prop::collection::vec((0..1u64 << 47, 0..1u64 << 20, "[a-z:<é][a-z :;<>]{0,12}[a-z]", 0..4usize, 0..3usize), 0..12),
+            lines in prop::collection::vec((0..1u64 << 47, 1..1u64 << 20, "[a-z:<é][a-z :;<>]{0,12}[a-z]", 0..4usize, 0..3usize), 0..12),
             cut: prop::sample::Index,
         ) {
             let spell = |(start, size, name, style, end): &(u64, u64, String, usize, usize)| {

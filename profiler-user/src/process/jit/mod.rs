@@ -2,6 +2,7 @@
 
 mod code_map;
 mod program;
+mod run;
 mod runtime;
 
 use std::rc::Rc;
