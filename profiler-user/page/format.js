@@ -64,7 +64,7 @@ const SCALES = {
  */
 export function amount(value, unit) {
   const scales = Object.hasOwn(SCALES, unit) ? SCALES[unit] : [];
-  const scale = scales?.find(([size]) => Math.abs(value) >= size);
+  const scale = scales?.find(([size]) => Math.abs(value) >= size * 0.9995);
   if (!scale) return Math.round(value).toLocaleString("en");
   const scaled = value / scale[0];
   return `${Math.abs(scaled) >= 100 ? Math.round(scaled) : scaled.toPrecision(3)} ${scale[1]}`;

@@ -26,7 +26,11 @@ pub fn stories(python: impl AsRef<Path>, words: &str) -> Cmd {
 fn record(python: &Path, flags: &str, words: &str) -> Run {
     let (scene, command) = (Scene::new(), stories(python, words));
     let prefix = python.ancestors().nth(2).unwrap();
-    let folders = [paths::workload_sources(), paths::built_workloads(), prefix.to_owned()];
+    let folders = [
+        paths::workload_sources(),
+        paths::built_workloads().canonicalize().unwrap(),
+        prefix.to_owned(),
+    ];
     let mount = |container: Container, folder: &PathBuf| {
         container.with_mount(folder, folder.to_str().unwrap())
     };

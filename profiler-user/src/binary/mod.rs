@@ -1,4 +1,5 @@
-//! What a file says. Every byte is untrusted, and all of this runs in worker processes.
+//! What a file says. Every byte is untrusted, and a profiled process's files are read only in
+//! worker processes.
 
 mod cfi;
 mod elf;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
 use super::{folded, heading};
 use crate::model::text;
@@ -38,6 +38,8 @@ pub fn write_svg(digest: &Digest, by: Option<&str>, output: impl Write) -> io::R
     options.subtitle = Some(heading(digest).trim_end().replace('\n', " · "));
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 250, g: 250, b: 248 }));
     options.text_truncate_direction = TextTruncateDirection::Right;
+    // Root first, as on the web page: one tall, thin stack would push the rest off the screen.
+    options.direction = Direction::Inverted;
     options.deterministic = true;
     options.palette_map = Some(&mut palette);
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), output)
