@@ -23,7 +23,10 @@ fn inherits_nothing_of_the_profiler() {
         Cmd::new("ls").arg("/proc/self/fd"),
         Cmd::new("grep").words("-E ^Sig(Blk|Ign) /proc/self/status"),
     ] {
-        assert_eq!(scene.record("", probe.clone()).stdout(), scene.run(probe).stdout());
+        // A shell has its background jobs ignore SIGINT, and nsprof needs that one for its command.
+        let seen =
+            |cmd: Cmd| scene.run(cmd.env("--default-signal=INT,TERM")).exited_with(0).stdout();
+        assert_eq!(seen(Cmd::record("").on(probe.clone())), seen(probe));
     }
 }
 

@@ -160,3 +160,20 @@ fn searches_are_bounded() {
     script.sample(7, LIBRARY + (count - 1) * 0x1000);
     assert_eq!(script.finish(), [format!("7 /app: library{} x1", count - 1)]);
 }
+
+/// A live view shows windows before their names come, and again after. However many close
+/// meanwhile, a slow file is asked only twice.
+#[test]
+fn a_review_follows_slow_names() {
+    let mut script = Script::new();
+    script.launch(10, "app");
+    script.sample(10, APP);
+    script.serve();
+    for window in 0..4 {
+        script.sample(10, APP + window);
+        assert!(matches!(script.close_and_review()[..], [(number, 1..)] if number == window));
+    }
+    script.serve();
+    assert_eq!(script.review(), [(0, 0), (1, 0), (2, 0), (3, 0)]);
+    assert_eq!((script.review(), script.namings), (Vec::new(), 2));
+}

@@ -17,6 +17,8 @@ pub struct Binary {
     wanted: RefCell<Vec<FileOffset>>,
     /// Requests for names that have no reply yet.
     pub(super) naming: Cell<u32>,
+    /// More names were due meanwhile.
+    pub(super) is_due_again: Cell<bool>,
     pub(super) last_used: Cell<Time>,
 }
 
@@ -44,6 +46,7 @@ impl Binary {
             names: RefCell::default(),
             wanted: RefCell::default(),
             naming: Cell::new(0),
+            is_due_again: Cell::new(false),
             last_used: Cell::new(now),
         }
     }
@@ -67,6 +70,13 @@ impl Binary {
 
     pub(super) fn want_all_again(&self) {
         self.wanted.borrow_mut().extend(self.names.borrow().keys());
+    }
+
+    /// For addresses that were wanted again while their names were on the way.
+    pub(super) fn drop_answered(&self) {
+        let names = self.names.borrow();
+        let is_open = |name: &Name| name.as_ref().is_err_and(|reason| reason.may_pass());
+        self.wanted.borrow_mut().retain(|offset| names.get(offset).is_none_or(is_open));
     }
 
     pub(super) fn take_wanted(&self) -> Vec<FileOffset> {

@@ -169,11 +169,16 @@ impl Files {
         });
     }
 
-    /// Asks for every name that a window wants.
+    /// Asks for every name that a window wants. A file that is slow to name gets one request at a
+    /// time, or windows that close faster than that would queue up work without end.
     pub fn name_all(&mut self) {
         let holds: Vec<_> = self.holds.values().cloned().collect();
         for hold in holds {
-            self.name(&hold.binary, hold.file.borrow().clone());
+            if hold.binary.is_being_named() {
+                hold.binary.is_due_again.set(true);
+            } else {
+                self.name(&hold.binary, hold.file.borrow().clone());
+            }
         }
     }
 
@@ -203,6 +208,15 @@ impl Files {
         for (offset, name) in offsets.into_iter().zip(names) {
             binary.learn(offset, name);
         }
+        if !binary.is_being_named() && binary.is_due_again.take() {
+            binary.drop_answered();
+            self.name_now(&binary);
+        }
+    }
+
+    fn name_now(&mut self, binary: &Rc<Binary>) {
+        let hold = self.holds.values().find(|hold| Rc::ptr_eq(&hold.binary, binary));
+        self.name(binary, hold.and_then(|hold| hold.file.borrow().clone()));
     }
 
     pub fn debug_file_arrived(&mut self, build_id: &str) {
@@ -210,8 +224,7 @@ impl Files {
             self.binaries.values().filter(|binary| binary.info.identity.build_id == build_id);
         for binary in matching.cloned().collect::<Vec<_>>() {
             binary.want_all_again();
-            let hold = self.holds.values().find(|hold| Rc::ptr_eq(&hold.binary, &binary));
-            self.name(&binary, hold.and_then(|hold| hold.file.borrow().clone()));
+            self.name_now(&binary);
         }
     }
 

@@ -30,6 +30,7 @@ pub struct Script {
     failure: Option<Unnamed>,
     pub scans: usize,
     pub searches: usize,
+    pub namings: usize,
 }
 
 impl Script {
@@ -51,6 +52,7 @@ impl Script {
             failure: None,
             scans: 0,
             searches: 0,
+            namings: 0,
         }
     }
 
@@ -132,6 +134,20 @@ impl Script {
         }
     }
 
+    /// Closes a window and looks at the view half a second later, with no request answered.
+    pub fn close_and_review(&mut self) -> Vec<(u64, u64)> {
+        self.pipeline.close_window(self.now, 0);
+        self.now = self.now + Duration::from_millis(500);
+        self.pipeline.advance(self.now);
+        self.review()
+    }
+
+    /// The number of each window that is shown anew, and its unnamed frames.
+    pub fn review(&mut self) -> Vec<(u64, u64)> {
+        let changed = self.pipeline.review(10).into_iter();
+        changed.map(|(number, shown)| (number, shown.counts.unnamed.values().sum())).collect()
+    }
+
     pub fn serve(&mut self) {
         loop {
             self.pipeline.advance(self.now);
@@ -149,6 +165,7 @@ impl Script {
 
     fn answer(&mut self, request: Request) -> Option<Reply> {
         self.searches += usize::from(matches!(request, Request::Locate(..)));
+        self.namings += usize::from(matches!(request, Request::Name(..)));
         Some(match request {
             Request::Scan(pid) => {
                 self.scans += 1;
