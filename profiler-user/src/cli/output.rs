@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::UsageError;
 use super::invoker::Invoker;
-use crate::profile::Profile;
+use crate::profile::{Parsed, Profile};
 use crate::query::{Detail, Digest, LabelsKept, Wants};
 use crate::view;
 
@@ -151,7 +151,9 @@ impl Output {
         let mut output = BufWriter::new(output);
         match self.format {
             Format::Pprof => profile.write_gzipped(&mut output)?,
-            Format::Pgo => profile.for_pgo().write_gzipped(&mut output)?,
+            Format::Pgo => (Parsed::of(profile).map_err(io::Error::other)?.for_pgo())
+                .ok_or(io::Error::other("a .pgo file needs CPU profiles"))?
+                .write_gzipped(&mut output)?,
             Format::Folded => view::write_folded(digest, by, &mut output)?,
             Format::Svg => view::write_svg(digest, by, &mut output)?,
             Format::Html => view::page::write(digest, profile, &mut output)?,

@@ -11,7 +11,8 @@ use super::agent::DEFAULT_FOLDER;
 use super::invoker::Invoker;
 use super::output::{self, Contents, Output};
 use super::{UsageError, say, symbols, values};
-use crate::profile::{Matcher, Measure};
+use crate::model::EventKind;
+use crate::profile::Matcher;
 use crate::query::{Digest, Period, Query, Selection, Source, Wants};
 use crate::view::{self, Room};
 
@@ -72,7 +73,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     }
     let is_for_compiler = arguments.output.iter().any(Output::is_for_compiler);
     ensure!(
-        !is_for_compiler || digest.measure() == Measure::cpu(),
+        !is_for_compiler || digest.measure() == EventKind::Cpu.into(),
         "a .pgo file needs CPU profiles"
     );
     say(&heading);
@@ -164,9 +165,11 @@ fn explain_gaps(digest: &Digest, query: &Query) -> Result<()> {
             _ => log::warn!("no samples{place}: the profiles are empty"),
         }
         if extent.filtered_lost != 0 {
-            let seconds = extent.filtered_lost as f64 / 1e9;
+            let measure = digest.measure();
+            let (lost, what) =
+                (view::amount(extent.filtered_lost, &measure), view::title(&measure));
             log::warn!(
-                "{seconds:.2}s of CPU{place} was lost with its labels, and some of it may match --where"
+                "{lost} of {what}{place} was lost with its labels, and some of it may match --where"
             );
         }
     }

@@ -1,7 +1,6 @@
 //! Which samples a destination gets, and with which labels.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
@@ -9,8 +8,8 @@ use foldhash::HashMap;
 use super::Destination;
 use super::delivery::Piece;
 use super::protocol::is_numeric;
-use crate::profile::proto::{Label, Sample};
-use crate::profile::{Builder, Labels, Matcher, Profile, TRUNCATED};
+use crate::profile::proto::Label;
+use crate::profile::{Builder, Copier, Matcher, Parsed, Profile, Sample, TRUNCATED};
 
 /// A server makes a series of each set of labels, so these are the ones that seldom change.
 const USUAL_KEYS: [&str; 5] = ["service_name", "node", "namespace", "pod", "container"];
@@ -34,7 +33,7 @@ pub struct Selection {
 
 /// A window's chosen samples, series by series, in an order that is the same on every reading.
 pub struct Chosen<'a> {
-    window: &'a Profile,
+    window: &'a Parsed,
     /// Sorted by their labels.
     series: Vec<WholeSeries<'a>>,
 }
@@ -48,7 +47,7 @@ struct WholeSeries<'a> {
 
 /// Samples of one series.
 pub struct Series<'a> {
-    pub window: &'a Profile,
+    pub window: &'a Parsed,
     pub labels: &'a SeriesLabels,
     pub samples: &'a [&'a Sample],
     /// Of the first sample. It is added to the window's start, as nanoseconds, because Pyroscope
@@ -79,46 +78,34 @@ impl Selection {
         &self.keys
     }
 
-    pub fn choose<'a>(&self, window: &'a Profile, keys: &Keys) -> Chosen<'a> {
-        let mut alike = BTreeMap::<_, Vec<_>>::new();
-        let mut known = HashMap::default();
-        for sample in &window.sample {
-            let labels = known.entry(&sample.label);
-            if let Some(labels) =
-                labels.or_insert_with(|| self.series_of(window, &sample.label, keys))
-            {
-                match alike.get_mut(labels) {
-                    Some(samples) => samples.push(sample),
-                    None => drop(alike.insert(labels.clone(), vec![sample])),
-                }
+    pub fn choose<'a>(&self, window: &'a Parsed, keys: &Keys) -> Chosen<'a> {
+        let mut alike = BTreeMap::<&SeriesLabels, Vec<_>>::new();
+        let series_of: Vec<_> =
+            window.label_sets.iter().map(|set| self.series_of(window, set, keys)).collect();
+        for sample in &window.samples {
+            if let Some(labels) = &series_of[sample.label_set as usize] {
+                alike.entry(labels).or_default().push(sample);
             }
         }
         // Pyroscope drops numeric attributes, and so joins the series that differ only in them.
         let mut passed = HashMap::<SeriesLabels, usize>::default();
-        let series = alike.into_iter().map(|(labels, samples): (SeriesLabels, Vec<_>)| {
+        let series = alike.into_iter().map(|(labels, samples)| {
             let texts = labels.iter().filter(|(name, _)| !is_numeric(name)).cloned().collect();
             let passed = passed.entry(texts).or_default();
             let first_position = *passed;
             *passed += samples.len();
-            WholeSeries { labels, samples, first_position }
+            WholeSeries { labels: labels.clone(), samples, first_position }
         });
         Chosen { window, series: series.collect() }
     }
 
-    fn series_of(&self, window: &Profile, encoded: &[Label], keys: &Keys) -> Option<SeriesLabels> {
-        let mut labels = Labels::default();
-        for label in encoded {
-            match window.string(label.str) {
-                "" => labels.number(window.string(label.key), label.num),
-                text => labels.text(window.string(label.key), text),
-            }
-        }
+    fn series_of(&self, window: &Parsed, set: &[Label], keys: &Keys) -> Option<SeriesLabels> {
         let sent = keys.iter().filter_map(|(name, key)| {
-            let value = labels.get(key);
-            let value = &value[..value.floor_char_boundary(LONGEST_VALUE)];
-            (!value.is_empty()).then(|| (name.clone(), value.to_owned()))
+            let mut value = window.label(set, key);
+            value.truncate(value.floor_char_boundary(LONGEST_VALUE));
+            (!value.is_empty()).then(|| (name.clone(), value))
         });
-        self.conditions.iter().all(|condition| condition.holds(&labels)).then(|| sent.collect())
+        window.matches(set, &self.conditions).then(|| sent.collect())
     }
 }
 
@@ -162,24 +149,20 @@ impl Series<'_> {
     /// A profile of these samples alone, without labels: those that differed only in a label that
     /// is not sent become one.
     pub fn to_profile(&self) -> Profile {
-        let window = self.window;
-        let nanoseconds = |count: i64| Duration::from_nanos(count.max(0).cast_unsigned());
-        let mut builder = Builder::new(nanoseconds(window.period));
-        let no_labels = builder.labels(&Labels::default());
-        let mut copied = HashMap::default();
+        let (window, mut builder) = (self.window, Builder::like(self.window));
+        let mut copier = Copier::new(window, &mut builder);
+        let no_labels = copier.labels(&[]);
         for sample in self.samples {
-            let is_too_deep = sample.location_id.len() > DEEPEST_STACK;
-            let kept = sample.location_id.iter().take(DEEPEST_STACK - usize::from(is_too_deep));
-            let stack = kept.filter_map(|&id| {
-                let location = window.location.get(usize::try_from(id).ok()?.checked_sub(1)?)?;
-                Some(*copied.entry(id).or_insert_with(|| builder.copy_location(window, location)))
-            });
-            let mut stack: Vec<_> = stack.collect();
-            stack.extend(is_too_deep.then(|| builder.synthetic(TRUNCATED)));
-            let count = sample.value.first().and_then(|count| u64::try_from(*count).ok());
-            builder.add(no_labels, stack, count.unwrap_or(0));
+            let is_too_deep = window.stack(sample).len() > DEEPEST_STACK;
+            let kept = window.stack(sample).iter().take(DEEPEST_STACK - usize::from(is_too_deep));
+            let mut stack: Vec<_> = kept.map(|&location| copier.location(location)).collect();
+            stack.extend(is_too_deep.then(|| copier.builder.synthetic(TRUNCATED)));
+            copier.builder.add_values(no_labels, &stack, window.values(sample).iter().copied());
         }
-        let start = window.time_nanos.saturating_add_unsigned(self.position as u64);
-        builder.finish(start, nanoseconds(window.duration_nanos), &[])
+        builder.finish(
+            window.start.saturating_add_unsigned(self.position as u64),
+            window.length(),
+            &[],
+        )
     }
 }

@@ -95,7 +95,6 @@ impl Sender {
     /// Sends what may be sent now, up to the first answer that calls for a pause.
     async fn drain(&mut self) -> Result<(), Answer> {
         let entries = self.queue.after(self.backlog.cursor());
-        let entries = entries.map_err(|error| own_trouble("cannot list the store", &error))?;
         let from = |window| entries.get(entries.partition_point(|entry| entry.sequence < window));
         // Series that fall due later wait for the next round, which also sees newer windows.
         let now = Instant::now();
@@ -136,7 +135,8 @@ impl Sender {
         let mut window = match read {
             Ok(window) => window,
             Err(error) if can_pass(&error) => {
-                return Err(own_trouble("cannot read a window", &error));
+                let verdict = Verdict::Later(Obstacle::Local, Duration::ZERO);
+                return Err(Answer { verdict, reason: format!("cannot read a window: {error}") });
             }
             Err(error) => {
                 let is_gone = error.kind() == ErrorKind::NotFound;
@@ -300,11 +300,6 @@ impl Sender {
             stats.held_series = self.holds.count();
         });
     }
-}
-
-fn own_trouble(what: &str, error: &io::Error) -> Answer {
-    let verdict = Verdict::Later(Obstacle::Local, Duration::ZERO);
-    Answer { verdict, reason: format!("{what}: {error}") }
 }
 
 /// Whether an error in reading a window is about us, as EMFILE is, and not about the file.

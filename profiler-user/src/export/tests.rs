@@ -8,7 +8,8 @@ use super::holds::{Blame, Holds};
 use super::selection::{Chosen, Keys, Selection, SeriesLabels};
 use super::verdict::{Obstacle, Verdict};
 use super::{Destination, Exporters, Protocol, pause};
-use crate::profile::{Builder, Labels, Profile, TRUNCATED};
+use crate::model::EventKind;
+use crate::profile::{Builder, Labels, Parsed, TRUNCATED, example};
 use crate::store::{Limits, Store};
 
 fn destination(settings: &str) -> Destination {
@@ -17,21 +18,21 @@ fn destination(settings: &str) -> Destination {
 }
 
 /// One sample for each service, PID and stack.
-fn window(samples: impl IntoIterator<Item = (&'static str, i64, Vec<String>)>) -> Profile {
-    let mut builder = Builder::new(Duration::from_millis(10));
+fn window(samples: impl IntoIterator<Item = (&'static str, i64, Vec<String>)>) -> Parsed {
+    let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_millis(10));
     for (service, pid, stack) in samples {
         let mut labels = Labels::default();
         labels.text("service_name", service);
         labels.text("team.name", "core");
         labels.number("pid", pid);
         let labels = builder.labels(&labels);
-        let stack = stack.iter().map(|name| builder.synthetic(name)).collect();
-        builder.add(labels, stack, 1);
+        let stack: Vec<_> = stack.iter().map(|name| builder.synthetic(name)).collect();
+        builder.add_values(labels, &stack, [1, 10_000_000]);
     }
-    builder.finish(1, Duration::from_secs(10), &[])
+    Parsed::of(&builder.finish(1, Duration::from_secs(10), &[])).unwrap()
 }
 
-fn choose<'a>(window: &'a Profile, settings: &str) -> Chosen<'a> {
+fn choose<'a>(window: &'a Parsed, settings: &str) -> Chosen<'a> {
     let selection = Selection::new(&destination(settings), &["team.name".into()]).unwrap();
     selection.choose(window, selection.keys())
 }
@@ -84,6 +85,27 @@ fn series_follow_the_label_policy() {
     assert_eq!(sent("labels = ['pid']\nwhere = ['service_name=w*']"), ["pid=1 1", "pid=3 1"]);
 }
 
+/// Servers get each column's own values, whatever the period is.
+#[test]
+fn every_column_is_sent() {
+    let mut window = example::with_waits(example::profile(1, 1, &[("main", "", 3)]), 5);
+    window.sample[0].value[1] = 4;
+    let window = Parsed::of(&window).unwrap();
+    let chosen = choose(&window, "");
+    let part = chosen.part(&everything(&chosen));
+    assert_eq!(part[0].to_profile().sample[0].value, [3, 4, 5]);
+
+    let (body, mut plain) = (Protocol::Otlp.encode(&part).unwrap(), Vec::new());
+    std::io::copy(&mut flate2::read::GzDecoder::new(&*body), &mut plain).unwrap();
+    let request: super::protocol::otlp_messages::Request = prost::Message::decode(&*plain).unwrap();
+    let strings = request.dictionary.unwrap().string_table;
+    let sent = request.resource_profiles[0].scope_profiles[0].profiles.iter().map(|profile| {
+        let kind = profile.sample_type.as_ref().unwrap().type_strindex;
+        (&*strings[kind as usize], profile.samples[0].values[0])
+    });
+    assert_eq!(sent.collect::<Vec<_>>(), [("samples", 3), ("waits", 5)]);
+}
+
 /// A stack too deep for a server keeps its leaf end, and says that it was cut.
 #[test]
 fn deep_stack_loses_its_root() {
@@ -109,8 +131,8 @@ fn large_windows_are_split() {
             let fits = |part: &[Piece]| protocol.encode(&chosen.part(part)).is_some();
             let pieces = parts(everything(&chosen), fits).concat();
             let sizes: Vec<_> = pieces.iter().map(|piece| piece.samples.len()).collect();
-            assert!(sizes.iter().all(|size| *size <= window.sample.len() / 2 + 1), "{sizes:?}");
-            assert_eq!(sizes.iter().sum::<usize>(), window.sample.len());
+            assert!(sizes.iter().all(|size| *size <= window.samples.len() / 2 + 1), "{sizes:?}");
+            assert_eq!(sizes.iter().sum::<usize>(), window.samples.len());
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::profile::{Profile, proto};
+use crate::model::Function;
+use crate::profile::Parsed;
 use crate::query::unknown_in;
 
 /// What a server is told about them.
@@ -16,23 +17,14 @@ pub enum Unnamed {
 }
 
 impl Unnamed {
-    pub fn apply(self, window: &mut Profile) {
-        if self == Self::Address {
-            return;
+    pub fn apply(self, window: &mut Parsed) {
+        for position in 0..window.locations.len() {
+            let location = &window.locations[position];
+            if self == Self::Module && window.lines(location).is_empty() {
+                let path = window.mapping(location).map_or("", |it| window.string(it.filename));
+                let function = Function { name: unknown_in(path), ..Function::default() };
+                window.name(position, &[function.into()]);
+            }
         }
-        let mut functions = foldhash::HashMap::default();
-        let mut locations = std::mem::take(&mut window.location);
-        for location in locations.iter_mut().filter(|location| location.line.is_empty()) {
-            let path = window.mapping(location.mapping_id).map_or(0, |mapping| mapping.filename);
-            let function_id = *functions.entry(path).or_insert_with(|| {
-                let (id, name) =
-                    (window.function.len() as u64 + 1, window.string_table.len() as i64);
-                window.string_table.push(unknown_in(window.string(path)));
-                window.function.push(proto::Function { id, name, ..proto::Function::default() });
-                id
-            });
-            location.line.push(proto::Line { function_id, line: 0 });
-        }
-        window.location = locations;
     }
 }

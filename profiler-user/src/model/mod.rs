@@ -2,6 +2,7 @@
 
 mod budget;
 mod event;
+mod event_kind;
 mod file;
 mod handle;
 mod ids;
@@ -16,6 +17,7 @@ mod trace;
 
 pub use budget::*;
 pub use event::*;
+pub use event_kind::*;
 pub use file::*;
 pub use handle::Handle;
 pub use ids::*;

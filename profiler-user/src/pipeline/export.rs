@@ -6,7 +6,9 @@ use foldhash::HashMap;
 
 use super::window::{Frame, Source, TRUNCATED, Window};
 use super::{Finished, Settings};
-use crate::model::{Address, FileOffset, Line, Name, Region, Time, Unnamed, text};
+use crate::model::{
+    Address, EventKind, FileOffset, Line, Name, Region, Tally, Time, Unnamed, text,
+};
 use crate::process::{Binary, Jit, Placed};
 use crate::profile::{self, Builder, Counts, Labels, Module};
 use crate::symbols::KernelNames;
@@ -31,7 +33,8 @@ struct Exporter<'a> {
 }
 
 pub fn export(window: &Window, kernel: &KernelNames, settings: &Settings) -> Finished {
-    let (builder, counts) = (Builder::new(settings.period), window.counts.clone());
+    let (builder, counts) =
+        (Builder::new(&[EventKind::Cpu], settings.period), window.counts.clone());
     let mut exporter = Exporter {
         window,
         kernel,
@@ -75,11 +78,15 @@ pub fn export(window: &Window, kernel: &KernelNames, settings: &Settings) -> Fin
             let mut locations: Vec<_> =
                 frames.iter().rev().map(|&frame| exporter.location(frame, time, samples)).collect();
             locations.reverse();
-            exporter.builder.add(labels, locations, samples);
+            exporter.builder.add(labels, locations, EventKind::Cpu, ticks(samples, settings));
         }
         exporter.counts.taken += samples;
     }
     exporter.finish(settings)
+}
+
+fn ticks(samples: u64, settings: &Settings) -> Tally {
+    Tally { samples, weight: samples * settings.period.as_nanos() as u64 }
 }
 
 impl Exporter<'_> {
@@ -147,7 +154,7 @@ impl Exporter<'_> {
         if counts.total_lost() > 0 {
             let (labels, lost) =
                 (builder.labels(&settings.labels), builder.synthetic(profile::LOST));
-            builder.add(labels, vec![lost], counts.total_lost());
+            builder.add(labels, vec![lost], EventKind::Cpu, ticks(counts.total_lost(), settings));
         }
         let profile =
             builder.finish(window.wall_clock, window.end.since(window.start), &counts.comments());

@@ -7,8 +7,8 @@ use std::time::Duration;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::{Labels, Measure, Profile, Value, proto};
-use crate::model::{Address, FileOffset, Function, Line};
+use super::{Labels, Measure, Parsed, Profile, Value, proto};
+use crate::model::{Address, EventKind, FileOffset, Function, Line, Tally};
 
 /// A stretch of code, as the process saw it.
 #[derive(Clone, Debug, Default)]
@@ -19,14 +19,19 @@ pub struct Module {
     pub build_id: String,
 }
 
+#[derive(Default)]
 pub struct Builder {
     pub(super) period: i64,
     period_measure: Measure,
-    columns: Vec<Measure>,
+    /// Empty for a builder whose columns are another profile's.
+    events: Vec<EventKind>,
+    pub(super) columns: Vec<Measure>,
+    /// The column that pprof is to show.
+    shown: usize,
     strings: IndexSet<String, RandomState>,
-    mappings: IndexSet<proto::Mapping, RandomState>,
-    functions: IndexSet<proto::Function, RandomState>,
-    locations: IndexSet<proto::Location, RandomState>,
+    pub(super) mappings: IndexSet<proto::Mapping, RandomState>,
+    pub(super) functions: IndexSet<proto::Function, RandomState>,
+    pub(super) locations: IndexSet<proto::Location, RandomState>,
     label_sets: IndexSet<Vec<proto::Label>, RandomState>,
     /// A set of labels, then locations.
     samples: IndexSet<Box<[u32]>, RandomState>,
@@ -38,57 +43,41 @@ pub struct Builder {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct LabelSet(usize);
 
-fn id_of<T: Hash + Eq>(table: &mut IndexSet<T, RandomState>, entry: T) -> u64 {
+pub(super) fn id_of<T: Hash + Eq>(table: &mut IndexSet<T, RandomState>, entry: T) -> u64 {
     table.insert_full(entry).0 as u64 + 1
 }
 
 impl Builder {
-    /// For CPU samples.
-    pub fn new(period: Duration) -> Self {
-        let columns = vec![Measure::new("samples", "count"), Measure::cpu()];
-        Self::with_columns(columns, Measure::cpu(), period.as_nanos() as i64)
-    }
-
-    pub(super) fn with_columns(
-        columns: Vec<Measure>,
-        period_measure: Measure,
-        period: i64,
-    ) -> Self {
+    /// The columns are `samples/count`, then the weights of each event. pprof shows the first
+    /// event's. `period` is the CPU clock's.
+    pub fn new(events: &[EventKind], period: Duration) -> Self {
+        let weights = events.iter().map(|&event| event.into());
         Self {
-            period,
-            period_measure,
-            columns,
+            period: period.as_nanos() as i64,
+            period_measure: EventKind::Cpu.into(),
+            events: events.to_vec(),
+            columns: [Measure::new("samples", "count")].into_iter().chain(weights).collect(),
+            shown: 1,
             strings: [String::new()].into_iter().collect(),
-            mappings: IndexSet::default(),
-            functions: IndexSet::default(),
-            locations: IndexSet::default(),
-            label_sets: IndexSet::default(),
-            samples: IndexSet::default(),
-            values: Vec::new(),
-            key: Vec::new(),
+            ..Self::default()
         }
     }
 
-    pub(super) fn columns(&self) -> &[Measure] {
-        &self.columns
+    /// With the columns and the period of `profile`, for [`Self::add_values`].
+    pub fn like(profile: &Parsed) -> Self {
+        Self {
+            period: profile.period,
+            period_measure: profile.period_measure.clone(),
+            columns: profile.columns.clone(),
+            shown: profile.shown,
+            ..Self::new(&[], Duration::ZERO)
+        }
     }
 
     pub(super) fn string(&mut self, text: &str) -> i64 {
         self.strings
             .get_index_of(text)
             .unwrap_or_else(|| self.strings.insert_full(text.to_owned()).0) as i64
-    }
-
-    pub(super) fn mapping_id(&mut self, mapping: proto::Mapping) -> u64 {
-        id_of(&mut self.mappings, mapping)
-    }
-
-    pub(super) fn function_id(&mut self, function: proto::Function) -> u64 {
-        id_of(&mut self.functions, function)
-    }
-
-    pub(super) fn location_id(&mut self, location: proto::Location) -> u64 {
-        id_of(&mut self.locations, location)
     }
 
     pub(super) fn label_set(&mut self, labels: Vec<proto::Label>) -> LabelSet {
@@ -109,34 +98,6 @@ impl Builder {
         };
         let mapping_id = id_of(&mut self.mappings, mapping);
         self.located(mapping_id, address, lines)
-    }
-
-    /// Takes over a location of another profile.
-    pub fn copy_location(&mut self, from: &Profile, location: &proto::Location) -> u64 {
-        let mapping_id = from.mapping(location.mapping_id).map_or(0, |mapping| {
-            let (filename, build_id) = (
-                self.string(from.string(mapping.filename)),
-                self.string(from.string(mapping.build_id)),
-            );
-            self.mapping_id(mapping.copy_with(filename, build_id, !location.line.is_empty()))
-        });
-        let line = location.line.iter().filter_map(|line| {
-            let function = from.function(line.function_id)?;
-            let [name, system_name, filename] =
-                [function.name, function.system_name, function.filename]
-                    .map(|text| self.string(from.string(text)));
-            let function = proto::Function {
-                id: 0,
-                name,
-                system_name,
-                filename,
-                start_line: function.start_line,
-            };
-            Some(proto::Line { function_id: id_of(&mut self.functions, function), line: line.line })
-        });
-        let location =
-            proto::Location { id: 0, mapping_id, address: location.address, line: line.collect() };
-        id_of(&mut self.locations, location)
     }
 
     /// A frame that is no code, such as `[truncated]`.
@@ -178,13 +139,18 @@ impl Builder {
         self.label_set(encoded)
     }
 
-    /// `locations` run leaf first.
-    pub fn add(&mut self, labels: LabelSet, locations: Vec<u64>, samples: u64) {
-        let samples = samples.cast_signed();
-        self.add_values(labels, &locations, [samples, samples.saturating_mul(self.period)]);
+    /// `locations` run leaf first. `event` is one of those that the builder was made for.
+    pub fn add(&mut self, labels: LabelSet, locations: Vec<u64>, event: EventKind, tally: Tally) {
+        debug_assert!(self.events.contains(&event), "{event:?} has no column");
+        let events = std::mem::take(&mut self.events);
+        let weights = events.iter().map(|&column| if column == event { tally.weight } else { 0 });
+        let values = [tally.samples].into_iter().chain(weights);
+        self.add_values(labels, &locations, values.map(|it| it.try_into().unwrap_or(i64::MAX)));
+        self.events = events;
     }
 
-    pub(super) fn add_values(
+    /// Takes a value for each column.
+    pub fn add_values(
         &mut self,
         labels: LabelSet,
         locations: &[u64],
@@ -227,8 +193,11 @@ impl Builder {
             kind: self.string(&it.kind),
             unit: self.string(&it.unit),
         };
-        let (sample_type, period_type) =
+        let (sample_type, period_type): (Vec<_>, _) =
             (columns.iter().map(&mut encode).collect(), encode(&period_measure));
+        // Without a default, pprof shows the last column.
+        let is_before_last = self.shown + 1 < columns.len();
+        let default_sample_type = if is_before_last { sample_type[self.shown].kind } else { 0 };
         let comment = comments.iter().map(|comment| self.string(comment)).collect();
         let sample = self.samples.into_iter().zip(self.values.chunks(columns.len()));
         let sample = sample.map(|(key, values)| proto::Sample {
@@ -257,26 +226,10 @@ impl Builder {
             period_type: Some(period_type),
             period: self.period,
             comment,
-            default_sample_type: 0,
+            default_sample_type,
         };
         set_detail_flags(&mut profile);
         profile
-    }
-}
-
-impl proto::Mapping {
-    /// For another profile, which has these two strings at other places.
-    pub(super) fn copy_with(&self, filename: i64, build_id: i64, has_functions: bool) -> Self {
-        let Self { memory_start, memory_limit, file_offset, .. } = *self;
-        Self {
-            memory_start,
-            memory_limit,
-            file_offset,
-            filename,
-            build_id,
-            has_functions,
-            ..Self::default()
-        }
     }
 }
 

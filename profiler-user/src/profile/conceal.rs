@@ -61,12 +61,12 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::{FileOffset, Function};
+    use crate::model::{EventKind, FileOffset, Function};
     use crate::profile::{Builder, Labels, Module};
 
     /// The same stack, with everything loaded `slide` bytes further on.
     fn loaded_at(slide: u64) -> Profile {
-        let mut builder = Builder::new(Duration::from_millis(1));
+        let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_millis(1));
         let places = [
             ("/app", 0x5500_0000_0000 + slide, 0x2000, 0x123),
             ("[anon]", 0x7f00_0000_0000 + slide, 0x7f00_0000_0000 + slide, 0x10),
@@ -79,7 +79,7 @@ mod tests {
             builder.location(&module, Address(start + within), &[Function::called(path).into()])
         });
         let labels = builder.labels(&Labels::default());
-        builder.add(labels, locations.to_vec(), 1);
+        builder.add_values(labels, &locations, [1, 1_000_000]);
         Parsed::of(&builder.finish(1, Duration::ZERO, &[])).unwrap().into_concealed()
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::{Shed, Uninterpreted, Unnamed};
 
-/// Why CPU time is in the `[lost]` stack.
+/// Why samples are in the `[lost]` stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     RingFull,

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::{Builder, LOST, Labels, Module, Profile, TRUNCATED};
-use crate::model::{Address, Function};
+use crate::model::{Address, EventKind, Function, Tally};
 
 /// Times are in seconds, and so is a sample. Each stack runs from its root, with `KEY=VALUE` words.
 pub fn profile(start: i64, length: u64, stacks: &[(&str, &str, u64)]) -> Profile {
-    let mut builder = Builder::new(Duration::from_secs(1));
+    let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_secs(1));
     let module = Module { path: "/app".into(), ..Module::default() };
     for &(stack, words, samples) in stacks {
         let mut labels = Labels::default();
@@ -20,7 +20,17 @@ pub fn profile(start: i64, length: u64, stacks: &[(&str, &str, u64)]) -> Profile
             _ => builder.location(&module, Address(0), &[Function::called(name).into()]),
         };
         let locations = stack.rsplit(';').map(location).collect();
-        builder.add(labels, locations, samples);
+        let tally = Tally { samples, weight: samples * 1_000_000_000 };
+        builder.add(labels, locations, EventKind::Cpu, tally);
     }
     builder.finish(start * 1_000_000_000, Duration::from_secs(length), &[])
+}
+
+/// Adds a column that is no event's, with this weight in every sample.
+pub fn with_waits(mut profile: Profile, weight: i64) -> Profile {
+    let (kind, unit) = (profile.string_table.len() as i64, profile.sample_type[1].unit);
+    profile.string_table.push("waits".into());
+    profile.sample_type.push(super::proto::ValueType { kind, unit });
+    profile.sample.iter_mut().for_each(|sample| sample.value.push(weight));
+    profile
 }

@@ -1,7 +1,15 @@
-//! The profile: stacks, labels and counts, as pprof.
+//! The profile: stacks, labels and values, as pprof. It has three forms:
+//!
+//! - [`Builder`] is for writing. It interns what it is given, and adds up equal samples.
+//! - [`Profile`] is the finished protobuf message, which is only encoded or translated.
+//! - [`Parsed`] is for reading: any tool's file, checked and laid out flat. Whatever filters,
+//!   changes or merges a profile starts from it, and a [`Copier`] leads back to a builder.
+//!
+//! The aggregates in `query/` are no profiles: they keep only the sums that a view shows.
 
 mod builder;
 mod conceal;
+mod copy;
 mod counts;
 #[cfg(test)]
 pub mod example;
@@ -16,13 +24,14 @@ pub mod proto;
 use std::io::{self, Write};
 
 pub use builder::{Builder, Module};
+pub use copy::Copier;
 pub use counts::{Counts, Loss, add_to};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 pub use labels::{Labels, Matcher, Value};
 pub use merge::Merger;
 pub use parse::TooCostly;
-pub use parsed::{Measure, Parsed};
+pub use parsed::{Measure, Parsed, Sample};
 use prost::Message;
 pub use proto::Profile;
 
@@ -34,7 +43,7 @@ pub const KERNEL_IMAGE: &str = "[kernel.kallsyms]";
 pub const JIT: &str = "[jit]";
 /// The mappings of interpreters' frames.
 pub const INTERPRETED: [&str; 1] = ["[python]"];
-/// The whole stack of CPU time whose samples were lost.
+/// The whole stack of samples that were lost.
 pub const LOST: &str = "[lost]";
 
 impl Profile {

@@ -3,9 +3,10 @@
 //! Entries refer to each other by position, and every position is in bounds.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use super::proto;
-use crate::model::{Address, FileOffset, Line, text};
+use super::{Matcher, proto};
+use crate::model::{Address, EVENTS, EventInfo, EventKind, FileOffset, Line, text};
 
 /// What a value counts: `cpu` in `nanoseconds`, say.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -19,8 +20,15 @@ impl Measure {
         Self { kind: kind.to_owned(), unit: unit.to_owned() }
     }
 
-    pub fn cpu() -> Self {
-        Self::new("cpu", "nanoseconds")
+    /// Absent for another tool's sample type.
+    pub fn event(&self) -> Option<&'static EventInfo> {
+        EVENTS.iter().find(|event| event.sample_type == self.kind && event.unit == self.unit)
+    }
+}
+
+impl From<EventKind> for Measure {
+    fn from(event: EventKind) -> Self {
+        Self::new(event.info().sample_type, event.info().unit)
     }
 }
 
@@ -93,12 +101,12 @@ impl Parsed {
         self.strings.get(index).unwrap_or_default()
     }
 
-    pub fn string_count(&self) -> usize {
-        self.strings.len()
-    }
-
     pub fn measure(&self) -> &Measure {
         &self.columns[self.shown]
+    }
+
+    pub fn length(&self) -> Duration {
+        Duration::from_nanos(self.duration.unsigned_abs())
     }
 
     pub fn span(&self) -> Range<i64> {
@@ -146,6 +154,10 @@ impl Parsed {
             Some(label) => self.string(label.str).to_owned(),
             None => String::new(),
         }
+    }
+
+    pub fn matches(&self, set: &[proto::Label], conditions: &[Matcher]) -> bool {
+        conditions.iter().all(|condition| condition.accepts(&self.label(set, &condition.key)))
     }
 
     pub fn label_all(&mut self, key: &str, value: &str) {

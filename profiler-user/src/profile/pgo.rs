@@ -2,37 +2,31 @@
 
 use std::time::Duration;
 
-use super::{Builder, Labels, Profile};
+use super::{Builder, Copier, Parsed, Profile};
+use crate::model::EventKind;
 
-impl Profile {
+impl Parsed {
     /// CPU time only, with no labels and no kernel or synthetic frames: the compiler takes its
-    /// call edges from the two locations nearest the leaf.
-    pub fn for_pgo(&self) -> Self {
-        let mut builder = Builder::new(Duration::from_nanos(self.period.unsigned_abs()));
-        let labels = builder.labels(&Labels::default());
-        let is_user_code = |mapping_id| {
-            self.mapping(mapping_id).is_some_and(|mapping| mapping.memory_start.cast_signed() >= 0)
+    /// call edges from the two locations nearest the leaf. Absent for a profile without CPU time.
+    pub fn for_pgo(&self) -> Option<Profile> {
+        let cpu = self.columns.iter().position(|column| *column == EventKind::Cpu.into())?;
+        let period = Duration::from_nanos(self.period.unsigned_abs());
+        let mut builder = Builder::new(&[EventKind::Cpu], period);
+        let mut copier = Copier::new(self, &mut builder);
+        let no_labels = copier.labels(&[]);
+        let is_user_code = |&&location: &&u32| {
+            let mapping = self.mapping(&self.locations[location as usize]);
+            mapping.is_some_and(|mapping| mapping.memory_start.cast_signed() >= 0)
         };
-        let copied: Vec<_> = self
-            .location
-            .iter()
-            .map(|location| {
-                is_user_code(location.mapping_id).then(|| builder.copy_location(self, location))
-            })
-            .collect();
-        for sample in &self.sample {
-            let locations: Vec<_> =
-                sample.location_id.iter().filter_map(|id| *super::by_id(&copied, *id)?).collect();
-            if let (Some(&time), false) = (sample.value.last(), locations.is_empty()) {
-                builder.add_values(labels, &locations, [0, time]);
+        for sample in &self.samples {
+            let stack = self.stack(sample).iter().filter(is_user_code);
+            let stack: Vec<_> = stack.map(|&location| copier.location(location)).collect();
+            if !stack.is_empty() {
+                copier.builder.add_values(no_labels, &stack, [0, self.values(sample)[cpu]]);
             }
         }
-        let mut profile = builder.finish(
-            self.time_nanos,
-            Duration::from_nanos(self.duration_nanos.unsigned_abs()),
-            &[],
-        );
+        let mut profile = builder.finish(self.start, self.length(), &[]);
         profile.remove_column(0);
-        profile
+        Some(profile)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{Cube, Detail, Extent, Frames, Totals};
-use crate::model::text;
+use crate::model::{EventKind, text};
 use crate::profile::{LOST, Matcher, Measure, Merger, Parsed, Profile, TRUNCATED};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,7 +56,7 @@ impl Digest {
     }
 
     pub fn measure(&self) -> Measure {
-        self.measure.clone().unwrap_or_else(Measure::cpu)
+        self.measure.clone().unwrap_or_else(|| EventKind::default().into())
     }
 
     pub(super) fn extent(&mut self, side: Side) -> &mut Extent {
@@ -68,12 +68,8 @@ impl Digest {
         if conditions.is_empty() {
             return;
         }
-        let holds = |set: &Vec<_>| {
-            conditions
-                .iter()
-                .all(|condition| condition.accepts(&profile.label(set, &condition.key)))
-        };
-        let is_kept: Vec<_> = profile.label_sets.iter().map(holds).collect();
+        let is_kept: Vec<_> =
+            profile.label_sets.iter().map(|set| profile.matches(set, conditions)).collect();
         let extent = self.extent(side);
         let mut samples = std::mem::take(&mut profile.samples);
         for sample in samples.extract_if(.., |sample| !is_kept[sample.label_set as usize]) {

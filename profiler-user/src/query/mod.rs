@@ -17,4 +17,4 @@ pub use extent::Extent;
 pub use frames::{Frames, Kind, unknown_in};
 pub use inputs::{Period, Source};
 pub use scan::{Budget, Query, Selection};
-pub use totals::{Cost, Group, Totals};
+pub use totals::{Cost, CostCounter, Group, Totals};

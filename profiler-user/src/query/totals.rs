@@ -1,4 +1,4 @@
-//! Self and total time by function. No stack is kept, so a day takes little more than an hour.
+//! Self and total values by function. No stack is kept, so a day takes little more than an hour.
 
 use foldhash::HashMap;
 
@@ -24,9 +24,44 @@ pub struct Group {
 pub struct Totals {
     pub by: Option<String>,
     pub groups: HashMap<String, Group>,
-    /// By frame: its cost in the group at hand, and the last sample that had it.
-    scratch: Vec<(Cost, u64)>,
+    costs: CostCounter,
+}
+
+/// Adds up each frame's cost over some samples.
+#[derive(Default)]
+pub struct CostCounter {
+    /// By frame: its cost, and the last sample that had it, or 0.
+    frames: Vec<(Cost, u64)>,
+    seen: Vec<u32>,
     samples: u64,
+}
+
+impl CostCounter {
+    /// Makes room for frames up to this many.
+    pub fn reserve(&mut self, frames: usize) {
+        self.frames.resize(frames, Default::default());
+    }
+
+    /// The first frame gets the self value. A recursive function counts once.
+    #[inline]
+    pub fn add(&mut self, stack: impl Iterator<Item = u32>, value: i64) {
+        self.samples += 1;
+        let mut own = value;
+        stack.for_each(|frame| {
+            let (cost, last_sample) = &mut self.frames[frame as usize];
+            if *last_sample == 0 {
+                self.seen.push(frame);
+            }
+            if std::mem::replace(last_sample, self.samples) != self.samples {
+                cost.add(Cost { own: std::mem::take(&mut own), total: value });
+            }
+        });
+    }
+
+    /// Gives the frames that were seen, and starts again.
+    pub fn drain(&mut self) -> impl Iterator<Item = (u32, Cost)> {
+        self.seen.drain(..).map(|it| (it, std::mem::take(&mut self.frames[it as usize]).0))
+    }
 }
 
 impl Totals {
@@ -35,7 +70,7 @@ impl Totals {
     }
 
     pub(super) fn add(&mut self, profile: &Parsed, located: &Located, frames: usize, side: Side) {
-        self.scratch.resize(frames, Default::default());
+        self.costs.reserve(frames);
         let mut members = HashMap::<String, Vec<_>>::default();
         let mut by_set = vec![Vec::new(); profile.label_sets.len()];
         profile.samples.iter().for_each(|sample| by_set[sample.label_set as usize].push(sample));
@@ -44,27 +79,14 @@ impl Totals {
             members.entry(value).or_default().extend(samples);
         }
 
-        let mut touched = Vec::new();
-        for (value, samples) in members {
-            let (group, before) = (self.groups.entry(value).or_default(), self.samples);
+        for (label, samples) in members {
+            let group = self.groups.entry(label).or_default();
             for sample in samples {
-                self.samples += 1;
                 let value = profile.value(sample);
                 group.total[side as usize] = group.total[side as usize].saturating_add(value);
-                let mut own = value;
-                located.stack(profile.stack(sample)).for_each(|frame| {
-                    let (cost, last_sample) = &mut self.scratch[frame as usize];
-                    if *last_sample <= before {
-                        touched.push(frame);
-                    }
-                    // A recursive function counts once.
-                    if std::mem::replace(last_sample, self.samples) != self.samples {
-                        cost.add(Cost { own: std::mem::take(&mut own), total: value });
-                    }
-                });
+                self.costs.add(located.stack(profile.stack(sample)), value);
             }
-            for frame in touched.drain(..) {
-                let cost = std::mem::take(&mut self.scratch[frame as usize].0);
+            for (frame, cost) in self.costs.drain() {
                 group.functions.entry(frame).or_default()[side as usize].add(cost);
             }
         }
@@ -73,7 +95,7 @@ impl Totals {
 
 impl Cost {
     #[inline]
-    pub fn add(&mut self, other: Self) {
+    fn add(&mut self, other: Self) {
         self.own = self.own.saturating_add(other.own);
         self.total = self.total.saturating_add(other.total);
     }

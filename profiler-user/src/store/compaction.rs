@@ -76,7 +76,7 @@ impl Store {
         // A window that cannot be read begins the next run, and is counted then.
         let joins = |file: &&Stored| {
             let next = (merger.memory() < MOST_MEMORY).then(|| read(file).ok()).flatten();
-            next.filter(|next| next.period == opening.period)
+            next.filter(|next| next.period == opening.period && next.columns == opening.columns)
                 .map(|next| merger.add(&next))
                 .is_some()
         };

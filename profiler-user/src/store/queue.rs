@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use tokio::sync::watch;
 
 use super::{Name, Shared};
-use crate::profile::{Parsed, Profile};
+use crate::profile::Parsed;
 
 const CURSOR_PREFIX: &str = "nsprof-cursor-";
 /// Unpacked. The pipeline's own limits keep a window below this.
@@ -28,7 +28,7 @@ pub struct Queue(pub(super) Arc<Shared>);
 
 impl Queue {
     /// Oldest first.
-    pub fn after(&self, sequence: u64) -> io::Result<Vec<Entry>> {
+    pub fn after(&self, sequence: u64) -> Vec<Entry> {
         let index = self.0.index();
         let names = index.range(Name::least(sequence.saturating_add(1))..).map(|(name, _)| *name);
         let entry = |Name { first, start, end, .. }| Entry { sequence: first, start, end };
@@ -37,16 +37,16 @@ impl Queue {
         entries.reverse();
         entries.dedup_by_key(|entry| entry.sequence);
         entries.reverse();
-        Ok(entries)
+        entries
     }
 
     /// Without its load addresses. Fails with `NotFound` if it has since been deleted or merged.
-    pub fn read(&self, &Entry { sequence, start, end }: &Entry) -> io::Result<Profile> {
+    pub fn read(&self, &Entry { sequence, start, end }: &Entry) -> io::Result<Parsed> {
         let name = Name { first: sequence, last: sequence, start, end };
         let contents = fs::read(self.0.folder.file(&name.to_string()))?;
-        let parsed = Parsed::read(&contents, LARGEST_WINDOW)
-            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, format!("{error:#}")))?;
-        Ok(parsed.into_concealed())
+        Parsed::read(&contents, LARGEST_WINDOW)
+            .and_then(|window| Parsed::of(&window.into_concealed()))
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, format!("{error:#}")))
     }
 
     pub fn load_cursor(&self, destination_id: &str) -> Option<u64> {

@@ -7,8 +7,8 @@ use std::time::UNIX_EPOCH;
 use tempfile::TempDir;
 
 use super::*;
-use crate::model::Address;
-use crate::profile::{Builder, Counts, Labels, Module, Parsed};
+use crate::model::{Address, EventKind, Tally};
+use crate::profile::{Builder, Counts, Labels, Module, Parsed, example};
 
 const EPOCH: i64 = 1_700_000_000;
 const HOUR: i64 = 3600;
@@ -22,12 +22,13 @@ fn uptime(seconds: i64) -> Uptime {
 
 /// Ten seconds, from `start` seconds after [`EPOCH`].
 fn window(start: i64, period_ms: u64) -> Profile {
-    let mut builder = Builder::new(Duration::from_millis(period_ms));
+    let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_millis(period_ms));
     let mut labels = Labels::default();
     labels.number("pid", start / 10 % 2);
     labels.text("comm", "server");
     let (labels, frame) = (builder.labels(&labels), builder.synthetic("work"));
-    builder.add(labels, vec![frame], SAMPLES);
+    let tally = Tally { samples: SAMPLES, weight: SAMPLES * period_ms * 1_000_000 };
+    builder.add(labels, vec![frame], EventKind::Cpu, tally);
     let comments = Counts { taken: SAMPLES, ..Counts::default() }.comments();
     builder.finish((EPOCH + start) * 1_000_000_000, Duration::from_secs(10), &comments)
 }
@@ -69,7 +70,7 @@ fn cpu_milliseconds(folder: &Path) -> u64 {
 }
 
 fn queued(store: &Store, after: u64) -> Vec<u64> {
-    store.queue().after(after).unwrap().iter().map(|entry| entry.sequence).collect()
+    store.queue().after(after).iter().map(|entry| entry.sequence).collect()
 }
 
 fn room_for(files: u64) -> Limits {
@@ -84,8 +85,8 @@ fn sequence_numbers_are_never_used_twice() {
     let mut store = open(&folder, ROOMY, 20);
     fill(&mut store, 2..3, 10);
     assert_eq!(queued(&store, 1), [2, 3]);
-    let read = store.queue().read(&store.queue().after(2).unwrap()[0]).unwrap();
-    assert_eq!(read, Parsed::of(&window(20, 10)).unwrap().into_concealed());
+    let read = store.queue().read(&store.queue().after(2)[0]).unwrap();
+    assert_eq!(read.into_concealed(), Parsed::of(&window(20, 10)).unwrap().into_concealed());
     store.queue().save_cursor("http://server/../x", 3).unwrap();
     drop(store);
     for (name, _) in on_disk(folder.path()) {
@@ -171,6 +172,18 @@ fn merging_stops_at_seams() {
     assert_eq!(cpu_milliseconds(folder.path()), SAMPLES * (3 * 10 + 9 * 20));
 }
 
+/// A merge keeps only the columns that all its windows have, so it never crosses a change of events.
+#[test]
+fn merging_loses_no_column() {
+    let folder = TempDir::new().unwrap();
+    let mut store = open(&folder, room_for(1), 0);
+    fill(&mut store, 0..2, 10);
+    store.add(&example::with_waits(window(20, 10), 5), uptime(30)).unwrap();
+    fill(&mut store, 20..21, 10);
+    store.compact(uptime(DAY));
+    assert_eq!(ranges(&folder), [(1, 2), (3, 3), (4, 4)]);
+}
+
 /// Whichever parts a crash leaves beside their merged file, the next start counts each window once.
 #[test]
 fn crash_during_a_merge() {
@@ -195,20 +208,20 @@ fn crash_during_a_merge() {
 #[test]
 fn the_queue_hides_load_addresses() {
     const LOADED: u64 = 0x7f12_3456_7000;
-    let mut builder = Builder::new(Duration::from_millis(10));
+    let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_millis(10));
     let range = Address(LOADED)..Address(LOADED + 0x1000);
     let module = Module { range, path: "/lib/libc.so.6".into(), ..Module::default() };
     let (labels, frame) =
         (builder.labels(&Labels::default()), builder.location(&module, Address(LOADED + 5), &[]));
-    builder.add(labels, vec![frame], 1);
+    builder.add_values(labels, &[frame], [1, 10_000_000]);
     let folder = TempDir::new().unwrap();
     let mut store = open(&folder, ROOMY, 0);
     store
         .add(&builder.finish(EPOCH * 1_000_000_000, Duration::from_secs(10), &[]), uptime(10))
         .unwrap();
-    let sent = store.queue().read(&store.queue().after(0).unwrap()[0]).unwrap();
-    assert_ne!(sent.mapping[0].memory_start, LOADED);
-    assert_eq!(sent.location[0].address, sent.mapping[0].memory_start + 5);
+    let sent = store.queue().read(&store.queue().after(0)[0]).unwrap();
+    assert_ne!(sent.mappings[0].memory_start, LOADED);
+    assert_eq!(sent.locations[0].address.0, sent.mappings[0].memory_start + 5);
     assert_eq!(on_disk(folder.path())[0].1.location[0].address, LOADED + 5);
 }
 
@@ -229,7 +242,7 @@ fn another_runs_windows_are_kept() {
     let mut store = open(&folder, ROOMY, 1060);
     assert_eq!(store.tidy(uptime(1060)), Upkeep::default());
     assert_eq!((store.files(), Listing::read(folder.path()).unwrap().stored.len()), (13, 13));
-    let ours = store.queue().after(0).unwrap()[0].start;
+    let ours = store.queue().after(0)[0].start;
     assert_eq!(ours, UNIX_EPOCH + Duration::from_secs(EPOCH as u64 + 1000));
 
     fill(&mut store, 106..107, 10);

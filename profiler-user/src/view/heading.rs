@@ -7,8 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::units::{amount, share};
-use crate::model::text;
+use super::units::{amount, rate, rate_unit, share, title};
 use crate::profile::Measure;
 use crate::query::{Digest, Extent};
 
@@ -34,8 +33,7 @@ pub fn heading(digest: &Digest) -> String {
 
 fn describe(extent: &Extent, measure: &Measure) -> String {
     let Extent { profiles, total, .. } = *extent;
-    let is_cpu = *measure == Measure::cpu();
-    let what = if is_cpu { "CPU".into() } else { text::printable(&measure.kind) };
+    let what = title(measure);
     let plural = if profiles == 1 { "" } else { "s" };
     let mut line = format!("{} of {what} in {profiles} profile{plural}", amount(total, measure));
     if extent.covered() > 0 {
@@ -45,8 +43,8 @@ fn describe(extent: &Extent, measure: &Measure) -> String {
             seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
         };
         write!(line, " over {length}").ok();
-        if is_cpu {
-            write!(line, " ({:.2} cores)", total as f64 / extent.covered() as f64).ok();
+        if let Some(unit) = rate_unit(measure) {
+            write!(line, " ({} {unit})", rate(total, extent.covered(), measure)).ok();
         }
     }
     for (part, name) in [(extent.lost, "lost"), (extent.truncated, "truncated")] {

@@ -17,3 +17,4 @@ pub use heading::{heading, span};
 pub use summary::summary;
 pub use svg::write_svg;
 pub use table::{Room, tables};
+pub use units::{amount, title};

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Room, tables};
+use super::{Room, tables, units};
 use crate::model::text;
 use crate::profile::Counts;
 use crate::query::Digest;
@@ -15,10 +15,12 @@ pub fn summary(digest: &Digest, counts: &Counts) -> String {
     let mut summary = if table.is_empty() { table } else { format!("\n{table}\n") };
 
     let unnamed: u64 = counts.unnamed.values().sum();
-    let (cpu, wall) = (digest.current.total as f64 / 1e9, digest.current.covered() as f64 / 1e9);
+    let (measure, wall) = (digest.measure(), digest.current.covered() as f64 / 1e9);
+    let (total, what) =
+        (units::spaced_amount(digest.current.total, &measure), units::title(&measure));
     let (taken, lost, truncated, frames) =
         (counts.taken, counts.total_lost(), counts.truncated, counts.frames);
-    writeln!(summary, "{taken} samples, {cpu:.2} s of CPU in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();
+    writeln!(summary, "{taken} samples, {total} of {what} in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();
     if counts.crowded_out > 0 {
         let cut = counts.crowded_out;
         writeln!(summary, "{cut:>9} truncated because nsprof fell behind: lower -F").ok();

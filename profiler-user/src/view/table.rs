@@ -1,4 +1,4 @@
-//! Self and total time by function.
+//! Self and total values by function.
 
 use std::cmp::Reverse;
 use std::fmt::Write;

@@ -4,14 +4,37 @@ use crate::model::text;
 use crate::profile::Measure;
 use crate::query::{Frames, Kind};
 
-pub fn amount(value: i64, measure: &Measure) -> String {
+pub fn spaced_amount(value: i64, measure: &Measure) -> String {
     let sign = if value < 0 { "-" } else { "" };
     match measure.unit.as_str() {
-        "nanoseconds" => format!("{:.2}s", value as f64 / 1e9),
-        "microseconds" => format!("{:.2}s", value as f64 / 1e6),
-        "milliseconds" => format!("{:.2}s", value as f64 / 1e3),
-        "bytes" => format!("{sign}{}", bytesize::ByteSize(value.unsigned_abs())).replace(' ', ""),
+        "nanoseconds" => format!("{:.2} s", value as f64 / 1e9),
+        "microseconds" => format!("{:.2} s", value as f64 / 1e6),
+        "milliseconds" => format!("{:.2} s", value as f64 / 1e3),
+        "bytes" => format!("{sign}{}", bytesize::ByteSize(value.unsigned_abs())),
         _ => value.to_string(),
+    }
+}
+
+/// As one word, so that a table can be split at its spaces.
+pub fn amount(value: i64, measure: &Measure) -> String {
+    spaced_amount(value, measure).replace(' ', "")
+}
+
+/// What was measured, as in "3.20s of CPU".
+pub fn title(measure: &Measure) -> String {
+    measure.event().map_or_else(|| text::printable(&measure.kind), |event| event.name.into())
+}
+
+pub fn rate_unit(measure: &Measure) -> Option<&'static str> {
+    measure.event()?.rate_unit
+}
+
+/// In the [`rate_unit`], or else as an amount for each second.
+pub fn rate(value: i64, nanoseconds: i64, measure: &Measure) -> String {
+    let rate = value as f64 / nanoseconds.max(1) as f64;
+    match rate_unit(measure) {
+        Some(_) => format!("{rate:.2}"),
+        None => amount((rate * 1e9) as i64, measure),
     }
 }
 

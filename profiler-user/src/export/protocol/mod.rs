@@ -2,7 +2,7 @@
 
 pub mod grpc;
 mod otlp;
-mod otlp_messages;
+pub mod otlp_messages;
 mod parca;
 mod pyroscope;
 

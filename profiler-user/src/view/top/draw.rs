@@ -10,7 +10,7 @@ use super::rows::{Row, Tab};
 use super::screen::{Screen, TABS};
 use crate::model::text;
 use crate::query::Kind;
-use crate::view::units::share;
+use crate::view::units::{self, share};
 
 const NUMBER: Constraint = Constraint::Length(7);
 
@@ -27,7 +27,7 @@ pub fn draw(frame: &mut Frame, screen: &Screen) {
             Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(panel);
         for ((rows, area), title) in neighbours.iter().zip(halves).zip(["callers", "callees"]) {
             let cells =
-                |row: &Row| Cells::new([number(share(row.cost.total, screen.time)), name(row)]);
+                |row: &Row| Cells::new([number(share(row.cost.total, screen.total)), name(row)]);
             let title = format!(" {title} of {} ", screen.chosen_name().unwrap_or_default());
             let rows = rows.iter().take(area.height.into()).map(cells);
             let block = Block::new().borders(Borders::TOP).title(title.bold());
@@ -48,8 +48,9 @@ fn status_line(screen: &Screen) -> Line<'static> {
     line.push_span(match extent.profiles {
         0 => format!("  sampling at {} Hz…", screen.frequency),
         _ => format!(
-            "  {} cores over the last {:.0} s at {} Hz; {} lost, {} truncated",
-            cores(extent.total, screen),
+            "  {} {} over the last {:.0} s at {} Hz; {} lost, {} truncated",
+            rate(extent.total, screen),
+            rate_unit(screen),
             extent.covered() as f64 / 1e9,
             screen.frequency,
             share(extent.lost, extent.total),
@@ -72,17 +73,18 @@ fn tab_line(screen: &Screen) -> Line<'static> {
 }
 
 fn draw_table(frame: &mut Frame, screen: &Screen, area: Rect) {
+    let unit = rate_unit(screen);
     let titles: &[&str] = match (screen.tab, screen.is_by_total) {
-        (Tab::Functions, false) => &["▾self", "total", "cores", "function"],
-        (Tab::Functions, true) => &["self", "▾total", "cores", "function"],
-        (Tab::Processes, _) => &["▾share", "cores", "    PID process"],
-        (Tab::Containers, _) => &["▾share", "cores", "container"],
+        (Tab::Functions, false) => &["▾self", "total", unit, "function"],
+        (Tab::Functions, true) => &["self", "▾total", unit, "function"],
+        (Tab::Processes, _) => &["▾share", unit, "    PID process"],
+        (Tab::Containers, _) => &["▾share", unit, "container"],
     };
     let numbers = titles.len() - 1;
     let cells = |row: &Row| {
-        let shares = [row.cost.own, row.cost.total].map(|time| share(time, screen.time));
+        let shares = [row.cost.own, row.cost.total].map(|value| share(value, screen.total));
         let sorted = if screen.is_by_total { row.cost.total } else { row.cost.own };
-        let figures = shares.into_iter().take(numbers - 1).chain([cores(sorted, screen)]);
+        let figures = shares.into_iter().take(numbers - 1).chain([rate(sorted, screen)]);
         Cells::new(figures.map(number).chain([name(row)]))
     };
     let header = titles[..numbers].iter().map(|&title| number(title.into()));
@@ -119,8 +121,12 @@ fn key_line(screen: &Screen) -> Line<'static> {
     line
 }
 
-fn cores(time: i64, screen: &Screen) -> String {
-    format!("{:.2}", time as f64 / screen.digest.current.covered().max(1) as f64)
+fn rate(value: i64, screen: &Screen) -> String {
+    units::rate(value, screen.digest.current.covered(), &screen.digest.measure())
+}
+
+fn rate_unit(screen: &Screen) -> &'static str {
+    units::rate_unit(&screen.digest.measure()).unwrap_or("per s")
 }
 
 fn number(text: String) -> Cell<'static> {

@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 
 use crate::model::text;
-use crate::query::{Cost, Cube, Digest, Kind};
+use crate::query::{Cost, CostCounter, Cube, Digest, Kind};
 use crate::view::units;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Tab {
+    #[default]
     Functions,
     Processes,
     Containers,
@@ -30,7 +31,7 @@ pub struct Scope {
 /// The samples in a scope.
 pub struct Samples<'a> {
     digest: &'a Digest,
-    /// A set of labels, frames from the root, and a time.
+    /// A set of labels, frames from the root, and a value.
     stacks: Vec<(usize, &'a [u32], i64)>,
 }
 
@@ -41,15 +42,15 @@ impl<'a> Samples<'a> {
                 |set: &Vec<_>| scopes.iter().all(|scope| owner(set, scope.tab) == scope.name);
             let inside: Vec<_> = cube.label_sets.iter().map(is_inside).collect();
             let sums = cube.sums().into_iter().filter(move |&((set, _), _)| inside[set as usize]);
-            sums.map(|((set, stack), [time, _])| {
-                (set as usize, &*cube.stacks[stack as usize], time)
+            sums.map(|((set, stack), [value, _])| {
+                (set as usize, &*cube.stacks[stack as usize], value)
             })
         };
         Self { digest, stacks: digest.cube.iter().flat_map(in_cube).collect() }
     }
 
-    pub fn time(&self) -> i64 {
-        self.stacks.iter().map(|&(.., time)| time).sum()
+    pub fn total(&self) -> i64 {
+        self.stacks.iter().map(|&(.., value)| value).sum()
     }
 
     pub fn rows(&self, tab: Tab) -> Vec<Row> {
@@ -58,19 +59,19 @@ impl<'a> Samples<'a> {
         }
         let sets = self.digest.cube.iter().flat_map(|cube| &cube.label_sets);
         let owners: Vec<_> = sets.map(|set| owner(set, tab)).collect();
-        let mut times = HashMap::<&str, i64>::default();
+        let mut values = HashMap::<&str, i64>::default();
         self.stacks
             .iter()
-            .for_each(|&(set, _, time)| *times.entry(&owners[set]).or_default() += time);
-        let row = |(name, time): (&str, _)| Row {
+            .for_each(|&(set, _, value)| *values.entry(&owners[set]).or_default() += value);
+        let row = |(name, value): (&str, _)| Row {
             name: name.to_owned(),
             kind: Kind::Native,
-            cost: Cost { own: time, total: time },
+            cost: Cost { own: value, total: value },
         };
-        times.into_iter().map(row).collect()
+        values.into_iter().map(row).collect()
     }
 
-    /// The functions that call this one, and those that it calls, with the time of those calls.
+    /// The functions that call this one, and those that it calls, with the value of those calls.
     pub fn neighbours(&self, name: &str) -> [Vec<Row>; 2] {
         let frames = &self.digest.frames;
         let is_it: Vec<_> =
@@ -83,26 +84,14 @@ impl<'a> Samples<'a> {
         })
     }
 
-    /// Each frame that `pick` gives counts once for a sample, and the first gets its self time.
+    /// Each frame that `pick` gives counts once for a sample, and the first gets its self value.
     fn tally(&self, pick: impl Fn(&[u32]) -> Vec<u32>) -> Vec<Row> {
-        let frames = &self.digest.frames;
-        let mut costs = vec![(Cost::default(), usize::MAX); frames.len()];
-        for (sample, &(_, stack, time)) in self.stacks.iter().enumerate() {
-            let mut own = time;
-            for frame in pick(stack) {
-                let (cost, last_sample) = &mut costs[frame as usize];
-                if std::mem::replace(last_sample, sample) != sample {
-                    cost.add(Cost { own: std::mem::take(&mut own), total: time });
-                }
-            }
-        }
-        let used = (0..).zip(costs).filter(|(_, (cost, _))| cost.total != 0);
-        let row = |(frame, (cost, _))| Row {
-            name: units::function(frames, frame),
-            kind: frames.kind(frame),
-            cost,
-        };
-        used.map(row).collect()
+        let (frames, mut costs) = (&self.digest.frames, CostCounter::default());
+        costs.reserve(frames.len());
+        self.stacks.iter().for_each(|&(_, stack, value)| costs.add(pick(stack).into_iter(), value));
+        let row =
+            |(it, cost)| Row { name: units::function(frames, it), kind: frames.kind(it), cost };
+        costs.drain().filter(|(_, cost)| cost.total != 0).map(row).collect()
     }
 }
 

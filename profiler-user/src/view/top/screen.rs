@@ -13,6 +13,7 @@ use crate::query::{Detail, Digest, LabelsKept, Side, Wants};
 pub const TABS: [Tab; 3] = [Tab::Functions, Tab::Processes, Tab::Containers];
 const PAGE: isize = 20;
 
+#[derive(Default)]
 pub struct Screen {
     pub frequency: u32,
     pub digest: Digest,
@@ -25,7 +26,7 @@ pub struct Screen {
     pub is_by_total: bool,
     pub rows: Vec<Row>,
     /// Of the samples in scope.
-    pub time: i64,
+    pub total: i64,
     /// By name, because rows change places. Until the user moves, it is the first row.
     chosen: Option<String>,
     /// Callers and callees of the chosen function, while they are shown.
@@ -34,21 +35,7 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(frequency: u32) -> Self {
-        Self {
-            frequency,
-            digest: Digest::default(),
-            tab: Tab::Functions,
-            scopes: Vec::new(),
-            search: String::new(),
-            is_typing: false,
-            is_paused: false,
-            has_ended: false,
-            is_by_total: false,
-            rows: Vec::new(),
-            time: 0,
-            chosen: None,
-            neighbours: None,
-        }
+        Self { frequency, ..Self::default() }
     }
 
     pub fn load<'a>(&mut self, mut windows: impl Iterator<Item = &'a Parsed>) -> Result<()> {
@@ -70,7 +57,7 @@ impl Screen {
     fn arrange(&mut self) {
         let samples = Samples::of(&self.digest, &self.scopes);
         let search = self.search.to_lowercase();
-        (self.rows, self.time) = (samples.rows(self.tab), samples.time());
+        (self.rows, self.total) = (samples.rows(self.tab), samples.total());
         self.rows.retain(|row| row.name.to_lowercase().contains(&search));
         sort(&mut self.rows, self.is_by_total);
         if self.neighbours.is_some() {
