@@ -172,6 +172,10 @@ pub struct RuntimePart {
     pub end: u16,
 }
 
+pub mod event {
+    pub const CPU: u64 = 0;
+}
+
 pub mod walk_end {
     pub const ROOT: u16 = 0;
     pub const TOO_LONG: u16 = 1;
@@ -198,6 +202,9 @@ pub mod flag {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampleHeader {
+    /// One of [`event`], and how much of it the sample stands for.
+    pub event: u64,
+    pub weight: u64,
     pub time: u64,
     pub start_time: u64,
     pub exec_id: u64,

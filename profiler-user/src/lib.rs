@@ -3,6 +3,7 @@
 //! Data flows one way through the modules: `docs/architecture.md` gives their order.
 
 mod agent;
+mod arch;
 mod binary;
 mod capture;
 mod cli;

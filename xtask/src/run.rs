@@ -2,25 +2,30 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use nsprof_tests::{Spin, paths};
 use rustix::process::{getgid, getuid};
 
-use crate::shell::{Run, as_root, build_nsprof};
+use crate::shell::{Run, as_root, cargo};
 
 const DEMO_OUTPUT: &str = "profile.pb.gz";
 const DEMO_STEPS: &str = "new-pid-ns [ empty-root burn 1500 burn-kernel 500 ] wait";
 
 pub fn run(args: &[OsString]) -> Result<()> {
-    build_nsprof()?;
+    cargo("build --locked --profile quick --package profiler-user").run()?;
     if args.is_empty() {
         return demo();
     }
     // By becoming nsprof we pass on its signals and its exit status.
-    let mut nsprof = as_root(paths::nsprof());
+    let mut nsprof = as_root(quick_nsprof());
     Err(nsprof.args(args).exec())
         .with_context(|| format!("cannot run {}", nsprof.get_program().display()))
+}
+
+fn quick_nsprof() -> PathBuf {
+    paths::target_dir().join("quick/nsprof")
 }
 
 fn demo() -> Result<()> {
@@ -29,7 +34,7 @@ fn demo() -> Result<()> {
     // The demo needs root to make its sandbox, so nsprof must not run it as sudo's caller.
     as_root("env")
         .args(["--unset=SUDO_UID", "--unset=SUDO_GID", "--unset=SUDO_USER"])
-        .arg(paths::nsprof())
+        .arg(quick_nsprof())
         .args(["record", "-o", DEMO_OUTPUT, "--"])
         .arg(&workload)
         .args(DEMO_STEPS.split(' '))

@@ -2,9 +2,9 @@
 
 use profiler_common::{PAGE_BYTES, SampleHeader};
 
-use super::extent::{FARTHEST_TOP, REACH};
+use super::arch;
+use super::bounds::{FARTHEST_TOP, REACH};
 use super::memory::user;
-use super::x86_64;
 
 const PAGE: u64 = PAGE_BYTES as u64;
 
@@ -28,7 +28,7 @@ impl Thread {
     /// Go code has its `g` in a register, and C code that it calls in thread-local storage.
     #[inline(always)]
     pub fn find(header: &SampleHeader, thread_pointer: u64) -> Option<Self> {
-        Self::of(x86_64::goroutine(&header.registers), header)
+        Self::of(arch::goroutine(&header.registers), header)
             .or_else(|| Self::of(user(thread_pointer.checked_sub(8)?), header))
     }
 

@@ -1,6 +1,8 @@
+mod arch;
+mod bounds;
 mod cgroups;
 mod description;
-mod extent;
+mod events;
 mod go;
 mod identity;
 mod memory;
@@ -11,7 +13,6 @@ mod settings;
 mod snapshot;
 mod stack_ids;
 mod target;
-mod x86_64;
 
 /// The helpers that read memory and walk stacks are for GPL-compatible programs only.
 #[unsafe(link_section = "license")]

@@ -1,53 +1,31 @@
-//! The program that runs on each CPU's clock tick.
+//! Takes a sample of the current task, whatever the event.
 
 use aya_ebpf::bindings::BPF_F_USER_STACK;
-use aya_ebpf::helpers::{bpf_get_current_task, bpf_get_smp_processor_id, bpf_ktime_get_ns};
-use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
-use aya_log_ebpf::debug;
 use profiler_common::{
     CGROUP_TEXT_BYTES, DEEP_SNAPSHOT_PAGES, ENVIRONMENT_PAGES, RED_ZONE_BYTES, SNAPSHOT_PAGES,
     SampleHeader, flag, setting as flags,
 };
 
 use super::identity::{Numbers, leader_of};
-use super::memory::{kernel, kernel_into, opaque, own_entry};
-use super::record::{self, COUNTERS, RECORDS, Record, sent};
-use super::settings::{enabled, offset, setting};
+use super::memory::{kernel, kernel_into, opaque};
+use super::record::{self, Record, sent};
+use super::settings::{enabled, offset};
 use super::stack_ids::{self, NO_STACK};
-use super::{cgroups, description, extent, runtimes, snapshot, target, x86_64};
+use super::{arch, bounds, cgroups, description, runtimes, snapshot, target};
 
 /// `PF_KTHREAD` and `PF_IO_WORKER`: these tasks may have an `mm`, but never user registers.
 const KERNEL_THREAD: u32 = 0x0020_0000;
 const IO_WORKER: u32 = 0x10;
 
-/// Always returns 0, which tells perf that there is nothing for it to record.
-#[perf_event]
-pub fn nsprof_sample(context: PerfEventContext) -> u32 {
-    sample(&context);
-    0
-}
-
+/// Fills in the stacks of a task that [`identify`] has accepted, and sends the sample.
 #[inline(always)]
-fn sample(context: &PerfEventContext) -> Option<()> {
-    // SAFETY: these helpers take no arguments.
-    let (cpu, task, now) =
-        unsafe { (bpf_get_smp_processor_id(), bpf_get_current_task(), bpf_ktime_get_ns()) };
-    let counters = own_entry(&COUNTERS, cpu)?;
-    let last_tick = core::mem::replace(&mut counters.last_tick, now);
-    if last_tick == 0 {
-        debug!(context, "first sample on CPU {}", cpu);
-    }
-
-    let workspace = counters.workspace as u32;
-    let record = own_entry(&RECORDS, workspace)?;
-    identify(&mut record.header, context, task)?;
-    let period = setting!(period_ns);
-    if last_tick != 0 && now - last_tick >= 2 * period {
-        counters.skipped += (now - last_tick).checked_div(period)? - 1;
-    }
-
-    record.header.time = now;
+pub fn take(
+    record: &mut Record,
+    context: &PerfEventContext,
+    task: u64,
+    (cpu, workspace): (u32, u32),
+) -> Option<()> {
     capture_stacks(record, context, workspace, task, record::has_room_for_snapshot());
     record.header.cgroup_bytes = 0;
     record.header.environment.bytes = 0;
@@ -64,13 +42,13 @@ fn sample(context: &PerfEventContext) -> Option<()> {
 
 /// Says who is running, or `None` for a task that we are not to look at.
 #[inline(always)]
-fn identify(header: &mut SampleHeader, context: &PerfEventContext, task: u64) -> Option<()> {
+pub fn identify(header: &mut SampleHeader, context: &PerfEventContext, task: u64) -> Option<()> {
     let leader = leader_of(task);
     let numbers = Numbers::of(leader);
     let innermost = numbers.innermost_level();
     let level = numbers.profiler_level(innermost)?;
     let pid = numbers.at(level);
-    let idle = pid == 0 && !x86_64::interrupted_softirq(context, task);
+    let idle = pid == 0 && !arch::interrupted_softirq(context, task);
     if idle || !target::is_target(task, pid) {
         return None;
     }
@@ -94,7 +72,7 @@ fn capture_stacks(
     room_for_snapshot: bool,
 ) -> Option<()> {
     let Record { header, body, .. } = record;
-    let in_user = x86_64::interrupted_user(context);
+    let in_user = arch::interrupted_user(context);
     header.user_stack = NO_STACK;
     header.snapshots[0].bytes = 0;
     header.snapshots[1].bytes = 0;
@@ -107,8 +85,8 @@ fn capture_stacks(
     };
 
     read_program(header, task, in_user)?;
-    x86_64::read_user_registers(&mut header.registers, task);
-    if !x86_64::has_run_in_user_space(&header.registers) {
+    arch::read_user_registers(&mut header.registers, task);
+    if !arch::has_run_in_user_space(&header.registers) {
         header.flags = 0;
         return None;
     }
@@ -120,21 +98,21 @@ fn capture_stacks(
         return None;
     }
     header.flags |= flag::READABLE;
-    let extent = extent::find(header, task);
-    if extent.continues {
+    let bounds = bounds::find(header, task);
+    if bounds.continues {
         let frames = body.get_mut(sent(&header.kernel_stack)..)?.first_chunk_mut()?;
         header.user_stack = stack_ids::walk(context, workspace, frames, BPF_F_USER_STACK.into());
     }
     let rest = body.get_mut(sent(&header.kernel_stack) + sent(&header.user_stack)..)?;
     let rest = rest.as_mut_ptr().cast::<u8>();
     // Unwind tables leave saved registers below the stack pointer while an epilogue runs.
-    let start = x86_64::stack_pointer(&header.registers).wrapping_sub(RED_ZONE_BYTES);
+    let start = arch::stack_pointer(&header.registers).wrapping_sub(RED_ZONE_BYTES);
     let [first, second] = &mut header.snapshots;
     // SAFETY: after two whole stacks, the body has room for both snapshots at their largest.
     unsafe {
-        snapshot::copy::<DEEP_SNAPSHOT_PAGES>(first, &mut *rest.cast(), [start, extent.end])?;
+        snapshot::copy::<DEEP_SNAPSHOT_PAGES>(first, &mut *rest.cast(), [start, bounds.end])?;
         let rest = rest.add(snapshot::bytes(first, DEEP_SNAPSHOT_PAGES)?);
-        snapshot::copy::<SNAPSHOT_PAGES>(second, &mut *rest.cast(), extent.earlier)
+        snapshot::copy::<SNAPSHOT_PAGES>(second, &mut *rest.cast(), bounds.earlier)
     }
 }
 

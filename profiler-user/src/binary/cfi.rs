@@ -95,3 +95,9 @@ pub fn entry_at<'a, S: UnwindSection<CfiReader<'a>>>(
     let size = entry.entry_len().saturating_add(entry.cie().entry_len());
     (entry.contains(address.0) && size <= limits::UNWIND_ENTRY_BYTES).then_some(entry)
 }
+
+/// The functions that `.eh_frame` knows of, sorted. They are there when symbols are not.
+pub fn function_ranges(elf: &Elf) -> Vec<Range<u64>> {
+    let (_, _, entries) = eh_frame(elf).unwrap_or_default();
+    entries.into_iter().map(|(range, _)| range).collect()
+}

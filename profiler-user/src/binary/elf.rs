@@ -246,14 +246,14 @@ impl<'a> Elf<'a> {
 
     /// Each slot that is filled at start-up with what a resolver returns, and that resolver. A static
     /// program has these relocations too, although it has no dynamic ones.
-    pub fn resolved_slots(&self) -> Vec<(u64, u64)> {
+    pub fn resolved_slots(&self, kind: u32) -> Vec<(u64, u64)> {
         let object::File::Elf64(file) = &self.object else { return Vec::new() };
         let endian = file.endian();
         let headers = file.elf_section_table().iter();
         let tables = headers.filter_map(|header| header.rela(endian, self.bytes).ok().flatten());
         let relocations = tables.take(limits::SEGMENTS).flat_map(|(relocations, _)| relocations);
         relocations
-            .filter(|it| it.r_type(endian, false) == object::elf::R_X86_64_IRELATIVE)
+            .filter(|it| it.r_type(endian, false) == kind)
             .map(|it| (it.r_offset.get(endian), it.r_addend.get(endian).cast_unsigned()))
             .collect()
     }

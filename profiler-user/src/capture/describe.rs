@@ -4,19 +4,18 @@ use std::io::Read;
 use std::sync::Arc;
 
 use super::debug_files::DebugSearch;
-use super::locate::{Located, Search, Way};
+use super::locate::{Located, Recogniser, Search, Way};
 use super::paths::{Candidate, Root};
 use crate::binary::{Elf, MappedFile, zip_member_at};
 use crate::kernel::{self, sys};
 use crate::model::{FileIdentity, FileInfo, FileOffset, HeldFile, Member, Unnamed, limits};
-use crate::runtimes;
 
 /// A file that was written within this many nanoseconds may be written again, as in
 /// `cp new app; ./app`.
 const FRESH: i64 = 10_000_000_000;
 
 pub(super) fn describe(
-    search: &Search,
+    (search, recognise): (&Search, Recogniser),
     host: &Root,
     mapped: MappedFile,
     file: Candidate,
@@ -50,7 +49,7 @@ pub(super) fn describe(
         .then(|| sys::private_copy((&mapped.file).take(limits::COPY_BYTES)).ok())
         .flatten();
     let (mut segments, build_id) = (elf.segments()?, elf.build_id());
-    let mut interpreter = runtimes::recognise(&elf).map(Box::new);
+    let mut interpreter = recognise(&elf).map(Box::new);
     let start = member.as_ref().map_or(0, |member| member.bytes.start);
     for segment in segments.iter_mut().chain(interpreter.iter_mut().flat_map(|it| &mut it.code)) {
         segment.offset.0 = segment.offset.0.saturating_add(start);

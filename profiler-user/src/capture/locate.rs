@@ -13,13 +13,16 @@ use super::describe::describe;
 use super::paths::{Candidate, Root, RootId};
 use super::proof::Proof;
 use super::{maps, overlay};
-use crate::binary::MappedFile;
+use crate::binary::{Elf, MappedFile};
 use crate::kernel::{self, sys};
-use crate::model::{HeldFile, Inode, Region, Stamp, Unnamed, WantedFile};
+use crate::model::{HeldFile, Inode, Interpreter, Region, Stamp, Unnamed, WantedFile};
 
 const MILLISECOND: i64 = 1_000_000;
 /// File times move in steps of up to this.
 const CLOCK_TICK: i64 = 10 * MILLISECOND;
+
+/// Says which interpreter a file holds.
+pub type Recogniser = fn(&Elf) -> Option<Interpreter>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Search {
@@ -171,12 +174,12 @@ impl Search {
     }
 }
 
-pub fn locate(mut search: Search) -> Result<Located, Unnamed> {
+pub fn locate(mut search: Search, recognise: Recogniser) -> Result<Located, Unnamed> {
     let host = Root::open("/")?;
     if search.wanted.region.is_vdso() {
         let vdso = own_vdso()?;
         return describe(
-            &search,
+            (&search, recognise),
             &host,
             MappedFile::open(&vdso.handle.path())?,
             vdso,
@@ -192,7 +195,7 @@ pub fn locate(mut search: Search) -> Result<Located, Unnamed> {
     if let Some(path) = overlay.as_ref().and_then(|overlay| overlay.path.clone()) {
         search.wanted.region.path = path;
     }
-    let mut located = describe(&search, &host, mapped, file, way, numbers_are_unique)?;
+    let mut located = describe((&search, recognise), &host, mapped, file, way, numbers_are_unique)?;
     Arc::make_mut(&mut located.file.info).identity.overlay = overlay;
     Ok(located)
 }

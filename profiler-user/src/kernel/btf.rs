@@ -48,7 +48,7 @@ fn offsets(btf: &Types) -> Result<Offsets> {
         task_exec_id: btf.offset(&task, "self_exec_id")?,
         task_comm: btf.offset(&task, "comm")?,
         task_cgroups: btf.offset(&task, "cgroups")?,
-        task_thread_pointer: btf.offset(&task, "thread.fsbase")?,
+        task_thread_pointer: btf.offset(&task, crate::arch::THREAD_POINTER)?,
         task_signal_stack: btf.offset(&task, "sas_ss_sp")?,
         task_in_execve: in_execve_bit / 8,
         task_in_execve_mask: 1 << (in_execve_bit % 8),

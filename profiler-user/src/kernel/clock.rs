@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::arch::cycles;
 use crate::model::Time;
 
 /// A time namespace shifts our monotonic clock, but not the kernel's.
@@ -65,8 +66,6 @@ impl CycleClock {
 
 /// The closest of a few readings, since any one may be interrupted.
 fn cycles_and_time() -> (u64, Time) {
-    // SAFETY: every x86-64 CPU has the instruction.
-    let cycles = || unsafe { std::arch::x86_64::_rdtsc() };
     let readings = (0..8).map(|_| (cycles(), now(), cycles()));
     readings
         .min_by_key(|(before, _, after)| after.wrapping_sub(*before))

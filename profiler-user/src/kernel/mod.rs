@@ -6,6 +6,7 @@ mod attachments;
 mod btf;
 mod clock;
 mod error;
+mod events;
 mod footprint;
 mod perf;
 pub mod privileges;

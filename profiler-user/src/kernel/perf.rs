@@ -3,7 +3,6 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
@@ -17,7 +16,7 @@ const LARGEST_RECORD: usize = 4096 + 128;
 
 const SMALLEST_RING: usize = 32 << 10;
 
-fn attributes(config: u32) -> perf_event_attr {
+pub(super) fn attributes(config: u32) -> perf_event_attr {
     let mut attributes = perf_event_attr {
         size: size_of::<perf_event_attr>() as u32,
         type_: bindings::PERF_TYPE_SOFTWARE,
@@ -34,15 +33,15 @@ fn attributes(config: u32) -> perf_event_attr {
 
 /// What an event watches.
 #[derive(Clone, Copy)]
-enum Subject {
+pub(super) enum Watched {
     Cpu(u32),
     CallingThread,
 }
 
-fn open(mut attributes: perf_event_attr, subject: Subject) -> Result<OwnedFd, Failure> {
-    let (task, cpu) = match subject {
-        Subject::Cpu(cpu) => (-1, cpu.cast_signed()),
-        Subject::CallingThread => (0, -1),
+pub(super) fn open(mut attributes: perf_event_attr, watched: Watched) -> Result<OwnedFd, Failure> {
+    let (task, cpu) = match watched {
+        Watched::Cpu(cpu) => (-1, cpu.cast_signed()),
+        Watched::CallingThread => (0, -1),
     };
     let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: `attributes` is initialised and states its own size.
@@ -52,52 +51,17 @@ fn open(mut attributes: perf_event_attr, subject: Subject) -> Result<OwnedFd, Fa
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
 
-fn checked(result: i32) -> io::Result<i32> {
+pub(super) fn checked(result: i32) -> io::Result<i32> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// Never `PERF_EVENT_IOC_REFRESH`: until Linux 6.17.8, a CPU clock that reaches such a limit can
 /// cancel its timer from that timer's own handler, and hang the machine.
-fn enable(event: &OwnedFd) -> Result<(), Failure> {
+pub(super) fn enable(event: &OwnedFd) -> Result<(), Failure> {
     // SAFETY: the descriptor is a perf event.
     checked(unsafe { ioctls::ENABLE(event.as_raw_fd(), 0) })
         .map(drop)
         .map_err(Step::Attach.failed())
-}
-
-/// The CPU-clock event that runs the sampling program, until it is dropped.
-pub struct Clock(OwnedFd);
-
-impl Clock {
-    pub fn start(
-        cpu: u32,
-        period: Duration,
-        program: BorrowedFd,
-        ring: &RecordRing,
-    ) -> Result<Self, Failure> {
-        // No `exclude_idle`: it would drop the softirq work of an idle CPU too.
-        let mut attributes = attributes(bindings::PERF_COUNT_SW_CPU_CLOCK);
-        attributes.__bindgen_anon_1.sample_period = period.as_nanos() as u64;
-        let event = open(attributes, Subject::Cpu(cpu))?;
-        // SAFETY: each descriptor is open and of the kind that its ioctl takes.
-        unsafe {
-            checked(ioctls::SET_BPF(event.as_raw_fd(), program.as_raw_fd().cast_unsigned()))
-                // For the records that say when the kernel throttles this event.
-                .and_then(|_| {
-                    checked(ioctls::SET_OUTPUT(event.as_raw_fd(), ring.event.as_raw_fd()))
-                })
-        }
-        .map_err(Step::Attach.failed())?;
-        enable(&event)?;
-        Ok(Self(event))
-    }
-
-    /// Nanoseconds for which the event has run. It stops for good when its CPU goes offline.
-    pub fn elapsed(&self) -> io::Result<u64> {
-        let mut count = [0; 8];
-        rustix::io::read(&self.0, &mut count)?;
-        Ok(u64::from_ne_bytes(count))
-    }
 }
 
 /// A dummy event that reports each mmap, exec, fork and exit on its CPU.
@@ -120,7 +84,7 @@ impl RecordRing {
         // Only a watermark wakes a reader for these records.
         attributes.set_watermark(1);
         attributes.__bindgen_anon_2.wakeup_watermark = 1;
-        let event = open(attributes, Subject::Cpu(cpu))?;
+        let event = open(attributes, Watched::Cpu(cpu))?;
         let map = |bytes| MmapOptions::new().len(PAGE_BYTES + bytes).map_raw(&event);
         let mut sizes = std::iter::successors(Some(bytes), |bytes| Some(bytes / 2))
             .take_while(|&bytes| bytes > SMALLEST_RING);
@@ -138,7 +102,7 @@ impl RecordRing {
         attributes.set_mmap_data(1);
         attributes.set_mmap2(1);
         attributes.set_exclude_kernel(1);
-        let event = open(attributes, Subject::CallingThread)?;
+        let event = open(attributes, Watched::CallingThread)?;
         let bytes = PAGE_BYTES + LARGEST_RECORD.next_power_of_two();
         let memory =
             MmapOptions::new().len(bytes).map_raw(&event).map_err(Step::MapRing.failed())?;

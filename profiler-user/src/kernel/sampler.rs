@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use rustix::event::epoll;
 
+use super::events::cpu::Clock;
 use super::footprint::Footprint;
-use super::perf::{Clock, RecordRing};
+use super::perf::RecordRing;
 use super::program::Program;
 use super::records::{self, Decoded};
 use super::samples::SampleDecoder;
 use super::{Attachments, Failure, Marks, Scope, Step, Witness, now};
-use crate::model::{Event, Missed, Pid, Record, Time};
+use crate::model::{Input, Missed, Pid, Record, Time};
 
 /// How long one drain may go on when samples come as fast as they are taken.
 const LONGEST_DRAIN: Duration = Duration::from_millis(20);
@@ -157,7 +158,7 @@ impl Sampler {
 
     /// Delivers what has happened. Returns the time up to which everything has been delivered,
     /// which is earlier than the call if there is more to do.
-    pub fn drain(&mut self, mut deliver: impl FnMut(Event<'_>)) -> Time {
+    pub fn drain(&mut self, mut deliver: impl FnMut(Input<'_>)) -> Time {
         if let Some(log) = &mut self.program.log {
             log.flush();
         }
@@ -172,7 +173,7 @@ impl Sampler {
                 self.records.read();
             }
             self.records.deliver_until(sample.time, &mut deliver);
-            deliver(Event::Sample(&sample));
+            deliver(Input::Sample(&sample));
             if sample.time > began + LONGEST_DRAIN {
                 return sample.time;
             }
@@ -261,9 +262,9 @@ impl Records {
         }
     }
 
-    fn deliver_until(&mut self, time: Time, deliver: &mut impl FnMut(Event<'_>)) {
+    fn deliver_until(&mut self, time: Time, deliver: &mut impl FnMut(Input<'_>)) {
         while let Some((time, record)) = self.queue.pop_front_if(|(at, _)| *at <= time) {
-            deliver(Event::Record(time, record));
+            deliver(Input::Record(time, record));
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::abi::{RuntimePart, STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag, walk_end};
+use super::events::BY_NUMBER;
 use crate::model::{
     Address, Description, Goroutine, Incarnation, Interpreted, Layout, NsPid, Pid, Sample,
     StackBytes, Time, UserStack, WalkEnd,
@@ -42,6 +43,8 @@ impl SampleDecoder {
         let [stack_low, stack_high, saved_stack_pointer, saved_address, address] =
             header.goroutine.map(Address);
         Some(Sample {
+            event: *BY_NUMBER.get(header.event as usize)?,
+            weight: header.weight,
             time: Time(header.time),
             pid: Pid(header.pid),
             ns_pid: NsPid(header.ns_pid),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, ElfAddress, Line, Region, Segment, Shape};
+use super::{Address, ElfAddress, FrameShape, Line, Region, Segment};
 
 /// An interpreter in a file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub struct Trampolines {
     /// How their names begin.
     pub prefix: String,
     /// The frame of one that has made its call, if the file shows it.
-    pub shape: Option<Shape>,
+    pub shape: Option<FrameShape>,
 }
 
 /// What a BPF program needs to read one process's frames.

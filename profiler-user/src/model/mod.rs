@@ -1,30 +1,28 @@
 //! The words that every other module shares.
 
 mod budget;
-mod event;
 mod event_kind;
 mod file;
 mod handle;
 mod ids;
 mod interpreter;
-mod jit;
 pub mod limits;
 mod names;
 mod request;
+mod sample;
 mod tables;
 pub mod text;
 mod trace;
 
 pub use budget::*;
-pub use event::*;
 pub use event_kind::*;
 pub use file::*;
 pub use handle::Handle;
 pub use ids::*;
 pub use interpreter::*;
-pub use jit::*;
 pub use names::*;
 pub use request::*;
+pub use sample::*;
 pub use tables::*;
 pub use trace::*;
 

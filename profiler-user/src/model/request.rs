@@ -1,56 +1,12 @@
-//! What the pipeline asks of the outside world, and the answers. It does no I/O itself.
+//! The contents of the pipeline's requests, and of their replies.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Address, Attachment, ElfAddress, FileInfo, HeldFile, JitQuery, JitUpdate, Layout, Name, Pid,
-    Region, Ticket, Time, Trace, TraceQuery, Unnamed, UnwindTables,
-};
-
-#[derive(Debug)]
-pub enum Request {
-    /// Read a process's mappings from `/proc`.
-    Scan(Pid),
-    /// Say so if every thread of the process has ended.
-    Probe(Pid),
-    Locate(Ticket, WantedFile),
-    ReadTables(Ticket, Arc<HeldFile>),
-    Trace(Ticket, Arc<HeldFile>, Vec<TraceQuery>),
-    /// Without the file, only a debug file that was downloaded can give names.
-    Name(Ticket, Arc<FileInfo>, Option<Arc<HeldFile>>, Vec<ElfAddress>),
-    NameKernel(Vec<Address>),
-    ListPods,
-    /// Have the frames of the process's interpreter read at each sample, or no longer.
-    Attach(Pid, Option<Attachment>),
-    ReadJit(Ticket, Box<JitQuery>),
-    CompareText(Ticket, Box<TextQuery>),
-}
-
-#[derive(Debug)]
-pub enum Reply {
-    Scanned(Pid, Option<Scan>),
-    /// Every process that is older than the profiler has been scanned.
-    Surveyed,
-    /// The process had ended by this time.
-    Gone(Pid, Time),
-    Located(Ticket, Result<Arc<HeldFile>, Unnamed>),
-    Tables(Ticket, Result<UnwindTables, Unnamed>),
-    Traced(Ticket, Result<Vec<Trace>, Unnamed>),
-    /// One name for each address asked for, in order.
-    Named(Ticket, Result<Vec<Name>, Unnamed>),
-    KernelNamed(Vec<Address>, Result<Vec<KernelName>, Unnamed>),
-    JitRead(Ticket, Result<Box<JitUpdate>, Unnamed>),
-    TextCompared(Ticket, Result<Comparison, Unnamed>),
-    /// By container id, and by pod UID.
-    Pods(HashMap<String, PodName>),
-    /// A debug file for this build ID has arrived, so asking again brings better names.
-    DebugFileArrived(String),
-}
+use super::{Address, HeldFile, Layout, Name, Pid, Region, Time};
 
 /// The file behind a mapping, and the tasks through which it might be reached.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +19,13 @@ pub struct WantedFile {
     pub seen: Time,
     /// It was made at that moment, and not at some time before.
     pub is_new: bool,
+}
+
+impl WantedFile {
+    /// For a mapping that was made at some time before `seen`.
+    pub fn older(pid: Pid, tid: Pid, region: &Region, seen: Time) -> Self {
+        Self { pid, tid, parent: None, region: region.clone(), seen, is_new: false }
+    }
 }
 
 /// Asks which parts of a mapping hold the code that a file would have there.

@@ -12,7 +12,7 @@ pub struct UnwindTables {
     pub eh_frame: CfiSection,
     pub debug_frame: CfiSection,
     /// For code that neither section covers, sorted by address. Each row holds until the next.
-    pub rows: Vec<(u32, Shape)>,
+    pub rows: Vec<(u32, FrameShape)>,
 }
 
 /// DWARF call frame information.
@@ -26,7 +26,7 @@ pub struct CfiSection {
 
 /// A stack frame at one instruction, as Go's tables or the machine code tell it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Shape {
+pub enum FrameShape {
     Unknown,
     /// A thread or a goroutine starts here.
     Root,
@@ -44,6 +44,9 @@ pub enum Shape {
         role: GoRole,
     },
 }
+
+/// The shape over each stretch of code.
+pub type Shapes = Vec<(std::ops::Range<u64>, FrameShape)>;
 
 /// What sets a function of Go's runtime apart when its frame is unwound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

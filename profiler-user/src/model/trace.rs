@@ -15,6 +15,13 @@ pub struct TraceQuery {
     pub claim: Claim,
 }
 
+impl TraceQuery {
+    /// The address, or for a return address the last byte of its call.
+    pub fn inside(&self) -> ElfAddress {
+        ElfAddress(self.address.0.saturating_sub(self.is_return_address.into()))
+    }
+}
+
 /// What the file's tables say of the address.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Claim {

@@ -4,34 +4,33 @@
 //! so a test can script any order of events and replies. It is lent a clock only to take its own
 //! work in slices.
 
-mod export;
-mod interpreters;
+mod counting;
+mod live;
 mod meter;
-mod review;
+mod naming;
 mod shedding;
 mod task;
 #[cfg(test)]
 mod tests;
+mod unwinding;
 mod waiting;
+mod weaving;
 mod window;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use interpreters::Interpreters;
-use meter::Meter;
 use task::Task;
-use waiting::{Subject, Waiting};
+use waiting::{ProcessView, Waiting};
+use weaving::Interpreters;
 use window::Window;
 
-use crate::model::{
-    Budget, Event, Missed, Pid, Record, Reply, Request, Sample, Shed, Time, UserFrame, limits,
-};
-use crate::process::{Allowance, Evidence, Files, Lookup, Mapping, Membership, Processes};
+use crate::model::{Budget, Input, Missed, Pid, Record, Time, UserFrame, limits};
+use crate::process::{Allowance, Evidence, Files, Membership, Outbox, Processes, Reply, Request};
 use crate::profile::{Counts, Labels, Loss, Matcher, Profile};
 use crate::symbols::KernelNames;
-use crate::unwind::{Code, End, NativeFrame, Site, take_effort, unwind};
+use crate::unwind::NativeFrame;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(50);
 const FORGET_EVERY: Duration = Duration::from_secs(1);
@@ -70,6 +69,7 @@ pub struct Progress {
 
 pub struct Pipeline {
     settings: Settings,
+    outbox: Outbox,
     processes: Processes,
     files: Files,
     kernel: KernelNames,
@@ -89,7 +89,7 @@ pub struct Pipeline {
     /// How many names a file may keep when the next window is finished.
     most_names: usize,
     /// For the costly unwinding of all processes together.
-    allowance: Allowance,
+    allowance: Rc<Allowance>,
     interpreters: Interpreters,
     /// Of the sample at hand.
     native: Vec<NativeFrame>,
@@ -99,10 +99,16 @@ pub struct Pipeline {
 impl Pipeline {
     /// `wall_clock` is `start` in nanoseconds since 1970.
     pub fn new(settings: Settings, start: Time, wall_clock: i64) -> Self {
+        let outbox = Outbox::default();
         Self {
-            processes: Processes::new(settings.launcher, settings.own_cgroups.clone()),
-            files: Files::new(settings.most_held_files),
-            allowance: Allowance::default(),
+            processes: Processes::new(
+                settings.launcher,
+                settings.own_cgroups.clone(),
+                outbox.clone(),
+            ),
+            files: Files::new(settings.most_held_files, outbox.clone()),
+            outbox,
+            allowance: Rc::default(),
             settings,
             kernel: KernelNames::default(),
             waiting: Waiting::default(),
@@ -115,19 +121,19 @@ impl Pipeline {
             news: false,
             to_retry: 0,
             most_names: limits::CACHED_ADDRESSES,
-            interpreters: Interpreters::new(),
+            interpreters: Interpreters::default(),
             native: Vec::new(),
             frames: Vec::new(),
         }
     }
 
-    pub fn push(&mut self, event: Event) {
+    pub fn push(&mut self, event: Input) {
         match event {
-            Event::Sample(sample) => self.sample(sample),
-            Event::Record(_, Record::KernelCode { range, name, loaded }) => {
+            Input::Sample(sample) => self.sample(sample),
+            Input::Record(_, Record::KernelCode { range, name, loaded }) => {
                 self.kernel.generated(range, name, loaded)
             }
-            Event::Record(time, record) => {
+            Input::Record(time, record) => {
                 self.window.counts.record_gaps += u64::from(matches!(record, Record::Gap { .. }));
                 self.processes.apply(time, record, &mut self.files);
             }
@@ -140,15 +146,10 @@ impl Pipeline {
         match reply {
             Reply::Scanned(pid, scan) => self.processes.scanned(pid, scan, &mut self.files),
             Reply::Surveyed => self.processes.surveyed(),
-            Reply::Gone(pid, time) => self.processes.gone(pid, time, &mut self.files),
+            Reply::Gone(pid, time) => self.processes.gone(pid, time),
             Reply::Located(ticket, result) => {
                 if let Some((pid, address)) = self.files.located(ticket, result, self.now) {
-                    self.processes.notice_interpreter(
-                        pid,
-                        address,
-                        Evidence::Mapped,
-                        &mut self.files,
-                    );
+                    self.processes.notice_runtime(pid, address, Evidence::Mapped);
                 }
             }
             Reply::Tables(ticket, result) => self.files.tables_read(ticket, result, self.now),
@@ -159,8 +160,8 @@ impl Pipeline {
                 let processes = &self.processes;
                 self.files.compared(ticket, result, |pid, mapping| processes.has_kept(pid, mapping))
             }
-            Reply::JitRead(ticket, result) => {
-                self.files.jits.updated(ticket, result.map(|update| *update))
+            Reply::RuntimeRead(ticket, result) => {
+                self.processes.instances.answered(ticket, result.map(|answer| *answer))
             }
             Reply::Pods(names) => self.processes.placements.listed(&names),
             Reply::DebugFileArrived(build_id) => self.files.debug_file_arrived(&build_id),
@@ -178,15 +179,15 @@ impl Pipeline {
     pub fn advance(&mut self, now: Time) {
         self.now = now;
         let sweep = now.since(self.swept) >= SWEEP_EVERY;
-        self.news |= self.files.jits.work() || sweep;
+        self.news |= self.processes.instances.work() || sweep;
         self.retry_waiting();
-        self.files.requests.extend(self.kernel.due_request(now));
-        self.files.rules.advance(now, &mut self.files.requests);
-        self.files.jits.advance(now, &mut self.files.requests);
-        self.files.requests.extend(self.processes.placements.due_request(now));
+        self.outbox.send(self.kernel.due_request(now));
+        self.files.rules.advance(now);
+        self.processes.instances.advance(now);
+        self.outbox.send(self.processes.placements.due_request(now));
         if sweep {
             self.swept = now;
-            self.processes.probe(now, &mut self.files);
+            self.processes.probe(now);
             self.files.sweep(now);
         }
         if now.since(self.forgot) >= FORGET_EVERY {
@@ -197,7 +198,9 @@ impl Pipeline {
 
     /// Whether [`Self::advance`] stopped early, so as not to keep the rings waiting.
     pub fn has_work_left(&self) -> bool {
-        self.to_retry > 0 || (self.news && self.has_waiting_samples()) || self.files.jits.has_work()
+        self.to_retry > 0
+            || (self.news && self.has_waiting_samples())
+            || self.processes.instances.has_work()
     }
 
     fn retry_waiting(&mut self) {
@@ -213,114 +216,7 @@ impl Pipeline {
     }
 
     pub fn take_requests(&mut self) -> Vec<Request> {
-        std::mem::take(&mut self.files.requests)
-    }
-
-    fn sample(&mut self, sample: &Sample) {
-        let image = self.processes.sampled(sample, &mut self.files);
-        if image.is_launcher {
-            return;
-        }
-        let subject = Subject {
-            task: Task::new(sample, image.executable.clone(), image.situation.clone()),
-            space: image.space.clone(),
-            jit: image.jit.clone(),
-            interpreter: image.interpreter.clone(),
-            allowance: image.allowance.clone(),
-        };
-        if !self.record(sample, &subject, false) {
-            self.waiting.push(sample.to_owned(), subject);
-            let budget = self.settings.budget;
-            while self.waiting.bytes() > budget.waiting_samples {
-                self.retry_oldest(true);
-                self.count_shed(Shed::WaitingSamples, budget.is_limited().into());
-            }
-        }
-    }
-
-    fn retry_oldest(&mut self, last_try: bool) {
-        if let Some((sample, subject)) = self.waiting.pop()
-            && !self.record(&sample, &subject, last_try)
-        {
-            self.waiting.push(sample, subject);
-        }
-    }
-
-    /// Adds a sample to the open window, unless it is better to wait for a reply.
-    fn record(&mut self, sample: &Sample, subject: &Subject, last_try: bool) -> bool {
-        let Some(task) = self.window.task(&subject.task, &self.settings) else { return true };
-        let (mut end, mut gave_up, mut is_rationed) = (End::Root, false, false);
-        self.interpreters.begin(subject.interpreter.as_ref());
-        self.native.clear();
-        if let Some(user) = &sample.user {
-            let mut last: Option<&Rc<Mapping>> = None;
-            let mut meter = Meter::start(&subject.allowance, &self.allowance, self.now);
-            end = unwind(user, &mut self.native, |site| {
-                let Site { address, callee, .. } = site;
-                let mapping = match last.filter(|mapping| mapping.region.range.contains(&address)) {
-                    Some(mapping) => mapping,
-                    None => match subject.space.find(address, sample.time) {
-                        Lookup::Found(mapping) => {
-                            self.interpreters.notice(mapping);
-                            last.insert(mapping)
-                        }
-                        Lookup::Pending => return Code::Pending,
-                        Lookup::Missing(_) => return Code::Unmapped,
-                    },
-                };
-                if meter.is_over() {
-                    is_rationed = true;
-                    return Code::Mapped(crate::unwind::Rule::STOP);
-                }
-                let task = (sample.pid, sample.tid);
-                let code = match subject.jit.get().filter(|_| mapping.is_generated()) {
-                    _ if self.files.examine(mapping, task, self.now) => Code::Pending,
-                    Some(jit) => {
-                        jit.set_runtime(|| subject.space.runtime());
-                        self.interpreters.generated_code((jit, mapping), (address, callee), sample)
-                    }
-                    None => self.files.code(mapping, site, task, sample.time),
-                };
-                meter.charge(take_effort());
-                match code {
-                    Code::Pending if last_try => {
-                        gave_up = true;
-                        Code::Mapped(crate::unwind::Rule::STOP)
-                    }
-                    code => code,
-                }
-            });
-        }
-        if end == End::Pending && !last_try {
-            return false;
-        }
-        if end != End::Root {
-            let counts = &mut self.window.counts;
-            match sample.user.as_ref().is_some_and(|user| user.was_crowded_out) {
-                true => counts.crowded_out += 1,
-                false if is_rationed => counts.rationed += 1,
-                false => counts.given_up += u64::from(gave_up || end == End::Pending),
-            }
-        }
-        let combined = self.interpreters.combine(
-            (&self.native, end == End::Root),
-            sample.user.as_ref(),
-            &mut self.frames,
-        );
-        if let Some(at) = combined.unattached_at {
-            self.processes.notice_interpreter(sample.pid, at, Evidence::Sampled, &mut self.files);
-        }
-        if let Some(problem) = combined.problem {
-            *self.window.counts.uninterpreted.entry(problem).or_default() += 1;
-        }
-        let depth = sample.kernel_stack.len() + self.frames.len();
-        let kept = if depth <= 1 || self.has_room_for_callers() { depth } else { 1 };
-        self.count_shed(Shed::Callers, (kept < depth).into());
-        let kernel_frames = &sample.kernel_stack[..kept.min(sample.kernel_stack.len())];
-        let frames = (kernel_frames, &self.frames[..kept - kernel_frames.len()]);
-        let is_whole = combined.is_whole && kept == depth;
-        self.window.add(task, sample.time, frames, subject, is_whole, &mut self.kernel);
-        true
+        self.outbox.take()
     }
 
     pub fn has_waiting_samples(&self) -> bool {
@@ -347,11 +243,11 @@ impl Pipeline {
         window.end = end;
         window.counts.evictions = std::mem::take(&mut self.files.evictions);
         self.closed.push_back(window);
-        self.files.jits.catch_up(end);
-        self.files.jits.advance(self.now.max(end), &mut self.files.requests);
+        self.processes.instances.catch_up(end);
+        self.processes.instances.advance(self.now.max(end));
         self.files.name_all();
         self.kernel.close_window();
-        self.files.requests.extend(self.kernel.due_request(self.now));
+        self.outbox.send(self.kernel.due_request(self.now));
     }
 
     /// The oldest closed window, once its names are in or it has waited for `patience`.
@@ -368,7 +264,7 @@ impl Pipeline {
                 return None;
             }
         }
-        let finished = export::export(window, &self.kernel, &self.settings);
+        let finished = naming::to_profile(window, &self.kernel, &self.settings);
         self.retire_oldest();
         Some(finished)
     }
@@ -382,14 +278,14 @@ impl Pipeline {
     fn retire_oldest(&mut self) {
         let Some(window) = self.closed.pop_front() else { return };
         // A window under review gets its names back in a moment; one that is written out cannot.
-        let may_trim = self.closed.is_empty() || window.shown != review::Shown::NotYet;
+        let may_trim = self.closed.is_empty() || window.shown != live::Shown::NotYet;
         if may_trim
             && window.trim_names(std::mem::replace(&mut self.most_names, limits::CACHED_ADDRESSES))
         {
             self.closed.iter().chain([&self.window]).for_each(Window::want_all);
         }
         let longest_wait = waiting::LONGEST_WAIT.as_nanos() as u64;
-        self.files.jits.forget_before(Time(window.end.0.saturating_sub(longest_wait)));
+        self.processes.instances.forget_before(Time(window.end.0.saturating_sub(longest_wait)));
     }
 
     pub fn progress(&self) -> Progress {

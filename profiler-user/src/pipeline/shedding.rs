@@ -21,7 +21,9 @@ impl Pipeline {
         self.shed_by(Shed::UnwindTables, &mut left, |it, wanted| {
             it.files.drop_tables(idle_since, wanted, 0)
         });
-        self.shed_by(Shed::JitNames, &mut left, |it, wanted| it.files.jits.shed(wanted, floor));
+        self.shed_by(Shed::JitNames, &mut left, |it, wanted| {
+            it.processes.instances.shed(wanted, floor)
+        });
         self.shed_by(Shed::WaitingSamples, &mut left, |it, wanted| {
             let (before, mut samples) = (it.waiting.bytes(), 0);
             while it.waiting.bytes() > before.saturating_sub(wanted).max(floor) {

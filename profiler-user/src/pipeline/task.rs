@@ -1,11 +1,11 @@
-//! Who was sampled, and the labels that say so.
+//! Who was sampled, for which event, and the labels that say so.
 
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use super::Settings;
-use crate::model::{Comm, NsPid, Pid, Sample, text};
-use crate::process::{Executable, Situation};
+use crate::model::{Comm, EventKind, NsPid, Pid, Sample, text};
+use crate::process::{Executable, ProcessLabels};
 use crate::profile::Labels;
 
 /// Labels that are known with the first sample. The others can come later.
@@ -13,29 +13,35 @@ const EARLY_LABELS: [&str; 4] = ["pid", "ns_pid", "comm", "thread"];
 
 #[derive(Clone)]
 pub struct Task {
+    pub event: EventKind,
     pid: Pid,
     ns_pid: NsPid,
     comm: Comm,
     thread: Comm,
     is_kernel_thread: bool,
     pub executable: Rc<Executable>,
-    situation: Rc<Situation>,
+    process_labels: Rc<ProcessLabels>,
 }
 
 impl Task {
-    pub fn new(sample: &Sample, executable: Rc<Executable>, situation: Rc<Situation>) -> Self {
-        let Sample { pid, ns_pid, comm, thread, is_kernel_thread, .. } = *sample;
-        Self { pid, ns_pid, comm, thread, is_kernel_thread, executable, situation }
+    pub fn new(
+        sample: &Sample,
+        executable: Rc<Executable>,
+        process_labels: Rc<ProcessLabels>,
+    ) -> Self {
+        let Sample { event, pid, ns_pid, comm, thread, is_kernel_thread, .. } = *sample;
+        Self { event, pid, ns_pid, comm, thread, is_kernel_thread, executable, process_labels }
     }
 
     fn key(&self) -> impl Hash + Eq {
         (
+            self.event,
             self.pid,
             self.ns_pid,
             self.comm,
             self.thread,
             Rc::as_ptr(&self.executable),
-            Rc::as_ptr(&self.situation),
+            Rc::as_ptr(&self.process_labels),
         )
     }
 
@@ -45,24 +51,25 @@ impl Task {
         labels.number("ns_pid", self.ns_pid.0.into());
         labels.text("comm", text::from_bytes(text::until_nul(&self.comm)));
         labels.text("thread", text::from_bytes(text::until_nul(&self.thread)));
-        if let Some((path, origin)) = self.executable.get() {
-            let binary = origin.binary();
-            let path = binary.as_ref().map_or(&**path, |binary| binary.info.path(path));
+        if let Some((path, backing)) = self.executable.get() {
+            let module = backing.module();
+            let path = module.as_ref().map_or(&**path, |module| module.info.path(path));
             labels.text("exe", text::from_bytes(path));
-            if let Ok(binary) = &binary {
-                labels.text("build_id", &binary.info.identity.build_id);
+            if let Ok(module) = &module {
+                labels.text("build_id", &module.info.identity.build_id);
             }
         }
         let program =
             labels.get(if self.executable.get().is_some() { "exe" } else { "comm" }).into_owned();
         let base_name = program.rsplit('/').next().unwrap_or_default();
-        self.situation
+        self.process_labels
             .add_labels(&mut labels, if self.is_kernel_thread { "kernel" } else { base_name });
         labels
     }
 
     pub fn has_all_labels(&self) -> bool {
-        self.situation.is_settled() && (self.is_kernel_thread || self.executable.get().is_some())
+        self.process_labels.is_settled()
+            && (self.is_kernel_thread || self.executable.get().is_some())
     }
 
     /// Whether `--where` rules the task out, whatever is learnt about it later.
@@ -79,7 +86,7 @@ impl Task {
             "exe" | "build_id" => !labels.get(key).is_empty(),
             _ => {
                 EARLY_LABELS.contains(&key)
-                    || (self.situation.is_settled() && self.executable.get().is_some())
+                    || (self.process_labels.is_settled() && self.executable.get().is_some())
             }
         };
         settings

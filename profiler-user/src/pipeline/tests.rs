@@ -6,7 +6,8 @@ mod strain;
 
 use script::{APP, LIBRARY, Script, region};
 
-use crate::model::{Pid, Record, Reply, Time, Unnamed};
+use crate::model::{Pid, Record, Time, Unnamed};
+use crate::process::Reply;
 
 /// A sample that waits for its file still gets the program of its own moment.
 #[test]

@@ -7,23 +7,28 @@ use std::time::Duration;
 
 use super::Task;
 use crate::model::{Sample, Time};
-use crate::process::{Allowance, Jit, Running, Space};
+use crate::process::{AddressSpace, Allowance, Attached};
+use crate::runtimes::perf_map::Jit;
+use crate::unwind::Site;
 
 /// Longer than a worker may stall, so that the failure is known by then.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Who was sampled, and its address space at that moment.
-pub struct Subject {
+pub struct ProcessView {
     pub task: Task,
-    pub space: Space,
+    pub space: AddressSpace,
     pub jit: Rc<OnceCell<Rc<Jit>>>,
-    pub interpreter: Option<Running>,
+    pub attached: Option<Attached>,
     pub allowance: Rc<Allowance>,
 }
 
+/// With the frame that it waits for.
+type Entry = (Sample<'static>, ProcessView, Site);
+
 #[derive(Default)]
 pub struct Waiting {
-    samples: VecDeque<(Sample<'static>, Subject)>,
+    samples: VecDeque<Entry>,
     bytes: usize,
 }
 
@@ -34,7 +39,7 @@ fn size(sample: &Sample) -> usize {
             .map(|copy| &copy.bytes)
             .chain(user.interpreted.iter().map(|it| &it.bytes))
     });
-    size_of::<(Sample, Subject)>() + copies.map(|bytes| bytes.len()).sum::<usize>()
+    size_of::<Entry>() + copies.map(|bytes| bytes.len()).sum::<usize>()
 }
 
 impl Waiting {
@@ -42,13 +47,13 @@ impl Waiting {
         self.samples.len()
     }
 
-    pub fn push(&mut self, sample: Sample<'static>, subject: Subject) {
-        self.bytes += size(&sample);
-        self.samples.push_back((sample, subject));
+    pub fn push(&mut self, entry: Entry) {
+        self.bytes += size(&entry.0);
+        self.samples.push_back(entry);
     }
 
-    pub fn pop(&mut self) -> Option<(Sample<'static>, Subject)> {
-        self.samples.pop_front().inspect(|(sample, _)| self.bytes -= size(sample))
+    pub fn pop(&mut self) -> Option<Entry> {
+        self.samples.pop_front().inspect(|(sample, ..)| self.bytes -= size(sample))
     }
 
     pub fn bytes(&self) -> usize {
@@ -56,6 +61,6 @@ impl Waiting {
     }
 
     pub fn oldest_is_overdue(&self, now: Time) -> bool {
-        self.samples.front().is_some_and(|(sample, _)| now.since(sample.time) > LONGEST_WAIT)
+        self.samples.front().is_some_and(|(sample, ..)| now.since(sample.time) > LONGEST_WAIT)
     }
 }

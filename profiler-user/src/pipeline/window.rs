@@ -9,19 +9,22 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::review::Shown;
-use super::{Settings, Subject, Task};
-use crate::model::{Address, FileOffset, Function, Line, Region, Time, Unnamed, UserFrame, limits};
-use crate::process::{Binary, Jit, Lookup, Mapping, Origin};
+use super::live::Shown;
+use super::{ProcessView, Settings, Task};
+use crate::model::{
+    Address, FileOffset, Function, Line, Region, Sample, Tally, Time, Unnamed, UserFrame, limits,
+};
+use crate::process::{Backing, Lookup, Mapping, Module};
 use crate::profile::{Counts, Loss};
+use crate::runtimes::perf_map::Jit;
 use crate::symbols::{GeneratedCode, KernelNames};
 
 /// Where frames are.
 pub enum Source {
     /// Positions are file offsets. The region is the first that was seen of all that are alike.
-    File(Region, Rc<Binary>),
+    File(Region, Rc<Module>),
     /// As `File`, for one that had not been found when it was first sampled.
-    Unfound(Region, Rc<Origin>),
+    Unfound(Region, Rc<Backing>),
     /// For the rest, positions are addresses.
     Generated(Region, Option<Rc<Jit>>),
     Unmapped(Unnamed),
@@ -33,7 +36,7 @@ pub enum Source {
 
 #[derive(PartialEq, Eq, Hash)]
 enum SourceKey {
-    /// A binary or an origin, and the path, offset and length of the mapping.
+    /// A module or a backing, and the path, offset and length of the mapping.
     Mapped(*const (), Bytes, FileOffset, u64),
     Generated(Option<*const Jit>, Address, Address),
     Unmapped(Unnamed),
@@ -67,9 +70,9 @@ pub struct Window {
     sources: IndexMap<SourceKey, Source, RandomState>,
     pub frames: IndexSet<Frame, RandomState>,
     /// An index into `tasks`, then indices into `frames`, leaf first.
-    pub stacks: IndexMap<Box<[u32]>, u64, RandomState>,
-    /// By index into `stacks`, the time of each sample whose names depend on it.
-    pub times: HashMap<usize, Vec<Time>>,
+    pub stacks: IndexMap<Box<[u32]>, Tally, RandomState>,
+    /// By index into `stacks`, the time and weight of each sample whose names depend on its time.
+    pub times: HashMap<usize, Vec<(Time, u64)>>,
     pub shown: Shown,
     stack_words: usize,
     stack: Vec<u32>,
@@ -106,9 +109,9 @@ impl Window {
     pub fn add(
         &mut self,
         task: u32,
-        time: Time,
+        &Sample { time, weight, .. }: &Sample,
         (kernel_stack, user): (&[u64], &[UserFrame]),
-        subject: &Subject,
+        view: &ProcessView,
         whole: bool,
         kernel: &mut KernelNames,
     ) {
@@ -130,9 +133,9 @@ impl Window {
             let (mapping, source) =
                 match last.filter(|(mapping, _)| mapping.region.range.contains(&address)) {
                     Some(same) => same,
-                    None => match subject.space.find(address, time) {
+                    None => match view.space.find(address, time) {
                         Lookup::Found(mapping) => {
-                            *last.insert((mapping, self.source_of(mapping, subject.jit.get())))
+                            *last.insert((mapping, self.source_of(mapping, view.jit.get())))
                         }
                         lookup => {
                             let reason = if let Lookup::Missing(reason) = lookup {
@@ -163,13 +166,13 @@ impl Window {
         }
         let index = self.stacks.get_index_of(self.stack.as_slice()).unwrap_or_else(|| {
             self.stack_words += STACK_WORDS + self.stack.len();
-            self.stacks.insert_full(self.stack.as_slice().into(), 0).0
+            self.stacks.insert_full(self.stack.as_slice().into(), Tally::default()).0
         });
-        self.stacks[index] += 1;
+        self.stacks[index] += Tally { samples: 1, weight };
         self.samples += 1;
         if is_timed {
-            self.stack_words += 2;
-            self.times.entry(index).or_default().push(time);
+            self.stack_words += 4;
+            self.times.entry(index).or_default().push((time, weight));
         }
     }
 
@@ -217,8 +220,8 @@ impl Window {
         }
         let region = &mapping.region;
         // Processes that have forked share the mapping, but each describes its own code.
-        let Some(origin) =
-            mapping.origin.as_ref().filter(|_| jit.is_none() || !mapping.is_generated())
+        let Some(backing) =
+            mapping.backing.as_ref().filter(|_| jit.is_none() || !mapping.is_generated())
         else {
             let key =
                 SourceKey::Generated(jit.map(Rc::as_ptr), region.range.start, region.range.end);
@@ -232,29 +235,29 @@ impl Window {
                 region.range.end.0 - region.range.start.0,
             )
         };
-        let Ok(binary) = origin.binary() else {
-            return self.intern(key(Rc::as_ptr(origin).cast()), || {
-                Source::Unfound(region.clone(), Rc::clone(origin))
+        let Ok(module) = backing.module() else {
+            return self.intern(key(Rc::as_ptr(backing).cast()), || {
+                Source::Unfound(region.clone(), Rc::clone(backing))
             });
         };
         let source =
-            self.intern(key(Rc::as_ptr(&binary).cast()), || Source::File(region.clone(), binary));
+            self.intern(key(Rc::as_ptr(&module).cast()), || Source::File(region.clone(), module));
         mapping.in_window.set(Some((self.number, source)));
         source
     }
 
     fn want(&self, frame: Frame) {
         match self.source(frame) {
-            Source::File(_, binary) => binary.want(FileOffset(frame.position)),
-            Source::Unfound(_, origin) => origin.want(FileOffset(frame.position)),
+            Source::File(_, module) => module.want(FileOffset(frame.position)),
+            Source::Unfound(_, backing) => backing.want(FileOffset(frame.position)),
             _ => {}
         }
     }
 
-    fn binaries(&self) -> impl Iterator<Item = Rc<Binary>> {
+    fn modules(&self) -> impl Iterator<Item = Rc<Module>> {
         self.sources.values().filter_map(|source| match source {
-            Source::File(_, binary) => Some(binary.clone()),
-            Source::Unfound(_, origin) => origin.binary().ok(),
+            Source::File(_, module) => Some(module.clone()),
+            Source::Unfound(_, backing) => backing.module().ok(),
             _ => None,
         })
     }
@@ -263,26 +266,26 @@ impl Window {
     pub fn has_late_files(&self) -> bool {
         self.sources
             .values()
-            .any(|source| matches!(source, Source::Unfound(_, origin) if origin.binary().is_ok()))
+            .any(|source| matches!(source, Source::Unfound(_, backing) if backing.module().is_ok()))
     }
 
     /// Symbol files must have been read up to `until`.
     pub fn awaits_replies(&self, until: Time) -> bool {
         let executables =
-            self.tasks.keys().filter_map(|task| task.executable.get()).map(|(_, origin)| origin);
+            self.tasks.keys().filter_map(|task| task.executable.get()).map(|(_, backing)| backing);
         let unfound = self.sources.values().filter_map(|source| match source {
-            Source::Unfound(_, origin) => Some(origin),
+            Source::Unfound(_, backing) => Some(backing),
             _ => None,
         });
         let is_unread = |source: &Source| matches!(source, Source::Generated(_, Some(jit)) if !jit.is_read_to(until));
         self.sources.values().any(is_unread)
-            || executables.chain(unfound).any(|origin| origin.is_being_located())
-            || self.binaries().any(|binary| binary.is_being_named())
+            || executables.chain(unfound).any(|backing| backing.is_being_located())
+            || self.modules().any(|module| module.is_being_named())
     }
 
     /// Bounds the name caches of this finished window's files, and says whether any was emptied.
     pub fn trim_names(&self, most: usize) -> bool {
-        self.binaries().filter(|binary| binary.trim_names(most)).count() > 0
+        self.modules().filter(|module| module.trim_names(most)).count() > 0
     }
 
     pub fn want_all(&self) {

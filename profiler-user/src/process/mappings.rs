@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::backing::MappedBacking;
 use super::moved_text::MovedText;
-use super::origin::MappedOrigin;
 use crate::model::{Address, Region, Time, Unnamed};
 
 pub struct Mapping {
@@ -14,7 +14,7 @@ pub struct Mapping {
     /// An earlier sample ran whatever was here before.
     pub since: Time,
     /// Absent for memory that belongs to no file.
-    pub origin: Option<Rc<MappedOrigin>>,
+    pub backing: Option<Rc<MappedBacking>>,
     /// Present if the memory may hold a copy of a file's code.
     pub(super) moved: Option<Box<MovedText>>,
     /// The last window that had a frame here, and what it calls this mapping.
@@ -22,8 +22,8 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    pub(super) fn new(region: Region, since: Time, origin: Option<Rc<MappedOrigin>>) -> Self {
-        Self { region, since, origin, moved: None, in_window: Cell::new(None) }
+    pub(super) fn new(region: Region, since: Time, backing: Option<Rc<MappedBacking>>) -> Self {
+        Self { region, since, backing, moved: None, in_window: Cell::new(None) }
     }
 
     pub(super) fn suspected(self, moved: Option<MovedText>) -> Self {
@@ -33,7 +33,7 @@ impl Mapping {
     /// Whether a runtime made this code. One that keeps to W^X maps it from a memfd.
     #[inline]
     pub fn is_generated(&self) -> bool {
-        self.origin.as_ref().is_none_or(|origin| match *origin.binary.borrow() {
+        self.backing.as_ref().is_none_or(|backing| match *backing.module.borrow() {
             Ok(_) => false,
             Err(reason) => {
                 reason == Unnamed::NotElf || (self.region.is_memfd() && reason != Unnamed::Late)
@@ -42,7 +42,7 @@ impl Mapping {
     }
 
     fn part(&self, range: Range<Address>) -> Rc<Self> {
-        let offset = if self.region.is_anonymous() && self.origin.is_none() {
+        let offset = if self.region.is_anonymous() && self.backing.is_none() {
             self.region.offset
         } else {
             self.region.file_offset(range.start)
@@ -50,7 +50,7 @@ impl Mapping {
         let part = Self::new(
             Region { range, offset, ..self.region.clone() },
             self.since,
-            self.origin.clone(),
+            self.backing.clone(),
         );
         Rc::new(part.suspected(self.moved.as_deref().map(MovedText::afresh)))
     }

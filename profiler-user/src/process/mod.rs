@@ -1,28 +1,29 @@
 //! Processes, their address spaces over time, and the files that they map.
 
 mod allowance;
+mod backing;
 mod backoff;
-mod binary;
 mod files;
-mod image;
-mod interpreter;
-mod jit;
+mod instances;
 mod labels;
 mod mappings;
+mod module;
 mod moved_text;
-mod origin;
+mod outbox;
 mod rules;
+mod runtime;
 mod space;
+mod state;
 mod table;
 
 pub use allowance::Allowance;
-pub use binary::Binary;
+pub use backing::Backing;
 pub use files::Files;
-pub use image::Executable;
-pub use interpreter::{Evidence, Running};
-pub use jit::{Jit, Placed, Runtime};
-pub use labels::{Membership, Situation};
+pub use labels::{Membership, ProcessLabels};
 pub use mappings::Mapping;
-pub use origin::Origin;
-pub use space::{Lookup, Space};
+pub use module::Module;
+pub use outbox::{Outbox, Reply, Request};
+pub use runtime::{Attached, Evidence, LoadedRuntime};
+pub use space::{AddressSpace, Lookup};
+pub use state::Executable;
 pub use table::Processes;

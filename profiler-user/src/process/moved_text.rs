@@ -6,12 +6,12 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::backing::MappedBacking;
 use super::backoff::Backoff;
 use super::mappings::{Mapping, Mappings};
-use super::origin::MappedOrigin;
-use super::{Files, Space};
+use super::{AddressSpace, Files, Request};
 use crate::model::{
-    Address, Comparison, FileOffset, Inode, Pid, Region, Request, TextQuery, Ticket, Time, Unnamed,
+    Address, Comparison, FileOffset, Inode, Pid, Region, TextQuery, Ticket, Time, Unnamed,
     WantedFile, limits,
 };
 
@@ -27,31 +27,31 @@ const MOST_REFUTED: u8 = 16;
 #[derive(Clone)]
 pub struct Original {
     pub region: Region,
-    pub origin: Rc<MappedOrigin>,
+    pub backing: Rc<MappedBacking>,
 }
 
 impl Original {
     /// From a scan's neighbours. One mapping of a file is enough for each copy.
     pub fn by_copy(neighbours: Vec<(Address, Region)>) -> HashMap<Address, Vec<Self>> {
-        let (mut origins, mut all) = (HashMap::default(), HashMap::<_, Vec<Self>>::default());
+        let (mut backings, mut all) = (HashMap::default(), HashMap::<_, Vec<Self>>::default());
         for (copy, region) in neighbours {
-            let origin = origins.entry((region.inode, region.path.clone()));
-            let origin = origin.or_insert_with(|| Rc::new(MappedOrigin::new())).clone();
-            Self { region, origin }.add_to(all.entry(copy).or_default());
+            let backing = backings.entry((region.inode, region.path.clone()));
+            let backing = backing.or_insert_with(|| Rc::new(MappedBacking::new())).clone();
+            Self { region, backing }.add_to(all.entry(copy).or_default());
         }
         all
     }
 
     fn add_to(self, originals: &mut Vec<Self>) {
-        let is_known = originals.iter().any(|known| Rc::ptr_eq(&known.origin, &self.origin));
+        let is_known = originals.iter().any(|known| Rc::ptr_eq(&known.backing, &self.backing));
         if !is_known && originals.len() < limits::ORIGINALS {
             originals.push(self);
         }
     }
 
     fn of(mapping: &Mapping) -> Option<Self> {
-        let origin = mapping.origin.clone().filter(|_| !mapping.is_generated())?;
-        (!mapping.region.is_anonymous()).then(|| Self { region: mapping.region.clone(), origin })
+        let backing = mapping.backing.clone().filter(|_| !mapping.is_generated())?;
+        (!mapping.region.is_anonymous()).then(|| Self { region: mapping.region.clone(), backing })
     }
 }
 
@@ -92,13 +92,13 @@ impl MovedText {
     }
 
     fn conclude(&self, mapping: &Mapping) {
-        let Mapping { region, since, origin, .. } = mapping;
+        let Mapping { region, since, backing, .. } = mapping;
         let rest = if self.is_on_record {
             let (range, inode) = (region.range.clone(), Inode::default());
             let region = Region { range, offset: FileOffset(0), inode, path: "//anon".into() };
             Mapping::new(region, *since, None)
         } else {
-            Mapping::new(region.clone(), *since, origin.clone())
+            Mapping::new(region.clone(), *since, backing.clone())
         };
         let mut all = Mappings::default();
         std::iter::once(Rc::new(rest)).chain(self.parts.take()).for_each(|part| all.insert(part));
@@ -120,7 +120,12 @@ pub struct Moves {
 
 impl Moves {
     /// Takes a new mapping, before it replaces anything, and says what it may be a copy of.
-    pub fn mapped(&mut self, region: &Region, space: &Space, now: Time) -> Option<MovedText> {
+    pub fn mapped(
+        &mut self,
+        region: &Region,
+        space: &AddressSpace,
+        now: Time,
+    ) -> Option<MovedText> {
         if !region.may_be_copy() || region.path == "[stack]" {
             return None;
         }
@@ -143,13 +148,13 @@ impl Moves {
     /// For a while after a sign, has the next sample check the mappings that `mremap` may have
     /// replaced, and those that may have been caught in mid-copy.
     #[inline]
-    pub fn look_again(&mut self, space: &mut Space, now: Time) {
+    pub fn look_again(&mut self, space: &mut AddressSpace, now: Time) {
         if self.looks_left > 0 && !space.needs_scan() && self.pause.take_turn(now) {
             self.looks_left -= 1;
             for mapping in space.flattened().iter() {
                 if let Some(moved) = self.doubt(mapping) {
-                    let Mapping { region, since, origin, .. } = &**mapping;
-                    let doubted = Mapping::new(region.clone(), *since, origin.clone());
+                    let Mapping { region, since, backing, .. } = &**mapping;
+                    let doubted = Mapping::new(region.clone(), *since, backing.clone());
                     space.recorded.insert(Rc::new(doubted.suspected(Some(moved))));
                 }
             }
@@ -209,33 +214,25 @@ impl Files {
         }
         moved.retry.set(retry);
         moved.has_turn.set(true);
-        while let Some(Original { region, origin }) = moved.originals.get(moved.compared.get()) {
-            if let Some(file) = origin.held() {
+        while let Some(Original { region, backing }) = moved.originals.get(moved.compared.get()) {
+            if let Some(file) = backing.held() {
                 let (range, original) = (mapping.region.range.clone(), region.clone());
                 let is_on_record = moved.is_on_record;
                 let query = TextQuery { pid, tid, range, file, original, is_on_record };
-                let ticket = self.ticket();
+                let ticket = self.outbox.ask(|it| Request::CompareText(it, Box::new(query)));
                 self.comparing.insert(ticket, (mapping.clone(), pid));
-                self.requests.push(Request::CompareText(ticket, Box::new(query)));
                 moved.is_asked.set(true);
                 return true;
             }
-            let may_come = origin.binary().err().is_none_or(Unnamed::may_pass);
+            let may_come = backing.module().err().is_none_or(Unnamed::may_pass);
             if moved.is_on_record || (may_come && moved.parts.borrow().is_empty()) {
                 // The file's own names and tables need finding just as much, and see to that.
                 if !moved.is_on_record {
-                    let wanted = || WantedFile {
-                        pid,
-                        tid,
-                        parent: None,
-                        region: region.clone(),
-                        seen: now,
-                        is_new: false,
-                    };
-                    self.locate(origin, wanted, now);
+                    let wanted = || WantedFile::older(pid, tid, region, now);
+                    self.locate(backing, wanted, now);
                 }
-                moved.has_turn.set(origin.is_being_located());
-                return origin.is_being_located();
+                moved.has_turn.set(backing.is_being_located());
+                return backing.is_being_located();
             }
             moved.compared.update(|count| count + 1);
         }
@@ -261,7 +258,7 @@ impl Files {
         else {
             return moved.has_turn.set(false);
         };
-        let part = |region| Mapping::new(region, mapping.since, Some(original.origin.clone()));
+        let part = |region| Mapping::new(region, mapping.since, Some(original.backing.clone()));
         moved.parts.borrow_mut().extend(same.into_iter().map(part).map(Rc::new));
         moved.is_in_place.set(is_in_place);
         moved.differs.update(|earlier| earlier || differs);

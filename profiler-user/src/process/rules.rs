@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::binary::{Binary, Tables};
-use crate::model::{
-    FileOffset, HeldFile, Request, Ticket, Time, Trace, TraceQuery, Unnamed, limits,
-};
+use super::module::{Module, Tables};
+use super::{Outbox, Request};
+use crate::model::{FileOffset, HeldFile, Ticket, Time, Trace, TraceQuery, Unnamed, limits};
 use crate::unwind::{Answer, Code, FileUnwinder, Site};
 
 /// After tracing has failed, the tables are believed for this long.
@@ -26,7 +25,7 @@ pub(super) struct Tracing {
 
 /// The queries for one file that have not been sent yet.
 struct Batch {
-    binary: Rc<Binary>,
+    module: Rc<Module>,
     file: Arc<HeldFile>,
     queries: BTreeMap<FileOffset, TraceQuery>,
 }
@@ -34,28 +33,32 @@ struct Batch {
 #[derive(Default)]
 pub struct Rules {
     now: Time,
-    batches: HashMap<*const Binary, Batch>,
-    tracing: HashMap<Ticket, Rc<Binary>>,
-    tickets: u64,
+    batches: HashMap<*const Module, Batch>,
+    tracing: HashMap<Ticket, Rc<Module>>,
+    outbox: Outbox,
 }
 
 impl Rules {
+    pub(super) fn new(outbox: Outbox) -> Self {
+        Self { outbox, ..Self::default() }
+    }
+
     #[inline]
     pub(super) fn at(
         &mut self,
-        (binary, unwinder, file): (&Rc<Binary>, &mut FileUnwinder, Option<&Arc<HeldFile>>),
+        (module, unwinder, file): (&Rc<Module>, &mut FileUnwinder, Option<&Arc<HeldFile>>),
         offset: FileOffset,
         site: Site,
     ) -> Code {
-        let Tracing { is_being_traced, trace_from } = &binary.tracing;
+        let Tracing { is_being_traced, trace_from } = &module.tracing;
         let file = file.filter(|_| self.now >= trace_from.get());
-        match (unwinder.rule(&binary.info, offset, site), file) {
+        match (unwinder.rule(&module.info, offset, site), file) {
             (Answer::Rule(rule), _) | (Answer::Unproven(rule, _), None) => Code::Mapped(rule),
             // The sample asks again when it is next tried.
             _ if is_being_traced.get() => Code::Pending,
             (Answer::Unproven(_, query), Some(file)) => {
-                let batch = self.batches.entry(Rc::as_ptr(binary)).or_insert_with(|| Batch {
-                    binary: binary.clone(),
+                let batch = self.batches.entry(Rc::as_ptr(module)).or_insert_with(|| Batch {
+                    module: module.clone(),
                     file: file.clone(),
                     queries: BTreeMap::new(),
                 });
@@ -67,24 +70,23 @@ impl Rules {
         }
     }
 
-    pub fn advance(&mut self, now: Time, requests: &mut Vec<Request>) {
+    pub fn advance(&mut self, now: Time) {
         self.now = now;
-        for (_, Batch { binary, file, queries }) in self.batches.drain() {
-            self.tickets += 1;
-            let ticket = Ticket(self.tickets);
-            binary.tracing.is_being_traced.set(true);
-            self.tracing.insert(ticket, binary);
-            requests.push(Request::Trace(ticket, file, queries.into_values().collect()));
+        for (_, Batch { module, file, queries }) in self.batches.drain() {
+            let ticket =
+                self.outbox.ask(|it| Request::Trace(it, file, queries.into_values().collect()));
+            module.tracing.is_being_traced.set(true);
+            self.tracing.insert(ticket, module);
         }
     }
 
     pub fn traced(&mut self, ticket: Ticket, result: Result<Vec<Trace>, Unnamed>) {
-        let Some(binary) = self.tracing.remove(&ticket) else { return };
-        binary.tracing.is_being_traced.set(false);
-        match (result, &mut *binary.tables.borrow_mut()) {
+        let Some(module) = self.tracing.remove(&ticket) else { return };
+        module.tracing.is_being_traced.set(false);
+        match (result, &mut *module.tables.borrow_mut()) {
             (Ok(traces), Tables::Ready(unwinder)) => unwinder.learn(traces),
             (Ok(_), _) => {}
-            (Err(_), _) => binary.tracing.trace_from.set(self.now + RETRY_TRACING),
+            (Err(_), _) => module.tracing.trace_from.set(self.now + RETRY_TRACING),
         }
     }
 }

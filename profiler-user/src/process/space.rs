@@ -3,13 +3,13 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use super::jit::Runtime;
 use super::mappings::{Mapping, Mappings};
 use crate::model::{Address, Time, Unnamed};
+use crate::runtimes::perf_map::Generator;
 
 /// Cheap to clone. A clone does not see later records, but does see a scan that it was waiting for.
 #[derive(Clone, Default)]
-pub struct Space {
+pub struct AddressSpace {
     pub(super) recorded: Mappings,
     /// Absent when the records go back to the exec.
     pub(super) baseline: Option<Rc<Baseline>>,
@@ -34,7 +34,7 @@ pub enum Lookup<'a> {
     Missing(Unnamed),
 }
 
-impl Space {
+impl AddressSpace {
     /// The space of a process of which nothing is known before `gap_end`.
     pub(super) fn unknown(gap_end: Time) -> Self {
         Self {
@@ -71,8 +71,8 @@ impl Space {
         std::iter::once(&self.recorded).chain(scanned)
     }
 
-    pub fn runtime(&self) -> Option<Runtime> {
-        self.layers().flat_map(Mappings::iter).find_map(|mapping| Runtime::of(&mapping.region))
+    pub fn generator(&self) -> Option<Generator> {
+        self.layers().flat_map(Mappings::iter).find_map(|mapping| Generator::of(&mapping.region))
     }
 
     pub fn needs_scan(&self) -> bool {

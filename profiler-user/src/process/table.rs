@@ -5,16 +5,20 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::backoff::Backoff;
-use super::image::Image;
+use super::instances::Instances;
 use super::labels::{Membership, Placements};
 use super::space::Baseline;
-use super::{Evidence, Files, Lookup, Mapping, Running};
-use crate::model::{Address, Pid, Record, Request, Sample, Scan, Time};
+use super::state::Process;
+use super::{Attached, Evidence, Files, LoadedRuntime, Lookup, Mapping, Outbox, Request};
+use crate::model::{Address, Pid, Record, Sample, Scan, Time};
+use crate::runtimes;
 use crate::unwind::instruction_pointer;
 
 #[derive(Default)]
 pub struct Processes {
-    images: HashMap<Pid, Image>,
+    outbox: Outbox,
+    pub instances: Instances,
+    processes: HashMap<Pid, Process>,
     /// Processes that may have ended. An exit record alone does not prove it.
     suspects: HashMap<Pid, Backoff>,
     scanning: HashMap<Pid, Vec<Rc<Baseline>>>,
@@ -25,13 +29,15 @@ pub struct Processes {
     launcher: Option<Pid>,
     pub placements: Placements,
     /// Stands in for a program that was replaced before its sample reached us.
-    replaced: Image,
+    replaced: Process,
 }
 
 impl Processes {
     /// `launcher` is the profiler's own PID if it will start a command.
-    pub fn new(launcher: Option<Pid>, own_cgroups: Vec<Membership>) -> Self {
+    pub fn new(launcher: Option<Pid>, own_cgroups: Vec<Membership>, outbox: Outbox) -> Self {
         Self {
+            instances: Instances::new(outbox.clone()),
+            outbox,
             launcher,
             placements: Placements::new(own_cgroups),
             survey: Some(Vec::new()),
@@ -40,20 +46,25 @@ impl Processes {
     }
 
     pub fn count(&self) -> usize {
-        self.images.len()
+        self.processes.len()
     }
 
-    /// The image of a process, which may be one that we have not met.
-    fn image(&mut self, pid: Pid) -> &mut Image {
-        self.images.entry(pid).or_insert_with(|| {
-            let image = Image::unknown(Time(0), self.gap_end);
+    /// A process, which may be one that we have not met.
+    fn process(&mut self, pid: Pid) -> &mut Process {
+        self.with_instances(pid).0
+    }
+
+    fn with_instances(&mut self, pid: Pid) -> (&mut Process, &mut Instances) {
+        let process = self.processes.entry(pid).or_insert_with(|| {
+            let process = Process::unknown(Time(0), self.gap_end);
             self.suspects.insert(pid, Backoff::default());
-            if let Some((waiting, baseline)) = self.survey.as_mut().zip(image.space.unscanned()) {
+            if let Some((waiting, baseline)) = self.survey.as_mut().zip(process.space.unscanned()) {
                 baseline.scans_awaited.update(|count| count + 1);
                 waiting.push(baseline.clone());
             }
-            image
-        })
+            process
+        });
+        (process, &mut self.instances)
     }
 
     pub fn apply(&mut self, time: Time, record: Record, files: &mut Files) {
@@ -61,42 +72,46 @@ impl Processes {
         let in_gap = time < self.gap_end;
         match record {
             Record::Fork { parent, child } => {
-                let mut image = if in_gap || parent == Pid(0) || Some(parent) == self.launcher {
-                    Image::unknown(time, self.gap_end)
+                let mut runtime = None;
+                let mut process = if in_gap || parent == Pid(0) || Some(parent) == self.launcher {
+                    Process::unknown(time, self.gap_end)
                 } else {
-                    self.ask_for_scan(parent, time, files);
-                    self.image(parent).forked(time)
+                    self.ask_for_scan(parent, time);
+                    runtime = self.process(parent).attached.as_ref().map(|it| it.loaded.clone());
+                    self.process(parent).forked(time)
                 };
-                image.jit_since = time;
-                image.is_launcher = Some(parent) == self.launcher && !in_gap;
-                image.parent = Some(parent).filter(|&parent| parent != Pid(0));
-                self.replace(child, image, files);
+                process.jit_since = time;
+                process.is_launcher = Some(parent) == self.launcher && !in_gap;
+                process.parent = Some(parent).filter(|&parent| parent != Pid(0));
+                self.replace(child, process);
+                runtime.into_iter().for_each(|runtime| self.attach(child, runtime));
             }
             Record::Exec { pid } => {
-                let image = if in_gap {
-                    Image::unknown(time, self.gap_end)
+                let process = if in_gap {
+                    Process::unknown(time, self.gap_end)
                 } else {
-                    self.image(pid).after_exec(time)
+                    self.process(pid).after_exec(time)
                 };
-                self.replace(pid, image, files);
+                self.replace(pid, process);
             }
             Record::Mmap { pid, tid, region } if !in_gap => {
-                self.image(pid).map((pid, tid), region, time, files)
+                let (process, instances) = self.with_instances(pid);
+                process.map((pid, tid), region, time, (files, instances))
             }
             Record::Exit { pid, tid } => {
-                if let Some(image) = self.images.get_mut(&pid) {
-                    image.leader_exited |= pid == tid;
-                    if image.leader_exited {
-                        image.jit.get().inspect(|jit| jit.may_have_ended(time));
+                if let Some(process) = self.processes.get_mut(&pid) {
+                    process.leader_exited |= pid == tid;
+                    if process.leader_exited {
+                        process.instances().for_each(|it| it.may_have_ended(time));
                         self.suspects.insert(pid, Backoff::default());
                     }
                 }
             }
             Record::Gap { until } => {
                 self.gap_end = self.gap_end.max(until);
-                for (&pid, image) in &mut self.images {
-                    image.space.doubt(self.gap_end);
-                    (image.in_exec, image.is_launcher, image.rescan) =
+                for (&pid, process) in &mut self.processes {
+                    process.space.doubt(self.gap_end);
+                    (process.in_exec, process.is_launcher, process.rescan) =
                         (false, false, Backoff::default());
                     self.suspects.insert(pid, Backoff::default());
                 }
@@ -105,90 +120,92 @@ impl Processes {
         }
     }
 
-    fn replace(&mut self, pid: Pid, image: Image, files: &mut Files) {
-        if image.born < self.gap_end {
+    fn replace(&mut self, pid: Pid, process: Process) {
+        let born = process.born;
+        if born < self.gap_end {
             self.suspects.insert(pid, Backoff::default());
         }
-        let (born, attachment) = (image.born, image.interpreter.as_ref().map(Running::attachment));
-        self.images.insert(pid, image).inspect(|earlier| end(pid, earlier, born, files));
-        files.requests.extend(attachment.map(|attachment| Request::Attach(pid, attachment)));
+        self.processes
+            .insert(pid, process)
+            .inspect(|earlier| end(pid, earlier, born, &self.outbox));
     }
 
-    /// Has the frames of an interpreter read, if that is what the process now has at `address`.
-    pub fn notice_interpreter(
-        &mut self,
-        pid: Pid,
-        address: Address,
-        evidence: Evidence,
-        files: &mut Files,
-    ) {
-        if let Some(image) = self.images.get_mut(&pid)
-            && let Lookup::Found(mapping) = image.space.find(address, Time(u64::MAX))
-            && let Some(running) = Running::in_mapping(mapping)
-            && running.displaces(image, evidence)
+    /// Has the frames of a runtime read, if that is what the process now has at `address`.
+    pub fn notice_runtime(&mut self, pid: Pid, address: Address, evidence: Evidence) {
+        if let Some(process) = self.processes.get(&pid)
+            && let Lookup::Found(mapping) = process.space.find(address, Time(u64::MAX))
+            && let Some(loaded) = LoadedRuntime::in_mapping(mapping)
+            && loaded.displaces(process, evidence)
         {
-            files.requests.push(Request::Attach(pid, running.attachment()));
-            image.interpreter = Some(running);
+            self.attach(pid, loaded);
         }
+    }
+
+    fn attach(&mut self, pid: Pid, loaded: LoadedRuntime) {
+        self.outbox.send([Request::Attach(pid, loaded.attachment())]);
+        let instance = loaded.identity().ok().and_then(|(runtime, _)| runtimes::instance(runtime));
+        instance.iter().for_each(|instance| self.instances.add(pid, instance.clone()));
+        self.process(pid).attached = Some(Attached { loaded, instance });
     }
 
     /// Whether nothing has been mapped over `mapping` in the process, which may have ended.
     pub fn has_kept(&self, pid: Pid, mapping: &Rc<Mapping>) -> bool {
-        self.images.get(&pid).is_none_or(|image| {
-            let now = image.space.as_reported(mapping.region.range.start);
+        self.processes.get(&pid).is_none_or(|process| {
+            let now = process.space.as_reported(mapping.region.range.start);
             now.is_some_and(|now| Rc::ptr_eq(now, mapping))
         })
     }
 
     /// The program that a sample is of.
-    pub fn sampled(&mut self, sample: &Sample, files: &mut Files) -> &Image {
+    pub fn sampled(&mut self, sample: &Sample) -> &Process {
         let (pid, gap_end) = (sample.pid, self.gap_end);
-        let image = self.image(pid);
-        if sample.time < image.born {
+        let outbox = self.outbox.clone();
+        let process = self.process(pid);
+        if sample.time < process.born {
             return &self.replaced;
         }
         // A process that started after its supposed fork is a later holder of the PID.
-        let reused = image.born != Time(0) && sample.incarnation.started > image.born;
-        if reused || !image.fits(sample) {
-            let earlier = std::mem::replace(image, Image::unknown(sample.time, gap_end));
-            end(pid, &earlier, sample.time, files);
+        let reused = process.born != Time(0) && sample.incarnation.started > process.born;
+        if reused || !process.fits(sample) {
+            let earlier = std::mem::replace(process, Process::unknown(sample.time, gap_end));
+            end(pid, &earlier, sample.time, &outbox);
         }
-        image.learn(sample);
+        process.learn(sample);
         if let Some(user) = &sample.user
-            && !image.is_launcher
+            && !process.is_launcher
         {
-            image.moves.look_again(&mut image.space, sample.time);
-            if image.space.needs_scan() {
-                self.ask_for_scan(pid, sample.time, files);
+            process.moves.look_again(&mut process.space, sample.time);
+            if process.space.needs_scan() {
+                self.ask_for_scan(pid, sample.time);
             } else if matches!(
-                image.space.find(instruction_pointer(user), Time(u64::MAX)),
+                process.space.find(instruction_pointer(user), Time(u64::MAX)),
                 Lookup::Missing(_)
-            ) && image.rescan.take_turn(sample.time)
+            ) && process.rescan.take_turn(sample.time)
             {
-                image.space.reopen();
-                self.scan(pid, files);
+                process.space.reopen();
+                self.scan(pid);
             }
         }
-        let Some(image) = self.images.get_mut(&pid) else { return &self.replaced };
-        self.placements.update(&mut image.situation, sample);
-        image
+        let Some(process) = self.processes.get_mut(&pid) else { return &self.replaced };
+        self.placements.update(&mut process.process_labels, sample);
+        process
     }
 
-    fn ask_for_scan(&mut self, pid: Pid, now: Time, files: &mut Files) {
-        let image = self.image(pid);
-        if image.space.unscanned().is_some_and(|baseline| baseline.scans_awaited.get() == 0)
-            && image.rescan.take_turn(now)
+    fn ask_for_scan(&mut self, pid: Pid, now: Time) {
+        let process = self.process(pid);
+        if process.space.unscanned().is_some_and(|baseline| baseline.scans_awaited.get() == 0)
+            && process.rescan.take_turn(now)
         {
-            self.scan(pid, files);
+            self.scan(pid);
         }
     }
 
-    fn scan(&mut self, pid: Pid, files: &mut Files) {
-        let Some(baseline) = self.image(pid).space.unscanned().cloned() else { return };
+    fn scan(&mut self, pid: Pid) {
+        let Some(baseline) = self.process(pid).space.unscanned().cloned() else { return };
         baseline.scans_awaited.update(|count| count + 1);
         let waiting = self.scanning.entry(pid).or_default();
         if waiting.is_empty() {
-            files.requests.push(Request::Scan(pid));
+            self.outbox.send([Request::Scan(pid)]);
         }
         waiting.push(baseline);
     }
@@ -196,14 +213,14 @@ impl Processes {
     pub fn scanned(&mut self, pid: Pid, scan: Option<Scan>, files: &mut Files) {
         release(self.scanning.remove(&pid));
         let Some(scan) = scan else { return };
-        let image = self.image(pid);
-        let outdated = image
+        let (process, instances) = self.with_instances(pid);
+        let outdated = process
             .space
             .unscanned()
-            .is_some_and(|baseline| scan.time < image.born.max(baseline.gap_end));
-        image.scanned(pid, scan, files);
-        if outdated && !image.is_launcher {
-            self.scan(pid, files);
+            .is_some_and(|baseline| scan.time < process.born.max(baseline.gap_end));
+        process.scanned(pid, scan, (files, instances));
+        if outdated && !process.is_launcher {
+            self.scan(pid);
         }
     }
 
@@ -212,26 +229,26 @@ impl Processes {
     }
 
     /// Asks whether the suspects have ended. One whose leader lives is asked about only once.
-    pub fn probe(&mut self, now: Time, files: &mut Files) {
+    pub fn probe(&mut self, now: Time) {
         self.suspects.retain(|&pid, backoff| {
             if backoff.take_turn(now) {
-                files.requests.push(Request::Probe(pid));
+                self.outbox.send([Request::Probe(pid)]);
             }
-            self.images.get(&pid).is_some_and(|image| image.leader_exited)
+            self.processes.get(&pid).is_some_and(|process| process.leader_exited)
         });
     }
 
-    pub fn gone(&mut self, pid: Pid, time: Time, files: &mut Files) {
-        if self.images.get(&pid).is_some_and(|image| image.born < time) {
-            self.images.remove(&pid).inspect(|image| end(pid, image, time, files));
+    pub fn gone(&mut self, pid: Pid, time: Time) {
+        if self.processes.get(&pid).is_some_and(|process| process.born < time) {
+            self.processes.remove(&pid).inspect(|process| end(pid, process, time, &self.outbox));
             self.suspects.remove(&pid);
         }
     }
 }
 
-fn end(pid: Pid, image: &Image, time: Time, files: &mut Files) {
-    image.end(time);
-    files.requests.extend(image.interpreter.as_ref().map(|_| Request::Attach(pid, None)));
+fn end(pid: Pid, process: &Process, time: Time, outbox: &Outbox) {
+    process.instances().for_each(|it| it.ended(time));
+    outbox.send(process.attached.as_ref().map(|_| Request::Attach(pid, None)));
 }
 
 fn release(waiting: Option<Vec<Rc<Baseline>>>) {

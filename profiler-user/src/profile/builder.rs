@@ -12,7 +12,7 @@ use crate::model::{Address, EventKind, FileOffset, Function, Line, Tally};
 
 /// A stretch of code, as the process saw it.
 #[derive(Clone, Debug, Default)]
-pub struct Module {
+pub struct MappedCode {
     pub range: Range<Address>,
     pub offset: FileOffset,
     pub path: String,
@@ -86,7 +86,7 @@ impl Builder {
 
     /// `lines` is empty for an address without a name. Such addresses get a mapping of their own,
     /// so that `has_functions` is true of all of a mapping's locations or of none.
-    pub fn location(&mut self, module: &Module, address: Address, lines: &[Line]) -> u64 {
+    pub fn location(&mut self, module: &MappedCode, address: Address, lines: &[Line]) -> u64 {
         let mapping = proto::Mapping {
             memory_start: module.range.start.0,
             memory_limit: module.range.end.0,

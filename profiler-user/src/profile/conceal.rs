@@ -62,7 +62,7 @@ mod tests {
 
     use super::*;
     use crate::model::{EventKind, FileOffset, Function};
-    use crate::profile::{Builder, Labels, Module};
+    use crate::profile::{Builder, Labels, MappedCode};
 
     /// The same stack, with everything loaded `slide` bytes further on.
     fn loaded_at(slide: u64) -> Profile {
@@ -75,7 +75,7 @@ mod tests {
         ];
         let locations = places.map(|(path, start, offset, within)| {
             let (range, offset) = (Address(start)..Address(start + (1 << 28)), FileOffset(offset));
-            let module = Module { range, offset, path: path.into(), build_id: "ab".into() };
+            let module = MappedCode { range, offset, path: path.into(), build_id: "ab".into() };
             builder.location(&module, Address(start + within), &[Function::called(path).into()])
         });
         let labels = builder.labels(&Labels::default());

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Builder, LOST, Labels, Module, Profile, TRUNCATED};
+use super::{Builder, LOST, Labels, MappedCode, Profile, TRUNCATED};
 use crate::model::{Address, EventKind, Function, Tally};
 
 /// Times are in seconds, and so is a sample. Each stack runs from its root, with `KEY=VALUE` words.
 pub fn profile(start: i64, length: u64, stacks: &[(&str, &str, u64)]) -> Profile {
     let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_secs(1));
-    let module = Module { path: "/app".into(), ..Module::default() };
+    let module = MappedCode { path: "/app".into(), ..MappedCode::default() };
     for &(stack, words, samples) in stacks {
         let mut labels = Labels::default();
         for (key, value) in words.split_whitespace().filter_map(|word| word.split_once('=')) {

@@ -23,7 +23,7 @@ pub mod proto;
 
 use std::io::{self, Write};
 
-pub use builder::{Builder, Module};
+pub use builder::{Builder, MappedCode};
 pub use copy::Copier;
 pub use counts::{Counts, Loss, add_to};
 use flate2::Compression;

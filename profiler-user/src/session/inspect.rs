@@ -6,15 +6,13 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::binary::Sources;
 use crate::capture::{self, Finder, Found, Way};
-use crate::model::{
-    Cursor, HeldFile, JitChange, JitEnd, JitFiles, JitQuery, Pid, Recognised, Region, Scan, Time,
-    Unnamed, WantedFile, text,
-};
-use crate::process::Runtime;
+use crate::model::{HeldFile, Pid, Recognised, Region, Scan, Time, Unnamed, WantedFile, text};
+use crate::runtimes::perf_map::{Cursor, Generator, JitChange, JitEnd, JitFiles, JitQuery};
+use crate::runtimes::{Answer, Query};
+use crate::symbols::Sources;
 use crate::workers::Pool;
-use crate::workers::jobs::{ListSources, Locate, ReadJit, ScanProcess};
+use crate::workers::jobs::{ListSources, Locate, ReadRuntime, ScanProcess};
 
 #[derive(Serialize)]
 pub struct ProcessReport {
@@ -124,14 +122,7 @@ impl Inspector {
         &mut self,
         region: &Region,
     ) -> Result<(HeldFile, Way, Vec<&'static str>), Unnamed> {
-        let wanted = WantedFile {
-            pid: self.pid,
-            tid: self.scan.tid,
-            parent: None,
-            region: region.clone(),
-            seen: self.scan.time,
-            is_new: false,
-        };
+        let wanted = WantedFile::older(self.pid, self.scan.tid, region, self.scan.time);
         let Found::Search(search) = self.finder.find(wanted) else { return Err(Unnamed::NotFound) };
         let located = self.pool.run(search.filesystems(), Locate(search)).await?;
         let proofs = located.proofs();
@@ -166,7 +157,7 @@ impl Inspector {
     }
 
     async fn jit(&mut self, regions: &[Region]) -> JitReport {
-        let runtime = regions.iter().find_map(Runtime::of);
+        let runtime = regions.iter().find_map(Generator::of);
         let mut report =
             JitReport { runtime: runtime.map(|runtime| runtime.name), ..JitReport::default() };
         let (mut files, mut problem) = (JitFiles::default(), None);
@@ -187,7 +178,10 @@ impl Inspector {
                 hold_only: false,
                 to_trace: Vec::new(),
             };
-            let update = self.pool.run((), ReadJit(Box::new(query))).await;
+            let update = self.pool.run((), ReadRuntime(Box::new(Query::PerfMap(query)))).await;
+            let update = update.map(|answer| match *answer {
+                Answer::PerfMap(update) => update,
+            });
             problem = problem
                 .or(update.as_ref().map_or_else(|&reason| Some(reason), |update| update.problem));
             let update = update.unwrap_or_default();

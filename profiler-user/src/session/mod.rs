@@ -28,8 +28,9 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::doctor::{self, Machine, Status};
 use crate::kernel::{self, Marks, Sampler, privileges};
-use crate::model::{Budget, Event, Pid, Reply, Request, Shed, Time};
+use crate::model::{Budget, Input, Pid, Shed, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
+use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher};
 
 /// Samples wake nobody; they are collected this often.
@@ -213,7 +214,7 @@ impl Session {
         self.drained = began;
         if let Some(sampler) = &mut self.sampler {
             self.drained = sampler.drain(|event| {
-                records += usize::from(matches!(event, Event::Record(..)));
+                records += usize::from(matches!(event, Input::Record(..)));
                 self.pipeline.push(event);
             });
             self.pipeline.missed(sampler.take_missed());

@@ -11,8 +11,9 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::{Services, SymbolSources};
 use crate::kernel::{self, Sampler, Scope, sys};
-use crate::model::{Budget, Event, Pid, Record, Reply, Request, Sample, Time};
+use crate::model::{Budget, Input, Pid, Record, Sample, Time};
 use crate::pipeline::{Pipeline, Settings};
+use crate::process::{Reply, Request};
 
 const PERIOD: Duration = Duration::from_micros(1003);
 /// A tenth of a second of 256 CPUs at 99 Hz.
@@ -61,8 +62,8 @@ impl Recording {
             std::thread::sleep(Duration::from_millis(5));
             sampler.drain(|event| {
                 events.push(match event {
-                    Event::Sample(sample) => Recorded::Sample(Box::new(sample.to_owned())),
-                    Event::Record(time, record) => Recorded::Record(time, record),
+                    Input::Sample(sample) => Recorded::Sample(Box::new(sample.to_owned())),
+                    Input::Record(time, record) => Recorded::Record(time, record),
                 });
             });
         }
@@ -71,11 +72,11 @@ impl Recording {
     }
 
     #[cfg(test)]
-    pub fn for_each(&self, mut visit: impl FnMut(Event)) {
+    pub fn for_each(&self, mut visit: impl FnMut(Input)) {
         for event in &self.0 {
             visit(match event {
-                Recorded::Sample(sample) => Event::Sample(sample),
-                Recorded::Record(time, record) => Event::Record(*time, record.clone()),
+                Recorded::Sample(sample) => Input::Sample(sample),
+                Recorded::Record(time, record) => Input::Record(*time, record.clone()),
             });
         }
     }
@@ -97,7 +98,7 @@ impl Recording {
             for copy in 1..=scale.processes {
                 match event {
                     Recorded::Record(time, record) => {
-                        player.pipeline.push(Event::Record(*time, renumbered(record, copy)))
+                        player.pipeline.push(Input::Record(*time, renumbered(record, copy)))
                     }
                     Recorded::Sample(sample) => {
                         player.push(sample, copy, scale);
@@ -160,7 +161,7 @@ impl Player {
                 sample.kernel_stack =
                     [&[u64::MAX - u64::from(variant)], &*kernel_stack].concat().into();
             }
-            (0..scale.samples).for_each(|_| self.pipeline.push(Event::Sample(sample)));
+            (0..scale.samples).for_each(|_| self.pipeline.push(Input::Sample(sample)));
         }
         sample.kernel_stack = kernel_stack;
     }

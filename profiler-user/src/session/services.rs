@@ -15,13 +15,12 @@ use super::debuginfod::{Debuginfod, Servers};
 use super::unpacked::{State, Unpacked};
 use crate::capture::{self, Finder, Found};
 use crate::kernel;
-use crate::model::{
-    Budget, FileIdentity, FileInfo, Handle, HeldFile, Name, Pid, Reply, Request, Unnamed, limits,
-};
+use crate::model::{Budget, FileIdentity, FileInfo, Handle, HeldFile, Name, Pid, Unnamed, limits};
+use crate::process::{Reply, Request};
 use crate::symbols::{Kallsyms, ProgramSizes, program_sizes};
 use crate::workers::Pool;
 use crate::workers::jobs::{
-    CompareText, ListPods, Locate, NameFile, NameKernel, ReadJit, ReadTables, ScanProcess,
+    CompareText, ListPods, Locate, NameFile, NameKernel, ReadRuntime, ReadTables, ScanProcess,
     TraceFrames, Unpack,
 };
 
@@ -48,7 +47,7 @@ pub struct Services {
     replies: UnboundedSender<Reply>,
 }
 
-/// The filesystems that reading a file could wait on. Each has two lanes, so that one large file
+/// The filesystems that reading a file could wait on. Each has two queues, so that one large file
 /// does not hold up all the others.
 fn filesystems(file: &FileInfo) -> impl std::hash::Hash + use<> {
     let identity = &file.identity;
@@ -129,7 +128,7 @@ impl Services {
                 Found::Held(file) => return Some(Reply::Located(ticket, Ok(file))),
                 Found::Search(search) => self.later(async move |services| {
                     let (region, finder) = (search.wanted.region.clone(), &services.finder);
-                    // A search that was ahead in the lane may have been for the same file.
+                    // A search that was ahead in the queue may have been for the same file.
                     let known = |job: &Locate| finder.borrow().recognise(&job.0);
                     let result =
                         services.pool.run_unless(search.filesystems(), Locate(search), known).await;
@@ -151,8 +150,8 @@ impl Services {
                 })
             }
             Request::Trace(ticket, file, queries) => self.later(async move |services| {
-                let lane = filesystems(&file.info);
-                Reply::Traced(ticket, services.pool.run(lane, TraceFrames(file, queries)).await)
+                let queue = filesystems(&file.info);
+                Reply::Traced(ticket, services.pool.run(queue, TraceFrames(file, queries)).await)
             }),
             Request::Name(ticket, info, file, addresses) => self.later(async move |services| {
                 let build_id = &info.identity.build_id;
@@ -174,12 +173,12 @@ impl Services {
                 };
                 Reply::Named(ticket, services.name(&info, job).await)
             }),
-            Request::ReadJit(ticket, query) => self.later(async move |services| {
-                Reply::JitRead(ticket, services.pool.run(query.pid, ReadJit(query)).await)
+            Request::ReadRuntime(ticket, pid, query) => self.later(async move |services| {
+                Reply::RuntimeRead(ticket, services.pool.run(pid, ReadRuntime(query)).await)
             }),
             Request::CompareText(ticket, query) => self.later(async move |services| {
-                let lane = filesystems(&query.file.info);
-                Reply::TextCompared(ticket, services.pool.run(lane, CompareText(query)).await)
+                let queue = filesystems(&query.file.info);
+                Reply::TextCompared(ticket, services.pool.run(queue, CompareText(query)).await)
             }),
             Request::ListPods => self.later(async |services| {
                 Reply::Pods(services.pool.run((), ListPods).await.unwrap_or_default())
@@ -190,7 +189,7 @@ impl Services {
                     services.program_sizes.clone(),
                     services.kallsyms.borrow().clone(),
                 );
-                // A lane of its own: there is no filesystem to keep away from after a stall.
+                // A queue of its own: there is no filesystem to keep away from after a stall.
                 let names = services.pool.run(kernel::now(), job).await.map(|(names, kallsyms)| {
                     services.kallsyms.replace(kallsyms);
                     names

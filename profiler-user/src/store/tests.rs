@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::model::{Address, EventKind, Tally};
-use crate::profile::{Builder, Counts, Labels, Module, Parsed, example};
+use crate::profile::{Builder, Counts, Labels, MappedCode, Parsed, example};
 
 const EPOCH: i64 = 1_700_000_000;
 const HOUR: i64 = 3600;
@@ -210,7 +210,7 @@ fn the_queue_hides_load_addresses() {
     const LOADED: u64 = 0x7f12_3456_7000;
     let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_millis(10));
     let range = Address(LOADED)..Address(LOADED + 0x1000);
-    let module = Module { range, path: "/lib/libc.so.6".into(), ..Module::default() };
+    let module = MappedCode { range, path: "/lib/libc.so.6".into(), ..MappedCode::default() };
     let (labels, frame) =
         (builder.labels(&Labels::default()), builder.location(&module, Address(LOADED + 5), &[]));
     builder.add_values(labels, &[frame], [1, 10_000_000]);

@@ -14,19 +14,17 @@ use object::read::elf::NoteIterator;
 use serde::{Deserialize, Serialize};
 
 use super::kallsyms_text::{KallsymsCopy, LONGEST_FUNCTION, lines_near};
+use crate::arch::KERNEL_IMAGE;
 use crate::kernel::sys;
 use crate::model::{Address, KernelModule, KernelName, Unnamed};
 
 pub const IMAGE: &str = crate::profile::KERNEL_IMAGE;
 pub const GENERATED: &str = "[bpf]";
-/// On x86-64, the kernel's image lies between these addresses, and modules above.
-const IMAGE_START: u64 = 0xffff_ffff_8000_0000;
-const IMAGE_END: u64 = 0xffff_ffff_c000_0000;
 
 pub fn image() -> KernelModule {
     KernelModule {
         name: IMAGE.into(),
-        range: Address(IMAGE_START)..Address(u64::MAX),
+        range: Address(KERNEL_IMAGE.start)..Address(u64::MAX),
         build_id: String::new(),
     }
 }
@@ -125,7 +123,7 @@ pub fn name_kernel_addresses(
         {
             module.range.contains(&Address(address)).then(|| module.clone())
         } else {
-            (address < IMAGE_END).then(|| image.clone())
+            (address < KERNEL_IMAGE.end).then(|| image.clone())
         };
         // An interrupt at a function's first byte puts us one before it, in its `__pfx_` padding.
         let name = symbol.name.strip_prefix("__pfx_").unwrap_or(&symbol.name);
@@ -140,7 +138,8 @@ pub fn name_kernel_addresses(
 /// The kernel has functions of its own called `bpf_prog_...`; a program's name goes on with a tag.
 fn is_in_image(address: u64, name: &str) -> bool {
     let tag = name.strip_prefix("bpf_prog_").and_then(|rest| rest.get(..16));
-    address < IMAGE_END && !tag.is_some_and(|tag| tag.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    address < KERNEL_IMAGE.end
+        && !tag.is_some_and(|tag| tag.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 /// There is no `/proc/modules` in a kernel built without modules.

@@ -7,14 +7,13 @@ use std::io::{self, BufRead, BufReader};
 
 use serde::{Deserialize, Serialize};
 
+use crate::arch::NO_MODULES_BELOW;
 use crate::binary::MappedFile;
 use crate::kernel::sys;
 use crate::model::{Handle, Unnamed};
 
 /// No function in the kernel is as long.
 pub const LONGEST_FUNCTION: usize = 128 << 10;
-/// Where modules begin in a kernel built without KASLR.
-const NO_MODULES_BELOW: u64 = 0xffff_ffff_a000_0000;
 
 fn address(line: &[u8]) -> u64 {
     line.get(..16)

@@ -10,9 +10,10 @@ use foldhash::HashMap;
 
 use super::kallsyms;
 use crate::model::{
-    Address, FileOffset, Function, KernelModule, KernelName, Name, Request, Time, Unnamed, limits,
+    Address, FileOffset, Function, KernelModule, KernelName, Name, Time, Unnamed, limits,
 };
-use crate::profile::Module;
+use crate::process::Request;
+use crate::profile::MappedCode;
 
 /// A request that fails for want of time or room is repeated, after pauses that double.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -25,11 +26,11 @@ pub struct GeneratedCode {
 }
 
 impl GeneratedCode {
-    pub fn describe(&self) -> (Module, Name) {
-        let module = Module {
+    pub fn describe(&self) -> (MappedCode, Name) {
+        let module = MappedCode {
             range: self.range.clone(),
             path: kallsyms::GENERATED.into(),
-            ..Module::default()
+            ..MappedCode::default()
         };
         (module, Ok(vec![Function::called(&self.name).into()]))
     }
@@ -155,10 +156,10 @@ impl KernelNames {
         }
     }
 
-    pub fn describe(&self, address: Address) -> (Module, Name) {
+    pub fn describe(&self, address: Address) -> (MappedCode, Name) {
         let unknown = || KernelName { name: Err(Unnamed::Late), module: kallsyms::image() };
         let KernelName { name, module } = self.known.get(&address).cloned().unwrap_or_else(unknown);
         let KernelModule { name: path, range, build_id } = module;
-        (Module { range, offset: FileOffset(0), path, build_id }, name)
+        (MappedCode { range, offset: FileOffset(0), path, build_id }, name)
     }
 }

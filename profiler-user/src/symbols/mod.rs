@@ -10,9 +10,11 @@ mod kallsyms;
 mod kallsyms_text;
 mod kernel;
 mod plt;
+mod sources;
 mod table;
 
 pub use dwarf::unpack;
 pub use file::name_addresses;
 pub use kallsyms::{Kallsyms, ProgramSizes, name_kernel_addresses, program_sizes};
 pub use kernel::{GeneratedCode, KernelNames};
+pub use sources::{Sources, sources};

@@ -7,15 +7,13 @@ use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
 use super::{demangle, table};
-use crate::binary::{CodeSymbol, Elf, function_ranges};
+use crate::arch::{StubFormat, stub_format};
+use crate::binary::{CodeSymbol, Elf, STUB_SECTIONS, function_ranges};
 use crate::model::Function;
-
-const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
-const BND: &[u8] = &[0xf2];
-const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
 pub struct Stubs<'a, 'b> {
     elf: &'b Elf<'a>,
+    format: Option<StubFormat>,
     /// The files that have its symbols.
     tables: &'b [&'b Elf<'a>],
     sections: Vec<(&'static str, object::Section<'a, 'b>)>,
@@ -26,17 +24,14 @@ pub struct Stubs<'a, 'b> {
 impl<'a, 'b> Stubs<'a, 'b> {
     pub fn new(elf: &'b Elf<'a>, tables: &'b [&'b Elf<'a>]) -> Self {
         let present = |name| Some((name, elf.object.section_by_name(name)?));
-        let sections = SECTIONS.into_iter().filter_map(present).collect();
-        Self { elf, tables, sections, slots: OnceCell::new() }
+        let sections = STUB_SECTIONS.into_iter().filter_map(present).collect();
+        let format = stub_format(elf.object.architecture());
+        Self { elf, format, tables, sections, slots: OnceCell::new() }
     }
 
     /// `NAME@plt`, if the address is in a stub that leads to a symbol.
     pub fn name(&self, address: u64) -> Option<Function> {
-        let (_, section) = self.section_at(address)?;
-        // Stubs are 16 bytes, or 8 when they are only a jump and a `nop`.
-        let short = section.data().ok()?.get(6..8) == Some(&[0x66, 0x90]);
-        let entry = address - (address - section.address()) % if short { 8 } else { 16 };
-        let slot = self.slot_of(entry)?;
+        let slot = self.slot_of(address)?;
         let target = demangle::function(self.slots.get_or_init(|| self.read_slots()).get(&slot)?);
         Some(Function { name: target.name + "@plt", raw_name: target.raw_name + "@plt", ..target })
     }
@@ -53,7 +48,8 @@ impl<'a, 'b> Stubs<'a, 'b> {
     }
 
     fn slot_of(&self, stub: u64) -> Option<u64> {
-        self.jump(stub, &[0xff, 0x25])
+        let (_, section) = self.section_at(stub)?;
+        (self.format.as_ref()?.slot)(section.data().ok()?, section.address(), stub)
     }
 
     fn read_slots(&self) -> HashMap<u64, &'a [u8]> {
@@ -72,7 +68,7 @@ impl<'a, 'b> Stubs<'a, 'b> {
             .filter_map(|symbol| Some((self.slot_of(symbol.address)?, symbol)));
         let mut slots = best_names(moved);
 
-        let resolved = self.elf.resolved_slots();
+        let resolved = self.elf.resolved_slots(self.format.as_ref().map_or(0, |it| it.resolved));
         let resolvers: HashSet<u64> = resolved.iter().map(|&(_, resolver)| resolver).collect();
         let ifuncs = self.symbols_where(|address| resolvers.contains(&address));
         let ifuncs =
@@ -87,15 +83,8 @@ impl<'a, 'b> Stubs<'a, 'b> {
         self.tables.iter().flat_map(|elf| elf.code_symbols_where(wanted)).collect()
     }
 
-    /// The address in a jump with this opcode and a 32-bit displacement, if one is at `address`.
-    fn jump(&self, address: u64, opcode: &[u8]) -> Option<u64> {
-        let all = self.elf.loaded(address)?;
-        let code = all.strip_prefix(ENDBR64).unwrap_or(all);
-        let (displacement, rest) =
-            code.strip_prefix(BND).unwrap_or(code).strip_prefix(opcode)?.split_first_chunk()?;
-        address
-            .checked_add((all.len() - rest.len()) as u64)?
-            .checked_add_signed(i32::from_le_bytes(*displacement).into())
+    fn jump(&self, address: u64) -> Option<u64> {
+        (self.format.as_ref()?.jump)(self.elf.loaded(address)?, address)
     }
 
     /// Many of the vDSO's exported functions are one jump to a body that has no symbol.
@@ -104,7 +93,7 @@ impl<'a, 'b> Stubs<'a, 'b> {
             function_ranges(self.elf).into_iter().find(|function| function.contains(&address))?;
         let exported = self.elf.code_symbols().filter(|symbol| symbol.name.starts_with(b"__vdso_"));
         let mut jumps_here =
-            exported.filter(|symbol| self.jump(symbol.address, &[0xe9]) == Some(body.start));
+            exported.filter(|symbol| self.jump(symbol.address) == Some(body.start));
         jumps_here.next().map(|symbol| {
             demangle::function(symbol.name.strip_prefix(b"__vdso_").unwrap_or(symbol.name))
         })

@@ -10,8 +10,9 @@ use gimli::{
 };
 
 use super::memory::Memory;
+use super::registers::Registers;
 use super::rule::{Rule, SimpleRule};
-use super::x86_64::{CALLEE_SAVED, IP, REGISTERS, Registers, SP};
+use crate::arch::{CALLEE_SAVED, IP, REGISTERS, SP};
 use crate::binary::{CfiReader, entry_at};
 use crate::model::{CfiSection, Claim, ElfAddress};
 

@@ -9,8 +9,8 @@ use gimli::{DebugFrame, EhFrame, LittleEndian, UnwindContext};
 use super::cfi::{self, Described};
 use super::{Rule, Site};
 use crate::model::{
-    Claim, ElfAddress, FileInfo, FileOffset, Shape, Trace, TraceQuery, TracedFrame, UnwindTables,
-    limits,
+    Claim, ElfAddress, FileInfo, FileOffset, FrameShape, Trace, TraceQuery, TracedFrame,
+    UnwindTables, limits,
 };
 
 #[derive(Default)]
@@ -104,7 +104,7 @@ pub fn generated_rule(tables: Option<&UnwindTables>, offset: u64) -> Rule {
         tables.and_then(|tables| describe(tables, ElfAddress(tables.base.0.checked_add(offset)?)));
     // At its first instruction, no function has a frame.
     described.map(|it| it.rule).unwrap_or(if offset == 0 {
-        Rule::Shape(Shape::Sized { depth: 0, saved_fp: 0 })
+        Rule::Shape(FrameShape::Sized { depth: 0, saved_fp: 0 })
     } else {
         Rule::UNKNOWN
     })
@@ -121,7 +121,7 @@ fn describe(tables: &UnwindTables, address: ElfAddress) -> Option<Described> {
         .partition_point(|&(start, _)| start <= relative)
         .checked_sub(1)
         .and_then(|row| rows.get(row));
-    if let Some(&(_, shape)) = row.filter(|(_, shape)| *shape != Shape::Unknown) {
+    if let Some(&(_, shape)) = row.filter(|(_, shape)| *shape != FrameShape::Unknown) {
         return Some(Described { rule: Rule::Shape(shape), claim: None });
     }
     CONTEXT.with_borrow_mut(|context| {

@@ -1,8 +1,9 @@
 //! Go's frames, and the ways in which its runtime leaves a goroutine's stack for the thread's own.
 
 use super::memory::Memory;
+use super::registers::Registers;
 use super::rule::leave_frame;
-use super::x86_64::{FP, IP, Registers, SP};
+use crate::arch::{FP, IP, SP};
 use crate::model::{GoRole, Goroutine};
 
 /// What a walk knows of the goroutine that the thread works for.

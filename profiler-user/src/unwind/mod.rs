@@ -7,16 +7,19 @@ mod cfi;
 mod file;
 mod go;
 mod memory;
+mod registers;
 mod rule;
+mod tables;
 #[cfg(test)]
 mod tests;
+mod undescribed;
 mod walk;
-mod x86_64;
 
 pub use cfi::take_effort;
 pub use file::{Answer, FileUnwinder, generated_rule};
-pub use rule::Rule;
-pub use walk::{Code, End, NativeFrame, Site, unwind};
-pub use x86_64::instruction_pointer;
+pub use registers::instruction_pointer;
 #[cfg(test)]
-pub use x86_64::stack_at;
+pub use registers::stack_at;
+pub use rule::Rule;
+pub use tables::{described_code, plain_code, trace_frames, unwind_tables};
+pub use walk::{Code, End, NativeFrame, Site, unwind};

@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use super::cfi::GeneralRule;
 use super::memory::Memory;
-use super::x86_64::{CALLEE_SAVED, FP, IP, Registers, SP};
-use crate::model::{Formula, GoRole, Shape};
+use super::registers::Registers;
+use crate::arch::{CALLEE_SAVED, FP, IP, SP};
+use crate::model::{Formula, FrameShape, GoRole};
 
 #[derive(Clone, Debug)]
 pub enum Rule {
     /// No unwind tables of the DWARF kind: the frame's shape, which may be unknown.
-    Shape(Shape),
+    Shape(FrameShape),
     /// The kernel's frame for a signal handler.
     Signal,
     Simple(SimpleRule),
@@ -31,17 +32,17 @@ pub struct SimpleRule {
 }
 
 impl Rule {
-    pub const UNKNOWN: Self = Self::Shape(Shape::Unknown);
-    pub const ROOT: Self = Self::Shape(Shape::Root);
+    pub const UNKNOWN: Self = Self::Shape(FrameShape::Unknown);
+    pub const ROOT: Self = Self::Shape(FrameShape::Root);
     /// Leads to no caller, so the stack is truncated after this frame.
     pub const STOP: Self =
-        Self::Simple(SimpleRule { cfa_register: SP, cfa_offset: 0, saved: [0; 6] });
+        Self::Simple(SimpleRule { cfa_register: SP, cfa_offset: 0, saved: [0; _] });
 
     /// Whether this frame is a link in the frame pointer chain, or is presumed to be.
     pub(super) fn is_linked(&self) -> bool {
         match self {
-            Self::Shape(Shape::Unknown | Shape::Linked) => true,
-            Self::Shape(Shape::Go { depth, role }) => *depth != 0 && *role != GoRole::Callback,
+            Self::Shape(FrameShape::Unknown | FrameShape::Linked) => true,
+            Self::Shape(FrameShape::Go { depth, role }) => *depth != 0 && *role != GoRole::Callback,
             Self::Simple(rule) => (rule.cfa_register, rule.cfa_offset) == (FP, 16),
             _ => false,
         }
@@ -66,11 +67,11 @@ impl Rule {
                 }
                 return Some(());
             }
-            Self::Shape(Shape::Unknown | Shape::Linked) => {
+            Self::Shape(FrameShape::Unknown | FrameShape::Linked) => {
                 let fp = registers.get(FP).filter(|&fp| fp >= sp && fp % 8 == 0)?;
                 return leave_frame(registers, memory, fp.checked_add(16)?, 1);
             }
-            Self::Shape(Shape::Sized { depth, saved_fp }) => {
+            Self::Shape(FrameShape::Sized { depth, saved_fp }) => {
                 let cfa = sp.checked_add(u64::from(depth) + 8)?;
                 return leave_frame(registers, memory, cfa, saved_fp);
             }
@@ -80,7 +81,9 @@ impl Rule {
             }
             Self::General(ref rule) => rule.caller(registers, memory)?,
             Self::Traced(ref changes) => traced_caller(changes, registers, memory),
-            Self::Shape(Shape::Root | Shape::Go { .. }) | Self::FiberEntry => return None,
+            Self::Shape(FrameShape::Root | FrameShape::Go { .. }) | Self::FiberEntry => {
+                return None;
+            }
         };
         (caller.get(IP).is_some() && caller.get(SP)? >= sp).then(|| *registers = caller)
     }

@@ -3,11 +3,11 @@
 use proptest::prelude::*;
 
 use super::rule::SimpleRule;
-use super::x86_64::{SP, stack_at};
 use super::*;
+use crate::arch::SP;
 use crate::model::{
-    Address, CfiSection, ElfAddress, FileInfo, FileOffset, Segment, Shape, UnwindTables, UserStack,
-    limits,
+    Address, CfiSection, ElfAddress, FileInfo, FileOffset, FrameShape, Segment, UnwindTables,
+    UserStack, limits,
 };
 
 const TOP: u64 = 0x7000_0000;
@@ -20,7 +20,8 @@ const SIGNAL: u64 = 0x1410;
 
 fn walk(stack: &UserStack) -> (Vec<u64>, End) {
     let frameless = Rule::Simple(SimpleRule { cfa_register: SP, cfa_offset: 8, saved: [0; 6] });
-    let rules = [frameless, Rule::Shape(Shape::Linked), Rule::ROOT, Rule::UNKNOWN, Rule::Signal];
+    let rules =
+        [frameless, Rule::Shape(FrameShape::Linked), Rule::ROOT, Rule::UNKNOWN, Rule::Signal];
     let mut frames = Vec::new();
     let end = unwind(stack, &mut frames, |site| {
         rules

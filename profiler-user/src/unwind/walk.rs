@@ -3,8 +3,9 @@
 use super::Rule;
 use super::go::GoWalk;
 use super::memory::Memory;
-use super::x86_64::{self, FP, IP, Registers, SP};
-use crate::model::{Address, GoRole, Shape, UserStack, limits};
+use super::registers::{Registers, instruction_pointer};
+use crate::arch::{self, FP, IP, SP};
+use crate::model::{Address, FrameShape, GoRole, UserStack, limits};
 
 /// When a walk fails, the rules of this many of its last frames are doubted.
 const DOUBTED_FRAMES: usize = 3;
@@ -53,7 +54,7 @@ pub fn unwind(
     let end = walk(stack, frames, usize::MAX, &mut code);
     let is_hopeless = frames.len() >= limits::STACK_FRAMES
         || stack.memory[0].bytes.is_empty()
-        || !x86_64::is_64_bit(stack);
+        || !arch::is_64_bit(stack);
     if end != End::Truncated || is_hopeless {
         return end;
     }
@@ -79,7 +80,7 @@ fn walk(
     let mut go = GoWalk::new(stack.goroutine);
     // Once past the snapshot: the return addresses that the kernel found by frame pointers.
     let mut chain: Option<std::slice::Iter<u64>> = None;
-    let mut address = x86_64::instruction_pointer(stack).0;
+    let mut address = instruction_pointer(stack).0;
     let (mut interrupted, mut follows_handler) = (true, false);
     let mut expression_bytes = 0usize;
     frames.clear();
@@ -103,8 +104,8 @@ fn walk(
                 };
             }
         };
-        if (follows_handler || matches!(rule, Rule::Shape(Shape::Unknown) | Rule::Traced(_)))
-            && sp.is_some_and(|sp| x86_64::is_signal_context(&memory, sp))
+        if (follows_handler || matches!(rule, Rule::Shape(FrameShape::Unknown) | Rule::Traced(_)))
+            && sp.is_some_and(|sp| arch::is_signal_frame(|at| memory.word(sp.wrapping_add(at))))
         {
             rule = Rule::Signal;
         }
@@ -118,12 +119,12 @@ fn walk(
         if let Rule::General(rule) = &rule {
             expression_bytes = expression_bytes.saturating_add(rule.expression_bytes());
         }
-        if !x86_64::is_64_bit(stack) || expression_bytes > limits::EXPRESSION_BYTES {
+        if !arch::is_64_bit(stack) || expression_bytes > limits::EXPRESSION_BYTES {
             return End::Truncated;
         }
         let stepped = match rule {
             _ if chain.is_some() => None,
-            Rule::Shape(Shape::Go { depth, role }) => {
+            Rule::Shape(FrameShape::Go { depth, role }) => {
                 go.step((depth, role), interrupted, &mut registers, &memory)
             }
             _ => rule.step(&mut registers, &memory),
@@ -143,7 +144,8 @@ fn walk(
             Some(caller) => address = caller,
             None => return End::Truncated,
         }
-        let role = if let Rule::Shape(Shape::Go { role, .. }) = rule { Some(role) } else { None };
+        let role =
+            if let Rule::Shape(FrameShape::Go { role, .. }) = rule { Some(role) } else { None };
         interrupted = matches!(rule, Rule::Signal) || role == Some(GoRole::Injected);
         follows_handler = role == Some(GoRole::SignalHandler);
     }
@@ -155,9 +157,9 @@ fn is_root(rule: &Rule, stack: &UserStack, sp: Option<u64>, go: &GoWalk) -> bool
     /// What `_start` may push before its first call.
     const ENTRY_FRAME: u64 = 32;
     match rule {
-        Rule::Shape(Shape::Root) | Rule::FiberEntry => true,
-        Rule::Shape(Shape::Go { role, .. }) => go.is_root(*role, sp),
-        Rule::Shape(Shape::Unknown) => {
+        Rule::Shape(FrameShape::Root) | Rule::FiberEntry => true,
+        Rule::Shape(FrameShape::Go { role, .. }) => go.is_root(*role, sp),
+        Rule::Shape(FrameShape::Unknown) => {
             sp.is_some_and(|sp| stack.layout.start_stack.0.wrapping_sub(sp) <= ENTRY_FRAME)
         }
         _ => false,

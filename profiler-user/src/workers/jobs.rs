@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::wire::Message;
 use crate::capture::{self, Located, OpenFiles, Search};
 use crate::model::{
-    Address, Comparison, ElfAddress, Function, Handle, HeldFile, JitQuery, JitUpdate, KernelName,
-    Line, Name, Pid, Scan, TextQuery, Trace, TraceQuery, Unnamed, UnwindTables,
+    Address, Comparison, ElfAddress, Function, Handle, HeldFile, KernelName, Line, Name, Pid, Scan,
+    TextQuery, Trace, TraceQuery, Unnamed, UnwindTables,
 };
-use crate::{binary, symbols};
+use crate::{binary, runtimes, symbols, unwind};
 
 pub trait Job: Into<AnyJob> + 'static {
     /// For the log, to follow "while".
@@ -52,7 +52,7 @@ jobs!(
     TraceFrames,
     NameFile,
     NameKernel,
-    ReadJit,
+    ReadRuntime,
     CompareText,
     ListSources,
     ListPods,
@@ -79,7 +79,7 @@ impl Job for Locate {
     type Output = Located;
 
     fn run(self) -> Result<Located, Unnamed> {
-        capture::locate(*self.0)
+        capture::locate(*self.0, runtimes::recognise)
     }
 }
 
@@ -93,7 +93,7 @@ impl Job for ReadTables {
     fn run(self) -> Result<UnwindTables, Unnamed> {
         let files = OpenFiles::open(&self.0)?;
         let [file, debug, _] = files.parse()?;
-        binary::unwind_tables(&file.ok_or(Unnamed::NotFound)?, debug.as_ref())
+        unwind::unwind_tables(&file.ok_or(Unnamed::NotFound)?, debug.as_ref())
     }
 }
 
@@ -107,7 +107,7 @@ impl Job for TraceFrames {
     fn run(self) -> Result<Vec<Trace>, Unnamed> {
         let files = OpenFiles::open(&self.0)?;
         let [file, ..] = files.parse()?;
-        Ok(binary::trace_frames(&file.ok_or(Unnamed::NotFound)?, self.1))
+        Ok(unwind::trace_frames(&file.ok_or(Unnamed::NotFound)?, self.1))
     }
 }
 
@@ -184,14 +184,14 @@ impl Job for NameKernel {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct ReadJit(pub Box<JitQuery>);
+pub struct ReadRuntime(pub Box<runtimes::Query>);
 
-impl Job for ReadJit {
-    const DOING: &str = "reading a perf map or a jitdump";
-    type Output = Box<JitUpdate>;
+impl Job for ReadRuntime {
+    const DOING: &str = "reading what a runtime says of its code";
+    type Output = Box<runtimes::Answer>;
 
-    fn run(self) -> Result<Box<JitUpdate>, Unnamed> {
-        Ok(Box::new(capture::read_jit_files(*self.0)))
+    fn run(self) -> Result<Self::Output, Unnamed> {
+        self.0.run().map(Box::new)
     }
 }
 
@@ -212,12 +212,12 @@ pub struct ListSources(pub Arc<HeldFile>);
 
 impl Job for ListSources {
     const DOING: &str = "listing a file's sources of names";
-    type Output = binary::Sources;
+    type Output = symbols::Sources;
 
-    fn run(self) -> Result<binary::Sources, Unnamed> {
+    fn run(self) -> Result<symbols::Sources, Unnamed> {
         let files = OpenFiles::open(&self.0)?;
         let [file, debug, _] = files.parse()?;
-        binary::sources(&file.ok_or(Unnamed::NotFound)?, debug.as_ref())
+        symbols::sources(&file.ok_or(Unnamed::NotFound)?, debug.as_ref())
     }
 }
 

@@ -20,7 +20,7 @@ const USUAL_WORKERS: usize = 2;
 const HELD_UP: Duration = Duration::from_millis(15);
 /// Workers that were killed and have not died, because a filesystem has them.
 const MOST_STUCK: usize = 64;
-/// A lane that stalled refuses jobs for this long, and until its worker has died.
+/// A queue that stalled refuses jobs for this long, and until its worker has died.
 const QUARANTINE: Duration = Duration::from_secs(10);
 /// Retiring a worker gives its heap back.
 const IDLE_LIFE: Duration = Duration::from_secs(15);
@@ -32,7 +32,7 @@ const LOG_EVERY: Duration = Duration::from_secs(60);
 const LARGE_REPLY: usize = 4 << 20;
 
 /// Jobs that would wait for the same thing go one at a time, so that they tie up one worker.
-struct Lane {
+struct JobQueue {
     turn: Semaphore,
     stalled: Cell<bool>,
 }
@@ -49,7 +49,7 @@ pub struct Pool {
     last_logged: Cell<Option<Instant>>,
     freed: Notify,
     last_handed_out: Cell<Option<Instant>>,
-    lanes: RefCell<HashMap<u64, Rc<Lane>>>,
+    queues: RefCell<HashMap<u64, Rc<JobQueue>>>,
 }
 
 impl Pool {
@@ -65,10 +65,10 @@ impl Pool {
 
     pub async fn run<J: Job>(
         self: &Rc<Self>,
-        lane: impl Hash,
+        queue: impl Hash,
         job: J,
     ) -> Result<J::Output, Unnamed> {
-        self.run_unless(lane, job, |_| None::<std::convert::Infallible>)
+        self.run_unless(queue, job, |_| None::<std::convert::Infallible>)
             .await
             .unwrap_or_else(|never| match never {})
     }
@@ -76,34 +76,40 @@ impl Pool {
     /// When the job's turn comes, `known` may give its result, which is returned as the error.
     pub async fn run_unless<J: Job, T>(
         self: &Rc<Self>,
-        lane: impl Hash,
+        queue: impl Hash,
         job: J,
         known: impl FnOnce(&J) -> Option<T>,
     ) -> Result<Result<J::Output, Unnamed>, T> {
-        let lane = self.lane((std::any::TypeId::of::<J>(), lane));
-        let _turn = lane.turn.acquire().await;
+        let queue = self.queue((std::any::TypeId::of::<J>(), queue));
+        let _turn = queue.turn.acquire().await;
         match known(&job) {
             Some(result) => Err(result),
-            None if lane.stalled.get() => Ok(Err(Unnamed::Stalled)),
-            None => Ok(self.call(&lane, job).await),
+            None if queue.stalled.get() => Ok(Err(Unnamed::Stalled)),
+            None => Ok(self.call(&queue, job).await),
         }
     }
 
-    fn lane(&self, key: impl Hash) -> Rc<Lane> {
-        let mut lanes = self.lanes.borrow_mut();
-        if lanes.len() == lanes.capacity() {
-            lanes.retain(|_, lane| Rc::strong_count(lane) > 1);
+    fn queue(&self, key: impl Hash) -> Rc<JobQueue> {
+        let mut queues = self.queues.borrow_mut();
+        if queues.len() == queues.capacity() {
+            queues.retain(|_, queue| Rc::strong_count(queue) > 1);
         }
-        let key = lanes.hasher().hash_one(key);
-        lanes
+        let key = queues.hasher().hash_one(key);
+        queues
             .entry(key)
-            .or_insert_with(|| Rc::new(Lane { turn: Semaphore::new(1), stalled: Cell::new(false) }))
+            .or_insert_with(|| {
+                Rc::new(JobQueue { turn: Semaphore::new(1), stalled: Cell::new(false) })
+            })
             .clone()
     }
 
     /// A job whose worker dies goes to another: the fault may well not be the job's. One that needs
     /// more than the usual heap waits for its turn at the large one.
-    async fn call<J: Job>(self: &Rc<Self>, lane: &Rc<Lane>, job: J) -> Result<J::Output, Unnamed> {
+    async fn call<J: Job>(
+        self: &Rc<Self>,
+        queue: &Rc<JobQueue>,
+        job: J,
+    ) -> Result<J::Output, Unnamed> {
         let Budget { worker_heap, large_job_heap, reply: most_bytes, .. } = self.budget;
         let (job, mut tries, mut large_job): (AnyJob, _, _) = (job.into(), Tries::default(), None);
         loop {
@@ -126,7 +132,7 @@ impl Pool {
                     Err(Unnamed::OverBudget)
                 }
                 Err(failure) => {
-                    sleep(self.give_up_on::<J>(worker, failure, lane, &mut tries)?).await;
+                    sleep(self.give_up_on::<J>(worker, failure, queue, &mut tries)?).await;
                     continue;
                 }
             };
@@ -143,7 +149,7 @@ impl Pool {
         self: &Rc<Self>,
         worker: Worker,
         failure: Failure,
-        lane: &Rc<Lane>,
+        queue: &Rc<JobQueue>,
         tries: &mut Tries,
     ) -> Result<Duration, Unnamed> {
         let pause = tries.after(failure);
@@ -152,8 +158,8 @@ impl Pool {
             |_| "trying again".into(),
         );
         self.report(failure, format_args!("{}; {sequel}", J::DOING));
-        lane.stalled.set(failure == Failure::Refused(Unnamed::Stalled));
-        let quarantined = lane.stalled.get().then(|| lane.clone());
+        queue.stalled.set(failure == Failure::Refused(Unnamed::Stalled));
+        let quarantined = queue.stalled.get().then(|| queue.clone());
         tokio::task::spawn_local(self.clone().abandon(worker, quarantined));
         pause
     }
@@ -181,13 +187,13 @@ impl Pool {
         worker.death().inspect(|&death| self.report(death, format_args!("idle"))).is_none()
     }
 
-    async fn abandon(self: Rc<Self>, worker: Worker, quarantined: Option<Rc<Lane>>) {
+    async fn abandon(self: Rc<Self>, worker: Worker, quarantined: Option<Rc<JobQueue>>) {
         self.stuck.update(|stuck| stuck + 1);
         worker.end().await;
         self.stuck.update(|stuck| stuck - 1);
-        if let Some(lane) = quarantined {
+        if let Some(queue) = quarantined {
             sleep(QUARANTINE).await;
-            lane.stalled.set(false);
+            queue.stalled.set(false);
         }
     }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use values::{Values, value_at};
 
 use super::Elf;
-use crate::model::{GoRole, Shape, limits, text};
+use crate::model::{FrameShape, GoRole, limits, text};
 
 const GO_1_18: u32 = 0xffff_fff0;
 /// Added `startLine` to functions and inlined calls.
@@ -220,15 +220,15 @@ impl<'a> GoTable<'a> {
     }
 
     /// The frame's shape over each stretch of code, in order of address.
-    pub fn shapes(&self) -> impl Iterator<Item = (Range<u64>, Shape)> {
+    pub fn shapes(&self) -> impl Iterator<Item = (Range<u64>, FrameShape)> {
         self.functions().flat_map(|function| {
             let flags = self.tail(&function).and_then(|tail| tail.get(1).copied()).unwrap_or(0);
             let role = role(self.name(&function).unwrap_or_default(), flags);
             self.values(&function, word(function.record, 4)).map(move |(code, depth)| {
                 let shape = match (u32::try_from(depth), role) {
-                    (_, None) => Shape::Root,
-                    (Ok(depth), Some(role)) => Shape::Go { depth, role },
-                    (Err(_), _) => Shape::Unknown,
+                    (_, None) => FrameShape::Root,
+                    (Ok(depth), Some(role)) => FrameShape::Go { depth, role },
+                    (Err(_), _) => FrameShape::Unknown,
                 };
                 (code, shape)
             })

@@ -1,7 +1,8 @@
 //! Memory that has taken the place of a file's code.
 
 use super::script::{APP, LIBRARY, Script, anonymous, region};
-use crate::model::{Address, Request};
+use crate::model::Address;
+use crate::process::Request;
 
 const NAMED: &str = "7 /app: app x1";
 const UNNAMED: &str = "7 /app: [no_jit_map] x1";

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use crate::model::*;
 use crate::pipeline::{Pipeline, Settings};
+use crate::process::{Reply, Request};
+use crate::runtimes::Answer;
 use crate::unwind::stack_at;
 
 pub const APP: u64 = 0x40_0000;
@@ -82,7 +84,7 @@ impl Script {
 
     pub fn record(&mut self, record: Record) {
         let time = self.tick();
-        self.pipeline.push(Event::Record(time, record));
+        self.pipeline.push(Input::Record(time, record));
     }
 
     pub fn reply(&mut self, reply: Reply) {
@@ -134,7 +136,7 @@ impl Script {
             kernel_stack: kernel_stack.into(),
             ..Sample::default()
         };
-        self.pipeline.push(Event::Sample(&sample));
+        self.pipeline.push(Input::Sample(&sample));
     }
 
     /// The first neighbour, or else the first region, is the executable's.
@@ -214,7 +216,10 @@ impl Script {
                 let names = vec![name; addresses.len()];
                 Reply::KernelNamed(addresses, outcome.map(|()| names))
             }
-            Request::ReadJit(ticket, _) => Reply::JitRead(ticket, outcome.map(|()| Box::default())),
+            Request::ReadRuntime(ticket, ..) => {
+                let answer = Answer::PerfMap(Default::default());
+                Reply::RuntimeRead(ticket, outcome.map(|()| Box::new(answer)))
+            }
             Request::CompareText(ticket, query) => {
                 self.comparisons += 1;
                 let differs = query.file.info.identity.build_id != self.in_memory;

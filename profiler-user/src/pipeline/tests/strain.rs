@@ -1,7 +1,7 @@
 //! Workers that are slow, or keep being killed.
 
 use super::script::{APP, Script};
-use crate::model::Request;
+use crate::process::Request;
 
 const KERNEL: u64 = 0xffff_ffff_8100_0000;
 

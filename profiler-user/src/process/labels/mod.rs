@@ -10,8 +10,9 @@ use cgroup::CgroupLabels;
 pub use cgroup::Membership;
 use foldhash::HashMap;
 
+use super::Request;
 use super::backoff::Backoff;
-use crate::model::{PodName, Request, Sample, Time, text};
+use crate::model::{PodName, Sample, Time, text};
 use crate::profile::Labels;
 
 const SERVICE_VARIABLE: &[u8] = b"OTEL_SERVICE_NAME=";
@@ -33,13 +34,13 @@ impl Placement {
 
 /// One program in one set of cgroups. Its parts are filled in when a sample brings them.
 #[derive(Clone, Default)]
-pub struct Situation {
+pub struct ProcessLabels {
     cgroup_set: u64,
     placement: OnceCell<Rc<Placement>>,
     service: OnceCell<String>,
 }
 
-impl Situation {
+impl ProcessLabels {
     /// For a child or a new program, which is in the same cgroups until a sample says otherwise.
     pub(super) fn inherited(&self) -> Rc<Self> {
         Rc::new(Self { service: OnceCell::new(), ..self.clone() })
@@ -87,28 +88,28 @@ impl Placements {
         Self { own, ..Self::default() }
     }
 
-    /// Earlier samples keep the situation that they were taken in.
-    pub(super) fn update(&mut self, situation: &mut Rc<Situation>, sample: &Sample) {
+    /// Earlier samples keep the labels that they were taken in.
+    pub(super) fn update(&mut self, labels: &mut Rc<ProcessLabels>, sample: &Sample) {
         let placement =
             sample.description.as_ref().map(|description| self.placement(&description.cgroups));
         let has_moved = placement
             .as_ref()
-            .zip(situation.placement.get())
+            .zip(labels.placement.get())
             .is_some_and(|(now, before)| !Rc::ptr_eq(now, before));
-        if has_moved || situation.cgroup_set != sample.cgroup_set {
-            *situation = Rc::new(Situation {
+        if has_moved || labels.cgroup_set != sample.cgroup_set {
+            *labels = Rc::new(ProcessLabels {
                 cgroup_set: sample.cgroup_set,
                 placement: OnceCell::new(),
-                service: situation.service.clone(),
+                service: labels.service.clone(),
             });
         }
         if let Some(placement) = placement {
-            situation.placement.get_or_init(|| placement);
+            labels.placement.get_or_init(|| placement);
         }
         if let Some(environment) =
             sample.description.as_ref().and_then(|description| description.environment.as_ref())
         {
-            situation.service.get_or_init(|| service_in(&environment.bytes));
+            labels.service.get_or_init(|| service_in(&environment.bytes));
         }
     }
 

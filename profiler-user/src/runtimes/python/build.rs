@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use object::{Architecture, Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::abi::{FIELDS, Field, Layout};
 use super::layouts::{BUILDS, OFFSETS};
+use crate::arch::{ARCHITECTURE, prologue};
 use crate::binary::Elf;
-use crate::model::{ElfAddress, Readable, Recognised, Shape, Trampolines, Uninterpreted};
+use crate::model::{ElfAddress, Readable, Recognised, Trampolines, Uninterpreted};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 /// `_PyRuntime` begins with this from 3.13 on, then its version and whether it is free-threaded.
@@ -63,9 +64,9 @@ pub fn recognise(file: &Elf) -> Option<Recognised> {
             is_read_whole
                 && code_size(layout).map_or(published.is_some(), |size| size == u64::from(expected))
         };
-        let is_x86_64 = file.object.architecture() == Architecture::X86_64;
+        let is_native = file.object.architecture() == ARCHITECTURE;
         let layout = layout
-            .filter(|layout| is_x86_64 && agrees(layout))
+            .filter(|layout| is_native && agrees(layout))
             .ok_or(Uninterpreted::UnknownBuild)?;
         Ok(Readable {
             base: ElfAddress(base),
@@ -86,16 +87,13 @@ fn evaluator(file: &Elf) -> Option<Range<ElfAddress>> {
 
 /// `-X perf` calls the evaluator through a copy of one template for each function.
 fn trampolines(file: &Elf) -> Trampolines {
-    const BRANCH_TARGET: &[u8] = b"\xf3\x0f\x1e\xfa";
     let shape = || {
-        let template = file.loaded(file.symbol("_Py_trampoline_func_start")?)?;
-        match template.strip_prefix(BRANCH_TARGET).unwrap_or(template).first_chunk()? {
-            // sub rsp, 8; call rcx
-            b"\x48\x83\xec\x08\xff\xd1" => Some(Shape::Sized { depth: 8, saved_fp: 0 }),
-            // push rbp; mov rbp, rsp; call rcx
-            b"\x55\x48\x89\xe5\xff\xd1" => Some(Shape::Linked),
-            _ => None,
-        }
+        let start = file.symbol("_Py_trampoline_func_start")?;
+        let length = file.symbol("_Py_trampoline_func_end")?.checked_sub(start)?;
+        let template = file.loaded(start)?.get(..length.try_into().ok()?)?;
+        // It ends by undoing its frame in one instruction, and returning.
+        let shapes = prologue::self_contained(template)?;
+        shapes.iter().rev().nth(1).map(|&(_, shape)| shape)
     };
     Trampolines { prefix: "py::".into(), shape: shape() }
 }

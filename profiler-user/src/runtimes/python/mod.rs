@@ -8,9 +8,18 @@ mod layouts;
 mod lines;
 mod reader;
 
-use super::{Reader, Runtime};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Calls, Instance, Runtime};
 use crate::binary::Elf;
 use crate::model::Recognised;
+use crate::profile;
+
+thread_local! {
+    /// Its caches go by content, so all processes share them.
+    static READER: RefCell<reader::FrameReader> = RefCell::default();
+}
 
 pub struct Python;
 
@@ -19,7 +28,17 @@ impl Runtime for Python {
         build::recognise(file)
     }
 
-    fn reader(&self) -> Box<dyn Reader> {
-        Box::<reader::FrameReader>::default()
+    fn instance(&self) -> Rc<dyn Instance> {
+        Rc::new(Self)
+    }
+}
+
+impl Instance for Python {
+    fn frames(&self, bytes: &[u8], calls: &mut Calls) -> Option<()> {
+        READER.with_borrow_mut(|reader| reader.read(bytes, calls))
+    }
+
+    fn module(&self) -> &'static str {
+        profile::INTERPRETED[0]
     }
 }

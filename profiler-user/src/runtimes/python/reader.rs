@@ -9,8 +9,7 @@ use foldhash::quality::RandomState;
 use super::abi::{END_OF_STATE, Item};
 use super::lines::line_at;
 use crate::model::{Address, Function, Line, limits};
-use crate::profile;
-use crate::runtimes::{Call, Calls, Reader};
+use crate::runtimes::{Call, Calls};
 
 /// Both caches go by content, never by an address, so neither can be stale.
 #[derive(Default)]
@@ -23,12 +22,8 @@ pub struct FrameReader {
     key: Vec<u8>,
 }
 
-impl Reader for FrameReader {
-    fn module(&self) -> &'static str {
-        profile::INTERPRETED[0]
-    }
-
-    fn read(&mut self, mut bytes: &[u8], calls: &mut Calls) -> Option<()> {
+impl FrameReader {
+    pub fn read(&mut self, mut bytes: &[u8], calls: &mut Calls) -> Option<()> {
         while !bytes.is_empty() {
             let item: Item = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Item>())?);
             if item.anchor != 0 {
@@ -50,9 +45,7 @@ impl Reader for FrameReader {
         }
         Some(())
     }
-}
 
-impl FrameReader {
     fn function(&mut self, item: &Item, name: &[u8], file: &[u8]) -> Option<Arc<Function>> {
         self.key.clear();
         for part in [

@@ -12,10 +12,11 @@ use std::process::Command;
 use std::{env, fs};
 
 use super::*;
-use crate::binary::{Elf, trace_frames, unwind_tables};
-use crate::model::{CfiSection, ElfAddress, Event, Record, TracedFrame, text};
+use crate::binary::Elf;
+use crate::model::{CfiSection, ElfAddress, Input, Record, TracedFrame, text};
 use crate::session::replay::Recording;
 use crate::symbols::name_addresses;
+use crate::unwind::{trace_frames, unwind_tables};
 
 #[test]
 #[ignore = "a tool, which writes a fixture"]
@@ -25,10 +26,10 @@ fn capture() {
     command.arg("-c").arg(format!("exec {script}"));
     let (mut modules, mut stacks) = (Vec::new(), Vec::new());
     Recording::of(command).unwrap().for_each(|event| match event {
-        Event::Record(_, Record::Exec { .. }) => (modules, stacks) = Default::default(),
-        Event::Record(_, Record::Mmap { region, .. }) => modules.extend(module(region)),
-        Event::Sample(sample) => stacks.extend(sample.to_owned().user),
-        Event::Record(..) => {}
+        Input::Record(_, Record::Exec { .. }) => (modules, stacks) = Default::default(),
+        Input::Record(_, Record::Mmap { region, .. }) => modules.extend(module(region)),
+        Input::Sample(sample) => stacks.extend(sample.to_owned().user),
+        Input::Record(..) => {}
     });
     let files: HashMap<_, _> = modules.iter().map(|it| &it.region).map(file).collect();
     let elf = |region: &Region| Elf::parse(&files[&region.path]).unwrap();

@@ -3,12 +3,12 @@
 //! Each call of the interpreter links something on its own native stack into the chain: an entry
 //! frame, or in 3.11 a `_PyCFrame`. Its address says where among the native frames these belong.
 
-use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use profiler_common::python::{
     BYTES_WITH_LINES, Field, Item, LINE_TABLE_BYTES, MOST_FRAMES, TEXT_BYTES,
 };
-use profiler_common::{PAGE_BYTES, walk_end};
+use profiler_common::walk_end;
 
+use super::super::objects::{copy_rest, copy_start};
 use super::super::room;
 use super::{ENTRY_FRAME, Record, fetch, fetched, member, offset, stage, stop, walk};
 use crate::bpf::memory::{opaque, user};
@@ -121,7 +121,7 @@ fn add_frame(record: &mut Record, into: *mut u8) -> Option<()> {
     };
     let instruction = instruction / 2;
     let is_inside = instruction < fetched(record, Field::ObjectSize);
-    // SAFETY: the caller made room for an item, two texts and a table. x86-64 needs no alignment.
+    // SAFETY: the caller made room for an item, two texts and a table. No alignment is needed.
     let item = unsafe { &mut *into.cast::<Item>() };
     (item.anchor, item.first_line) = (0, fetched(record, Field::CodeFirstLine));
     item.instruction = if is_inside { instruction as i32 } else { -1 };
@@ -201,27 +201,4 @@ fn add_table(
         start.wrapping_add(member(into, offset(record, Field::ObjectSize))).min(most) as u16;
     // If this fails it leaves zeros, which give no line.
     copy_rest::<LINE_TABLE_BYTES>(into, table, copied, &item.ends[2])
-}
-
-/// Copies an object's header, and as much after it as is likely to be all and cannot fail.
-#[inline(always)]
-fn copy_start<const ROOM: usize>(
-    into: *mut u8,
-    object: u64,
-    header: u64,
-    likely: u64,
-) -> Option<u64> {
-    let page = PAGE_BYTES as u64;
-    let bytes =
-        (opaque(&likely.min(page - object % page).max(header)) as usize & (ROOM - 1)) as u64;
-    // SAFETY: the caller made this much room.
-    (unsafe { bpf_probe_read_user(into.cast(), bytes as u32, object as _) } == 0).then_some(bytes)
-}
-
-#[inline(always)]
-fn copy_rest<const ROOM: usize>(into: *mut u8, object: u64, copied: u64, end: &u16) -> Option<()> {
-    let bytes = || u32::from(opaque(end)) & (ROOM as u32 - 1);
-    // SAFETY: the caller made this much room.
-    let copy = || unsafe { bpf_probe_read_user(into.cast(), bytes(), object as _) };
-    (u64::from(opaque(end)) <= copied || copy() == 0).then_some(())
 }

@@ -6,14 +6,14 @@
 mod frames;
 mod threads;
 
-use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::python::{Field, Layout};
+use profiler_common::python::Field;
 use profiler_common::walk_end;
 
 use super::super::memory::{opaque, user};
 use super::super::record::Record;
+use super::objects::{member, read_struct, table_entry};
 
 /// Links that are followed in one turn.
 const LINKS: usize = 128;
@@ -144,27 +144,12 @@ fn stop(record: &mut Record, end: u16) {
 
 #[inline(always)]
 fn offset(record: &Record, field: Field) -> u64 {
-    // SAFETY: the settings have room for a layout, and any bytes are a valid one.
-    let layout = unsafe { &*record.work.attachment.settings.as_ptr().cast::<Layout>() };
-    opaque(&layout.offsets[field as usize]).into()
+    table_entry(record, field as usize)
 }
 
-/// Reads a struct up to `bytes`, in one go: a helper's call costs more than the bytes do.
 #[inline(always)]
 fn fetch(record: &mut Record, address: u64, bytes: u64) -> Option<()> {
-    let into = walk(record).fetched.as_mut_ptr();
-    // SAFETY: the mask keeps the length within `fetched`.
-    (unsafe { bpf_probe_read_user(into.cast(), bytes as u32 & 0xff, address as _) } == 0)
-        .then_some(())
-}
-
-/// Of a struct that was copied to `copy`, which has room for 256 bytes. `T` must be an integer.
-#[inline(always)]
-fn member<T: Copy>(copy: *const u8, offset: u64) -> T {
-    let offset = offset as usize & 0xff & !(align_of::<T>() - 1);
-    // SAFETY: the mask keeps the read within the room. x86-64 needs no alignment, and a load that
-    // the compiler took for unaligned would be made byte by byte.
-    unsafe { copy.add(offset).cast::<T>().read_volatile() }
+    read_struct(&mut walk(record).fetched, address, bytes)
 }
 
 #[inline(always)]

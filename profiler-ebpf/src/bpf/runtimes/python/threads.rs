@@ -6,19 +6,17 @@
 //! A thread that has called into a subinterpreter has a state with frames in each interpreter, and
 //! nothing links one to the other. So with several interpreters, every list is searched to its end.
 
-use aya_ebpf::helpers::bpf_get_current_task;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use profiler_common::python::{END_OF_STATE, Field};
 use profiler_common::{Snapshot, walk_end};
 
 use super::{ENTRY_FRAME, Record, frames, offset, stage, stop, walk};
-use crate::bpf::memory::{kernel, opaque, user};
-use crate::bpf::settings::offset as kernel_offset;
+use crate::bpf::bounds::FARTHEST_TOP;
+use crate::bpf::memory::{opaque, user};
+use crate::bpf::runtimes::objects::thread_pointer;
 
 const SLOTS: u32 = 4096;
-/// A stack's top may be this far away: threads get 8 MiB by default.
-const FARTHEST_TOP: u64 = 16 << 20;
 
 /// By thread id, where its state was last found. Only a hint, which is checked at each use.
 #[map]
@@ -26,9 +24,7 @@ static PYTHON_THREADS: Array<u64> = Array::with_max_entries(SLOTS, 0);
 
 #[inline(always)]
 pub fn begin(record: &mut Record) {
-    // SAFETY: the helper takes no arguments.
-    let thread_pointer =
-        kernel(unsafe { bpf_get_current_task() } + kernel_offset!(task_thread_pointer));
+    let thread_pointer = thread_pointer();
     let newest: u64 =
         user(record.work.attachment.base + offset(record, Field::RuntimeInterpreters));
     let has_several: u64 = user(newest + offset(record, Field::InterpreterNext));

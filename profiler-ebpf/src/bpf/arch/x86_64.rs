@@ -1,0 +1,94 @@
+//! x86-64.
+
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::{REGISTER_WORDS, setting as flags};
+
+use crate::bpf::memory::{kernel, kernel_into, user};
+use crate::bpf::settings::{enabled, offset};
+
+/// `THREAD_SIZE`, on kernels without KASAN.
+const KERNEL_STACK_BYTES: u64 = 16 * 1024;
+const R14: usize = 1;
+const RBP: usize = 4;
+const RIP: usize = 16;
+const CS: usize = 17;
+const RSP: usize = 19;
+
+/// The words of a `pt_regs`.
+pub type Registers = [u64; REGISTER_WORDS];
+
+#[inline(always)]
+fn interrupted(context: &PerfEventContext, register: usize) -> u64 {
+    // SAFETY: the context begins with the interrupted registers.
+    unsafe { context.ctx.cast::<u64>().add(register).read_volatile() }
+}
+
+#[inline(always)]
+pub fn interrupted_user(context: &PerfEventContext) -> bool {
+    interrupted(context, CS) & 3 != 0
+}
+
+/// Softirqs run on a stack of the CPU's, not on the task's.
+#[inline(always)]
+pub fn interrupted_softirq(context: &PerfEventContext, task: u64) -> bool {
+    let stack: u64 = kernel(task + offset!(task_stack));
+    interrupted(context, RSP).wrapping_sub(stack) >= KERNEL_STACK_BYTES
+}
+
+/// Reads the registers that the task had when it last entered the kernel.
+#[inline(always)]
+pub fn read_user_registers(registers: &mut Registers, task: u64) {
+    let address = if enabled(flags::TASK_PT_REGS) {
+        // SAFETY: the helpers exist when the flag is set, and take the current task.
+        unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
+    } else {
+        kernel::<u64>(task + offset!(task_stack)) + KERNEL_STACK_BYTES
+            - size_of::<Registers>() as u64
+    };
+    kernel_into(registers, address);
+}
+
+/// A worker that the kernel starts within a process, as vhost does from Linux 6.4, gets a copy of its
+/// creator's registers with these two cleared. Its flag, `PF_USER_WORKER`, meant other things before.
+#[inline(always)]
+pub fn has_run_in_user_space(registers: &Registers) -> bool {
+    registers[RIP] | registers[RSP] != 0
+}
+
+#[inline(always)]
+pub fn stack_pointer(registers: &Registers) -> u64 {
+    registers[RSP]
+}
+
+#[inline(always)]
+pub fn frame_pointer(registers: &Registers) -> u64 {
+    registers[RBP]
+}
+
+/// Where Go code keeps its current goroutine.
+#[inline(always)]
+pub fn goroutine(registers: &Registers) -> u64 {
+    registers[R14]
+}
+
+/// The stack pointer that a signal interrupted, from the frame below an alternate stack's `top`.
+///
+/// The frame lies under the saved FPU state, whose size varies, and holds a pointer to it.
+#[inline(always)]
+pub fn interrupted_stack_pointer(top: u64) -> u64 {
+    const SMALLEST_STATE: u64 = 512;
+    /// With AMX.
+    const LARGEST_STATE: u64 = 12 * 1024;
+    /// How far below the state its pointer is, and the saved `rsp`.
+    const POINTER: u64 = 224;
+    const SAVED_SP: u64 = 288;
+    let mut state = (top - SMALLEST_STATE) & !63;
+    for _ in 0..LARGEST_STATE / 64 {
+        if user::<u64>(state - POINTER) == state {
+            return user(state - SAVED_SP);
+        }
+        state -= 64;
+    }
+    0
+}

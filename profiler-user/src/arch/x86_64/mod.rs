@@ -1,0 +1,7 @@
+//! x86-64.
+
+pub mod epilogue;
+pub mod machine;
+pub mod prologue;
+pub mod registers;
+pub mod stubs;

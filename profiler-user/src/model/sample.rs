@@ -1,0 +1,270 @@
+//! What the kernel tells us.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Address, EventKind, FileOffset, Inode, Interpreted, NsPid, Pid, Time};
+
+pub enum Input<'a> {
+    Sample(&'a Sample<'a>),
+    Record(Time, Record),
+}
+
+/// A change to the processes or to the code that they can run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    /// A new process. The parent is 0 when it is outside the profiler's namespace.
+    Fork {
+        parent: Pid,
+        child: Pid,
+    },
+    Exec {
+        pid: Pid,
+    },
+    Mmap {
+        pid: Pid,
+        tid: Pid,
+        region: Region,
+    },
+    /// Only a hint: a setuid exec sends one for a live process, and samples can follow it.
+    Exit {
+        pid: Pid,
+        tid: Pid,
+    },
+    /// Records may be missing from now until the given time.
+    Gap {
+        until: Time,
+    },
+    /// A BPF program or a trampoline, as it is loaded or unloaded.
+    KernelCode {
+        range: Range<Address>,
+        name: String,
+        loaded: bool,
+    },
+}
+
+/// An executable mapping.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    pub range: Range<Address>,
+    pub offset: FileOffset,
+    /// All zero for memory that belongs to no file.
+    pub inode: Inode,
+    /// As the process saw it, with the kernel's ` (deleted)` where it applies.
+    pub path: Bytes,
+}
+
+impl Region {
+    pub fn is_vdso(&self) -> bool {
+        // A 32-bit process has a vDSO of its own, which is not ours.
+        self.is_anonymous() && self.path == "[vdso]" && self.range.start.0 > u64::from(u32::MAX)
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.inode == Inode::default()
+    }
+
+    /// Shared anonymous memory has an inode, but nothing to open.
+    pub fn has_file(&self) -> bool {
+        let is_shared_memory = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV"]
+            .iter()
+            .any(|name| self.path.starts_with(name));
+        self.is_vdso()
+            || !(self.is_anonymous() || is_shared_memory && self.path.ends_with(b" (deleted)"))
+    }
+
+    pub fn is_memfd(&self) -> bool {
+        self.path.starts_with(b"/memfd:")
+    }
+
+    /// Whether a program could have copied its code here: memory, or a file without a name, as
+    /// libhugetlbfs makes.
+    pub fn may_be_copy(&self) -> bool {
+        !self.has_file() || self.path.ends_with(b" (deleted)")
+    }
+
+    /// A runtime maps its jitdump for the sake of the record that this leaves.
+    pub fn is_jit_dump(&self) -> bool {
+        self.file_name().starts_with(b"jit-") && self.file_name().ends_with(b".dump")
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        self.path_before_deletion().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    pub fn path_before_deletion(&self) -> &[u8] {
+        self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path)
+    }
+
+    pub fn file_offset(&self, address: Address) -> FileOffset {
+        FileOffset(address.0.wrapping_sub(self.range.start.0).wrapping_add(self.offset.0))
+    }
+
+    pub fn address(&self, offset: FileOffset) -> Address {
+        Address(offset.0.wrapping_sub(self.offset.0).wrapping_add(self.range.start.0))
+    }
+}
+
+/// One program in one process: it changes with every exec, and when a PID is reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Incarnation {
+    pub started: Time,
+    pub execs: u64,
+}
+
+/// What both a sample and `/proc` can say about a program, so that they can be compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub start_stack: Address,
+    pub end_code: Address,
+}
+
+/// A task's name, padded with zeros.
+pub type Comm = [u8; 16];
+
+#[derive(Clone, Debug, Default)]
+pub struct Sample<'a> {
+    pub event: EventKind,
+    /// How much of the event it stands for, in the event's unit.
+    pub weight: u64,
+    pub time: Time,
+    pub pid: Pid,
+    pub ns_pid: NsPid,
+    pub tid: Pid,
+    pub incarnation: Incarnation,
+    /// The task is between two programs, so its exec count may be either's.
+    pub in_exec: bool,
+    pub comm: Comm,
+    pub thread: Comm,
+    pub is_kernel_thread: bool,
+    /// Tasks with the same value are in the same cgroups.
+    pub cgroup_set: u64,
+    /// Comes with a program's first sample, and when it may have changed.
+    pub description: Option<Description<'a>>,
+    /// The interrupted address, then return addresses.
+    pub kernel_stack: Rc<[u64]>,
+    pub user: Option<UserStack<'a>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Description<'a> {
+    pub cgroups: Cow<'a, [u8]>,
+    /// As secret as the rest of the stack that it is on.
+    pub environment: Option<StackBytes<'a>>,
+}
+
+/// The user side of a sample.
+#[derive(Clone, Debug, Default)]
+pub struct UserStack<'a> {
+    pub layout: Layout,
+    /// As in the kernel's `pt_regs`.
+    pub registers: [u64; 21],
+    /// From the stack pointer up, and another stretch that callers may be in.
+    pub memory: [StackBytes<'a>; 2],
+    /// The kernel's walk of the frame pointers, when the stack goes on past `memory`.
+    pub chain: Rc<[u64]>,
+    /// The stack pointer is on the stack that the thread began with, and near its top.
+    pub is_on_thread_stack: bool,
+    pub goroutine: Option<Goroutine>,
+    /// `memory` is empty because the ring was nearly full.
+    pub was_crowded_out: bool,
+    pub interpreted: Option<Interpreted<'a>>,
+}
+
+/// The goroutine that a thread runs, or works for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Goroutine {
+    /// Of its `g`.
+    pub address: Address,
+    pub stack_low: Address,
+    pub stack_high: Address,
+    /// Where it was when it last left its stack.
+    pub saved_stack_pointer: Address,
+    pub saved_address: Address,
+}
+
+/// These bytes reach no file, log or server, hence the `Debug`.
+#[derive(Clone, Default)]
+pub struct StackBytes<'a> {
+    pub start: Address,
+    pub bytes: Cow<'a, [u8]>,
+    /// Bit N is set when the Nth page that `bytes` touch could not be read.
+    pub holes: u64,
+}
+
+impl std::fmt::Debug for StackBytes<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} bytes of stack", self.bytes.len())
+    }
+}
+
+impl Sample<'_> {
+    /// Without the description, which is taken in before a sample can have to wait.
+    pub fn to_owned(&self) -> Sample<'static> {
+        let user = self.user.as_ref().map(|user| {
+            // The untouched part of a huge frame is zeros, in which no frame can be.
+            let owned = |copy: &StackBytes| {
+                let zeros =
+                    copy.bytes.rchunks_exact(1024).take_while(|part| *part == [0; 1024]).count();
+                let used = copy.bytes.len() - zeros.saturating_sub(1) * 1024;
+                StackBytes {
+                    start: copy.start,
+                    bytes: copy.bytes[..used].to_vec().into(),
+                    holes: copy.holes,
+                }
+            };
+            let interpreted = |&Interpreted { runtime, base, ref bytes, end }| Interpreted {
+                runtime,
+                base,
+                bytes: bytes.to_vec().into(),
+                end,
+            };
+            let UserStack { layout, registers, goroutine, .. } = *user;
+            UserStack {
+                layout,
+                registers,
+                goroutine,
+                memory: user.memory.each_ref().map(owned),
+                chain: user.chain.clone(),
+                is_on_thread_stack: user.is_on_thread_stack,
+                was_crowded_out: user.was_crowded_out,
+                interpreted: user.interpreted.as_ref().map(interpreted),
+            }
+        });
+        let Self { event, weight, time, pid, ns_pid, tid, incarnation, in_exec, .. } = *self;
+        let Self { comm, thread, is_kernel_thread, cgroup_set, .. } = *self;
+        let (description, kernel_stack) = (None, self.kernel_stack.clone());
+        Sample {
+            event,
+            weight,
+            time,
+            pid,
+            ns_pid,
+            tid,
+            incarnation,
+            in_exec,
+            comm,
+            thread,
+            is_kernel_thread,
+            cgroup_set,
+            description,
+            kernel_stack,
+            user,
+        }
+    }
+}
+
+/// Samples that never reached user space, since they were last asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Missed {
+    pub ring_full: u64,
+    /// Ticks that the kernel did not deliver: interrupts were off, the hypervisor had the CPU, the
+    /// event was throttled, or a BPF map syscall was running.
+    pub skipped: u64,
+    /// How often the kernel throttled a clock.
+    pub throttles: u64,
+}

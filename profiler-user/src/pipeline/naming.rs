@@ -1,0 +1,237 @@
+//! Puts names to a closed window's frames, and makes a profile of it.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::window::{Frame, Source, TRUNCATED, Window};
+use super::{Finished, Settings, Task};
+use crate::model::{
+    Address, EventKind, FileOffset, Line, Name, Region, Tally, Time, Unnamed, text,
+};
+use crate::process::Module;
+use crate::profile::{self, Builder, Counts, Labels, MappedCode};
+use crate::runtimes::Instance;
+use crate::runtimes::perf_map::{Jit, JitFunction};
+use crate::symbols::KernelNames;
+
+/// A frame, once it is in the profile.
+#[derive(Clone)]
+struct Named {
+    location: u64,
+    /// The reason and the module, if it has no name.
+    unnamed: Option<(Unnamed, String)>,
+    uses: u64,
+}
+
+struct Namer<'a> {
+    window: &'a Window,
+    kernel: &'a KernelNames,
+    builder: Builder,
+    counts: Counts,
+    frames: Vec<Option<Named>>,
+    /// Frames in generated code, which can be in one function at one time and another later.
+    generated: HashMap<(u32, Option<*const JitFunction>), Option<Named>>,
+}
+
+pub fn to_profile(window: &Window, kernel: &KernelNames, settings: &Settings) -> Finished {
+    let (builder, counts) =
+        (Builder::new(&[EventKind::Cpu], settings.period), window.counts.clone());
+    let mut namer = Namer {
+        window,
+        kernel,
+        builder,
+        counts,
+        frames: vec![None; window.frames.len()],
+        generated: HashMap::default(),
+    };
+    let wanted =
+        |labels: &Labels| settings.conditions.iter().all(|condition| condition.holds(labels));
+    let mut label_sets = vec![None; window.tasks.len()];
+
+    // pprof takes the first mapping for the main program's, so the hottest stack goes first.
+    let hottest = (0..window.stacks.len()).max_by_key(|&index| window.stacks[index].weight);
+    for index in
+        hottest.into_iter().chain((0..window.stacks.len()).filter(|&index| Some(index) != hottest))
+    {
+        let Some((stack, &tally)) = window.stacks.get_index(index) else { continue };
+        let [number, frames @ ..] = &**stack else { continue };
+        let Some((task, _)) = window.tasks.get_index(*number as usize) else { continue };
+        let labels = label_sets[*number as usize].get_or_insert_with(|| {
+            Some(task.labels(settings)).filter(wanted).map(|labels| namer.builder.labels(&labels))
+        });
+        let Some(labels) = *labels else {
+            namer.counts.filtered += tally.samples;
+            continue;
+        };
+        if namer.counts.taken == 0 {
+            namer.begin_with_executable(task, frames);
+        }
+        let times = window.times.get(&index).map_or(&[][..], Vec::as_slice);
+        let untimed = Tally {
+            samples: tally.samples - times.len() as u64,
+            weight: tally.weight - times.iter().map(|(_, weight)| weight).sum::<u64>(),
+        };
+        let timed = times.iter().map(|&(time, weight)| (time, Tally { samples: 1, weight }));
+        for (time, part) in timed.chain([(Time(0), untimed)]).filter(|(_, it)| it.samples > 0) {
+            let location = |&frame| namer.location(frame, time, part.samples);
+            let mut locations: Vec<_> = frames.iter().rev().map(location).collect();
+            locations.reverse();
+            namer.builder.add(labels, locations, task.event, part);
+        }
+        namer.counts.taken += tally.samples;
+    }
+    namer.finish(settings)
+}
+
+impl Namer<'_> {
+    fn begin_with_executable(&mut self, task: &Task, frames: &[u32]) -> Option<u64> {
+        let executable = task.executable.get()?.1.module().ok()?;
+        let is_in_it = |&&frame: &&u32| {
+            let source = self
+                .window
+                .frames
+                .get_index(frame as usize)
+                .map(|&frame| self.window.source(frame));
+            matches!(source, Some(Source::File(_, module)) if Rc::ptr_eq(module, &executable))
+        };
+        Some(self.location(*frames.iter().find(is_in_it)?, Time(0), 0))
+    }
+
+    fn location(&mut self, index: u32, time: Time, samples: u64) -> u64 {
+        if index == TRUNCATED {
+            self.counts.truncated += samples;
+            return self.builder.synthetic(profile::TRUNCATED);
+        }
+        let frame = self.window.frames[index as usize];
+        let source = self.window.source(frame);
+        let (named, runtime) = match source {
+            Source::Generated(_, Some(jit)) => {
+                let function = jit.at(Address(frame.position), time).ok();
+                (
+                    self.generated.entry((index, function.as_ref().map(Rc::as_ptr))).or_default(),
+                    jit.generator(),
+                )
+            }
+            _ => (&mut self.frames[index as usize], None),
+        };
+        let named = named.get_or_insert_with(|| {
+            let (module, address, name) = describe(source, frame, time, self.kernel);
+            let location =
+                self.builder.location(&module, address, name.as_deref().unwrap_or_default());
+            let unnamed =
+                name.err().map(|reason| match runtime.filter(|_| reason == Unnamed::Anonymous) {
+                    Some(runtime) => {
+                        let module = format!("code generated by {}", runtime.name);
+                        self.counts.remedies.insert(module.clone(), runtime.remedy);
+                        (reason, module)
+                    }
+                    None => (reason, module.path),
+                });
+            Named { location, unnamed, uses: 0 }
+        });
+        named.uses += samples;
+        named.location
+    }
+
+    fn finish(self, settings: &Settings) -> Finished {
+        let Self { window, mut builder, mut counts, frames, generated, .. } = self;
+        for Named { unnamed, uses, .. } in
+            frames.into_iter().chain(generated.into_values()).flatten()
+        {
+            counts.frames += uses;
+            if let Some(key) = unnamed {
+                *counts.unnamed.entry(key).or_default() += uses;
+            }
+        }
+        // Whose time it was is not known, so it is kept whatever `--where` says.
+        if counts.total_lost() > 0 {
+            let (labels, lost) =
+                (builder.labels(&settings.labels), builder.synthetic(profile::LOST));
+            let samples = counts.total_lost();
+            let weight = samples.saturating_mul(settings.period.as_nanos() as u64);
+            builder.add(labels, vec![lost], EventKind::Cpu, Tally { samples, weight });
+        }
+        let profile =
+            builder.finish(window.wall_clock, window.end.since(window.start), &counts.comments());
+        Finished { profile, counts }
+    }
+}
+
+pub fn describe(
+    source: &Source,
+    frame: Frame,
+    time: Time,
+    kernel: &KernelNames,
+) -> (MappedCode, Address, Name) {
+    let (address, offset) = (Address(frame.position), FileOffset(frame.position));
+    let at_address = |(module, name)| (module, address, name);
+    match source {
+        Source::File(region, module) => {
+            (mapped_code(region, Some(module)), region.address(offset), module.name(offset))
+        }
+        Source::Unfound(region, backing) => (
+            mapped_code(region, backing.module().ok().as_deref()),
+            region.address(offset),
+            backing.name(offset),
+        ),
+        Source::Generated(region, jit) => {
+            at_address(describe_generated(region, jit.as_deref(), address, time))
+        }
+        Source::Unmapped(reason) => {
+            let page = Address(address.0 & !0xfff);
+            let range = page..Address(page.0.saturating_add(0x1000));
+            at_address((
+                MappedCode { range, path: "[unmapped]".into(), ..MappedCode::default() },
+                Err(*reason),
+            ))
+        }
+        Source::Kernel => match kernel.describe(address) {
+            // Whoever hid the kernel's addresses does not want them in a file.
+            (module, name @ Err(Unnamed::KernelHidden)) => {
+                (module.clone(), module.range.start, name)
+            }
+            described => at_address(described),
+        },
+        Source::KernelGenerated(code) => at_address(code.describe()),
+        Source::Interpreted(module, function) => (
+            MappedCode {
+                range: Address(0)..Address(1),
+                path: (*module).into(),
+                ..MappedCode::default()
+            },
+            Address(0),
+            Ok(vec![Line { function: function.clone(), line: frame.position as u32 }]),
+        ),
+    }
+}
+
+fn describe_generated(
+    region: &Region,
+    jit: Option<&Jit>,
+    address: Address,
+    time: Time,
+) -> (MappedCode, Name) {
+    let called = |path: &str| MappedCode { path: path.into(), ..mapped_code(region, None) };
+    match jit.ok_or(Unnamed::Anonymous).and_then(|jit| Ok((jit, jit.at(address, time)?))) {
+        Ok((jit, function)) => (called(jit.module()), Ok(vec![function.line_at(address)])),
+        Err(reason) if region.is_anonymous() => (called("[anon]"), Err(reason)),
+        Err(Unnamed::Anonymous) if !region.is_memfd() => {
+            (mapped_code(region, None), Err(Unnamed::NotElf))
+        }
+        Err(reason) => (mapped_code(region, None), Err(reason)),
+    }
+}
+
+fn mapped_code(region: &Region, module: Option<&Module>) -> MappedCode {
+    let (info, reported) = (module.map(|module| &module.info), region.path_before_deletion());
+    let mut path = text::from_bytes(info.map_or(reported, |info| info.path(reported)));
+    let mut offset = region.offset;
+    // Whoever has the build ID has the library, and not the archive around it.
+    if let Some(member) = info.and_then(|info| info.identity.member.as_ref()) {
+        path = format!("{path}!/{}", member.name);
+        offset.0 = offset.0.saturating_sub(member.bytes.start);
+    }
+    let build_id = info.map(|info| info.identity.build_id.clone()).unwrap_or_default();
+    MappedCode { range: region.range.clone(), offset, path, build_id }
+}

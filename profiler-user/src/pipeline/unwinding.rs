@@ -1,0 +1,98 @@
+//! Finds the unwind rule for each frame of a sample: in its file, or from the runtime that made it.
+
+use std::rc::Rc;
+
+use super::meter::Meter;
+use super::{Pipeline, ProcessView};
+use crate::model::Sample;
+use crate::process::{Lookup, Mapping};
+use crate::unwind::{Code, End, Rule, Site, take_effort, unwind};
+
+pub struct Unwound {
+    pub is_whole: bool,
+    pub cut: Option<Cut>,
+}
+
+/// Why a stack that might have been followed to its root was not.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cut {
+    FullRing,
+    Rationed,
+    SlowFile,
+}
+
+impl Pipeline {
+    /// Fills `self.native`, or says at which frame to wait.
+    pub(super) fn unwind(
+        &mut self,
+        sample: &Sample,
+        view: &ProcessView,
+        last_try: bool,
+    ) -> Result<Unwound, Site> {
+        self.interpreters.begin(view.attached.as_ref());
+        self.native.clear();
+        let Some(user) = &sample.user else { return Ok(Unwound { is_whole: true, cut: None }) };
+        let (mut native, total) = (std::mem::take(&mut self.native), self.allowance.clone());
+        let mut meter = Meter::start(&view.allowance, &total, self.now);
+        let (mut mapping, mut pending, mut is_rationed) = (None::<&Rc<Mapping>>, None, false);
+        let end = unwind(user, &mut native, |site| {
+            let mapping = match mapping.filter(|it| it.region.range.contains(&site.address)) {
+                Some(mapping) => mapping,
+                None => match view.space.find(site.address, sample.time) {
+                    Lookup::Found(found) => {
+                        self.interpreters.notice(found);
+                        mapping.insert(found)
+                    }
+                    Lookup::Missing(_) => return Code::Unmapped,
+                    Lookup::Pending => {
+                        pending = Some(site);
+                        return Code::Pending;
+                    }
+                },
+            };
+            is_rationed |= meter.is_over();
+            if is_rationed {
+                return Code::Mapped(Rule::STOP);
+            }
+            let code = self.code(mapping, site, sample, view);
+            meter.charge(take_effort());
+            if !matches!(code, Code::Pending) {
+                return code;
+            }
+            pending = Some(site);
+            if last_try { Code::Mapped(Rule::STOP) } else { code }
+        });
+        self.native = native;
+        let cut = match pending {
+            Some(site) if end == End::Pending && !last_try => return Err(site),
+            _ if end == End::Root => None,
+            _ if user.was_crowded_out => Some(Cut::FullRing),
+            _ if is_rationed => Some(Cut::Rationed),
+            pending => pending.map(|_| Cut::SlowFile),
+        };
+        Ok(Unwound { is_whole: end == End::Root, cut })
+    }
+
+    pub(super) fn is_pending(&mut self, sample: &Sample, view: &ProcessView, site: Site) -> bool {
+        self.interpreters.begin(view.attached.as_ref());
+        let is_pending = match view.space.find(site.address, sample.time) {
+            Lookup::Found(it) => matches!(self.code(it, site, sample, view), Code::Pending),
+            lookup => matches!(lookup, Lookup::Pending),
+        };
+        Meter::start(&view.allowance, &self.allowance, self.now).charge(take_effort());
+        is_pending
+    }
+
+    #[inline]
+    fn code(&mut self, at: &Rc<Mapping>, site: Site, sample: &Sample, view: &ProcessView) -> Code {
+        let task = (sample.pid, sample.tid);
+        match view.jit.get().filter(|_| at.is_generated()) {
+            _ if self.files.examine(at, task, self.now) => Code::Pending,
+            Some(jit) => {
+                jit.set_generator(|| view.space.generator());
+                self.interpreters.generated_code((jit, at), site, sample)
+            }
+            None => self.files.code(at, site, task, sample.time),
+        }
+    }
+}

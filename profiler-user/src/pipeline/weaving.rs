@@ -1,0 +1,177 @@
+//! Adds an interpreter's frames to a sample's native ones, or says why they are missing.
+
+use std::rc::Rc;
+
+use foldhash::HashSet;
+
+use crate::model::{Address, Sample, Uninterpreted, Unnamed, UserFrame, UserStack, WalkEnd};
+use crate::process::{Attached, LoadedRuntime, Mapping};
+use crate::runtimes::perf_map::Jit;
+use crate::runtimes::{Calls, Instance, Native, Woven, weave};
+use crate::unwind::{Code, NativeFrame, Rule, Site};
+
+/// Of the interpreters that one stack has frames in, this many are told apart.
+const MOST_IN_A_STACK: usize = 8;
+
+#[derive(Default)]
+pub struct Interpreters {
+    /// The one that the process of the sample at hand had attached.
+    attached: Option<LoadedRuntime>,
+    instance: Option<Rc<dyn Instance>>,
+    /// Those whose files that sample has native frames in, innermost first.
+    in_stack: Vec<LoadedRuntime>,
+    /// Its native frames that only stand for interpreted ones.
+    trampolines: HashSet<Address>,
+    /// Its innermost frame, if that is in generated code whose name has not come yet.
+    unnamed_leaf: Option<Address>,
+    calls: Calls,
+}
+
+pub struct Combined {
+    pub is_whole: bool,
+    /// Why frames are missing, and the title of the interpreter whose they are.
+    pub problem: Option<(Uninterpreted, String)>,
+    /// An address in an interpreter that runs, and is not the one attached. Its process may have
+    /// forked before the parent's file was found, for one.
+    pub unattached_at: Option<Address>,
+}
+
+impl Interpreters {
+    /// Before a sample is unwound.
+    pub fn begin(&mut self, attached: Option<&Attached>) {
+        self.attached = attached.map(|it| it.loaded.clone());
+        self.instance = attached.and_then(|it| it.instance.clone());
+        self.in_stack.clear();
+        self.trampolines.clear();
+        self.unnamed_leaf = None;
+    }
+
+    /// The sample has a frame in this mapping.
+    #[inline]
+    pub fn notice(&mut self, mapping: &Mapping) {
+        if let Some(loaded) = LoadedRuntime::in_mapping(mapping)
+            && self.in_stack.len() < MOST_IN_A_STACK
+            && !self.in_stack.contains(&loaded)
+        {
+            self.in_stack.push(loaded);
+        }
+    }
+
+    /// Asks the attached runtime, and then the perf map. An interpreter's trampolines are known even
+    /// without their names: a jitdump is written late, and a forked child is inside some that only
+    /// its parent has named.
+    pub fn generated_code(
+        &mut self,
+        (jit, mapping): (&Jit, &Mapping),
+        site @ Site { address, callee, .. }: Site,
+        sample: &Sample,
+    ) -> Code {
+        let own = self.instance.as_ref().and_then(|instance| instance.code(site, sample));
+        let code = own.or_else(|| jit.code(site, sample)).unwrap_or(Code::Mapped(Rule::UNKNOWN));
+        let called = callee.and_then(|at| self.in_stack.iter().find(|it| it.has_code_at(at)));
+        let owner = called.or(self.attached.as_ref());
+        let Some(trampolines) = owner.and_then(LoadedRuntime::trampolines) else { return code };
+        let is_trampoline = match jit.at(address, sample.time) {
+            Ok(function) => function.code.name.starts_with(&trampolines.prefix),
+            // A process that describes none of its code has not turned them on.
+            Err(reason) if reason != Unnamed::NotInJitMap && !jit.has_times() => false,
+            Err(_) => {
+                self.unnamed_leaf = self.unnamed_leaf.or(callee.is_none().then_some(address));
+                called.is_some()
+            }
+        };
+        if !is_trampoline {
+            return code;
+        }
+        self.trampolines.insert(address);
+        // Trampolines have mappings of their own.
+        self.trampolines.extend(self.unnamed_leaf.filter(|at| mapping.region.range.contains(at)));
+        match (code, called.and(trampolines.shape)) {
+            (Code::Mapped(_), Some(shape)) => Code::Mapped(Rule::Shape(shape)),
+            (code, _) => code,
+        }
+    }
+
+    /// Fills `frames`. A thread that has no native frame of an interpreter's misses nothing.
+    pub fn combine(
+        &mut self,
+        (native, is_whole): (&[NativeFrame], bool),
+        user: Option<&UserStack>,
+        frames: &mut Vec<UserFrame>,
+    ) -> Combined {
+        // The innermost interpreter that runs is the one to read. Code outside an evaluator proves
+        // less: a library's constructors run though it is never used.
+        let rank = |it: &LoadedRuntime| {
+            native.iter().enumerate().find_map(|(depth, frame)| {
+                let is_known = it.has_evaluator_at(frame.address);
+                let runs = is_known.unwrap_or_else(|| it.has_code_at(frame.address));
+                runs.then_some((is_known.is_none(), depth))
+            })
+        };
+        let (in_stack, attached) = (std::mem::take(&mut self.in_stack), self.attached.take());
+        let others = in_stack.iter().filter(|it| Some(*it) != attached.as_ref());
+        let other = others.filter(|it| rank(it).is_some()).min_by_key(|it| rank(it));
+        let successor = other
+            .filter(|it| attached.as_ref().and_then(rank).is_none_or(|own| rank(it) < Some(own)));
+        let loaded = attached.as_ref().or(successor).or(in_stack.first());
+
+        frames.clear();
+        let user = user.filter(|user| !user.was_crowded_out);
+        let woven = loaded
+            .zip(user)
+            .and_then(|(loaded, user)| self.weave(loaded, (native, is_whole), user, frames));
+        // Trampolines stay where they are the only names that there are.
+        if !frames.iter().any(|frame| matches!(frame, UserFrame::Interpreted(..))) {
+            frames.clear();
+            frames.extend(native.iter().map(|frame| UserFrame::Native(frame.address)));
+        }
+
+        let unread = |it: &LoadedRuntime| it.identity().err().unwrap_or(Uninterpreted::NotAttached);
+        let own_problem = loaded.filter(|it| in_stack.contains(it)).and_then(|loaded| {
+            Some((woven.as_ref().map_or(Some(unread(loaded)), |it| it.problem)?, loaded))
+        });
+        let problem = own_problem
+            .or(other.filter(|_| other != loaded).map(|it| (unread(it), it)))
+            .filter(|_| user.is_some());
+        let combined = Combined {
+            is_whole: woven.map_or(is_whole, |woven| woven.is_whole),
+            problem: problem.map(|(reason, loaded)| (reason, loaded.title().to_owned())),
+            unattached_at: successor
+                .or(loaded.filter(|_| attached.is_none()))
+                .map(LoadedRuntime::address),
+        };
+        self.in_stack = in_stack;
+        combined
+    }
+
+    /// `None` if the sample's frames were not read from this interpreter.
+    fn weave(
+        &mut self,
+        loaded: &LoadedRuntime,
+        (mut native, is_whole): (&[NativeFrame], bool),
+        user: &UserStack,
+        frames: &mut Vec<UserFrame>,
+    ) -> Option<Woven> {
+        // For a moment after an exec, the kernel still has the last program's attachment.
+        let part = user
+            .interpreted
+            .as_ref()
+            .filter(|it| loaded.identity() == Ok((it.runtime, it.base)))?;
+        let instance = self.instance.take()?;
+        self.calls.clear();
+        let end =
+            instance.frames(&part.bytes, &mut self.calls).map_or(WalkEnd::Broken, |()| part.end);
+        let without_trampolines: Vec<_>;
+        if !self.trampolines.is_empty() {
+            let is_kept = |frame: &&NativeFrame| !self.trampolines.contains(&frame.address);
+            without_trampolines = native.iter().filter(is_kept).copied().collect();
+            native = &without_trampolines;
+        }
+        let kind = |address| match loaded.has_evaluator_at(address) {
+            Some(true) => Native::Evaluator,
+            _ if loaded.has_code_at(address) => Native::Own,
+            _ => Native::Foreign,
+        };
+        Some(weave((native, is_whole), (&self.calls, end), (instance.module(), kind), frames))
+    }
+}

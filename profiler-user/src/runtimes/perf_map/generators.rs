@@ -1,0 +1,39 @@
+//! Runtimes that write a perf map only when asked, and how to ask them.
+
+use crate::model::Region;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Generator {
+    pub name: &'static str,
+    pub remedy: &'static str,
+}
+
+/// How the name of the runtime's executable or library begins.
+const GENERATORS: [(&[&str], &str, &str); 8] = [
+    (&["node", "libnode"], "Node.js", "run it with --perf-basic-prof, or --perf-prof for lines"),
+    (&["deno"], "Deno", "run it with --v8-flags=--perf-basic-prof"),
+    (
+        &["libjvm"],
+        "the JVM",
+        "run it with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap`",
+    ),
+    (&["libcoreclr"], ".NET", "set DOTNET_PerfMapEnabled=1"),
+    (&["beam.smp"], "Erlang", "run it with +JPperf true"),
+    (&["ruby", "libruby"], "Ruby", "run it with --yjit-perf (3.3 or later)"),
+    (&["wasmtime"], "Wasmtime", "run it with --profile=perfmap"),
+    (&["libjulia"], "Julia", "set ENABLE_JITPROFILING=1"),
+];
+
+impl Generator {
+    pub fn of(region: &Region) -> Option<Self> {
+        let is_its = |start: &&str| {
+            region.file_name().strip_prefix(start.as_bytes()).is_some_and(|rest| {
+                matches!(rest.first(), None | Some(b'.' | b'-' | b'j' | b'0'..=b'9'))
+            })
+        };
+        GENERATORS
+            .iter()
+            .find(|(starts, ..)| starts.iter().any(is_its))
+            .map(|&(_, name, remedy)| Self { name, remedy })
+    }
+}
