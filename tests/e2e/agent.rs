@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use nsprof_tests::{Cmd, Scene, Signal, Spin, Window};
+use nsprof_tests::{Cmd, Scene, Share, Signal, Spin, Window};
 
 /// Each window begins where the last ended, and a burn across many of them is counted once.
 #[test]
@@ -84,7 +84,27 @@ fn fork_storm() {
     let profile = scene.stored();
     assert!(!profile.labelled("comm", "true").samples.is_empty(), "{profile}");
     let accounted = profile.of(&burn).time() + profile.under(&["[lost]"]).time();
-    assert!(accounted >= burn.time.mul_f64(0.9), "{accounted:?} of {burn:?} in\n{profile}");
+    let share = Share { found: accounted, sampled: accounted, burned: burn.time };
+    share.assert_within(0.9..=f64::MAX, "the burn with what was lost", &profile);
+}
+
+/// While the agent is stopped its ring fills. Its metrics, its store and its last words agree on
+/// what that cost, and the time still adds up.
+#[test]
+fn a_full_ring_is_counted() {
+    let (scene, stacks) = (Scene::new(), crate::agent_memory::stacks());
+    let agent = scene.start_agent("--max-memory 128MiB --where comm=stacks");
+    agent.process.signal(Signal::STOP);
+    let burn = scene.run(stacks.steps("deep 5500")).burn();
+    agent.process.signal(Signal::CONT);
+    agent.await_metric("nsprof_samples_lost_total", "ring_full", 1.0);
+    agent.await_windows(3);
+    let lost = agent.metric("nsprof_samples_lost_total", "ring_full") as u64;
+    agent.stop().said(&format!("taken, {lost} lost;"));
+    let stored = scene.stored();
+    assert_eq!(stored.counted("samples lost (ring_full)"), lost, "{stored}");
+    assert_eq!(stored.under(&["[lost]"]).time(), stored.period * lost as u32, "{stored}");
+    stored.assert_amounts_to(&burn);
 }
 
 /// No thread of a running agent can load BPF programs or override file permissions.

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::io::Write;
 use std::net::TcpStream;
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use nsprof_tests::{Cmd, Profile, Response, Scene, Spin};
+use nsprof_tests::{Cmd, Profile, Program, Response, Scene, Spin, eventually};
 
 const PROFILE: &str = "/debug/pprof/profile";
 
@@ -30,6 +31,24 @@ fn metrics_and_health() {
     let counted = agent.metric("nsprof_samples_total", "");
     agent.stop();
     assert!(scene.stored().counted("samples taken") as f64 >= counted);
+}
+
+/// When the thread that samples is stuck, both probes fail once a window is 30 s overdue, and not
+/// before. They recover with it.
+#[test]
+fn a_stuck_agent_is_unhealthy() {
+    let (scene, hold) = (Scene::new(), Program::from_c("hold_thread", &["hold_thread.c"], ""));
+    let started = Instant::now();
+    let agent = scene.start_agent("");
+    let probes = || ["/healthz", "/readyz"].map(|path| agent.get(path).status);
+    let holding = scene.start_paused(hold.steps(&agent.process.pid().to_string()));
+    sleep(Duration::from_secs(25));
+    assert!(eventually(|| probes()[0] == 503), "it stays healthy");
+    assert!(started.elapsed() >= Duration::from_secs(30), "only {:?}", started.elapsed());
+    assert_eq!(probes(), [503, 503]);
+    holding.finish().exited_with(0);
+    assert!(eventually(|| probes() == [200, 200]), "{}", agent.get("/readyz").text());
+    agent.stop();
 }
 
 /// `go tool pprof` fetches a profile from `--web`, and finds the running workload in it.
@@ -157,7 +176,7 @@ fn idle_clients_block_nobody() {
     };
     std::thread::scope(|scope| {
         let slow = scope.spawn(|| Response::get(web, "localhost", &format!("{PROFILE}?seconds=2")));
-        std::thread::sleep(Duration::from_millis(300));
+        sleep(Duration::from_millis(300));
         let _idle = [crowd(agent.address("metrics")), crowd(web)];
         assert_eq!(["/healthz", "/metrics"].map(|path| agent.get(path).status), [200, 200]);
         assert_eq!(Response::get(web, "localhost", "/").status, 200);

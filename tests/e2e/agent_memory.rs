@@ -1,23 +1,21 @@
 //! The agent stays within `--max-memory`.
 
 use std::fs;
-use std::time::Duration;
 
-use nsprof_tests::guest::{Guest, KERNELS};
 use nsprof_tests::{Cmd, Frame, Program, Scene, Spin};
 
 use crate::jit::contained;
 
-fn runtime() -> Program {
+pub fn runtime() -> Program {
     Program::from_c("runtime", &["jit.c", "burn.c"], "")
 }
 
-fn stacks() -> Program {
+pub fn stacks() -> Program {
     Program::from_c("stacks", &["stacks.c", "burn.c"], "-pthread -fomit-frame-pointer")
 }
 
 /// Its DWARF has this many megabytes once it is decompressed.
-fn with_debug_information(name: &str, megabytes: u32) -> Program {
+pub fn with_debug_information(name: &str, megabytes: u32) -> Program {
     let script = r#"objcopy --dump-section .debug_str="$3.strings" "$0" "$3" &&
         seq -f %0199.0f "$1" >>"$3.strings" &&
         objcopy --update-section .debug_str="$3.strings" "$3" && rm "$3.strings" &&
@@ -26,34 +24,9 @@ fn with_debug_information(name: &str, megabytes: u32) -> Program {
     Program::built_by(name, padding.arg((megabytes * 5000).to_string()))
 }
 
-fn figure(text: &str, key: &str) -> u64 {
+pub fn figure(text: &str, key: &str) -> u64 {
     let value = text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next());
     value.and_then(|it| it.parse().ok()).unwrap_or_else(|| panic!("no {key} in {text}"))
-}
-
-/// 300 binaries, huge perf maps, a huge debug file and deep distinct stacks, on a machine that
-/// declares 256 CPUs. Nothing is killed, the total is right, and what was given up is counted.
-#[test]
-fn every_load_at_once_in_a_cgroup() {
-    let sources = ["spin.c", "burn.c", "filesystem.c", "text.c", "large_tables.c"];
-    let tables = Program::from_c("tables", &sources, "-pthread -DPREFIX=tables");
-    let programs = [tables, runtime(), stacks(), with_debug_information("huge_debug", 1000)];
-    let guest = Guest::boot(KERNELS[1], "memory", "possible_cpus=256", &programs);
-    eprintln!("{}", guest.output("agent").exited_with(0));
-    assert_eq!(figure(&guest.output("events").stdout(), "oom "), 0);
-
-    let stored = guest.stored();
-    let used = Duration::from_micros(figure(&guest.output("usage").stdout(), "usage_usec "));
-    // Emulation delays interrupts, and the kernel says how many ticks that cost.
-    let skipped = stored.period * stored.counted("ticks skipped by the kernel") as u32;
-    let percent = 100.0 * (stored.time() + skipped).div_duration_f64(used);
-    assert!((90.0..=115.0).contains(&percent), "{percent:.1}% of the {used:?} used in\n{stored}");
-    assert_eq!(stored.counted("samples lost (window_full)"), 0);
-    for what in ["jit_names", "lines", "unwind_tables"] {
-        assert!(stored.counted(&format!("given up for memory ({what})")) > 0, "{what}: {stored}");
-    }
-    let huge = stored.of(&guest.output("huge").burn());
-    assert!(huge.under(&["huge_hot"]).time() > huge.time() / 2, "{huge}");
 }
 
 /// Deep stacks that never repeat make windows close early, and cost no detail and no time.

@@ -20,7 +20,7 @@ fn none_at_all() {
             && frame.build_id == app.build_id()
             && (0x1000..0x2000).contains(&frame.offset)
     });
-    assert!(in_work.time() > run.burn().time.mul_f64(0.9), "{profile}");
+    in_work.assert_at_least(0.9, &run.burn());
     assert!(profile.counted("frames unnamed (stripped)") > 250, "{profile}");
     run.said(&format!("{} (stripped): install its debug package", split.stripped.display()));
 }

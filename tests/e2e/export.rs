@@ -13,8 +13,8 @@ fn pyroscope_gets_a_series_for_each_service() {
     let (scene, mut server) = (Scene::new(), Server::receiver(free_address(), ""));
     let (spin, burn) = profile_a_burn(&scene, &format!("--pyroscope {}", server.url()));
     let received = server.received();
-    received.assert_named(&spin, &burn);
     assert_eq!(received.time(), scene.stored().time());
+    received.assert_named(&spin, &burn);
     let expected =
         json!({"__name__": "process_cpu", "service_name": "shop", "node": "n1", "zone": "west"});
     assert!(received.burning(&spin).iter().all(|sample| json!(sample.labels) == expected));
@@ -31,8 +31,8 @@ fn assert_collector_reads_back(mut server: Server, flag: &str) {
     let scene = Scene::new();
     let (spin, burn) = profile_a_burn(&scene, &format!("{flag} {}", server.url()));
     let received = server.received();
-    received.assert_named(&spin, &burn);
     assert_eq!(received.time(), scene.stored().time());
+    received.assert_named(&spin, &burn);
     let expected = json!({"service.name": "shop", "host.name": "n1", "zone": "west"});
     let (windows, build_id) = (scene.windows(), spin.build_id());
     for sample in received.burning(&spin) {
@@ -47,8 +47,8 @@ fn assert_collector_reads_back(mut server: Server, flag: &str) {
 fn parca_answers_queries_with_the_profile() {
     let (scene, parca) = (Scene::new(), Parca::start());
     let (spin, burn) = profile_a_burn(&scene, &format!("--parca {}", parca.0.url()));
-    parca.query(r#"{service_name="shop",node="n1",zone="west"}"#).assert_named(&spin, &burn);
     assert_eq!(parca.query("{}").time(), scene.stored().time());
+    parca.query(r#"{service_name="shop",node="n1",zone="west"}"#).assert_named(&spin, &burn);
 }
 
 /// Parca checks an OTLP request more strictly than the collector does, and takes ours.
@@ -56,8 +56,8 @@ fn parca_answers_queries_with_the_profile() {
 fn parca_takes_otlp_over_grpc() {
     let (scene, parca) = (Scene::new(), Parca::start());
     let (spin, burn) = profile_a_burn(&scene, &format!("--otlp-grpc {}", parca.0.url()));
-    parca.query_named("nsprof", r#"{service_name="shop"}"#).assert_named(&spin, &burn);
     assert_eq!(parca.query_named("nsprof", "{}").time(), scene.stored().time());
+    parca.query_named("nsprof", r#"{service_name="shop"}"#).assert_named(&spin, &burn);
 }
 
 /// A stripped program's time is under its module's name, unless the server can name addresses.
@@ -102,8 +102,8 @@ fn destinations_choose_their_samples_and_labels() {
     fs::write(scene.path("agent.toml"), config).unwrap();
     let (spin, burn) = profile_a_burn(&scene, "--config agent.toml");
     let received = server.received();
-    received.assert_named(&spin, &burn);
     assert_eq!(received.time(), scene.stored().labelled("comm", "spin").time());
+    received.assert_named(&spin, &burn);
     assert!(received.time() < scene.stored().time(), "the agent's own samples are stored");
     let expected: Value = json!({"__name__": "process_cpu", "pid": burn.pid.to_string()});
     assert!(received.0.iter().all(|sample| json!(sample.labels) == expected), "{received:?}");

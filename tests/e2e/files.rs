@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use nsprof_tests::{Burn, Cmd, Program, Scene, Spin, eventually};
+use nsprof_tests::{Cmd, Program, Scene, Spin, eventually};
 
 /// The output of each linker is named, as PIE, non-PIE and static.
 #[test]
@@ -100,6 +100,5 @@ fn two_thousand_binaries() {
     let unmount = || scene.run(Cmd::new("umount").arg("mnt")).stderr.is_empty();
     assert!(eventually(unmount), "the profiler keeps the filesystem busy");
     profiler.interrupt();
-    let total = Burn { time: burns.iter().map(|burn| burn.time).sum(), ..burns[0].clone() };
-    scene.profile().under(&app.burn_frames()).assert_amounts_to(&total);
+    scene.profile().under(&app.burn_frames()).assert_amounts_to_all(&burns);
 }

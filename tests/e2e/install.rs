@@ -17,6 +17,7 @@ const SNAPSHOT: &str = r#"
 
 /// `cargo install --locked --git URL profiler-user` gives an nsprof that profiles from any folder.
 #[test]
+#[ignore = "it compiles nsprof once more, and `from_the_package` finds most of the same faults"]
 fn from_git() {
     let repository = paths::target_dir().join("install/snapshot.git");
     Cmd::shell(SNAPSHOT).arg(paths::workspace_root()).arg(&repository).run_tool();

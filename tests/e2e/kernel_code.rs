@@ -54,5 +54,5 @@ fn is_busy_program(frame: &Frame) -> bool {
 #[track_caller]
 fn assert_mostly_in(profile: &Profile, burn: &Burn, wanted: impl Fn(&Frame) -> bool) {
     let within = profile.of(burn).filter(|sample| sample.stack.iter().any(&wanted));
-    assert!(within.under(&["app_hot"]).time() > burn.time.mul_f64(0.7), "{profile}");
+    within.under(&["app_hot"]).assert_at_least(0.7, burn);
 }

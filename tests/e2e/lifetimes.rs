@@ -5,6 +5,8 @@ use std::os::unix::fs::{PermissionsExt, chown};
 
 use nsprof_tests::{Cmd, Program, Scene, Spin, eventually};
 
+use crate::python::{DEBIAN, in_story, stories};
+
 /// A setuid exec, which the kernel reports as an exit, keeps both programs' names apart.
 #[test]
 fn setuid_exec() {
@@ -102,6 +104,35 @@ fn fifty_thousand_processes() {
     assert!(eventually(|| is_back(held())), "from {before:?} to {:?}", held());
     profiler.interrupt();
     scene.profile().assert_named(&app, &burn);
+}
+
+/// 50,000 processes that hold an interpreter, and so get a place in a BPF map, come and go. No map
+/// has grown, and there is still a place for the next.
+#[test]
+fn bpf_maps_after_fifty_thousand_processes() {
+    let (scene, app) = (Scene::new(), Program::stunts("app"));
+    let agent = scene.start_agent("");
+    // An array's size says all. A hash also has a count of the entries that are in use.
+    let script = r#"for id in $(sed -n 's/^map_id://p' /proc/$0/fdinfo/* | sort -un); do
+        bpftool map show id $id | grep memlock
+        if bpftool map show id $id | grep -q '^[0-9]*: [a-z_]*hash'; then
+            bpftool --json map dump id $id | grep -o '"key"' | wc -l
+        fi
+    done"#;
+    let maps = || scene.run(Cmd::shell(script).arg(agent.process.pid().to_string())).stdout();
+    let before = maps();
+    assert!(before.contains("memlock"), "{before}");
+
+    scene
+        .run(app.steps("load libpython3.11.so.1.0 Py_Initialize burn 300 churn 50000"))
+        .exited_with(0);
+    agent.await_windows(2);
+    let processes = || agent.metric("nsprof_cache_entries", "processes");
+    assert!(eventually(|| processes() < 50.0), "{} processes are kept", processes());
+    assert_eq!(maps(), before);
+    let burn = scene.run(stories(DEBIAN, "300 with_gil")).burn();
+    agent.stop();
+    in_story(&scene.stored(), &["with_gil", "hot"]).assert_amounts_to(&burn);
 }
 
 /// Odd bytes in a process's name, path and symbol leave it named and the profile valid.

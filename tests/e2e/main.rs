@@ -1,4 +1,4 @@
-//! nsprof, from the outside, on the real kernel. Run with `cargo xtask test [FILTER]`.
+//! nsprof, from the outside, on the real kernel. Run with `cargo xtask test [--all] [FILTER]`.
 
 mod agent;
 mod agent_config;
@@ -23,6 +23,7 @@ mod files;
 mod formats;
 mod go;
 mod hard_stacks;
+mod harness;
 mod hostile_containers;
 mod install;
 mod jit;
@@ -30,10 +31,12 @@ mod kernel_code;
 mod labels;
 mod lifetimes;
 mod matrix;
+mod memory_guest;
 mod moved_text;
 mod names;
 mod outputs;
 mod page;
+mod page_limits;
 mod pid_namespaces;
 mod pids;
 mod placement;

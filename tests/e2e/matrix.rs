@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use nsprof_tests::guest::{Guest, KERNELS};
+use nsprof_tests::guest::{Guest, kernels};
 use nsprof_tests::{Diagnosis, Profile, Program, Sample, Spin};
 
 use crate::python::python_frames;
@@ -19,8 +19,11 @@ static WORKLOADS: LazyLock<[Program; 4]> = LazyLock::new(|| {
     .map(|(name, flags)| Spin::named(name).flags(flags).build())
 });
 
-static GUESTS: LazyLock<[Guest; KERNELS.len()]> =
-    LazyLock::new(|| KERNELS.map(|kernel| Guest::boot(kernel, "matrix", "", &*WORKLOADS)));
+static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| boot_each("matrix", &*WORKLOADS));
+
+fn boot_each(cases: &str, workloads: &[Program]) -> Vec<Guest> {
+    kernels().into_iter().map(|kernel| Guest::boot(kernel, cases, "", workloads)).collect()
+}
 
 fn workload(name: &str) -> &'static Program {
     WORKLOADS.iter().find(|program| program.name == name).unwrap()
@@ -243,7 +246,7 @@ fn guard_for_6_1_20() {
         profile.of(&in_user).assert_amounts_to(&in_user);
         let hot = unguarded.under(&workload("frameless").burn_frames()[2..]);
         assert_eq!(whole_stacks(&hot).time(), hot.time(), "{hot}");
-        assert!(hot.time() > in_user.time / 2, "{unguarded}");
+        hot.assert_at_least(0.5, &in_user);
         let guarded = profile.filter(|sample| sample.stack.iter().any(|frame| frame.is_in_kernel));
         guarded.of(&in_kernel).assert_amounts_to(&in_kernel);
         assert!(whole_stacks(&guarded).samples.is_empty(), "{guarded}");
@@ -253,7 +256,7 @@ fn guard_for_6_1_20() {
 /// Lockdown is named, both where its mode can be read and where only the verifier gives it away.
 #[test]
 fn lockdown() {
-    for kernel in KERNELS {
+    for kernel in kernels() {
         let guest = Guest::boot(kernel, "lockdown", "lockdown=confidentiality", &[]);
         for mode in ["shown", "hidden"] {
             Diagnosis::read(guest.output(&format!("{mode}-doctor")))

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use nsprof_tests::{Cmd, Profile, Scene, Spin};
+use nsprof_tests::{ALL_OF_IT, Cmd, Profile, Scene, Share, Spin};
 
 /// With no flags, nsprof samples at 99 Hz and leaves `profile.pb.gz` and nothing else.
 #[test]
@@ -86,5 +86,7 @@ fn go_tool_pprof_reads_it() {
         panic!("spin_hot is not first in\n{top}")
     };
     let milliseconds: f64 = cumulative.trim_end_matches("ms").parse().unwrap();
-    assert!((0.95..=1.10).contains(&(milliseconds / 1e3 / burn.time.as_secs_f64())), "{top}");
+    let (found, sampled) = (Duration::from_secs_f64(milliseconds / 1e3), scene.profile().of(&burn));
+    let share = Share { found, sampled: sampled.time(), burned: burn.time };
+    share.assert_within(ALL_OF_IT, "spin_hot", &top);
 }

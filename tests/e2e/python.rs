@@ -1,20 +1,33 @@
 //! Python's frames, on every version. Each acts out `stories.py` once, as PID 1 of a container.
 
+use std::ops::{RangeBounds, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use nsprof_tests::{
-    Burn, Cmd, Container, Frame, Profile, Program, Sample, Scene, conda, line_of, paths,
+    Burn, Cmd, Container, Frame, Profile, Program, Sample, Scene, conda, line_of,
+    oldest_and_newest, paths,
 };
 
 pub const DEBIAN: &str = "/usr/bin/python3.11";
+const MINORS: RangeInclusive<u8> = 11..=15;
 const SOURCE: &str = "python/stories.py";
 const STORIES: &str = "plain constructor through_c threads generators coroutines forks reused alphabets deep too_deep alternating crowd";
 
-/// Debian's is stripped, and not position-independent. The last is free-threaded.
-pub fn interpreters() -> Vec<PathBuf> {
-    let newer = ["3.12", "3.13", "3.14", "3.15", "3.14t"].map(conda::python);
-    [PathBuf::from(DEBIAN)].into_iter().chain(newer).collect()
+/// Debian's is stripped, and not position-independent.
+pub fn interpreter(version: &str) -> PathBuf {
+    if version == "3.11" { DEBIAN.into() } else { conda::python(version) }
+}
+
+/// Those that this run tries, of the versions of Python 3 that have these minor numbers.
+pub fn with_a_gil(minors: impl RangeBounds<u8>) -> Vec<PathBuf> {
+    let versions = MINORS.filter(|minor| minors.contains(minor)).map(|minor| format!("3.{minor}"));
+    oldest_and_newest("Python", versions).iter().map(|version| interpreter(version)).collect()
+}
+
+/// The same, and a free-threaded one.
+pub fn interpreters(minors: impl RangeBounds<u8>) -> Vec<PathBuf> {
+    [with_a_gil(minors), vec![interpreter("3.14t")]].concat()
 }
 
 pub fn stories(python: impl AsRef<Path>, words: &str) -> Cmd {
@@ -50,7 +63,10 @@ struct Run {
 
 fn runs() -> impl Iterator<Item = &'static Run> {
     static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| {
-        interpreters().iter().map(|python| record(python, "", &format!("200 {STORIES}"))).collect()
+        interpreters(..)
+            .iter()
+            .map(|python| record(python, "", &format!("200 {STORIES}")))
+            .collect()
     });
     // The test runner shows this only if the test fails.
     RUNS.iter().inspect(|run| eprintln!("{}", run.python.display()))
@@ -83,7 +99,6 @@ impl Run {
     #[track_caller]
     fn assert_story(&self, calls: &[&str]) -> Profile {
         let under = in_story(&self.profile, calls);
-        eprintln!("{}", self.profile.under(&calls[..1]));
         under.assert_amounts_to(self.burn(calls[0]));
         under
     }
@@ -235,7 +250,7 @@ fn deep_stacks() {
 /// At the default frequency, a script that lives for one second has its frames from the start.
 #[test]
 fn a_script_of_one_second() {
-    for python in interpreters() {
+    for python in interpreters(..) {
         record(&python, "-F 99", "1000 with_gil").assert_story(&["with_gil", "hot"]);
     }
 }

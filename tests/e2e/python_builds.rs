@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::time::Duration;
 
 use nsprof_tests::{Cmd, Diagnosis, Program, Scene, Spin, conda, paths, pypi};
 
-use crate::python::{DEBIAN, in_story, interpreters, python_frames, stories};
+use crate::python::{DEBIAN, in_story, python_frames, stories, with_a_gil};
 use crate::report::report;
 
 const MISSING: &str = "samples without interpreter frames";
@@ -91,25 +90,42 @@ fn exec() {
 /// A version from the future has native frames, a count, and an explanation.
 #[test]
 fn unknown_version() {
+    let change = "[it.to_bytes(8, 'little') for it in (sys.hexversion, 0x036300f0)]";
+    assert_refused(change, "CPython 3.99.0", "unknown_version");
+}
+
+/// So has a build whose code objects are larger than its version's, as with `--with-trace-refs`.
+#[test]
+fn unknown_build() {
+    // A type's name, and then its size, follow the three words of an object's header.
+    let change = "[ctypes.string_at(id(types.CodeType) + 24, 8) + size.to_bytes(8, 'little')
+        for size in (types.CodeType.__basicsize__, types.CodeType.__basicsize__ + 16)]";
+    let version = Cmd::new(DEBIAN).arg("--version").run_tool();
+    assert_refused(change, &format!("C{}", version.trim()), "unknown_build");
+}
+
+/// `change` is Python for a pair: some bytes of Debian's interpreter, and what takes their place.
+fn assert_refused(change: &str, title: &str, reason: &str) {
     let scene = Scene::new();
-    let patch = "import os, sys; words = [it.to_bytes(8, 'little') for it in (sys.hexversion, 0x036300f0)]
-open('future', 'wb').write(open(sys.executable, 'rb').read().replace(*words)); os.chmod('future', 0o755)";
+    let patch = format!(
+        "import ctypes, os, sys, types; original = open(sys.executable, 'rb').read()
+open('changed', 'wb').write(original.replace(*{change})); os.chmod('changed', 0o755)"
+    );
     scene.run(Cmd::new(DEBIAN).arg("-c").arg(patch)).exited_with(0);
-    let run =
-        scene.record("", stories(scene.path("future"), "300 with_gil").env("PYTHONHOME=/usr"));
-    run.said("lack the frames of CPython 3.99.0 (unknown_version)");
+    let changed = |words| stories(scene.path("changed"), words).env("PYTHONHOME=/usr");
+    let run = scene.record("", changed("300 with_gil"));
+    let burn = run.said(&format!("lack the frames of {title} ({reason})")).burn();
     let profile = scene.profile();
     assert!(profile.frames().all(|frame| frame.module != "[python]"), "{profile}");
-    assert!(profile.under(&["_PyEval_EvalFrameDefault"]).time() > Duration::from_millis(280));
-    assert!(profile.counted(&format!("{MISSING} (unknown_version)")) > 280, "{profile}");
+    profile.under(&["_PyEval_EvalFrameDefault"]).assert_at_least(280.0 / 300.0, &burn);
+    assert!(profile.counted(&format!("{MISSING} ({reason})")) > 280, "{profile}");
 
-    let running =
-        scene.start_paused(stories(scene.path("future"), "0 pause").env("PYTHONHOME=/usr"));
+    let running = scene.start_paused(changed("0 pause"));
     let diagnosis =
         Diagnosis::read(scene.run(Cmd::nsprof("doctor --json -p").arg(running.pid().to_string())));
     let interpreter = &diagnosis.json["process"]["interpreter"];
-    assert_eq!(interpreter["name"], "CPython 3.99.0");
-    assert_eq!(interpreter["problem"]["reason"], "unknown_version");
+    assert_eq!(interpreter["name"], title);
+    assert_eq!(interpreter["problem"]["reason"], reason);
 }
 
 /// Frames that loop or lead nowhere, and objects of noise, cost no sample and give no made-up name.
@@ -128,7 +144,7 @@ fn corrupt_memory() {
         let profile = scene.profile();
         for burn in &burns {
             let theirs = profile.labelled("pid", burn.pid);
-            assert!(theirs.time() >= burn.time.mul_f64(0.9), "{burn:?} in\n{theirs}");
+            theirs.assert_at_least(0.9, burn);
             for sample in &theirs
                 .filter(|sample| python_frames(sample).any(|it| it.name == "spoil_and_burn"))
                 .samples
@@ -193,7 +209,7 @@ fn agrees_with_py_spy() {
         .run(Cmd::new(DEBIAN).arg(paths::workload_sources().join("python/wheels.py")).arg("wheels"))
         .exited_with(0);
     // py-spy knows nothing newer.
-    for python in &interpreters()[..4] {
+    for python in &with_a_gil(..=14) {
         let resolve = Cmd::new(python)
             .arg(&pip)
             .words("install --dry-run --quiet --no-index --break-system-packages");

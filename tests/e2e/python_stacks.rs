@@ -6,7 +6,9 @@ use std::path::Path;
 use nsprof_tests::{Burn, Cmd, Profile, Sample, Scene, paths, pypi};
 
 use crate::jit::contained;
-use crate::python::{in_story, interpreters, is_whole, python_names, stories};
+use crate::python::{
+    in_story, interpreter, interpreters, is_whole, python_names, stories, with_a_gil,
+};
 
 const MISSING: &str = "samples without interpreter frames";
 const GEVENT: &str = "gevent==26.9.0 greenlet==3.5.6";
@@ -30,7 +32,7 @@ fn with_calls(profile: &Profile, calls: &[&str]) -> Profile {
 /// end at the greenlet's entry. The main greenlet keeps the thread's root.
 #[test]
 fn greenlets_make_one_tower() {
-    for python in &interpreters()[..4] {
+    for python in &with_a_gil(..=14) {
         let scene = Scene::new();
         let burns = scene
             .record("", script(&pypi::python_with(python, GEVENT), "greenlets.py"))
@@ -63,7 +65,7 @@ fn subinterpreters() {
         ("maker", &["<module>", "borrowed"]),
         ("crowded", &["<module>", "crowded", "run"]),
     ];
-    for python in interpreters() {
+    for python in interpreters(..) {
         let scene = Scene::new();
         let command =
             script(&python, "subinterpreters.py").words("direct outer nested borrowed crowded");
@@ -80,7 +82,7 @@ fn subinterpreters() {
 /// The same through the public modules of 3.14 and later.
 #[test]
 fn interpreter_pools() {
-    for python in &interpreters()[3..] {
+    for python in &interpreters(14..) {
         let scene = Scene::new();
         let command = script(python, "subinterpreters.py").words("public pool");
         let burns = scene.record("", command).all_burns();
@@ -103,7 +105,7 @@ fn interpreter_pools() {
 #[test]
 fn too_many_nested_interpreters() {
     let scene = Scene::new();
-    let command = script(&interpreters()[3], "subinterpreters.py").arg("tower");
+    let command = script(&interpreter("3.14"), "subinterpreters.py").arg("tower");
     let burn = scene.record("", command).burn();
     let profile = scene.profile();
     let inner = profile.filter(|sample| python_names(sample).ends_with(&["in_tower", "hot"]));
@@ -116,8 +118,7 @@ fn too_many_nested_interpreters() {
 /// its own map lacks.
 #[test]
 fn perf_trampolines() {
-    let pythons = interpreters();
-    let runs = [(&pythons[1..], "perf"), (&pythons[2..], "perf_jit")];
+    let runs = [(interpreters(12..), "perf"), (interpreters(13..), "perf_jit")];
     for (python, option) in
         runs.iter().flat_map(|(pythons, option)| pythons.iter().map(move |it| (it, option)))
     {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use nsprof_tests::{Cmd, Output, Profile, Sample, Scene, conda};
+use nsprof_tests::{Cmd, Output, Profile, Sample, Scene, Share, conda};
 
 use crate::jit::contained;
 
@@ -43,8 +43,9 @@ fn assert_named(profile: &Profile, run: &Output, parts: &[&str]) {
         sample.stack[0].name != "[truncated]"
             && parts.iter().all(|part| frames.any(|frame| frame.name.contains(part)))
     };
-    let named = profile.labelled("ns_pid", 1).filter(is_named).time();
-    assert!(named >= burned.mul_f64(0.9), "{parts:?} has {named:?} of {burned:?} in\n{profile}");
+    let theirs = profile.labelled("ns_pid", 1);
+    let share = Share { found: theirs.filter(is_named).time(), sampled: theirs.time(), burned };
+    share.assert_within(0.9..=f64::MAX, &parts.join(";"), profile);
 }
 
 fn node(flags: &str) -> Cmd {

@@ -31,7 +31,7 @@ pub fn assert_whole(program: &Program, way: &str, calls: &[&str]) -> Profile {
     let burn = scene.record("", program.steps(way).arg("250")).burn();
     let profile = scene.profile().of(&burn).under(&["spin_outer", "spin_middle", "spin_hot"]);
     let whole = profile.filter(|sample| is_whole(sample) && passes_through(sample, calls));
-    eprintln!("{way} in {}:\n{}", program.path.display(), scene.profile());
+    eprintln!("{way} in {}", program.path.display());
     whole.assert_amounts_to(&burn);
     whole
 }

@@ -1,10 +1,12 @@
 //! What tests expect of a profile.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::slice;
 use std::time::Duration;
 
 use crate::elf::Elf;
-use crate::{Burn, Frame, Profile, Program};
+use crate::{ALL_OF_IT, Burn, Frame, Profile, Program, Sample, Share};
 
 impl Profile {
     /// 95-110% of the burn is under `main` and the program's three functions, with the right
@@ -20,7 +22,7 @@ impl Profile {
         let [outer, middle, hot] = program.burn_frames();
         let theirs = self.filter(|sample| burns.iter().any(|burn| sample.is_of(burn)));
         let named = theirs.under(&["main", &outer, &middle, &hot]);
-        self.assert_share(&hot, named.time(), burns.iter().map(|burn| burn.time).sum());
+        named.assert_share(&hot, ALL_OF_IT, burns);
         theirs.assert_no_wrong_name(program);
         for burn in burns {
             for sample in &self.of(burn).samples {
@@ -33,13 +35,25 @@ impl Profile {
     #[track_caller]
     pub fn assert_under(&self, calls: &[impl AsRef<str>], burn: &Burn) {
         let what = calls.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(";");
-        self.assert_share(&what, self.of(burn).under(calls).time(), burn.time);
+        self.of(burn).under(calls).assert_share(&what, ALL_OF_IT, slice::from_ref(burn));
     }
 
     /// The whole of this profile, which is usually a narrowed one, is 95-110% of the burn.
     #[track_caller]
     pub fn assert_amounts_to(&self, burn: &Burn) {
-        self.assert_share(&burn.thread, self.time(), burn.time);
+        self.assert_amounts_to_all(slice::from_ref(burn));
+    }
+
+    /// The same for the sum of several burns.
+    #[track_caller]
+    pub fn assert_amounts_to_all(&self, burns: &[Burn]) {
+        self.assert_share(&burns[0].thread, ALL_OF_IT, burns);
+    }
+
+    /// The whole of this profile is at least this fraction of the burn.
+    #[track_caller]
+    pub fn assert_at_least(&self, fraction: f64, burn: &Burn) {
+        self.assert_share(&burn.thread, fraction..=f64::MAX, slice::from_ref(burn));
     }
 
     /// The thread that reported this burn has no sample.
@@ -68,12 +82,21 @@ impl Profile {
     }
 
     #[track_caller]
-    fn assert_share(&self, what: &str, found: Duration, burned: Duration) {
-        let percent = 100.0 * found.div_duration_f64(burned);
-        assert!(
-            (95.0..=110.0).contains(&percent),
-            "{what} has {found:.1?}, {percent:.1}% of the {burned:.1?} burned, in\n{self}"
-        );
+    fn assert_share(&self, what: &str, bounds: RangeInclusive<f64>, burns: &[Burn]) {
+        let threads: BTreeMap<_, _> =
+            burns.iter().map(|it| ((it.pid.to_string(), &*it.thread), it.thread_time)).collect();
+        // A script in a container knows only its own PID. A lost sample may be any thread's.
+        let may_be_theirs = |sample: &Sample| {
+            let is_of =
+                |pid| threads.contains_key(&(sample.label(pid).into(), sample.label("thread")));
+            is_of("pid") || is_of("ns_pid") || sample.stack.iter().any(|it| it.name == "[lost]")
+        };
+        let theirs = self.original().filter(may_be_theirs);
+        let burned: Duration = burns.iter().map(|burn| burn.time).sum();
+        let part_of_threads = burned.div_duration_f64(threads.values().sum());
+        let sampled = theirs.time().mul_f64(part_of_threads);
+        let shown = if sampled.is_zero() { self.original() } else { &theirs };
+        Share { found: self.time(), sampled, burned }.assert_within(bounds, what, shown);
     }
 }
 

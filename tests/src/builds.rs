@@ -72,7 +72,7 @@ impl Profile {
     pub fn assert_described(&self, program: &Program, burn: &Burn) {
         self.assert_named(program, burn);
         let inlined = self.of(burn).under(&["work", "count_up"]);
-        assert!(inlined.time() > burn.time.mul_f64(0.9), "too little is inlined in\n{self}");
+        inlined.assert_at_least(0.9, burn);
         for sample in &inlined.samples {
             let frame = |name| sample.stack.iter().find(|frame| frame.name == name).expect(name);
             let (caller, callee) = (frame("work"), frame("count_up"));

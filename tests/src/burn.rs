@@ -6,6 +6,8 @@ use std::time::Duration;
 pub struct Burn {
     /// By the thread's own CPU clock.
     pub time: Duration,
+    /// Of this burn and the others that its thread reported.
+    pub thread_time: Duration,
     /// In the PID namespace where the workload was started.
     pub pid: i64,
     pub ns_pid: i64,
@@ -15,7 +17,12 @@ pub struct Burn {
 impl Burn {
     /// The reports among the lines of `output`, in order.
     pub fn all_in(output: &str) -> Vec<Self> {
-        output.lines().filter_map(Self::parse).collect()
+        let burns: Vec<_> = output.lines().filter_map(Self::parse).collect();
+        let with_thread_time = |burn: &Self| {
+            let theirs = burns.iter().filter(|it| (it.pid, &it.thread) == (burn.pid, &burn.thread));
+            Self { thread_time: theirs.map(|it| it.time).sum(), ..burn.clone() }
+        };
+        burns.iter().map(with_thread_time).collect()
     }
 
     fn parse(line: &str) -> Option<Self> {
@@ -25,6 +32,7 @@ impl Burn {
         let (ns_pid, thread) = rest.split_once(", thread ")?;
         Some(Self {
             time: Duration::from_nanos(nanoseconds.parse().ok()?),
+            thread_time: Duration::ZERO,
             pid: pid.parse().ok()?,
             ns_pid: ns_pid.parse().ok()?,
             thread: thread.to_owned(),

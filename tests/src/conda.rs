@@ -1,22 +1,22 @@
 //! Programs that are newer than the distribution's, from conda-forge.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::{Cmd, paths};
+use crate::{Cmd, cache, paths, pypi};
 
-/// The interpreter of a Python such as `3.12`, or the free-threaded `3.14t`, installed on first use.
+/// The prefix of an environment with these packages, such as `openjdk=21`, installed on first use.
+pub fn environment(name: &str, packages: &str) -> PathBuf {
+    let python = pypi::python_with(pypi::SYSTEM_PYTHON.as_ref(), "py-rattler==0.28.0");
+    let script = paths::workspace_root().join("tests/src/conda.py");
+    let installer = |prefix: &Path| Cmd::new(&python).arg(&script).arg(prefix).words(packages);
+    cache::installed(&format!("conda/{name}"), packages, installer)
+}
+
+/// The interpreter of a Python such as `3.12`, or the free-threaded `3.14t`.
 pub fn python(version: &str) -> PathBuf {
-    let prefix = paths::cache().join(format!("python-{version}"));
-    let python = prefix.join(format!("bin/python{version}"));
-    let package = match version.strip_suffix('t') {
-        Some(version) => format!("python-freethreading={version}"),
-        None => format!("python={version}"),
+    let packages = match version.strip_suffix('t') {
+        Some(version) => format!("python-freethreading={version} pip"),
+        None => format!("python={version} pip"),
     };
-    if !python.exists() {
-        let script = r#"tool=$(command -v micromamba || command -v mamba || command -v conda) ||
-            { echo "this test needs $1 from conda-forge: put micromamba on PATH" >&2; exit 1; }
-            "$tool" create --yes --quiet --prefix "$0" --channel conda-forge "$1" pip"#;
-        Cmd::shell(script).arg(&prefix).arg(package).run_tool();
-    }
-    python
+    environment(&format!("python-{version}"), &packages).join(format!("bin/python{version}"))
 }

@@ -1,11 +1,11 @@
 //! Debian's kernels under QEMU, for whatever would disturb a real machine.
 
-use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::{fmt, fs};
 
-use crate::{Cmd, Output, Profile, Program, Window, paths};
+use crate::{Cmd, Output, Profile, Program, Window, oldest_and_newest, paths};
 
 /// One of Debian's cloud kernels.
 #[derive(Clone, Copy)]
@@ -26,6 +26,17 @@ pub const KERNELS: [Kernel; 4] = [
     // Both give the overlay's. This one moves, to show what is coming.
     Kernel { suite: "sid", release: "newest" },
 ];
+
+/// Those of [`KERNELS`] that this run tries.
+pub fn kernels() -> Vec<Kernel> {
+    oldest_and_newest("Linux", KERNELS)
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.release)
+    }
+}
 
 /// What a guest left behind. It stays in `target/guests`, with the console's log.
 pub struct Guest {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, fs};
 
@@ -14,6 +15,8 @@ pub struct Profile {
     pub comments: Vec<String>,
     pub period: Duration,
     pub duration: Duration,
+    /// What this profile was narrowed from.
+    original: Option<Arc<Self>>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,13 +60,22 @@ impl Profile {
             comments: wire.comments.iter().map(|index| wire.string(*index).to_owned()).collect(),
             period: Duration::from_nanos(wire.period as u64),
             duration: Duration::from_nanos(wire.duration_nanos as u64),
+            original: None,
         }
     }
 
     pub fn filter(&self, keep: impl Fn(&Sample) -> bool) -> Self {
-        let mut narrowed = self.clone();
-        narrowed.samples.retain(keep);
-        narrowed
+        Self {
+            samples: self.samples.iter().filter(|sample| keep(sample)).cloned().collect(),
+            comments: self.comments.clone(),
+            original: Some(self.original.clone().unwrap_or_else(|| Arc::new(self.clone()))),
+            ..*self
+        }
+    }
+
+    /// As it was before any filter.
+    pub(crate) fn original(&self) -> &Self {
+        self.original.as_deref().unwrap_or(self)
     }
 
     pub fn labelled(&self, key: &str, value: impl ToString) -> Self {

@@ -3,8 +3,8 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// Only there to turn a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Only there to turn a hang into a failure. The longest workloads take a minute on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Whether `condition` came to hold.
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {

@@ -4,6 +4,9 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+
 use crate::{Cmd, paths};
 
 /// For C and C++ alike. Without sibling calls, every function in the source has a frame.
@@ -53,7 +56,11 @@ impl Program {
             let unfinished = folder.join(format!("unfinished-{}", std::process::id()));
             Cmd::new("mkdir").arg("-p").arg(&folder).run_tool();
             compiler.arg("-o").arg(&unfinished).run_tool();
-            fs::rename(unfinished, &path).expect("the compiler wrote its output");
+            // Another test may have built it meanwhile, and be running that file.
+            match renameat_with(CWD, &unfinished, CWD, &path, RenameFlags::NOREPLACE) {
+                Err(Errno::EXIST) => fs::remove_file(unfinished).expect("the file is ours"),
+                outcome => outcome.expect("the compiler wrote its output"),
+            }
         }
         // As the kernel will report it.
         Self { name: name.to_owned(), path: path.canonicalize().expect("the program exists") }

@@ -6,7 +6,7 @@
 #include "check.h"
 
 static inline __attribute__((always_inline)) void count_up(void) {
-    for (int round = 0; round < 500000; round++) {
+    for (int round = 0; round < 2000000; round++) {
         __asm__ volatile("" : "+r"(round));
     }
 }

@@ -49,8 +49,8 @@ static __attribute__((noinline)) void native_leaf(void) {
 static void run_code(void) { ((void (*)(void (*)(void)))code)(native_leaf); }
 
 static void emit(const char *shape) {
-    // mov ecx, 200000; dec ecx; jnz back; ret
-    static const unsigned char leaf[] = {0xb9, 0x40, 0x0d, 3, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3};
+    // mov ecx, 2000000; dec ecx; jnz back; ret. The clock is read between calls, so they are long.
+    static const unsigned char leaf[] = {0xb9, 0x80, 0x84, 0x1e, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3};
     // push rbp; mov rbp, rsp; call rdi; pop rbp; ret
     static const unsigned char framed[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
     // sub rsp, 24; call rdi; add rsp, 24; ret

@@ -2,7 +2,7 @@
 #include "burn.h"
 
 __attribute__((noinline)) static void JOIN(PREFIX, leaf)(void) {
-    for (int round = 0; round < 500000; round++) {
+    for (int round = 0; round < 2000000; round++) {
         __asm__ volatile("" : "+r"(round));
     }
 }

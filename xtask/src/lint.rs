@@ -1,8 +1,8 @@
 //! `cargo xtask lint`: the usual checks for each language in the repository.
 
 use anyhow::{Result, ensure};
-use nsprof_tests::C_FLAGS;
 use nsprof_tests::paths::workspace_root;
+use nsprof_tests::{C_FLAGS, conda};
 
 use crate::bpf_toolchain::BpfToolchain;
 use crate::shell::{Run, cargo, in_workspace};
@@ -70,19 +70,24 @@ fn c_and_cpp() -> Result<()> {
 }
 
 fn go() -> Result<()> {
+    let path = tools::path_with_go()?;
     for manifest in sources(&["*go.mod"])? {
         let module = workspace_root().join(manifest).with_file_name("");
-        in_workspace("go").current_dir(&module).args(["vet", "./..."]).run()?;
+        in_workspace("go").env("PATH", &path).current_dir(&module).args(["vet", "./..."]).run()?;
     }
-    let unformatted = in_workspace("gofmt").arg("-l").args(sources(&["*.go"])?).read()?;
+    let unformatted =
+        in_workspace("gofmt").env("PATH", path).arg("-l").args(sources(&["*.go"])?).read()?;
     ensure!(unformatted.is_empty(), "run gofmt on {unformatted}");
     Ok(())
 }
 
-/// Prettier, ESLint and TypeScript, in the versions of the lock file.
+/// Prettier, ESLint and TypeScript, in the versions of the lock file. Debian's Node is too old for them.
 fn web_page() -> Result<()> {
+    let node = conda::environment("node-24", "nodejs=24").join("bin");
+    let path = format!("{}:{}", node.display(), std::env::var("PATH")?);
     let npm = |words: &[&str]| {
         in_workspace("npm")
+            .env("PATH", &path)
             .current_dir(workspace_root().join("profiler-user/page"))
             .args(words)
             .run()

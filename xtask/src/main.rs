@@ -31,10 +31,7 @@ enum Job {
         args: Vec<OsString>,
     },
     /// Install what the tests need, then run the unit and end-to-end tests
-    Test {
-        /// Run only the tests whose names contain one of these
-        filters: Vec<String>,
-    },
+    Test(test::Options),
     /// Deploy the package and the image in a Debian guest, under systemd, Docker and Podman
     TestDeploy,
     /// Measure nsprof beside other profilers, and hold the figures against its targets
@@ -65,7 +62,7 @@ fn main() -> ExitCode {
 fn do_job() -> Result<()> {
     match Job::parse() {
         Job::Run { args } => run::run(&args),
-        Job::Test { filters } => test::run(&filters),
+        Job::Test(options) => test::run(&options),
         Job::TestDeploy => test_deploy::run(),
         Job::Bench(options) => bench::run(&options),
         Job::Lint => lint::run(),

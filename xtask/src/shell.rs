@@ -31,8 +31,11 @@ fn describe(command: &Command) -> String {
     words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
 }
 
+/// The folders that Debian puts on `PATH` only for root.
+pub const ROOT_PATH: &str = "/usr/sbin:/sbin";
+
 pub fn is_on_path(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
+    let path = format!("{}:{ROOT_PATH}", std::env::var("PATH").unwrap_or_default());
     std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }
 

@@ -1,68 +1,179 @@
 //! `cargo xtask test`: the unit tests, then the end-to-end tests as root.
 
 use std::env;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::io::{self, BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use nsprof_tests::TOTAL_IS_OFF;
+use nsprof_tests::paths::target_dir;
+use serde_json::Value;
 
 use crate::dist;
-use crate::shell::{Run, cargo, is_root};
+use crate::shell::{ROOT_PATH, Run, cargo, in_workspace, is_root};
 use crate::tools::{self, Purpose};
 
-/// In the harness's message for a share that is out of bounds.
-const MISSED_SHARE: &str = "% of the ";
+/// Most tests keep one CPU busy, or wait. More at a time would starve the profiler that they judge.
+const MODULES_AT_A_TIME: usize = 2;
+/// An emulated CPU misses ticks when its host is busy, so these have the machine to themselves.
+const MODULES_WITH_GUESTS: [&str; 2] = ["matrix", "memory_guest"];
 
-pub fn run(filters: &[String]) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also run the slowest tests, and every version between the oldest and the newest
+    #[arg(long)]
+    all: bool,
+    /// Run only the tests whose names contain one of these
+    filters: Vec<String>,
+}
+
+struct Suite {
+    program: String,
+    path: String,
+    all: bool,
+}
+
+struct Failure {
+    test: String,
+    output: String,
+}
+
+pub fn run(Options { all, filters }: &Options) -> Result<()> {
     tools::install_missing(Purpose::Test)?;
     cargo("test --locked --workspace --lib --bins --").args(filters).run()?;
 
     // The tests use the ordinary build, the static one and the package.
     dist::run()?;
-    let Err(report) = end_to_end(filters)? else { return Ok(()) };
+    let path = format!("{}:{ROOT_PATH}", tools::path_with_go()?);
+    let suite = Suite { program: build_end_to_end()?, path, all: *all };
+    let (tests, start) = (suite.list(filters)?, Instant::now());
+    let failures = suite.run(&tests, MODULES_AT_A_TIME)?;
+    eprintln!("The end-to-end tests took {} s", start.elapsed().as_secs());
 
-    // A share of CPU time is a measurement, and a hypervisor's pause can spoil one. Such a test
-    // gets one more go. A wrong name, or any other failure, does not.
-    let failures: Vec<_> = report
-        .split("\n---- ")
-        .skip(1)
-        .filter_map(|failure| failure.split_once(" stdout ----"))
-        .collect();
-    let is_measurement = |(_, output): &(&str, &str)| output.contains(MISSED_SHARE);
-    ensure!(!failures.is_empty() && failures.iter().all(is_measurement), "end-to-end tests failed");
-    let names: Vec<String> = failures.iter().map(|(name, _)| (*name).to_owned()).collect();
-    eprintln!("Measuring again: {}", names.join(", "));
-    ensure!(
-        end_to_end(&[&["--exact".to_owned()], &names[..]].concat())?.is_ok(),
-        "end-to-end tests failed twice"
-    );
+    // A hypervisor's pause can spoil a measurement, and such a test gets one more go. Samples with
+    // a wrong stack or none do not, since a repeat would hide a race.
+    let names = |failures: &[Failure]| Vec::from_iter(failures.iter().map(|it| it.test.clone()));
+    let failed = names(&failures);
+    ensure!(failures.iter().all(Failure::is_of_the_total), "failed: {}", failed.join(", "));
+    if !failed.is_empty() {
+        eprintln!("Measuring again, because {TOTAL_IS_OFF}: {}", failed.join(", "));
+        let failed = names(&suite.run(&failed, 1)?);
+        ensure!(failed.is_empty(), "failed twice: {}", failed.join(", "));
+    }
     Ok(())
 }
 
-/// Shows the tests' output as it comes, and returns it if they fail.
-fn end_to_end(arguments: &[String]) -> Result<Result<(), String>> {
-    let mut tests = cargo("test --locked --package nsprof-tests --test e2e");
-    if !is_root() {
-        tests.arg("--config").arg(sudo_runner()?);
-    }
-    // One at a time: the tests measure CPU time, and some make up to 200 processes.
-    let mut running =
-        tests.args(["--", "--test-threads=1"]).args(arguments).stdout(Stdio::piped()).spawn()?;
-    let mut report = String::new();
-    for line in BufReader::new(running.stdout.take().context("no output")?).split(b'\n') {
-        let line = String::from_utf8_lossy(&line?).into_owned() + "\n";
-        print!("{line}");
-        report += &line;
-    }
-    Ok(if running.wait()?.success() { Ok(()) } else { Err(report) })
+/// Returns the path of the program.
+fn build_end_to_end() -> Result<String> {
+    let messages = cargo("test --locked --package nsprof-tests --test e2e --no-run")
+        .arg("--message-format=json-render-diagnostics")
+        .read()?;
+    let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
+    let program = messages.find_map(|message| Some(message["executable"].as_str()?.to_owned()));
+    program.context("cargo built no test program")
 }
 
-/// Cargo builds as the user, and only the test binary goes through sudo.
-fn sudo_runner() -> Result<String> {
-    let mut runner = ["sudo", "--preserve-env", "env"].map(String::from).to_vec();
-    // sudo resets these even so, and the tests need the user's cargo and Go.
-    runner.push(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?));
-    runner.push(format!("HOME={}", env::var("HOME")?));
-    // An array of strings in JSON is one in TOML too.
-    Ok(format!("target.'cfg(all())'.runner = {}", serde_json::to_string(&runner)?))
+fn module_of(test: &str) -> &str {
+    test.split_once("::").map_or(test, |(module, _)| module)
+}
+
+impl Suite {
+    fn list(&self, filters: &[String]) -> Result<Vec<String>> {
+        let list = Command::new(&self.program).arg("--list").args(filters).read()?;
+        Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect())
+    }
+
+    /// Each module gets a process, since its tests share recordings. Threads would not do: while
+    /// one forks, a program that another has just written cannot be executed.
+    fn run(&self, tests: &[String], at_a_time: usize) -> Result<Vec<Failure>> {
+        let (with_guests, others) = tests
+            .chunk_by(|one, next| module_of(one) == module_of(next))
+            .partition(|module| MODULES_WITH_GUESTS.contains(&module_of(&module[0])));
+        let mut failures = self.run_modules(others, at_a_time)?;
+        failures.extend(self.run_modules(with_guests, 1)?);
+        for Failure { test, output } in &failures {
+            println!("\n---- {test} ----\n{output}");
+        }
+        Ok(failures)
+    }
+
+    fn run_modules(&self, modules: Vec<&[String]>, at_a_time: usize) -> Result<Vec<Failure>> {
+        let queue = Mutex::new(modules.into_iter());
+        let next = || queue.lock().expect("no holder panics").next();
+        let work = || Vec::from_iter(std::iter::from_fn(next).map(|it| self.run_module(it)));
+        let outcomes: Result<Vec<_>> = std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..at_a_time).map(|_| scope.spawn(work)).collect();
+            workers.into_iter().flat_map(|it| it.join().expect("no worker panics")).collect()
+        });
+        Ok(outcomes?.into_iter().flatten().collect())
+    }
+
+    /// Shows each test's verdict as it comes.
+    fn run_module(&self, tests: &[String]) -> Result<Vec<Failure>> {
+        let (printed, writer) = io::pipe()?;
+        let mut running = self
+            .as_root()?
+            .args(["--test-threads=1", "--color=never", "--exact"])
+            .args(self.all.then_some("--include-ignored"))
+            .args(tests)
+            .stdin(Stdio::null())
+            .stdout(writer)
+            .spawn()?;
+        let (module, mut report) = (module_of(&tests[0]), String::new());
+        for line in BufReader::new(printed).split(b'\n') {
+            let line = String::from_utf8_lossy(&line?).into_owned() + "\n";
+            match line.strip_prefix("test result") {
+                Some(totals) => print!("{module}{totals}"),
+                None if line.starts_with("test ") => print!("{line}"),
+                None => report += &line,
+            }
+        }
+        let (status, failures) = (running.wait()?, Failure::all_in(&report));
+        ensure!(status.success() || !failures.is_empty(), "{module}: {status}\n{report}");
+        Ok(failures)
+    }
+
+    /// Cargo builds as the user, and only the test program goes through sudo.
+    fn as_root(&self) -> Result<Command> {
+        let mut command = in_workspace(if is_root() { "env" } else { "sudo" });
+        if !is_root() {
+            command.args(["--preserve-env", "env"]);
+        }
+        // sudo resets these even so, and the tests need the user's cargo and Go.
+        command.arg(format!("PATH={}", self.path)).arg(format!("HOME={}", env::var("HOME")?));
+        command.arg(&self.program).env("CARGO_TARGET_DIR", target_dir());
+        Ok(command)
+    }
+}
+
+impl Failure {
+    fn all_in(report: &str) -> Vec<Self> {
+        let parts = report.split("\n---- ").skip(1);
+        let failures = parts.filter_map(|part| part.split_once(" stdout ----"));
+        failures.map(|(test, output)| Self { test: test.into(), output: output.into() }).collect()
+    }
+
+    fn is_of_the_total(&self) -> bool {
+        self.output.contains(TOTAL_IS_OFF)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each failure is judged by its own output, and a low share alone earns no repeat.
+    #[test]
+    fn only_a_wrong_total_is_repeated() {
+        let report = format!(
+            "failures:\n\n---- a::paused stdout ----\n{TOTAL_IS_OFF}: hot has 112.7% of the time\n\
+             \n---- a::cut stdout ----\nsamples are misplaced: hot has 89.6% of the time\n"
+        );
+        let failures = Failure::all_in(&report);
+        let verdicts: Vec<_> =
+            failures.iter().map(|it| (&*it.test, it.is_of_the_total())).collect();
+        assert_eq!(verdicts, [("a::paused", true), ("a::cut", false)]);
+    }
 }

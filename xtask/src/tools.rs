@@ -1,8 +1,11 @@
 //! The programs that tests and linters need beyond Rust, and how to get them.
 
+use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Result, ensure};
+use nsprof_tests::conda;
 
 use crate::shell::{Run, as_root, is_on_path};
 
@@ -49,7 +52,6 @@ const TOOLS: &[Tool] = {
         tool(Test, Program("/usr/bin/perl"), "perl-base"),
         tool(Test, Program("/usr/bin/python3"), "python3"),
         tool(Test, Program("git"), "git"),
-        tool(Test, Program("go"), "golang-go"),
         tool(Test, Program("mount"), "mount"),
         tool(Test, Program("nsenter"), "util-linux"),
         tool(Test, Program("script"), "bsdutils"),
@@ -91,13 +93,11 @@ const TOOLS: &[Tool] = {
         tool(Lint, Program("clang-tidy"), "clang-tidy"),
         tool(Lint, Program("g++"), "g++"),
         tool(Lint, Program("git"), "git"),
-        tool(Lint, Program("go"), "golang-go"),
         tool(Lint, Library("libfuse3.so"), "libfuse3-dev"),
         tool(Lint, Library("libpython3.11.so"), "libpython3.11-dev"),
         tool(Lint, Library("libcrypto.so"), "libssl-dev"),
         tool(Lint, Library("libgmp.so"), "libgmp-dev"),
         tool(Lint, Library("libopenblas.so"), "libopenblas-dev"),
-        tool(Lint, Program("npm"), "npm"),
         tool(Lint, Program("shellcheck"), "shellcheck"),
         tool(Bench, Program("bpftool"), "bpftool"),
         tool(Bench, Program("cc"), "gcc"),
@@ -149,6 +149,30 @@ pub fn install_missing(purpose: Purpose) -> Result<()> {
     let still_missing = missing_packages(purpose).join(" ");
     ensure!(still_missing.is_empty(), "installed, but not found: {still_missing}; check PATH");
     Ok(())
+}
+
+/// `PATH`, with a Go in front if it has none of 1.21 or later. Debian 12 has 1.19.
+pub fn path_with_go() -> Result<String> {
+    let path = env::var("PATH")?;
+    let releases = Command::new("go").args(["list", "-f", "{{context.ReleaseTags}}", "os"]).read();
+    if releases.is_ok_and(|releases| releases.contains("go1.21")) {
+        return Ok(path);
+    }
+    Ok(format!("{}:{path}", go_from_conda()?.display()))
+}
+
+/// conda-forge builds Go for no C compiler or for one of its own, and the workloads need ours.
+fn go_from_conda() -> Result<PathBuf> {
+    const WITH_CGO: &str = "\nCGO_ENABLED=1\nCC=cc\nCXX=c++\n";
+    let prefix = conda::environment("go", "go-nocgo=1.26");
+    let defaults = prefix.join("go/go.env");
+    let settings = fs::read_to_string(&defaults)?;
+    if !settings.ends_with(WITH_CGO) {
+        // The file is a hard link into a cache of packages, which must stay as it is.
+        fs::remove_file(&defaults)?;
+        fs::write(defaults, settings + WITH_CGO)?;
+    }
+    Ok(prefix.join("bin"))
 }
 
 fn missing_packages(purpose: Purpose) -> Vec<&'static str> {

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use nsprof_tests::guest::{Guest, KERNELS};
+use nsprof_tests::guest::Guest;
 use nsprof_tests::{Burn, Cmd, Diagnosis, Frame, Profile, Program, Sample, Spin};
 
 use crate::python::python_frames;
@@ -31,8 +31,7 @@ static WORKLOADS: LazyLock<Vec<Program>> = LazyLock::new(|| {
     ]
 });
 
-static GUESTS: LazyLock<[Guest; KERNELS.len()]> =
-    LazyLock::new(|| KERNELS.map(|kernel| Guest::boot(kernel, "identity", "", &WORKLOADS)));
+static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| super::boot_each("identity", &WORKLOADS));
 
 fn workload(name: &str) -> &'static Program {
     WORKLOADS.iter().find(|program| program.name == name).unwrap()
@@ -46,12 +45,12 @@ fn samples_of(guest: &Guest, run: &str) -> (Profile, Burn) {
     (guest.profile("machine").of(&burn), burn)
 }
 
-/// The samples that have `path` in their stacks come to most of `time`, which is too short for a
+/// The samples that have `path` in their stacks come to most of the burn, which is too short for a
 /// closer measure. Not one of its frames lacks a name, or has another program's.
 #[track_caller]
-fn assert_identified(profile: &Profile, program: &str, path: &str, time: Duration) {
+fn assert_identified(profile: &Profile, program: &str, path: &str, burn: &Burn) {
     let hot = profile.under(&["outer", "middle", "hot"].map(|name| format!("{program}_{name}")));
-    assert!(hot.time() > time / 2, "too little is in {program}_hot in\n{profile}");
+    hot.assert_at_least(0.5, burn);
     for sample in &hot.samples {
         assert_eq!(sample.stack[0].name, "_start", "{profile}");
     }
@@ -66,7 +65,7 @@ fn assert_identified(profile: &Profile, program: &str, path: &str, time: Duratio
 fn assert_runs(run: &str, program: &str, path: &str) {
     for guest in &*GUESTS {
         let (profile, burn) = samples_of(guest, run);
-        assert_identified(&profile, program, path, burn.time);
+        assert_identified(&profile, program, path, &burn);
         for sample in &profile.under(&[format!("{program}_hot")]).samples {
             assert_eq!(sample.label("exe"), path);
         }
@@ -87,7 +86,7 @@ fn command_in_an_overlay() {
     for guest in &*GUESTS {
         let burn = guest.output("chroot").burn();
         let profile = guest.profile("chroot").of(&burn).labelled("exe", "/bin/app");
-        assert_identified(&profile, "app", "/bin/app", burn.time);
+        assert_identified(&profile, "app", "/bin/app", &burn);
         profile.assert_no_wrong_name(workload("app"));
         let is_named = |sample: &Sample| sample.stack.iter().all(|frame| !frame.name.is_empty());
         assert!(profile.filter(is_named).time() >= profile.time().mul_f64(0.95), "{profile}");
@@ -137,7 +136,7 @@ fn paths_are_not_the_layers() {
 fn selected_by_path() {
     for guest in &*GUESTS {
         let burn = guest.output("selected").burn();
-        assert_identified(&guest.profile("selected"), "app", "/opt/tools/bin/app", burn.time);
+        assert_identified(&guest.profile("selected"), "app", "/opt/tools/bin/app", &burn);
     }
 }
 
@@ -170,7 +169,7 @@ fn impostor_that_was_copied_up() {
         assert!(reason == "file_unproven" || reason == "file_changed", "{process:#}");
 
         let (profile, burn) = samples_of(guest, "rewritten-newer");
-        assert_identified(&profile, "later", LIBRARY, burn.time);
+        assert_identified(&profile, "later", LIBRARY, &burn);
     }
 }
 
@@ -202,7 +201,7 @@ fn python() {
         let (profile, burn) = samples_of(guest, "python");
         let hot =
             profile.filter(|it| python_frames(it).map(|frame| &frame.name).eq(["<module>", "hot"]));
-        assert!(hot.time() > burn.time / 2, "{profile}");
+        hot.assert_at_least(0.5, &burn);
     }
 }
 
@@ -212,7 +211,7 @@ fn generated_code() {
     for guest in &*GUESTS {
         for (run, name) in [("perf-map", "from_map"), ("jitdump", "from_dump")] {
             let (profile, burn) = samples_of(guest, run);
-            assert!(profile.under(&["run_code", name]).time() > burn.time / 2, "{profile}");
+            profile.under(&["run_code", name]).assert_at_least(0.5, &burn);
         }
     }
 }

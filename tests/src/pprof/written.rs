@@ -88,6 +88,29 @@ impl Written {
         path
     }
 
+    /// As this many windows, in each of which every function has another name of about 16 KB. The
+    /// profile must have no labels. The files are put together from parts that are packed once.
+    pub fn store_with_long_names(mut self, folder: &Path, windows: u64) -> Vec<PathBuf> {
+        const STRING_TABLE: u8 = 6 << 3 | 2;
+        const SUFFIX: usize = 16_000;
+        let first_name = self.profile.strings.len() - self.profile.functions.len();
+        let start_of = |name: String| {
+            let mut start = vec![STRING_TABLE];
+            prost::encode_length_delimiter(name.len() + SUFFIX, &mut start).expect("memory");
+            gzip(&[start, name.into_bytes()].concat())
+        };
+        let starts: Vec<_> = self.profile.strings.drain(first_name..).map(start_of).collect();
+        let the_rest = packed(&self.profile);
+        let store = |number| {
+            let suffix = gzip(format!("{number:0SUFFIX$}").as_bytes());
+            let file = [&the_rest[..], &starts.join(&suffix[..]), &suffix].concat();
+            let path = stored_path(&self.profile, folder, number);
+            fs::write(&path, file).expect("room for the profile");
+            path
+        };
+        (1..=windows).map(store).collect()
+    }
+
     fn string(&mut self, text: &str) -> i64 {
         *self.strings.entry(text.to_owned()).or_insert_with(|| {
             self.profile.strings.push(text.to_owned());
@@ -154,7 +177,11 @@ fn stored_path(profile: &wire::Profile, folder: &Path, number: u64) -> PathBuf {
 }
 
 fn packed(profile: &wire::Profile) -> Vec<u8> {
+    gzip(&profile.encode_to_vec())
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packer = GzEncoder::new(Vec::new(), flate2::Compression::default());
-    packer.write_all(&profile.encode_to_vec()).expect("memory");
+    packer.write_all(bytes).expect("memory");
     packer.finish().expect("memory")
 }

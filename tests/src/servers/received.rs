@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, from_value};
 
-use crate::{Burn, Program};
+use crate::{ALL_OF_IT, Burn, Program, Share};
 
 /// In the order of their arrival.
 #[derive(Debug)]
@@ -61,8 +61,11 @@ impl Received {
     /// 95-110% of the burn is under the program's three functions.
     #[track_caller]
     pub fn assert_named(&self, program: &Program, burn: &Burn) {
-        let time: Duration = self.burning(program).iter().map(|sample| sample.time).sum();
-        let share = time.div_duration_f64(burn.time);
-        assert!((0.95..=1.10).contains(&share), "{time:?} of {burn:?} in {self:?}");
+        let burning = self.burning(program);
+        let found = burning.iter().map(|sample| sample.time).sum();
+        // A server knows no threads, so the burn's series stand for its thread.
+        let sampled = self.time_where(|sample| burning.iter().any(|it| it.labels == sample.labels));
+        let share = Share { found, sampled, burned: burn.time };
+        share.assert_within(ALL_OF_IT, &program.name, format_args!("{self:?}"));
     }
 }

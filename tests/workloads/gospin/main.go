@@ -38,7 +38,7 @@ func step(x uint64) {
 
 //go:noinline
 func hot() {
-	for x := uint64(0); x < 100; x++ {
+	for x := uint64(0); x < 400; x++ {
 		step(x)
 	}
 }

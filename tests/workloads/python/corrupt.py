@@ -35,7 +35,7 @@ def spoil_and_burn(how: str, noise: random.Random) -> None:
     start = time.thread_time_ns()
     while (burned := time.thread_time_ns() - start) < 150e6:
         sum(range(10000))
-    os.write(1, f"burned {burned} ns as pid {os.getpid()}, ns_pid 0, thread python3\n".encode())
+    os.write(1, f"burned {burned} ns as pid {os.getpid()}, ns_pid 0, thread victim\n".encode())
     os._exit(0)
 
 
@@ -43,4 +43,6 @@ def victim() -> None:
     spoil_and_burn(sys.argv[1], random.Random(sys.argv[2]))
 
 
+with open("/proc/thread-self/comm", "w") as comm:
+    comm.write("victim")
 victim()

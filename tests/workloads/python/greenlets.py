@@ -6,12 +6,15 @@ import time
 import gevent
 
 spent = {"in_greenlets": 0, "in_main": 0}
+comm = os.open("/proc/thread-self/comm", os.O_WRONLY)
 
 
 def hot(story: str) -> None:
+    os.write(comm, story.encode())
     start = time.thread_time_ns()
     while (burned := time.thread_time_ns() - start) < 2e6:
         sum(range(2000))
+    os.write(comm, b"between")
     spent[story] += burned
 
 

@@ -1,7 +1,7 @@
 """Acts out the stories on its command line: stories.py LIBRARY MILLISECONDS STORY...
 
-Each burns that long under a known stack, and reports it as burn.c does, with the story's name for a
-thread's. LIBRARY is burn.c, built with the prefix `native`.
+Each burns that long under a known stack, and reports it as burn.c does, with its thread named after
+the story. LIBRARY is burn.c, built with the prefix `native`.
 """
 
 import ctypes
@@ -21,10 +21,20 @@ def report(story: str, nanoseconds: int) -> None:
     os.write(1, f"burned {nanoseconds} ns as pid {pid}, ns_pid {pid}, thread {story}\n".encode())
 
 
+def rename_thread(name: bytes) -> bytes:
+    """Returns the name that it had."""
+    with open("/proc/thread-self/comm", "r+b", buffering=0) as comm:
+        earlier = comm.read().rstrip()
+        comm.write(name)
+    return earlier
+
+
 def timed(story: str, work: Callable[[], object]) -> None:
+    earlier = rename_thread(story.encode())
     start = time.thread_time_ns()
     work()
     report(story, time.thread_time_ns() - start)
+    rename_thread(earlier)
 
 
 def hot(milliseconds: float = MILLISECONDS) -> None:
@@ -181,11 +191,14 @@ def alternate(depth: int) -> None:
     if depth > 1:
         next(map(alternate, [depth - 1]))
     else:
-        hot()
+        hot(MILLISECONDS / 8)
 
 
 def alternating() -> None:
-    alternate(260)
+    """Its samples are so large that the ring holds only a part, so nsprof gets time to catch up."""
+    for _ in range(8):
+        alternate(260)
+        time.sleep(0.1)
 
 
 def among_many() -> None:

@@ -5,10 +5,15 @@ import threading
 
 HOT = """
 import os, time
+def rename_thread(name):
+    with open("/proc/thread-self/comm", "wb", buffering=0) as comm:
+        comm.write(name.encode())
 def hot(story):
+    rename_thread(story)
     start = time.thread_time_ns()
     while (burned := time.thread_time_ns() - start) < 200e6:
         sum(range(2000))
+    rename_thread("between")
     os.write(1, f"burned {burned} ns as pid {os.getpid()}, ns_pid 0, thread {story}\\n".encode())
 """
 MODULE = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
