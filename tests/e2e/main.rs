@@ -33,6 +33,7 @@ mod lifetimes;
 mod matrix;
 mod memory_guest;
 mod moved_text;
+mod name_service;
 mod names;
 mod outputs;
 mod page;

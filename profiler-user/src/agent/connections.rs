@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use axum::extract::{ConnectInfo, Request};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::serve::{IncomingStream, Listener};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
@@ -21,10 +22,10 @@ use tokio::time::{Instant, Sleep, sleep};
 const MOST_CONNECTIONS: usize = 24;
 /// A client that has just connected gets this long to ask, before it can lose its place.
 const GRACE: Duration = Duration::from_millis(20);
-/// With nothing read or written. Longer than the longest profile takes.
+/// A connection closes after this long without I/O, which is more than the longest profile takes.
 const SILENCE: Duration = Duration::from_secs(330);
 
-pub struct Door {
+pub struct LimitedListener {
     socket: TcpListener,
     /// Each connection's activity, and what closes the connection when it is dropped.
     open: Vec<(Weak<Mutex<Activity>>, oneshot::Sender<()>)>,
@@ -41,14 +42,8 @@ enum Activity {
 #[derive(Clone)]
 pub struct Client(Arc<Mutex<Activity>>);
 
-impl Client {
-    fn activity(&self) -> MutexGuard<'_, Activity> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Connected<IncomingStream<'_, Door>> for Client {
-    fn connect_info(stream: IncomingStream<'_, Door>) -> Self {
+impl Connected<IncomingStream<'_, LimitedListener>> for Client {
+    fn connect_info(stream: IncomingStream<'_, LimitedListener>) -> Self {
         stream.io().client.clone()
     }
 }
@@ -59,13 +54,13 @@ pub async fn note_activity(
     request: Request,
     next: Next,
 ) -> Response {
-    *client.activity() = Activity::BeingAnswered;
+    *client.0.lock() = Activity::BeingAnswered;
     let response = next.run(request).await;
-    *client.activity() = Activity::Answered(Instant::now());
+    *client.0.lock() = Activity::Answered(Instant::now());
     response
 }
 
-impl Door {
+impl LimitedListener {
     pub fn new(socket: TcpListener) -> Self {
         Self { socket, open: Vec::new() }
     }
@@ -73,8 +68,7 @@ impl Door {
     /// Closes the least active connection if there is no room, and says whether there is room now.
     fn make_room(&mut self) -> bool {
         self.open.retain(|(_, closer)| !closer.is_closed());
-        let activities =
-            self.open.iter().map(|(it, _)| it.upgrade().map(|it| *Client(it).activity()));
+        let activities = self.open.iter().map(|(it, _)| it.upgrade().map(|it| *it.lock()));
         match activities.zip(0..).min() {
             _ if self.open.len() < MOST_CONNECTIONS => {}
             Some((Some(Activity::Connected(since)), _)) if since.elapsed() < GRACE => return false,
@@ -85,7 +79,7 @@ impl Door {
     }
 }
 
-impl Listener for Door {
+impl Listener for LimitedListener {
     type Io = Connection;
     type Addr = SocketAddr;
 

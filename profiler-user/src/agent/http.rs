@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Response};
 use rustix::thread::CapabilitySet;
 use tokio::runtime::Handle;
 
-use super::connections::{Client, Door, note_activity};
+use super::connections::{Client, LimitedListener, note_activity};
 use crate::kernel::privileges;
 
 pub struct Listeners {
@@ -60,10 +60,10 @@ impl Listeners {
         for (listener, routes) in servers {
             let _inside = runtime.enter();
             listener.set_nonblocking(true)?;
-            let door = Door::new(tokio::net::TcpListener::from_std(listener)?);
+            let listener = LimitedListener::new(tokio::net::TcpListener::from_std(listener)?);
             let routes = routes.layer(middleware::from_fn(note_activity));
             let service = routes.into_make_service_with_connect_info::<Client>();
-            runtime.spawn(axum::serve(door, service).into_future());
+            runtime.spawn(axum::serve(listener, service).into_future());
         }
         Ok(())
     }

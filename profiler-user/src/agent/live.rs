@@ -3,28 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
 use tokio::sync::{broadcast, mpsc, oneshot};
 
 use crate::profile::{Merger, Parsed, Profile};
 
 const MOST_MEMORY: usize = 16 << 20;
 const MOST_WAITING: usize = 64;
+const BUSY: &str = "the agent is too busy to collect this profile; try again";
+const TOO_LARGE: &str = "the profile is too large; ask for fewer seconds";
 
 /// Windows are numbered from 0.
 type Window = (u64, Arc<Profile>);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("the agent is stopping")]
-    Stopping,
-    #[error("the agent is too busy to collect this profile; try again")]
-    Busy,
-    #[error("the profile is too large; ask for fewer seconds")]
-    TooLarge,
-}
-
 /// The sampling thread's end.
-pub struct Feed {
+pub struct Publisher {
     /// Requests to close the open window now, each answered with the number of the next.
     pub cuts: mpsc::Receiver<oneshot::Sender<u64>>,
     windows: broadcast::Sender<Window>,
@@ -32,18 +25,21 @@ pub struct Feed {
 }
 
 #[derive(Clone)]
-pub struct Tap {
+pub struct Subscriber {
     cuts: mpsc::Sender<oneshot::Sender<u64>>,
     windows: broadcast::Sender<Window>,
 }
 
-pub fn channel() -> (Feed, Tap) {
+pub fn channel() -> (Publisher, Subscriber) {
     let (asking, cuts) = mpsc::channel(MOST_WAITING);
     let windows = broadcast::Sender::new(MOST_WAITING);
-    (Feed { cuts, windows: windows.clone(), published: 0 }, Tap { cuts: asking, windows })
+    (
+        Publisher { cuts, windows: windows.clone(), published: 0 },
+        Subscriber { cuts: asking, windows },
+    )
 }
 
-impl Feed {
+impl Publisher {
     /// Nothing is kept unless someone is collecting.
     pub fn publish(&mut self, profile: &Arc<Profile>) {
         self.windows.send((self.published, profile.clone())).ok();
@@ -51,8 +47,8 @@ impl Feed {
     }
 }
 
-impl Tap {
-    pub async fn collect(&self, length: Duration) -> Result<Profile, Failure> {
+impl Subscriber {
+    pub async fn collect(&self, length: Duration) -> Result<Profile> {
         let mut windows = self.windows.subscribe();
         let first = self.cut().await?;
         let mut ending = std::pin::pin!(async {
@@ -67,25 +63,24 @@ impl Tap {
                     end = Some(cut?);
                     continue;
                 }
-                window = windows.recv() => window.map_err(|_| Failure::Busy)?,
+                window = windows.recv() => window.context(BUSY)?,
             };
             if number < first {
                 continue;
             }
             next = number + 1;
-            if merger.memory() > MOST_MEMORY {
-                return Err(Failure::TooLarge);
-            }
-            let mut window = Parsed::of(&profile).map_err(|_| Failure::TooLarge)?;
+            ensure!(merger.memory() <= MOST_MEMORY, TOO_LARGE);
+            let mut window = Parsed::of(&profile).context(TOO_LARGE)?;
             window.conceal_addresses();
             merger.add(&window);
         }
         Ok(merger.finish())
     }
 
-    async fn cut(&self) -> Result<u64, Failure> {
+    async fn cut(&self) -> Result<u64> {
         let (asker, answer) = oneshot::channel();
-        self.cuts.send(asker).await.map_err(|_| Failure::Stopping)?;
-        answer.await.map_err(|_| Failure::Stopping)
+        // If the request cannot be sent, it is dropped, and so the answer fails too.
+        self.cuts.send(asker).await.ok();
+        answer.await.context("the agent is stopping")
     }
 }

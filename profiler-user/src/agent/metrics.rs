@@ -1,5 +1,6 @@
 //! The routes of `--listen`: Prometheus metrics and health.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,16 +13,16 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
+use strum::IntoEnumIterator;
 
 use super::status::{Status, Totals, Unstored};
 use super::usage::Usage;
-use crate::export::{Monitor, Stats};
+use crate::export::{SharedStats, Stats, StuckReason};
 use crate::model::Shed;
-use crate::profile::Loss;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn routes(status: Arc<Status>, exports: Monitor) -> Router {
+pub fn routes(status: Arc<Status>, exports: Vec<SharedStats>) -> Router {
     let mut registry = Registry::with_prefix("nsprof");
     let sources = Sources { status: status.clone(), exports, cpu_milliseconds: AtomicU64::new(0) };
     registry.register_collector(Box::new(sources));
@@ -48,13 +49,14 @@ pub fn routes(status: Arc<Status>, exports: Monitor) -> Router {
         .route("/readyz", check(why_unready))
 }
 
-/// Only what a restart could cure.
+/// Health fails only for a fault that a restart could cure.
 fn why_unhealthy(totals: &Totals) -> Option<String> {
     totals.is_stuck().then(|| "sampling is stuck: a window is overdue".into())
 }
 
 fn why_unready(totals: &Totals) -> Option<String> {
-    let unstored = |reason: Unstored| format!("the last window was not stored: {}", reason.code());
+    let unstored =
+        |reason: Unstored| format!("the last window was not stored: {}", <&str>::from(reason));
     why_unhealthy(totals)
         .or_else(|| totals.is_stopping.then(|| "stopping".into()))
         .or_else(|| totals.store_failure.map(unstored))
@@ -62,7 +64,7 @@ fn why_unready(totals: &Totals) -> Option<String> {
 
 struct Sources {
     status: Arc<Status>,
-    exports: Monitor,
+    exports: Vec<SharedStats>,
     /// The highest reading so far: to Prometheus, a counter that dips has been reset.
     cpu_milliseconds: AtomicU64,
 }
@@ -79,7 +81,7 @@ impl Collector for Sources {
         let mut page = Page(encoder);
         page.sampling(&totals)?;
         page.store(&totals)?;
-        page.exports(&self.exports.stats())?;
+        page.exports(&self.exports.iter().map(|stats| stats.lock().clone()).collect::<Vec<_>>())?;
         let Ok(mut usage) = Usage::measure() else { return Ok(()) };
         let reading = (usage.cpu_seconds * 1e3) as u64;
         let highest = self.cpu_milliseconds.fetch_max(reading, Ordering::Relaxed).max(reading);
@@ -107,10 +109,8 @@ impl Page<'_> {
         ] {
             self.single(name, help, ConstCounter::new(count))?;
         }
-        let lost = [Loss::RingFull, Loss::WindowFull].map(|loss| (loss.code(), totals.lost(loss)));
-        let unstored = Unstored::ALL
-            .map(|why| (why.code(), totals.unstored_samples.get(&why).copied().unwrap_or(0)));
-        self.by_reason("samples_lost", "Samples lost", lost.into_iter().chain(unstored))?;
+        let lost = every_reason(&counts.lost).chain(every_reason(&totals.unstored_samples));
+        self.by_reason("samples_lost", "Samples lost", lost)?;
         self.by_reason("frames_unnamed", "Frames without a name", totals.unnamed.clone())?;
         let help = "Samples with only native frames where an interpreter's belong";
         self.by_reason("samples_uninterpreted", help, totals.uninterpreted.clone())?;
@@ -132,8 +132,7 @@ impl Page<'_> {
         ] {
             self.single(name, help, ConstCounter::new(count))?;
         }
-        let unstored = Unstored::ALL
-            .map(|why| (why.code(), totals.unstored_windows.get(&why).copied().unwrap_or(0)));
+        let unstored = every_reason(&totals.unstored_windows);
         self.by_reason("windows_lost", "Windows that did not reach the store", unstored)?;
         let deleted = [
             ("age", upkeep.deleted_for_age),
@@ -161,32 +160,23 @@ impl Page<'_> {
         let retries = named().map(|(name, stats)| ([name], ConstCounter::new(stats.retried)));
         self.family("export_retries", "Tries that failed and are to be repeated", retries)?;
         let stuck = named().flat_map(|(name, stats)| {
-            crate::export::Obstacle::ALL.map(|obstacle| {
-                ([name, ("reason", obstacle.name())], gauge(stats.stuck == Some(obstacle)))
+            StuckReason::iter().map(move |stuck_reason| {
+                ([name, ("reason", stuck_reason.into())], gauge(stats.stuck == Some(stuck_reason)))
             })
         });
         self.family("export_stuck", "1 while this keeps windows from a server", stuck)?;
         let held = named().map(|(name, stats)| ([name], gauge(stats.held_series)));
-        self.family(
-            "export_held_series",
-            "Series that failed alone, and wait by themselves",
-            held,
-        )?;
-        let lags = named().map(|(name, stats)| ([name], ConstGauge::new(stats.lag.as_secs_f64())));
+        let help = "Series that failed alone, and wait by themselves";
+        self.family("export_held_series", help, held)?;
+        let lags =
+            named().map(|(name, stats)| ([name], ConstGauge::new(stats.lag().as_secs_f64())));
         self.family("export_lag_seconds", "How long ago the oldest unsent window ended", lags)
     }
 
     fn usage(&mut self, usage: &Usage) -> fmt::Result {
-        self.single(
-            "cpu_seconds",
-            "CPU time of the agent and its workers",
-            ConstCounter::new(usage.cpu_seconds),
-        )?;
-        self.single(
-            "resident_bytes",
-            "The sum of their resident sets",
-            gauge(usage.resident_bytes),
-        )?;
+        let (cpu, resident) = (ConstCounter::new(usage.cpu_seconds), gauge(usage.resident_bytes));
+        self.single("cpu_seconds", "CPU time of the agent and its workers", cpu)?;
+        self.single("resident_bytes", "The sum of their resident sets", resident)?;
         self.single("open_descriptors", "The agent's file descriptors", gauge(usage.descriptors))?;
         self.single("workers", "Worker processes", gauge(usage.workers))
     }
@@ -218,6 +208,13 @@ impl Page<'_> {
         let mut family = self.0.encode_descriptor(name, help, None, first.metric_type())?;
         series.try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
     }
+}
+
+/// A counter is there from the start, at zero, so that its first rise shows.
+fn every_reason<Reason: IntoEnumIterator + Into<&'static str> + Ord + Copy>(
+    counts: &BTreeMap<Reason, u64>,
+) -> impl Iterator<Item = (&'static str, u64)> {
+    Reason::iter().map(|reason| (reason.into(), counts.get(&reason).copied().unwrap_or(0)))
 }
 
 fn gauge(value: impl TryInto<i64>) -> ConstGauge<i64> {

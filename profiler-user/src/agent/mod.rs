@@ -3,16 +3,16 @@
 //! This thread only samples. Disk, servers and HTTP clients each have a thread of their own behind
 //! a bounded queue, so that none of them can hold up the rings.
 
-mod browse;
 mod connections;
 mod http;
 mod live;
 mod memory;
 mod metrics;
-mod question;
+mod page_routes;
 mod status;
 mod usage;
 mod web;
+mod web_query;
 mod writer;
 
 use std::sync::Arc;
@@ -20,12 +20,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 pub use http::Listeners;
-use live::Feed;
+use live::Publisher;
 pub use memory::MemoryLimits;
-pub use question::{Archive, Parameters, Question};
 use rustix::thread::CapabilitySet;
 use status::Status;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+pub use web_query::{Parameters, QueryConfig, WebQuery};
 use writer::Writer;
 
 use crate::export::{Exporters, Prepared};
@@ -35,7 +35,7 @@ use crate::store::Store;
 
 /// How long a closed window waits for the names in files.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// On stopping. Together, these stay within the 30 s that Kubernetes allows.
+/// How long each step of stopping may take. Together, they stay within the 30 s that Kubernetes allows.
 const LAST_NAMES: Duration = Duration::from_secs(10);
 const LAST_WRITES: Duration = Duration::from_secs(10);
 const LAST_EXPORTS: Duration = Duration::from_secs(5);
@@ -43,21 +43,21 @@ const LAST_EXPORTS: Duration = Duration::from_secs(5);
 pub struct Agent {
     session: Session,
     exporters: Exporters,
-    outlets: Outlets,
+    sinks: Sinks,
 }
 
 /// Where a finished window goes.
-struct Outlets {
+struct Sinks {
     status: Arc<Status>,
     writer: Writer,
-    feed: Feed,
+    publisher: Publisher,
 }
 
-impl Outlets {
+impl Sinks {
     fn deliver(&mut self, Finished { profile, counts }: Finished) {
         let profile = Arc::new(profile);
         self.status.lock().count_window(&counts);
-        self.feed.publish(&profile);
+        self.publisher.publish(&profile);
         self.writer.submit(profile, counts.taken);
     }
 }
@@ -68,7 +68,7 @@ impl Agent {
         store: Store,
         exporters: Prepared,
         listeners: Listeners,
-        archive: Archive,
+        query_config: QueryConfig,
         most_memory: u64,
     ) -> Result<Self> {
         // Capabilities belong to a thread, so they go before any other thread starts.
@@ -80,65 +80,65 @@ impl Agent {
         status.lock().most_memory = most_memory;
         let exporters = exporters.start(store.queue())?;
         let writer = Writer::start(store, status.clone())?;
-        let (feed, tap) = live::channel();
-        listeners.serve(metrics::routes(status.clone(), exporters.monitor()), || {
-            web::routes(tap, archive, session.budget)
+        let (publisher, subscriber) = live::channel();
+        listeners.serve(metrics::routes(status.clone(), exporters.stats.clone()), || {
+            web::routes(subscriber, query_config, session.budget)
         })?;
-        Ok(Self { session, exporters, outlets: Outlets { status, writer, feed } })
+        Ok(Self { session, exporters, sinks: Sinks { status, writer, publisher } })
     }
 
     /// Samples until `stop` completes.
     pub async fn run(&mut self, interval: Duration, stop: impl Future) {
-        let Self { session, outlets, .. } = self;
+        let Self { session, sinks, .. } = self;
         let mut stop = std::pin::pin!(stop);
         let mut due = interval_at(Instant::now() + interval, interval);
         due.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut open_window = 0;
-        outlets.status.lock().note_progress(session, interval);
+        sinks.status.lock().note_progress(session, interval);
         loop {
             tokio::select! {
-                           biased;
-                           _ = &mut stop => return,
-                           _ = due.tick() => outlets.writer.note_closing(),
-                           Some(asker) = outlets.feed.cuts.recv() => {
-                               asker.send(open_window + 1).ok();
-                               outlets.writer.note_closing();
-                               due.reset();
-                           }
-                           () = session.step() => {
-                               while outlets.writer.is_ready()
-                                   && let Some(finished) = session.take_finished(PATIENCE)
-                               {
-                                   outlets.deliver(finished);
-                               }
-                               if !session.is_window_full() {
-            continue;
+                biased;
+                _ = &mut stop => return,
+                _ = due.tick() => sinks.writer.note_closing(),
+                Some(asker) = sinks.publisher.cuts.recv() => {
+                    asker.send(open_window + 1).ok();
+                    sinks.writer.note_closing();
+                    due.reset();
+                }
+                () = session.step() => {
+                    while sinks.writer.is_ready()
+                        && let Some(finished) = session.take_finished(PATIENCE)
+                    {
+                        sinks.deliver(finished);
+                    }
+                    if !session.is_window_full() {
+                        continue;
+                    }
+                }
             }
-                           }
-                       }
             session.close_window();
             open_window += 1;
-            outlets.status.lock().note_progress(session, interval);
+            sinks.status.lock().note_progress(session, interval);
         }
     }
 
     /// Stores and sends the open window. When `hurry` completes, names are no longer waited for.
     pub async fn stop(self, hurry: impl Future) -> Result<()> {
-        let Self { session, exporters, mut outlets } = self;
-        outlets.status.lock().is_stopping = true;
-        outlets.writer.take_all();
-        let lost_before = outlets.status.lock().unstored_windows.clone();
+        let Self { session, exporters, mut sinks } = self;
+        sinks.status.lock().is_stopping = true;
+        sinks.writer.take_all();
+        let lost_before = sinks.status.lock().unstored_windows.clone();
         let hurry = async {
             tokio::select! {
                 _ = hurry => {}
                 () = sleep(LAST_NAMES) => {}
             }
         };
-        let last = session.finish_all(hurry, |earlier| outlets.deliver(earlier)).await;
-        outlets.deliver(last);
-        let is_drained = outlets.writer.finish(LAST_WRITES).await;
+        let last = session.finish_all(hurry, |earlier| sinks.deliver(earlier)).await;
+        sinks.deliver(last);
+        let is_drained = sinks.writer.finish(LAST_WRITES).await;
         exporters.flush(LAST_EXPORTS);
-        let totals = outlets.status.lock();
+        let totals = sinks.status.lock();
         log::info!("stopped: {}", totals.summary());
         ensure!(
             is_drained,

@@ -1,10 +1,9 @@
 //! What the agent has done since it started.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::profile::{Counts, Loss, add_to};
+use crate::profile::{Counts, add_to};
 use crate::session::Session;
 use crate::store::Upkeep;
 
@@ -12,25 +11,13 @@ use crate::store::Upkeep;
 const OVERDUE: Duration = Duration::from_secs(30);
 
 /// Why a window did not reach the store.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
 pub enum Unstored {
     DiskFull,
     ReadOnly,
     DiskSlow,
     WriteFailed,
-}
-
-impl Unstored {
-    pub const ALL: [Self; 4] = [Self::DiskFull, Self::ReadOnly, Self::DiskSlow, Self::WriteFailed];
-
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::DiskFull => "disk_full",
-            Self::ReadOnly => "read_only",
-            Self::DiskSlow => "disk_slow",
-            Self::WriteFailed => "write_failed",
-        }
-    }
 }
 
 #[derive(Clone, Default)]
@@ -48,7 +35,7 @@ pub struct Totals {
     pub stored_samples: u64,
     pub unstored_windows: BTreeMap<Unstored, u64>,
     pub unstored_samples: BTreeMap<Unstored, u64>,
-    /// Of the latest window.
+    /// Why the latest window was not stored, if it was not.
     pub store_failure: Option<Unstored>,
     pub store_files: usize,
     pub store_bytes: u64,
@@ -58,14 +45,7 @@ pub struct Totals {
 }
 
 /// Never locked during I/O.
-#[derive(Default)]
-pub struct Status(Mutex<Totals>);
-
-impl Status {
-    pub fn lock(&self) -> MutexGuard<'_, Totals> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub type Status = parking_lot::Mutex<Totals>;
 
 impl Totals {
     pub fn count_window(&mut self, window: &Counts) {
@@ -82,15 +62,6 @@ impl Totals {
         self.store_failure = Some(reason);
     }
 
-    pub fn count_upkeep(&mut self, done: Upkeep) {
-        self.upkeep.deleted_for_age += done.deleted_for_age;
-        self.upkeep.deleted_for_size += done.deleted_for_size;
-        self.upkeep.deleted_for_space += done.deleted_for_space;
-        self.upkeep.deleted_as_parts += done.deleted_as_parts;
-        self.upkeep.merged += done.merged;
-        self.upkeep.failures += done.failures;
-    }
-
     pub fn note_progress(&mut self, session: &Session, interval: Duration) {
         let progress = session.progress();
         self.worker_deaths = session.worker_deaths();
@@ -100,10 +71,6 @@ impl Totals {
 
     pub fn is_stuck(&self) -> bool {
         self.next_window_by.is_some_and(|deadline| Instant::now() > deadline)
-    }
-
-    pub fn lost(&self, loss: Loss) -> u64 {
-        self.counts.lost.get(&loss).copied().unwrap_or(0)
     }
 
     /// A sample whose window is not in the store counts as lost.

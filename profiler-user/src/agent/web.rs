@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Query, State};
+use axum::extract::{RawQuery, State};
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
 use tokio::sync::Semaphore;
 
-use super::live::Tap;
-use super::{Archive, browse};
+use super::live::Subscriber;
+use super::{QueryConfig, page_routes};
 use crate::model::Budget;
 
 const DEFAULT_SECONDS: u64 = 30;
@@ -22,25 +22,27 @@ pub const DOWNLOAD: [(HeaderName, &str); 2] = [
     (header::CONTENT_DISPOSITION, r#"attachment; filename="profile.pb.gz""#),
 ];
 
-#[derive(serde::Deserialize)]
-struct Parameters {
-    seconds: Option<String>,
-}
-
-pub fn routes(tap: Tap, archive: Archive, budget: Budget) -> std::io::Result<Router> {
+pub fn routes(
+    subscriber: Subscriber,
+    query_config: QueryConfig,
+    budget: Budget,
+) -> std::io::Result<Router> {
     let turns = Arc::new(Semaphore::new(MOST_AT_ONCE));
     Ok(Router::new()
         .route("/debug/pprof/profile", get(profile))
-        .with_state((tap, turns))
-        .merge(browse::routes(archive, budget)?)
-        .layer(middleware::from_fn(browse::keep_other_sites_out)))
+        .with_state((subscriber, turns))
+        .merge(page_routes::routes(query_config, budget)?)
+        .layer(middleware::from_fn(page_routes::keep_other_sites_out)))
 }
 
 async fn profile(
-    State((tap, turns)): State<(Tap, Arc<Semaphore>)>,
-    Query(parameters): Query<Parameters>,
+    State((subscriber, turns)): State<(Subscriber, Arc<Semaphore>)>,
+    RawQuery(query): RawQuery,
 ) -> Response {
-    let seconds = parameters.seconds.map_or(Some(DEFAULT_SECONDS), |text| text.parse().ok());
+    let query = query.unwrap_or_default();
+    let mut given = form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == "seconds");
+    let seconds = given.next().map_or(Some(DEFAULT_SECONDS), |(_, text)| text.parse().ok());
+    let seconds = seconds.filter(|_| given.next().is_none());
     let Some(seconds) = seconds.filter(|seconds| (1..=MOST_SECONDS).contains(seconds)) else {
         let reason = format!("seconds must be a whole number from 1 to {MOST_SECONDS}");
         return refusal(StatusCode::BAD_REQUEST, &reason);
@@ -54,7 +56,7 @@ async fn profile(
     let collecting = tokio::spawn(async move {
         let _turn = turn;
         let mut body = Vec::new();
-        tap.collect(Duration::from_secs(seconds)).await?.write_gzipped(&mut body)?;
+        subscriber.collect(Duration::from_secs(seconds)).await?.write_gzipped(&mut body)?;
         anyhow::Ok(body)
     });
     match collecting.await.unwrap_or_else(|error| Err(error.into())) {

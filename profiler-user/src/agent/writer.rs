@@ -11,7 +11,7 @@ use super::status::{Status, Unstored};
 use crate::profile::Profile;
 use crate::store::{self, Store, Uptime};
 
-/// In stacks, not windows: many short windows finish together when the names they wait for come.
+/// The queue's size in stacks, not windows: many short windows finish together when their names come.
 const ROOM: usize = 16 << 10;
 const FEWEST_WAITING: usize = 4;
 const MOST_WAITING: usize = 64;
@@ -62,7 +62,7 @@ impl Writer {
         self.room.add_permits(Semaphore::MAX_PERMITS - ROOM);
     }
 
-    /// Never waits.
+    /// Never waits: a window for which the queue has no room is counted as lost.
     pub fn submit(&self, profile: Arc<Profile>, samples: u64) {
         let weight = profile.sample.len().clamp(ROOM / MOST_WAITING, ROOM / FEWEST_WAITING);
         let place = self.room.clone().try_acquire_many_owned(weight as u32);
@@ -111,11 +111,9 @@ fn write_all(mut store: Store, waiting: &Receiver<Window>, status: &Status) {
 }
 
 fn tidy(store: &mut Store, status: &Status) {
-    let upkeep = store.tidy(Uptime::now());
-    let size = (store.files(), store.bytes());
-    let mut totals = status.lock();
-    totals.count_upkeep(upkeep);
-    (totals.store_files, totals.store_bytes) = size;
+    let latest = (store.tidy(Uptime::now()), store.files(), store.bytes());
+    let totals = &mut *status.lock();
+    (totals.upkeep, totals.store_files, totals.store_bytes) = latest;
 }
 
 fn classify(error: &io::Error) -> Unstored {

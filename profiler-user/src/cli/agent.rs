@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use clap::{Args, Command, FromArgMatches};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::config::Layers;
 use super::sampling::Sampling;
-use super::signals::Stops;
+use super::signals::StopSignals;
 use super::{UsageError, values};
-use crate::agent::{Agent, Archive, Listeners, MemoryLimits};
+use crate::agent::{Agent, Listeners, MemoryLimits, QueryConfig};
 use crate::export::{Destination, Exporters, Protocol};
 use crate::profile::Labels;
 use crate::session::{Config, Session};
@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
-    options: Options,
+    _options: Options,
 }
 
 #[derive(Args)]
@@ -82,8 +82,9 @@ struct Options {
     parca: Vec<String>,
 }
 
-pub async fn run(arguments: Arguments) -> Result<ExitCode> {
-    let (options, mut destinations) = arguments.with_lower_layers()?;
+/// `flags` are what `arguments` were made from.
+pub async fn run(arguments: Arguments, flags: &ArgMatches) -> Result<ExitCode> {
+    let (options, mut destinations) = arguments.with_lower_layers(flags)?;
     destinations.extend(options.shorthands()?);
     let frequency = options.sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
     let labels = options.labels()?;
@@ -94,7 +95,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let exporters = Exporters::prepare(destinations, label_keys)
         .map_err(|error| UsageError(format!("{error:#}")))?;
     let listeners = Listeners::bind(options.listen, options.web)?;
-    let mut stops = Stops::catch()?;
+    let mut stops = StopSignals::catch()?;
     let folder = options.dir.unwrap_or_else(|| DEFAULT_FOLDER.into());
     let limits = Limits {
         age: options.retain.unwrap_or(DEFAULT_LIMITS.age),
@@ -102,13 +103,19 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     let store = Store::open(&folder, limits)?;
 
-    let archive = Archive {
+    let query_config = QueryConfig {
         store: folder.clone(),
         symbols: config.symbols.folders.clone(),
         query_heap: memory.query_heap,
     };
-    let mut agent =
-        Agent::start(Session::start(config)?, store, exporters, listeners, archive, memory.agent)?;
+    let mut agent = Agent::start(
+        Session::start(config)?,
+        store,
+        exporters,
+        listeners,
+        query_config,
+        memory.agent,
+    )?;
     let interval = options.interval.unwrap_or(DEFAULT_INTERVAL);
     let every = humantime::format_duration(interval);
     log::info!("sampling at {frequency} Hz; a window every {every} goes to {}", folder.display());
@@ -118,46 +125,20 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 impl Arguments {
-    fn with_lower_layers(self) -> Result<(Options, Vec<Destination>)> {
+    fn with_lower_layers(self, flags: &ArgMatches) -> Result<(Options, Vec<Destination>)> {
         let mut layers = Layers::new(Options::augment_args(Command::new("agent")));
         let from_environment = std::env::var_os("NSPROF_CONFIG").filter(|path| !path.is_empty());
         if let Some(path) = self.config.or(from_environment.map(PathBuf::from)) {
             layers.read_file(&path)?;
         }
         layers.read_environment()?;
-        let lower = Options::from_arg_matches(&layers.matches()?)?;
-        Ok((self.options.over(lower), layers.destinations))
+        let mut options = Options::from_arg_matches(&layers.matches()?)?;
+        options.update_from_arg_matches(flags)?;
+        Ok((options, layers.destinations))
     }
 }
 
 impl Options {
-    fn over(self, lower: Self) -> Self {
-        fn list<T>(upper: Vec<T>, lower: Vec<T>) -> Vec<T> {
-            if upper.is_empty() { lower } else { upper }
-        }
-        Self {
-            sampling: Sampling {
-                pid: list(self.sampling.pid, lower.sampling.pid),
-                cgroup: list(self.sampling.cgroup, lower.sampling.cgroup),
-                conditions: list(self.sampling.conditions, lower.sampling.conditions),
-                frequency: self.sampling.frequency.or(lower.sampling.frequency),
-                symbols: list(self.sampling.symbols, lower.sampling.symbols),
-            },
-            dir: self.dir.or(lower.dir),
-            interval: self.interval.or(lower.interval),
-            retain: self.retain.or(lower.retain),
-            max_disk: self.max_disk.or(lower.max_disk),
-            max_memory: self.max_memory.or(lower.max_memory),
-            label: list(self.label, lower.label),
-            listen: self.listen.or(lower.listen),
-            web: self.web.or(lower.web),
-            pyroscope: list(self.pyroscope, lower.pyroscope),
-            otlp: list(self.otlp, lower.otlp),
-            otlp_grpc: list(self.otlp_grpc, lower.otlp_grpc),
-            parca: list(self.parca, lower.parca),
-        }
-    }
-
     fn labels(&self) -> Result<Labels> {
         let mut labels = Labels::default();
         for (key, value) in &self.label {
@@ -171,16 +152,16 @@ impl Options {
 
     fn shorthands(&self) -> Result<Vec<Destination>, UsageError> {
         let flags = [
-            ("pyroscope", Protocol::Pyroscope, &self.pyroscope),
-            ("otlp", Protocol::Otlp, &self.otlp),
-            ("otlp-grpc", Protocol::OtlpGrpc, &self.otlp_grpc),
-            ("parca", Protocol::Parca, &self.parca),
+            (Protocol::Pyroscope, &self.pyroscope),
+            (Protocol::Otlp, &self.otlp),
+            (Protocol::OtlpGrpc, &self.otlp_grpc),
+            (Protocol::Parca, &self.parca),
         ];
         let mut destinations = Vec::new();
-        for (flag, protocol, urls) in flags {
+        for (protocol, urls) in flags {
             for url in urls {
                 let url = values::url(url)
-                    .map_err(|error| UsageError(format!("bad --{flag} URL: {error}")))?;
+                    .map_err(|error| UsageError(format!("bad --{protocol} URL: {error}")))?;
                 destinations.push(Destination::shorthand(protocol, url));
             }
         }
@@ -202,7 +183,7 @@ fn memory(text: &str) -> Result<u64, String> {
         .ok_or("must be at least 100MB".into())
 }
 
-/// Keys are those that every server takes.
+/// Takes only the keys that every server takes.
 fn label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     if !key.starts_with(|first: char| first.is_ascii_alphabetic())

@@ -8,7 +8,7 @@ use std::process::{ExitStatus, Stdio};
 use rustix::process::Signal;
 use tokio::process::Child;
 
-use super::invoker::Invoker;
+use super::sudo_user::SudoUser;
 use crate::kernel::sys;
 use crate::model::Pid;
 use crate::session::Session;
@@ -20,7 +20,7 @@ impl Command {
         program: &OsStr,
         arguments: &[OsString],
         session: &Session,
-        invoker: Option<&Invoker>,
+        sudo_user: Option<&SudoUser>,
         keep_from_terminal: bool,
     ) -> io::Result<Self> {
         let mut command = std::process::Command::new(program);
@@ -30,14 +30,14 @@ impl Command {
             command.stdin(stream(io::stdin().is_terminal())).stdout(Stdio::null());
             command.stderr(stream(io::stderr().is_terminal()));
         }
-        if let Some((name, home)) = invoker.and_then(|invoker| invoker.account.as_ref()) {
+        if let Some((name, home)) = sudo_user.and_then(|sudo_user| sudo_user.account.as_ref()) {
             command.env("HOME", home).env("USER", name).env("LOGNAME", name);
         }
         let marks = session.marks().cloned().ok_or(io::ErrorKind::Unsupported)?;
         sys::prepare_command(
             &mut command,
             marks,
-            invoker.map(|invoker| invoker.credentials.clone()),
+            sudo_user.map(|sudo_user| sudo_user.credentials.clone()),
             session.open_files_limit,
         );
         tokio::process::Command::from(command).spawn().map(Self)

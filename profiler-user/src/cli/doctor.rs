@@ -84,10 +84,8 @@ async fn trial(machine: &Machine) -> Vec<Check> {
     let mut session = match Session::start_unchecked(config, machine) {
         Ok(session) => session,
         Err(error) => {
-            return vec![Check::fail(
-                "start",
-                &error.downcast().unwrap_or_else(|error| Cause::Other(format!("{error:#}"))),
-            )];
+            let cause = error.downcast().unwrap_or_else(|error| Cause::Other(format!("{error:#}")));
+            return vec![Check::fail("start", &cause)];
         }
     };
     let began = Instant::now();
@@ -103,13 +101,8 @@ async fn trial(machine: &Machine) -> Vec<Check> {
         0 => Check::fail("sampling", &Cause::Other("the BPF program runs but cannot read a task's identity, as under kernel lockdown before Linux 5.13".into())),
         taken => Check::ok("sampling", format!("{taken} samples of nsprof itself: {whole} whole stacks, {named} of {} frames named", counts.frames)),
     };
-    vec![
-        Check::ok(
-            "start",
-            "opened the perf events, mapped their rings, loaded and attached the BPF programs",
-        ),
-        sampling,
-    ]
+    let steps = "opened the perf events, mapped their rings, loaded and attached the BPF programs";
+    vec![Check::ok("start", steps), sampling]
 }
 
 /// Containers' files are on overlays, which kernels describe in several ways.
@@ -137,31 +130,18 @@ impl std::fmt::Display for Report {
                 Status::Warn => "warn",
                 Status::Fail => "FAIL",
             };
-            writeln!(
-                output,
-                "{mark:<5} {name:<18} {detail}{}",
-                remedy.clone().unwrap_or_default()
-            )?;
+            let remedy = remedy.clone().unwrap_or_default();
+            writeln!(output, "{mark:<5} {name:<18} {detail}{remedy}")?;
         }
-        writeln!(
-            output,
-            "\n{}",
-            if self.ok { "Profiling works here." } else { "Profiling does not work here." }
-        )?;
+        writeln!(output, "\nProfiling {} here.", if self.ok { "works" } else { "does not work" })?;
         let Some(process) = &self.process else { return Ok(()) };
         let pids: Vec<_> = process.pids.iter().map(u32::to_string).collect();
-        writeln!(
-            output,
-            "\n{}\n  PID at each level, from nsprof's down: {}",
-            text::printable(&process.executable),
-            pids.join(", ")
-        )?;
-        process.files.iter().try_for_each(|file| output.write_str(&describe_file(file)))?;
-        process
-            .interpreter
-            .iter()
-            .try_for_each(|it| output.write_str(&describe_interpreter(it)))?;
-        process.jit.iter().try_for_each(|jit| output.write_str(&describe_jit(jit)))
+        writeln!(output, "\n{}", text::printable(&process.executable))?;
+        writeln!(output, "  PID at each level, from nsprof's down: {}", pids.join(", "))?;
+        (process.files.iter().map(describe_file))
+            .chain(process.interpreter.iter().map(describe_interpreter))
+            .chain(process.jit.iter().map(describe_jit))
+            .try_for_each(|section| output.write_str(&section))
     }
 }
 
@@ -192,11 +172,8 @@ fn describe_interpreter(InterpreterReport { name, file, problem }: &InterpreterR
         None => "read at each sample".to_owned(),
         Some(Problem { reason, remedy }) => format!("native only, {reason}: {remedy}"),
     };
-    section(
-        "interpreter",
-        &[("runtime", name.clone()), ("file", file.clone()), ("frames", frames)],
-        None,
-    )
+    let rows = [("runtime", name.clone()), ("file", file.clone()), ("frames", frames)];
+    section("interpreter", &rows, None)
 }
 
 fn describe_jit(jit: &JitReport) -> String {

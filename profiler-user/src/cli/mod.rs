@@ -5,7 +5,6 @@ mod command;
 mod config;
 mod doctor;
 mod generate;
-mod invoker;
 mod output;
 mod query;
 mod record;
@@ -14,6 +13,7 @@ mod replay;
 mod report;
 mod sampling;
 mod signals;
+mod sudo_user;
 mod symbols;
 mod top;
 mod values;
@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{export, workers};
 
@@ -64,34 +64,33 @@ struct UsageError(String);
 
 /// Runs the `nsprof` command with this process's arguments.
 pub fn run() -> ExitCode {
-    let own: Vec<_> = std::env::args_os()
-        .skip(1)
-        .take(2)
-        .map(|word| word.to_string_lossy().into_owned())
-        .collect();
+    crate::kernel::nss::keep_out_foreign_modules();
+    let own: Vec<_> = std::env::args_os().skip(1).take(2).collect();
     match own.as_slice() {
         [word] if word == workers::WORKER_ARGUMENT => {
             return workers::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
         [word, syscall] if word == crate::doctor::PROBE_ARGUMENT => {
-            return crate::doctor::probe(syscall);
+            return crate::doctor::probe(&syscall.to_string_lossy());
         }
         _ => {}
     }
-    let arguments = Arguments::parse();
+    let matches = Arguments::command().get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags);
     start_logging(arguments.verbose > 0);
-    perform(arguments.action).unwrap_or_else(|error| {
+    perform(arguments.action, flags).unwrap_or_else(|error| {
         log::error!("{error:#}");
         ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
     })
 }
 
-fn perform(action: Action) -> Result<ExitCode> {
+fn perform(action: Action, flags: &ArgMatches) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = tokio::task::LocalSet::new().block_on(&runtime, async {
         match action {
             Action::Record(arguments) => record::run(arguments).await,
-            Action::Agent(arguments) => agent::run(*arguments).await,
+            Action::Agent(arguments) => agent::run(*arguments, flags).await,
             Action::Top(arguments) => top::run(arguments).await,
             Action::Report(arguments) => report::run(arguments).await,
             Action::Query(arguments) => query::run(arguments).await,
@@ -120,7 +119,7 @@ fn start_logging(verbose: bool) {
     logger.init();
 }
 
-/// Writes to stderr, and shrugs if that is closed: the profile matters more.
+/// Writes to stderr, and ignores a failure: the profile matters more.
 fn say(text: &str) {
     std::io::stderr().write_all(text.as_bytes()).ok();
 }

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
 use super::UsageError;
-use super::invoker::Invoker;
+use super::sudo_user::SudoUser;
 use crate::profile::{Parsed, Profile};
-use crate::query::{Detail, Digest, LabelsKept, Wants};
+use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept};
 use crate::view;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,29 +32,29 @@ const EXTENSIONS: [(&str, Format); 6] = [
     (".pgo", Format::Pgo),
 ];
 
-/// A result, in the forms that [`wants`] asked for.
+/// A result, in the forms that [`aggregate_options`] asked for.
 pub struct Contents<'a> {
     pub profile: &'a Profile,
-    pub digest: &'a Digest,
+    pub aggregate: &'a Aggregate,
     /// The label whose values are the roots of a flame graph.
     pub by: Option<&'a str>,
 }
 
-/// What a digest must keep for these outputs.
-pub fn wants(outputs: &[Output], by: Option<&str>) -> Wants {
+/// What an aggregate must keep for these outputs.
+pub fn aggregate_options(outputs: &[Output], by: Option<&str>) -> AggregateOptions {
     let any = |formats: &[Format]| outputs.iter().any(|output| formats.contains(&output.format));
     let has_times = any(&[Format::Html]);
     let labels = if has_times { LabelsKept::All } else { LabelsKept::Only(by.map(str::to_owned)) };
-    let has_cube = any(&[Format::Folded, Format::Svg, Format::Html]);
-    Wants {
+    let has_stack_table = any(&[Format::Folded, Format::Svg, Format::Html]);
+    AggregateOptions {
         pprof: any(&[Format::Pprof, Format::Pgo, Format::Html]),
-        cube: has_cube.then_some(Detail { labels, has_stacks: true, has_times }),
-        ..Wants::default()
+        stack_table: has_stack_table.then_some(Detail { labels, has_stacks: true, has_times }),
+        ..AggregateOptions::default()
     }
 }
 
 /// Says whether every output was written. One that fails does not stop the others.
-pub fn write_all(outputs: &[Output], contents: &Contents, owner: Option<&Invoker>) -> bool {
+pub fn write_all(outputs: &[Output], contents: &Contents, owner: Option<&SudoUser>) -> bool {
     let mut all_written = true;
     for output in outputs {
         match (output.write(contents, owner), &output.path) {
@@ -120,7 +120,7 @@ impl Output {
     }
 
     /// A file appears whole or not at all.
-    fn write(&self, contents: &Contents, owner: Option<&Invoker>) -> Result<()> {
+    fn write(&self, contents: &Contents, owner: Option<&SudoUser>) -> Result<()> {
         let Some(path) = &self.path else {
             return self.encode(contents, io::stdout().lock()).context("cannot write to stdout");
         };
@@ -128,7 +128,7 @@ impl Output {
             let draft = draft(path)?;
             self.encode(contents, draft.as_file())?;
             // Some filesystems have no owners, and the profile matters more.
-            if let Some(Invoker { credentials, .. }) = owner
+            if let Some(SudoUser { credentials, .. }) = owner
                 && let Err(error) = std::os::unix::fs::fchown(
                     draft.as_file(),
                     Some(credentials.uid),
@@ -145,7 +145,7 @@ impl Output {
 
     fn encode(
         &self,
-        &Contents { profile, digest, by }: &Contents,
+        &Contents { profile, aggregate, by }: &Contents,
         output: impl Write,
     ) -> io::Result<()> {
         let mut output = BufWriter::new(output);
@@ -154,9 +154,9 @@ impl Output {
             Format::Pgo => (Parsed::of(profile).map_err(io::Error::other)?.for_pgo())
                 .ok_or(io::Error::other("a .pgo file needs CPU profiles"))?
                 .write_gzipped(&mut output)?,
-            Format::Folded => view::write_folded(digest, by, &mut output)?,
-            Format::Svg => view::write_svg(digest, by, &mut output)?,
-            Format::Html => view::page::write(digest, profile, &mut output)?,
+            Format::Folded => view::write_folded(aggregate, by, &mut output)?,
+            Format::Svg => view::write_svg(aggregate, by, &mut output)?,
+            Format::Html => view::page::write(aggregate, profile, &mut output)?,
         }
         output.flush()
     }
@@ -172,10 +172,10 @@ fn draft(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 /// Keeps a profile that could not be written where it was meant to go.
-pub fn rescue(profile: &Profile, owner: Option<&Invoker>) -> Result<PathBuf> {
+pub fn rescue(profile: &Profile, owner: Option<&SudoUser>) -> Result<PathBuf> {
     let path =
         tempfile::Builder::new().prefix("nsprof-").suffix(".pb.gz").tempfile()?.into_temp_path();
-    let contents = Contents { profile, digest: &Digest::default(), by: None };
+    let contents = Contents { profile, aggregate: &Aggregate::default(), by: None };
     Output { path: Some(path.to_owned()), format: Format::Pprof }.write(&contents, owner)?;
     Ok(path.keep()?)
 }

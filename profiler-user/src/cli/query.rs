@@ -1,35 +1,24 @@
 //! `nsprof query`, which an agent runs for each request of its web page. It is hidden, and no part
 //! of the interface.
 
-use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::io::BufWriter;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::UsageError;
-use crate::agent::{Archive, Parameters, Question};
+use crate::agent::{Parameters, QueryConfig, WebQuery};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    question: Question,
-    store: PathBuf,
-    symbols: Vec<PathBuf>,
+    web_query: WebQuery,
+    #[command(flatten)]
+    query_config: QueryConfig,
     /// As in a URL
     #[arg(long)]
-    parameters: String,
-    #[arg(long)]
-    most_heap: u64,
+    parameters: Parameters,
 }
 
-pub async fn run(
-    Arguments { question, store, symbols, parameters, most_heap }: Arguments,
-) -> Result<ExitCode> {
-    let parameters = parameters.parse::<Parameters>().map_err(UsageError)?;
-    let mut output = BufWriter::new(std::io::stdout().lock());
-    question
-        .answer(parameters, Archive { store, symbols, query_heap: most_heap }, &mut output)
-        .await?;
-    output.flush()?;
+pub async fn run(Arguments { web_query, query_config, parameters }: Arguments) -> Result<ExitCode> {
+    web_query.answer(parameters, query_config, BufWriter::new(std::io::stdout().lock())).await?;
     Ok(ExitCode::SUCCESS)
 }

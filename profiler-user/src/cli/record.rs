@@ -9,20 +9,20 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::Instant;
 
-use super::invoker::Invoker;
 use super::output::{self, Contents, Output};
 use super::recording::{Ending, Recording, Start, warn_if_empty};
 use super::sampling::Sampling;
+use super::sudo_user::SudoUser;
 use super::{UsageError, say, values};
 use crate::kernel::privileges;
 use crate::pipeline::Finished;
 use crate::profile::{Parsed, Profile};
-use crate::query::{Digest, Side, Wants};
+use crate::query::{Aggregate, AggregateOptions, Side};
 use crate::session::Session;
 use crate::view;
 
 const REDRAW: Duration = Duration::from_millis(200);
-/// For a timeline. Windows grow with the recording, so that a day has a few hundred.
+/// A timeline needs windows. They grow with the recording, so that a day has a few hundred.
 const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
 const WINDOWS_SO_FAR: u32 = 60;
 
@@ -56,15 +56,16 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         needs_terminal: false,
         capabilities: privileges::WRITING,
     };
-    let owner = Invoker::from_environment();
+    let owner = SudoUser::from_environment();
     let Recording { mut session, mut target, frequency } =
         match start.begin(|| arguments.output.iter().try_for_each(Output::check))? {
             Ok(recording) => recording,
             Err(code) => return Ok(code),
         };
 
-    let wants = output::wants(&arguments.output, None);
-    let has_timeline = wants.cube.as_ref().is_some_and(|cube| cube.has_times);
+    let options = output::aggregate_options(&arguments.output, None);
+    let has_timeline =
+        options.stack_table.as_ref().is_some_and(|stack_table| stack_table.has_times);
     let progress = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
     let ending = target.ending(arguments.duration);
@@ -75,12 +76,12 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let (mut whole, code) = tokio::join!(finishing, ending.exit_code(target.command));
     progress.finish_and_clear();
 
-    let wants = Wants { totals: true, pprof: !earlier.is_empty(), ..wants };
-    let is_saved = match add_up(earlier, &mut whole, &wants) {
-        Ok(digest) => {
-            say(&view::summary(&digest, &whole.counts));
+    let options = AggregateOptions { totals: true, pprof: !earlier.is_empty(), ..options };
+    let is_saved = match add_up(earlier, &mut whole, &options) {
+        Ok(aggregate) => {
+            say(&view::summary(&aggregate, &whole.counts));
             warn_if_empty(&whole, frequency);
-            let contents = Contents { profile: &whole.profile, digest: &digest, by: None };
+            let contents = Contents { profile: &whole.profile, aggregate: &aggregate, by: None };
             output::write_all(&arguments.output, &contents, owner.as_ref())
         }
         Err(error) => {
@@ -130,16 +131,20 @@ async fn sample_until(
 }
 
 /// Makes the last window the whole recording.
-fn add_up(earlier: Vec<Finished>, last: &mut Finished, wants: &Wants) -> Result<Digest> {
-    let mut digest = Digest::new(wants, false);
-    let mut add = |profile: &Profile| digest.add(&Parsed::of(profile)?, Side::Current);
+fn add_up(
+    earlier: Vec<Finished>,
+    last: &mut Finished,
+    options: &AggregateOptions,
+) -> Result<Aggregate> {
+    let mut aggregate = Aggregate::new(options, false);
+    let mut add = |profile: &Profile| aggregate.add(&Parsed::of(profile)?, Side::Current);
     for Finished { profile, counts } in earlier {
         add(&profile)?;
         last.counts.add(counts);
     }
     add(&last.profile)?;
-    if let Some(merged) = digest.take_profile()? {
+    if let Some(merged) = aggregate.take_profile()? {
         last.profile = merged;
     }
-    Ok(digest)
+    Ok(aggregate)
 }

@@ -13,9 +13,9 @@ use tokio::io::unix::AsyncFd;
 use tokio::time::{sleep, timeout};
 
 use super::command::Command;
-use super::invoker::Invoker;
 use super::sampling::Sampling;
-use super::signals::Stops;
+use super::signals::StopSignals;
+use super::sudo_user::SudoUser;
 use crate::capture;
 use crate::kernel::sys;
 use crate::pipeline::Finished;
@@ -28,20 +28,20 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Start<'a> {
     pub sampling: &'a Sampling,
     pub command: &'a [OsString],
-    /// The command is then kept away from it.
+    /// Whether we draw on the terminal, so that the command must be kept away from it.
     pub needs_terminal: bool,
-    /// To keep, besides those for sampling.
+    /// The capabilities to keep, besides those for sampling.
     pub capabilities: CapabilitySet,
 }
 
 pub struct Recording {
     pub session: Session,
-    pub target: Watched,
+    pub target: WatchedTarget,
     pub frequency: u32,
 }
 
-pub struct Watched {
-    pub stops: Stops,
+pub struct WatchedTarget {
+    pub stops: StopSignals,
     pub command: Option<Command>,
     processes: Vec<AsyncFd<OwnedFd>>,
 }
@@ -65,14 +65,14 @@ impl Start<'_> {
         let pids = config.target.pids.iter().filter(|_| config.target.cgroups.is_empty());
         let processes = pids.map(|&pid| sys::awaitable(capture::exit_watch(pid)?));
         let processes = processes.collect::<Result<_, _>>()?;
-        let invoker = Invoker::from_environment();
-        let stops = Stops::catch()?;
+        let sudo_user = SudoUser::from_environment();
+        let stops = StopSignals::catch()?;
 
         let session = Session::start(config)?;
         log::info!("sampling at {frequency} Hz{}", if has_command { "" } else { "; Ctrl-C stops" });
         let mut command = None;
         if let Some((program, rest)) = self.command.split_first() {
-            match Command::start(program, rest, &session, invoker.as_ref(), self.needs_terminal) {
+            match Command::start(program, rest, &session, sudo_user.as_ref(), self.needs_terminal) {
                 Ok(started) => command = Some(started),
                 Err(error) => {
                     log::error!("cannot run {}: {error}", program.display());
@@ -83,11 +83,15 @@ impl Start<'_> {
         }
         let signalling = if has_command { CapabilitySet::KILL } else { CapabilitySet::empty() };
         session.reduce_privileges(self.capabilities | signalling);
-        Ok(Ok(Recording { session, target: Watched { stops, command, processes }, frequency }))
+        Ok(Ok(Recording {
+            session,
+            target: WatchedTarget { stops, command, processes },
+            frequency,
+        }))
     }
 }
 
-impl Watched {
+impl WatchedTarget {
     /// Safe to cancel.
     pub async fn ending(&mut self, duration: Option<Duration>) -> Ending {
         let Self { stops, command, processes } = self;

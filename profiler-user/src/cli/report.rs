@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use super::agent::DEFAULT_FOLDER;
-use super::invoker::Invoker;
 use super::output::{self, Contents, Output};
+use super::sudo_user::SudoUser;
 use super::{UsageError, say, symbols, values};
 use crate::model::EventKind;
 use crate::profile::Matcher;
-use crate::query::{Digest, Period, Query, Selection, Source, Wants};
-use crate::view::{self, Room};
+use crate::query::{Aggregate, AggregateOptions, Query, Selection, Source, TimeRange};
+use crate::view::{self, TableSize};
 
 /// On a terminal: in one table, and in each of several.
 const ROWS: usize = 30;
@@ -63,31 +63,32 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let query = arguments.query()?;
-    let mut digest = query.answer().await?;
-    digest.notes.iter().for_each(|note| log::warn!("{note}; passed over"));
-    explain_gaps(&digest, &query)?;
-    let heading = view::heading(&digest);
+    let mut aggregate = query.answer().await?;
+    aggregate.notes.iter().for_each(|note| log::warn!("{note}; passed over"));
+    explain_gaps(&aggregate, &query)?;
+    let heading = view::heading(&aggregate);
     if arguments.output.is_empty() {
-        print(&format!("{heading}\n{}", view::tables(&digest, arguments.room())))?;
+        print(&format!("{heading}\n{}", view::tables(&aggregate, arguments.size())))?;
         return Ok(ExitCode::SUCCESS);
     }
     let is_for_compiler = arguments.output.iter().any(Output::is_for_compiler);
     ensure!(
-        !is_for_compiler || digest.measure() == EventKind::Cpu.into(),
+        !is_for_compiler || aggregate.measure() == EventKind::Cpu.into(),
         "a .pgo file needs CPU profiles"
     );
     say(&heading);
-    let profile = digest.take_profile()?.unwrap_or_default();
-    let contents = Contents { profile: &profile, digest: &digest, by: arguments.by.as_deref() };
-    let owner = Invoker::from_environment();
+    let profile = aggregate.take_profile()?.unwrap_or_default();
+    let contents =
+        Contents { profile: &profile, aggregate: &aggregate, by: arguments.by.as_deref() };
+    let owner = SudoUser::from_environment();
     Ok(ExitCode::from(u8::from(!output::write_all(&arguments.output, &contents, owner.as_ref()))))
 }
 
 impl Arguments {
     fn query(&self) -> Result<Query> {
-        let period = checked_period(self.since, self.until, "--")?;
-        let base_period = checked_period(self.base_since, self.base_until, "--base-")?;
-        let has_base = !self.base.is_empty() || base_period.is_bounded();
+        let range = checked_range(self.since, self.until, "--")?;
+        let base_range = checked_range(self.base_since, self.base_until, "--base-")?;
+        let has_base = !self.base.is_empty() || base_range.is_bounded();
         if has_base && self.output.iter().any(Output::is_for_compiler) {
             bail!(UsageError("a .pgo file cannot hold a comparison; leave out the base".into()));
         }
@@ -110,19 +111,23 @@ impl Arguments {
             paths => open(paths)?,
         };
         let base = if self.base.is_empty() { sources.clone() } else { open(&self.base)? };
-        let wants = output::wants(&self.output, self.by.as_deref());
+        let options = output::aggregate_options(&self.output, self.by.as_deref());
         Ok(Query {
-            current: Selection { sources, period },
-            base: has_base.then_some(Selection { sources: base, period: base_period }),
+            current: Selection { sources, range },
+            base: has_base.then_some(Selection { sources: base, range: base_range }),
             conditions: self.conditions.clone(),
-            wants: Wants { totals: self.output.is_empty(), by: self.by.clone(), ..wants },
+            options: AggregateOptions {
+                totals: self.output.is_empty(),
+                by: self.by.clone(),
+                ..options
+            },
             symbols,
-            budget: None,
+            read_limit: None,
             conceals_addresses: false,
         })
     }
 
-    fn room(&self) -> Room {
+    fn size(&self) -> TableSize {
         let stdout = std::io::stdout();
         let columns = stdout
             .is_terminal()
@@ -131,7 +136,7 @@ impl Arguments {
             || !self.base.is_empty()
             || self.base_since.or(self.base_until).is_some();
         let fitting = columns.map(|_| if has_parts { ROWS_OF_A_PART } else { ROWS });
-        Room {
+        TableSize {
             rows: self.rows.or(fitting).unwrap_or(usize::MAX),
             name_columns: columns
                 .map_or(usize::MAX, |it| usize::from(it).saturating_sub(FIGURE_COLUMNS).max(34)),
@@ -140,34 +145,37 @@ impl Arguments {
     }
 }
 
-fn checked_period(since: Option<i64>, until: Option<i64>, prefix: &str) -> Result<Period> {
+fn checked_range(since: Option<i64>, until: Option<i64>, prefix: &str) -> Result<TimeRange> {
     if since.zip(until).is_some_and(|(since, until)| since >= until) {
         bail!(UsageError(format!("{prefix}since must be before {prefix}until")));
     }
-    Ok(Period { since, until })
+    Ok(TimeRange { since, until })
 }
 
 /// Says why a result is empty, or less than it seems.
-fn explain_gaps(digest: &Digest, query: &Query) -> Result<()> {
-    let sides = [(&digest.current, &query.current, "")].into_iter();
-    let base =
-        digest.base.iter().zip(&query.base).map(|(extent, base)| (extent, base, " in the base"));
-    for (extent, selection, place) in sides.chain(base) {
+fn explain_gaps(aggregate: &Aggregate, query: &Query) -> Result<()> {
+    let sides = [(&aggregate.current, &query.current, "")].into_iter();
+    let base = aggregate
+        .base
+        .iter()
+        .zip(&query.base)
+        .map(|(coverage, base)| (coverage, base, " in the base"));
+    for (coverage, selection, place) in sides.chain(base) {
         let names: Vec<_> = selection.sources.iter().map(Source::shown).collect();
-        ensure!(extent.listed > 0, "there are no profiles in {}", names.join(", "));
-        match &extent.available {
-            Some(span) if extent.profiles == 0 => log::warn!(
+        ensure!(coverage.listed > 0, "there are no profiles in {}", names.join(", "));
+        match &coverage.available {
+            Some(span) if coverage.profiles == 0 => log::warn!(
                 "no samples{place}: no profile is of that time; they run from {}",
                 view::span(span)
             ),
-            _ if extent.total != 0 => {}
-            _ if extent.filtered != 0 => log::warn!("no samples{place}: --where matched none"),
+            _ if coverage.total != 0 => {}
+            _ if coverage.filtered != 0 => log::warn!("no samples{place}: --where matched none"),
             _ => log::warn!("no samples{place}: the profiles are empty"),
         }
-        if extent.filtered_lost != 0 {
-            let measure = digest.measure();
+        if coverage.filtered_lost != 0 {
+            let measure = aggregate.measure();
             let (lost, what) =
-                (view::amount(extent.filtered_lost, &measure), view::title(&measure));
+                (view::amount(coverage.filtered_lost, &measure), view::title(&measure));
             log::warn!(
                 "{lost} of {what}{place} was lost with its labels, and some of it may match --where"
             );

@@ -8,14 +8,14 @@ use tokio::signal::unix::{self, SignalKind};
 
 const ECHOES: Duration = Duration::from_millis(500);
 
-pub struct Stops {
+pub struct StopSignals {
     interrupt: unix::Signal,
     terminate: unix::Signal,
-    /// Not when it is ignored, as under `nohup`.
+    /// Absent when SIGHUP is ignored, as under `nohup`.
     hangup: Option<unix::Signal>,
 }
 
-impl Stops {
+impl StopSignals {
     pub fn catch() -> io::Result<Self> {
         let status = procfs::process::Process::myself().and_then(|own| own.status());
         let ignores_hangup =

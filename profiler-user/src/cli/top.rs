@@ -16,16 +16,16 @@ use super::recording::{Ending, Recording, Start, warn_if_empty};
 use super::sampling::Sampling;
 use super::{report, values};
 use crate::profile::Parsed;
-use crate::query::{Digest, Side, Wants};
+use crate::query::{Aggregate, AggregateOptions, Side};
 use crate::view::top::Update;
-use crate::view::{self, Room};
+use crate::view::{self, TableSize};
 
 const WINDOW: Duration = Duration::from_secs(1);
 const REVIEWS_IN_A_WINDOW: u32 = 4;
 const DEFAULT_SPAN: Duration = Duration::from_secs(15);
 const LONGEST_SPAN: Duration = Duration::from_secs(300);
 const DEFAULT_SINGLE_SPAN: Duration = Duration::from_secs(2);
-const SINGLE_TABLE: Room = Room { rows: 40, name_columns: usize::MAX, has_callers: true };
+const SINGLE_TABLE: TableSize = TableSize { rows: 40, name_columns: usize::MAX, has_callers: true };
 
 /// Show what is using the CPU now, by function, process and container
 #[derive(clap::Args)]
@@ -74,10 +74,15 @@ async fn print_once(recording: Recording, span: Duration) -> Result<()> {
     let ending = session.run_until(target.ending(Some(span))).await;
     let (finished, _) =
         tokio::join!(session.finish(target.stops.insisted()), ending.exit_code(target.command));
-    let mut digest = Digest::new(&Wants { totals: true, ..Wants::default() }, false);
-    digest.add(&Parsed::of(&finished.profile)?, Side::Current)?;
+    let mut aggregate =
+        Aggregate::new(&AggregateOptions { totals: true, ..AggregateOptions::default() }, false);
+    aggregate.add(&Parsed::of(&finished.profile)?, Side::Current)?;
     warn_if_empty(&finished, frequency);
-    report::print(&format!("{}\n{}", view::heading(&digest), view::tables(&digest, SINGLE_TABLE)))
+    report::print(&format!(
+        "{}\n{}",
+        view::heading(&aggregate),
+        view::tables(&aggregate, SINGLE_TABLE)
+    ))
 }
 
 async fn show(recording: Recording, span: Duration) -> Result<()> {

@@ -5,12 +5,15 @@ use std::fmt;
 use rustix::thread::CapabilitySet;
 use serde::Serialize;
 
-#[derive(Clone, Debug, PartialEq)]
+/// The name of a variant is its code, for scripts.
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Cause {
     Seccomp {
         syscall: &'static str,
         answer: String,
     },
+    #[strum(serialize = "capability")]
     Capabilities(CapabilitySet),
     UserNamespace,
     PerfEventParanoid(i64),
@@ -25,8 +28,9 @@ pub enum Cause {
     UnsafeKernel(&'static str),
     ForeignProc,
     PidNamespace,
+    #[strum(serialize = "kernel_config")]
     NotBuiltIn(&'static str),
-    /// Refused although nothing that we can see forbids it.
+    /// The kernel refused a step although nothing that we can see forbids it.
     SecurityModule(String),
     Other(String),
 }
@@ -44,27 +48,6 @@ fn capability_names(capabilities: CapabilitySet) -> Vec<&'static str> {
 }
 
 impl Cause {
-    /// For scripts.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Seccomp { .. } => "seccomp",
-            Self::Capabilities(_) => "capability",
-            Self::UserNamespace => "user_namespace",
-            Self::PerfEventParanoid(_) => "perf_event_paranoid",
-            Self::KptrRestrict => "kptr_restrict",
-            Self::Lockdown => "lockdown",
-            Self::LockedMemory { .. } => "locked_memory",
-            Self::NoBtf => "no_btf",
-            Self::OldKernel(_) => "old_kernel",
-            Self::UnsafeKernel(_) => "unsafe_kernel",
-            Self::ForeignProc => "foreign_proc",
-            Self::PidNamespace => "pid_namespace",
-            Self::NotBuiltIn(_) => "kernel_config",
-            Self::SecurityModule(_) => "security_module",
-            Self::Other(_) => "other",
-        }
-    }
-
     pub fn describe(&self) -> String {
         match self {
             Self::Seccomp { syscall, answer } => format!("a seccomp filter blocks the {syscall} system call, with {answer}"),

@@ -56,7 +56,7 @@ impl Check {
             name,
             status: Status::Fail,
             detail: cause.describe(),
-            cause: Some(cause.code()),
+            cause: Some(cause.into()),
             remedy: Some(cause.remedy()),
         }
     }
@@ -67,10 +67,6 @@ impl Check {
             detail: format!("{}: {loss}", cause.describe()),
             ..Self::fail(name, cause)
         }
-    }
-
-    fn needs(name: &'static str, cause: Option<Cause>, detail: impl Into<String>) -> Self {
-        cause.map_or_else(|| Self::ok(name, detail), |cause| Self::fail(name, &cause))
     }
 }
 
@@ -90,44 +86,36 @@ fn missing_privilege(machine: &Machine) -> Option<Cause> {
     }
 }
 
-/// What is known without loading anything: what would make trying useless, harmful or fatal, and
+/// The checks that load nothing. They find what would make starting useless, harmful or fatal, and
 /// what will be missing from profiles.
 pub fn preflight(machine: &Machine) -> Vec<Check> {
     let version = machine.features.version.map(|part| part.to_string()).join(".");
-    let mut checks = vec![
-        match machine.features.hazard() {
-            None if machine.features.version < OLDEST_KERNEL => Check::warn(
-                "kernel",
-                &Cause::OldKernel(machine.features.version),
-                "it works only with the features backported",
-            ),
-            hazard => {
-                Check::needs("kernel", hazard.map(Cause::UnsafeKernel), format!("Linux {version}"))
-            }
-        },
-        Check::needs(
+    let (hazard, version) = (machine.features.hazard(), format!("Linux {version}"));
+    let required = [
+        ("kernel", hazard.map(Cause::UnsafeKernel), &*version),
+        (
             "proc",
             (!machine.has_own_proc).then_some(Cause::ForeignProc),
             "/proc is this PID namespace's",
         ),
-        Check::needs(
-            "btf",
-            (!machine.has_btf).then_some(Cause::NoBtf),
-            "the kernel describes its types",
-        ),
-        Check::needs(
+        ("btf", (!machine.has_btf).then_some(Cause::NoBtf), "the kernel describes its types"),
+        (
             "lockdown",
             machine.is_locked_down.then_some(Cause::Lockdown),
             "not known to forbid reading the kernel",
         ),
-        Check::needs("perf_event_open", blocked(machine, "perf_event_open"), "no filter blocks it"),
-        Check::needs("bpf", blocked(machine, "bpf"), "no filter blocks it"),
-        Check::needs(
-            "privileges",
-            missing_privilege(machine),
-            "may load BPF programs and open perf events",
-        ),
+        ("perf_event_open", blocked(machine, "perf_event_open"), "no filter blocks it"),
+        ("bpf", blocked(machine, "bpf"), "no filter blocks it"),
+        ("privileges", missing_privilege(machine), "may load BPF programs and open perf events"),
     ];
+    let mut checks = Vec::from(required.map(|(name, cause, detail)| match cause {
+        Some(cause) => Check::fail(name, &cause),
+        None => Check::ok(name, detail),
+    }));
+    if hazard.is_none() && machine.features.version < OLDEST_KERNEL {
+        let cause = Cause::OldKernel(machine.features.version);
+        checks[0] = Check::warn("kernel", &cause, "it works only with the features backported");
+    }
     checks.extend(OPTIONAL.map(|(name, capability, loss)| match machine.can(capability) {
         true => Check::ok(name, "may be read"),
         false => Check::warn(name, &Cause::Capabilities(capability), loss),
@@ -144,7 +132,7 @@ pub fn preflight(machine: &Machine) -> Vec<Check> {
     checks
 }
 
-/// What only `nsprof doctor` has time for.
+/// The slower checks, which only `nsprof doctor` makes.
 pub fn survey(machine: &Machine) -> Vec<Check> {
     let lesser = [
         ("openat2", "files are found only through /proc/PID/map_files, and perf maps not at all"),
@@ -180,7 +168,7 @@ pub fn survey(machine: &Machine) -> Vec<Check> {
     checks
 }
 
-/// Why a step failed that `preflight` saw nothing against.
+/// Finds why a step of starting failed, although `preflight` passed.
 pub fn diagnose(machine: &Machine, failure: Failure) -> Cause {
     let (step, errno) = (failure.step, failure.errno());
     let error = format!("{:#}", anyhow::Error::from(failure));

@@ -78,7 +78,7 @@ impl Machine {
     }
 }
 
-/// Tried, not reasoned out: it depends on two sysctls and a capability.
+/// Reads `/proc/kallsyms` to find out, because the answer depends on two sysctls and a capability.
 pub fn sees_kernel_symbols() -> bool {
     let lines = fs::File::open("/proc/kallsyms")
         .into_iter()

@@ -1,4 +1,4 @@
-//! What a destination is still owed, series by series, and how that outlasts a restart.
+//! What a destination has yet to get, series by series, and how that outlasts a restart.
 //!
 //! The store's cursor names the last window that is wholly done with. While some series are ahead
 //! of others, a note beside the cursor says where each of those behind stands.
@@ -14,7 +14,7 @@ use crate::store::Queue;
 
 /// Where a series' unsent samples begin and end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owed {
+pub struct Pending {
     pub window: u64,
     /// How many of the series' samples in that window are done with.
     pub done: usize,
@@ -26,7 +26,7 @@ pub struct Backlog {
     id: String,
     /// Windows up to this one are done with, but for `owed`.
     front: u64,
-    owed: BTreeMap<SeriesLabels, Owed>,
+    owed: BTreeMap<SeriesLabels, Pending>,
     /// The label keys in force from each window on. A window that is partly sent must fall into
     /// the same series as before, even if `labels` has changed since.
     keys: BTreeMap<u64, Keys>,
@@ -37,7 +37,7 @@ pub struct Backlog {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Note {
-    owed: Vec<(SeriesLabels, Owed)>,
+    owed: Vec<(SeriesLabels, Pending)>,
     keys: BTreeMap<u64, Keys>,
 }
 
@@ -54,7 +54,7 @@ impl Backlog {
         });
         let (front, Note { owed, mut keys }) = note.unwrap_or_default();
         let is_possible =
-            |owed: &Owed| owed.window <= owed.last_window && owed.last_window <= front;
+            |owed: &Pending| owed.window <= owed.last_window && owed.last_window <= front;
         let owed = owed.into_iter().filter(|(_, owed)| is_possible(owed)).collect();
         let front = front.max(cursor);
         keys.insert(front.saturating_add(1), current_keys);
@@ -65,7 +65,7 @@ impl Backlog {
         backlog
     }
 
-    /// Writes in an order that leaves a true account wherever it is cut short.
+    /// Writes the note and the cursor in an order that a crash at any point leaves consistent.
     pub fn save(&mut self) -> io::Result<()> {
         if self.is_saved {
             return Ok(());
@@ -102,7 +102,7 @@ impl Backlog {
         self.front
     }
 
-    pub fn owed(&self) -> &BTreeMap<SeriesLabels, Owed> {
+    pub fn owed(&self) -> &BTreeMap<SeriesLabels, Pending> {
         &self.owed
     }
 
@@ -113,7 +113,7 @@ impl Backlog {
     /// Begins the window after the front, which has these series.
     pub fn begin<'a>(&mut self, window: u64, series: impl IntoIterator<Item = &'a SeriesLabels>) {
         for labels in series {
-            let first = Owed { window, done: 0, last_window: window };
+            let first = Pending { window, done: 0, last_window: window };
             self.owed.entry(labels.clone()).or_insert(first).last_window = window;
         }
         (self.front, self.is_saved) = (window, false);
@@ -143,7 +143,7 @@ impl Backlog {
     }
 }
 
-impl Owed {
+impl Pending {
     /// Says whether anything is left.
     fn move_past(&mut self, window: u64) -> bool {
         (self.window, self.done) = (window.saturating_add(1), 0);

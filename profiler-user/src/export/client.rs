@@ -10,7 +10,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_A
 use reqwest::{Body, Certificate, Identity, Request, Response, Url, redirect};
 
 use super::protocol::grpc;
-use super::verdict::{Obstacle, Verdict};
+use super::response::{ResponseClass, StuckReason};
 use super::{Destination, Protocol, pause};
 
 const CONNECTING: Duration = Duration::from_secs(10);
@@ -26,8 +26,8 @@ pub struct Client {
     http: reqwest::Client,
 }
 
-pub struct Answer {
-    pub verdict: Verdict,
+pub struct Reply {
+    pub class: ResponseClass,
     /// Fit for a log.
     pub reason: String,
 }
@@ -51,25 +51,25 @@ impl Client {
         Ok(client)
     }
 
-    pub async fn send(&mut self, body: Vec<u8>) -> Answer {
-        let failure = |obstacle, error: anyhow::Error| Answer {
-            verdict: Verdict::Later(obstacle, Duration::ZERO),
+    pub async fn send(&mut self, body: Vec<u8>) -> Reply {
+        let failure = |stuck_reason, error: anyhow::Error| Reply {
+            class: ResponseClass::Later(stuck_reason, Duration::ZERO),
             reason: format!("{error:#}"),
         };
         let (request, secrets) = match self.renew_tls().and_then(|()| self.request(body)) {
             Ok(prepared) => prepared,
-            Err(error) => return failure(Obstacle::Local, error),
+            Err(error) => return failure(StuckReason::Local, error),
         };
         let protocol = self.destination.protocol;
         match self.http.execute(request).await {
             Ok(response) => {
-                let (verdict, reason) = judge(protocol, response).await;
-                Answer { verdict, reason: redact(reason, secrets) }
+                let (class, reason) = classify(protocol, response).await;
+                Reply { class, reason: redact(reason, secrets) }
             }
             Err(error) => {
-                let mut answer = failure(Obstacle::Connection, error.without_url().into());
-                answer.reason += protocol.advice_on_port(&self.endpoint);
-                answer
+                let mut reply = failure(StuckReason::Connection, error.without_url().into());
+                reply.reason += protocol.advice_on_port(&self.endpoint);
+                reply
             }
         }
     }
@@ -192,35 +192,35 @@ fn connect(protocol: Protocol, url: &Url, tls: &TlsFiles) -> Result<reqwest::Cli
     builder.build().context("cannot set up TLS")
 }
 
-async fn judge(protocol: Protocol, response: Response) -> (Verdict, String) {
+async fn classify(protocol: Protocol, response: Response) -> (ResponseClass, String) {
     let (status, mut headers) = (response.status(), response.headers().clone());
     // The status stands even if the body is cut short.
     let body = Limited::new(Body::from(response), LONGEST_ANSWER).collect().await;
     let body = body.unwrap_or_default();
     headers.extend(body.trailers().cloned().unwrap_or_default());
     let body = body.to_bytes();
-    let (verdict, reason) = match grpc::Status::read(&headers).filter(|_| protocol.is_grpc()) {
+    let (class, reason) = match grpc::Status::read(&headers).filter(|_| protocol.is_grpc()) {
         Some(grpc::Status { code, message, retry_delay }) => (
-            Verdict::of_grpc(code, &message, retry_delay),
+            ResponseClass::of_grpc(code, &message, retry_delay),
             format!("gRPC status {code}: {message}"),
         ),
         None => {
             let asked = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
             let asked = asked.and_then(|at| pause::asked_by(at, SystemTime::now()));
             let text = String::from_utf8_lossy(&body);
-            match Verdict::of_http(status, &text, asked.unwrap_or_default()) {
+            match ResponseClass::of_http(status, &text, asked.unwrap_or_default()) {
                 // Whatever answered has not looked at the profile.
-                Verdict::Accepted | Verdict::Refused if protocol.is_grpc() => {
-                    let verdict = Verdict::Later(Obstacle::Endpoint, Duration::ZERO);
-                    (verdict, format!("{status}, with no gRPC status"))
+                ResponseClass::Accepted | ResponseClass::Refused if protocol.is_grpc() => {
+                    let class = ResponseClass::Later(StuckReason::Endpoint, Duration::ZERO);
+                    (class, format!("{status}, with no gRPC status"))
                 }
-                verdict => (verdict, format!("{status}: {text}")),
+                class => (class, format!("{status}: {text}")),
             }
         }
     };
-    match protocol.rejection_in(&body).filter(|_| verdict == Verdict::Accepted) {
-        Some(rejection) => (Verdict::Refused, rejection),
-        None => (verdict, reason),
+    match protocol.rejection_in(&body).filter(|_| class == ResponseClass::Accepted) {
+        Some(rejection) => (ResponseClass::Refused, rejection),
+        None => (class, reason),
     }
 }
 

@@ -9,12 +9,12 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::Protocol;
-use super::unnamed::Unnamed;
+use super::unnamed::UnnamedFrames;
 
 const TENANT_HEADER: &str = "x-scope-orgid";
 
 /// A `[[send]]` table.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Destination {
     pub(super) protocol: Protocol,
@@ -30,25 +30,12 @@ pub struct Destination {
     pub(super) labels: Option<Vec<String>>,
     #[serde(default, rename = "where")]
     pub(super) conditions: Vec<String>,
-    pub(super) unnamed: Option<Unnamed>,
+    pub(super) unnamed: Option<UnnamedFrames>,
 }
 
 impl Destination {
     pub fn shorthand(protocol: Protocol, url: Url) -> Self {
-        Self {
-            protocol,
-            url: url.into(),
-            headers: BTreeMap::new(),
-            username: None,
-            password_file: None,
-            token_file: None,
-            ca_file: None,
-            cert_file: None,
-            key_file: None,
-            labels: None,
-            conditions: Vec::new(),
-            unnamed: None,
-        }
+        Self { protocol, url: url.into(), ..Self::default() }
     }
 
     /// The error never repeats the text, which may hold a password.

@@ -2,35 +2,35 @@
 
 mod backlog;
 mod client;
-mod delivery;
 mod destination;
-mod holds;
-mod ledger;
+mod held_series;
 mod pause;
 mod protocol;
+mod reporter;
+mod response;
 mod route;
 mod selection;
 mod sender;
+mod splitter;
 mod stats;
 #[cfg(test)]
 mod tests;
 mod unnamed;
-mod verdict;
 
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 pub use destination::Destination;
 pub use protocol::{OTLP_VERSION, Protocol};
+pub use response::StuckReason;
 use route::Route;
 use rustix::thread::CapabilitySet;
 use sender::Sender;
-pub use stats::{Monitor, Stats};
+pub use stats::{SharedStats, Stats};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-pub use verdict::Obstacle;
 
 use crate::kernel::privileges;
 use crate::store::Queue;
@@ -44,7 +44,7 @@ pub struct Prepared(Vec<Route>);
 
 /// Sends until it is flushed or dropped.
 pub struct Exporters {
-    monitor: Monitor,
+    pub stats: Vec<SharedStats>,
     closing: watch::Sender<bool>,
     /// Disconnects when every sender has ended.
     running: mpsc::Receiver<()>,
@@ -72,10 +72,6 @@ impl Exporters {
         Ok(Prepared(routes))
     }
 
-    pub fn monitor(&self) -> Monitor {
-        self.monitor.clone()
-    }
-
     /// Gives each server one more try at what is waiting. The rest is sent after the next start.
     pub fn flush(self, patience: Duration) {
         self.closing.send_replace(true);
@@ -87,7 +83,7 @@ impl Exporters {
 
 impl Prepared {
     pub fn start(self, queue: Queue) -> Result<Exporters> {
-        let monitor = Monitor::new(self.0.iter().map(|route| Arc::clone(&route.tally)));
+        let stats = self.0.iter().map(|route| route.stats.clone()).collect();
         let (closing, mut close) = watch::channel(false);
         let (alive, running) = mpsc::channel();
         let senders = self.0.into_iter().map(|route| Sender::new(route, queue.clone()));
@@ -109,6 +105,6 @@ impl Prepared {
             });
             thread.context("cannot start the exporters' thread")?;
         }
-        Ok(Exporters { monitor, closing, running })
+        Ok(Exporters { stats, closing, running })
     }
 }

@@ -1,13 +1,13 @@
 //! How long to leave a failing server alone.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jiff::fmt::rfc2822::DateTimeParser;
 
 const FIRST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(60);
 /// A mistaken `Retry-After` must not stop the export for days.
 const LONGEST_ASKED: Duration = Duration::from_secs(15 * 60);
-const MONTHS: [&str; 12] =
-    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 /// Doubles with each failure in a row. Jitter keeps a fleet from coming back all at once.
 pub fn after(failures: u32, asked: Duration) -> Duration {
@@ -18,13 +18,10 @@ pub fn after(failures: u32, asked: Duration) -> Duration {
 
 /// Reads `Retry-After`: seconds, or a date such as `Sun, 06 Nov 1994 08:49:37 GMT`.
 pub fn asked_by(header: &str, now: SystemTime) -> Option<Duration> {
-    match *header.split_whitespace().collect::<Vec<_>>() {
-        [seconds] => seconds.parse().ok().map(Duration::from_secs),
-        [_, day, month, year, time, "GMT"] => {
-            let month = MONTHS.iter().position(|name| *name == month)? + 1;
-            let date = humantime::parse_rfc3339(&format!("{year}-{month:02}-{day}T{time}Z"));
-            date.ok()?.duration_since(now).ok()
-        }
-        _ => None,
-    }
+    header.trim().parse().ok().map(Duration::from_secs).or_else(|| {
+        let date = DateTimeParser::new().relaxed_weekday(true).parse_timestamp(header).ok()?;
+        (UNIX_EPOCH + Duration::from_secs(date.as_second().try_into().ok()?))
+            .duration_since(now)
+            .ok()
+    })
 }

@@ -1,23 +1,20 @@
 //! A destination that has been checked, with all that sending to it takes.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::client::Client;
 use super::selection::Selection;
-use super::stats::Tally;
-use super::unnamed::Unnamed;
-use super::{Destination, Protocol};
+use super::unnamed::UnnamedFrames;
+use super::{Destination, Protocol, SharedStats, Stats};
 
 pub struct Route {
     pub name: String,
     pub cursor_id: String,
     pub protocol: Protocol,
     pub selection: Selection,
-    pub unnamed: Unnamed,
+    pub unnamed: UnnamedFrames,
     pub client: Client,
-    pub tally: Arc<Tally>,
+    pub stats: SharedStats,
 }
 
 impl Route {
@@ -39,7 +36,7 @@ impl Route {
             selection: Selection::new(destination, extra_label_keys)?,
             unnamed: destination.unnamed.unwrap_or(destination.protocol.usual_unnamed()),
             client: Client::new(destination)?,
-            tally: Arc::new(Tally::new(name.clone())),
+            stats: SharedStats::new(Stats { destination: name.clone(), ..Stats::default() }.into()),
             name,
         })
     }

@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
 
 use super::Destination;
-use super::delivery::Piece;
 use super::protocol::is_numeric;
+use super::splitter::Piece;
 use crate::profile::proto::Label;
 use crate::profile::{Builder, Copier, Matcher, Parsed, Profile, Sample, TRUNCATED};
 
@@ -32,7 +32,7 @@ pub struct Selection {
 }
 
 /// A window's chosen samples, series by series, in an order that is the same on every reading.
-pub struct Chosen<'a> {
+pub struct SelectedWindow<'a> {
     window: &'a Parsed,
     /// Sorted by their labels.
     series: Vec<WholeSeries<'a>>,
@@ -78,7 +78,7 @@ impl Selection {
         &self.keys
     }
 
-    pub fn choose<'a>(&self, window: &'a Parsed, keys: &Keys) -> Chosen<'a> {
+    pub fn choose<'a>(&self, window: &'a Parsed, keys: &Keys) -> SelectedWindow<'a> {
         let mut alike = BTreeMap::<&SeriesLabels, Vec<_>>::new();
         let series_of: Vec<_> =
             window.label_sets.iter().map(|set| self.series_of(window, set, keys)).collect();
@@ -96,7 +96,7 @@ impl Selection {
             *passed += samples.len();
             WholeSeries { labels: labels.clone(), samples, first_position }
         });
-        Chosen { window, series: series.collect() }
+        SelectedWindow { window, series: series.collect() }
     }
 
     fn series_of(&self, window: &Parsed, set: &[Label], keys: &Keys) -> Option<SeriesLabels> {
@@ -117,7 +117,7 @@ fn is_label_key(key: &str) -> bool {
         && key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
-impl Chosen<'_> {
+impl SelectedWindow<'_> {
     pub fn labels(&self) -> impl Iterator<Item = &SeriesLabels> {
         self.series.iter().map(|series| &series.labels)
     }

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use super::backlog::Backlog;
-use super::client::Answer;
-use super::delivery::{Delivery, Piece};
-use super::holds::{Blame, Holds};
-use super::ledger::{Fate, Ledger};
+use super::client::Reply;
+use super::held_series::{Blame, HeldSeries};
 use super::pause;
+use super::reporter::{Outcome, Reporter};
+use super::response::{ResponseClass, StuckReason};
 use super::route::Route;
-use super::selection::{Chosen, SeriesLabels};
-use super::verdict::{Obstacle, Verdict};
-use crate::store::{Entry, Queue};
+use super::selection::{SelectedWindow, SeriesLabels};
+use super::splitter::{Piece, Splitter};
+use crate::store::{Name, Queue};
 
 /// With so many series held back, no further window is begun, which bounds memory and the note.
 const MOST_HELD: usize = 4096;
@@ -24,12 +24,12 @@ pub struct Sender {
     route: Route,
     queue: Queue,
     backlog: Backlog,
-    holds: Holds,
-    ledger: Ledger,
+    held_series: HeldSeries,
+    reporter: Reporter,
     /// The window that a failure interrupted.
-    interrupted: Option<(u64, Delivery)>,
+    interrupted: Option<(u64, Splitter)>,
     /// What keeps the whole destination waiting.
-    obstacle: Option<Obstacle>,
+    stuck_reason: Option<StuckReason>,
     failures_in_a_row: u32,
     can_save: bool,
 }
@@ -40,13 +40,13 @@ impl Sender {
         let backlog = Backlog::load(queue.clone(), route.cursor_id.clone(), keys);
         let resumed = backlog.cursor().saturating_add(1)..=backlog.front();
         Self {
-            ledger: Ledger::new(route.name.clone(), route.tally.clone(), resumed),
+            reporter: Reporter::new(route.name.clone(), route.stats.clone(), resumed),
             route,
             queue,
             backlog,
-            holds: Holds::default(),
+            held_series: HeldSeries::default(),
             interrupted: None,
-            obstacle: None,
+            stuck_reason: None,
             failures_in_a_row: 0,
             can_save: true,
         }
@@ -58,21 +58,21 @@ impl Sender {
             let is_last_round = *closing.borrow_and_update() || closing.has_changed().is_err();
             newest.mark_unchanged();
             if is_last_round {
-                self.holds.hurry();
+                self.held_series.hurry();
             }
             let outcome = self.drain().await;
-            self.obstacle = outcome.as_ref().err().and_then(|answer| answer.verdict.obstacle());
+            self.stuck_reason = outcome.as_ref().err().and_then(|reply| reply.class.stuck_reason());
             self.save();
-            if let (Err(Answer { reason, .. }), Some(obstacle)) = (&outcome, self.obstacle) {
-                self.route.tally.count(|stats| stats.retried += 1);
-                self.ledger
-                    .complain(&format!("stuck ({}), so windows wait: {reason}", obstacle.name()));
+            if let (Err(Reply { reason, .. }), Some(stuck_reason)) = (&outcome, self.stuck_reason) {
+                self.route.stats.lock().retried += 1;
+                let code: &str = stuck_reason.into();
+                self.reporter.complain(&format!("stuck ({code}), so windows wait: {reason}"));
             }
             if is_last_round {
                 return;
             }
-            let Err(Answer { verdict, .. }) = outcome else {
-                let due = self.holds.next_due();
+            let Err(Reply { class, .. }) = outcome else {
+                let due = self.held_series.next_due();
                 let held_series_is_due =
                     tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into());
                 tokio::select! {
@@ -83,34 +83,32 @@ impl Sender {
                 continue;
             };
             self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
-            let resume_at = Instant::now() + pause::after(self.failures_in_a_row, verdict.asked());
+            let resume_at = Instant::now() + pause::after(self.failures_in_a_row, class.asked());
             tokio::select! {
                 () = tokio::time::sleep_until(resume_at.into()) => {}
                 // A server that asked for a pause gets no last try.
-                _ = closing.changed() => if !verdict.asked().is_zero() { return },
+                _ = closing.changed() => if !class.asked().is_zero() { return },
             }
         }
     }
 
     /// Sends what may be sent now, up to the first answer that calls for a pause.
-    async fn drain(&mut self) -> Result<(), Answer> {
+    async fn drain(&mut self) -> Result<(), Reply> {
         let entries = self.queue.after(self.backlog.cursor());
-        let from = |window| entries.get(entries.partition_point(|entry| entry.sequence < window));
+        let from = |window| entries.get(entries.partition_point(|entry| entry.first < window));
         // Series that fall due later wait for the next round, which also sees newer windows.
         let now = Instant::now();
         loop {
             let (cursor, front) = (self.backlog.cursor(), self.backlog.front());
-            self.ledger.close(0..=cursor, Fate::Empty);
-            self.route
-                .tally
-                .set_waiting_since(from(cursor.saturating_add(1)).map(|entry| entry.end));
-            let unbegun = from(front.saturating_add(1)).map(|entry| entry.sequence);
+            self.reporter.close(0..=cursor, Outcome::Empty);
+            self.route.stats.lock().waiting_since = from(cursor.saturating_add(1)).map(|it| it.end);
+            let unbegun = from(front.saturating_add(1)).map(|entry| entry.first);
             let Some(window) = self.next_window(unbegun, now) else { return Ok(()) };
             match from(window) {
-                Some(entry) if entry.sequence == window => self.visit(entry, now).await?,
+                Some(entry) if entry.first == window => self.visit(entry, now).await?,
                 next => {
-                    let last_gone = next.map_or(front, |entry| front.min(entry.sequence - 1));
-                    self.give_up(window..=last_gone, Fate::Expired);
+                    let last_gone = next.map_or(front, |entry| front.min(entry.first - 1));
+                    self.give_up(window..=last_gone, Outcome::Expired);
                 }
             }
             self.save();
@@ -121,50 +119,52 @@ impl Sender {
 
     fn next_window(&mut self, unbegun: Option<u64>, now: Instant) -> Option<u64> {
         let owed = self.backlog.owed();
-        let allowed = owed.iter().filter(|(labels, _)| self.holds.allows(labels, now));
+        let allowed = owed.iter().filter(|(labels, _)| self.held_series.allows(labels, now));
         (allowed.map(|(_, owed)| owed.window).min())
-            .or(unbegun.filter(|_| self.holds.count() < MOST_HELD))
-            .or_else(|| Some(owed.get(self.holds.give_turn(now)?)?.window))
+            .or(unbegun.filter(|_| self.held_series.count() < MOST_HELD))
+            .or_else(|| Some(owed.get(self.held_series.give_turn(now)?)?.window))
     }
 
-    async fn visit(&mut self, entry: &Entry, now: Instant) -> Result<(), Answer> {
-        let (sequence, age) = (entry.sequence, entry.start.elapsed().unwrap_or_default());
+    async fn visit(&mut self, entry: &Name, now: Instant) -> Result<(), Reply> {
+        let (sequence, age) = (entry.first, entry.start.elapsed().unwrap_or_default());
         let is_too_old = self.route.protocol.longest_delay().is_some_and(|longest| age > longest);
         let read =
             if is_too_old { Err(ErrorKind::NotFound.into()) } else { self.queue.read(entry) };
         let mut window = match read {
             Ok(window) => window,
             Err(error) if can_pass(&error) => {
-                let verdict = Verdict::Later(Obstacle::Local, Duration::ZERO);
-                return Err(Answer { verdict, reason: format!("cannot read a window: {error}") });
+                let class = ResponseClass::Later(StuckReason::Local, Duration::ZERO);
+                return Err(Reply { class, reason: format!("cannot read a window: {error}") });
             }
             Err(error) => {
                 let is_gone = error.kind() == ErrorKind::NotFound;
                 if !is_gone {
-                    self.ledger.complain(&format!("a window is damaged, and is not sent: {error}"));
+                    self.reporter
+                        .complain(&format!("a window is damaged, and is not sent: {error}"));
                 }
                 self.begin(sequence, []);
                 self.give_up(
                     sequence..=sequence,
-                    if is_gone { Fate::Expired } else { Fate::Refused },
+                    if is_gone { Outcome::Expired } else { Outcome::Refused },
                 );
                 return Ok(());
             }
         };
         self.route.unnamed.apply(&mut window);
-        let chosen = self.route.selection.choose(&window, &self.backlog.keys_of(sequence));
-        self.begin(sequence, chosen.labels());
-        self.backlog.pass(sequence..=sequence, |labels| !chosen.has(labels));
+        let selected = self.route.selection.choose(&window, &self.backlog.keys_of(sequence));
+        self.begin(sequence, selected.labels());
+        self.backlog.pass(sequence..=sequence, |labels| !selected.has(labels));
 
         let resumed = self.interrupted.take_if(|(interrupted, _)| *interrupted == sequence);
-        let mut delivery = resumed.map(|(_, delivery)| delivery).unwrap_or_default();
-        if let Err(answer) = self.deliver(sequence, &chosen, &mut delivery, now).await {
-            self.interrupted = Some((sequence, delivery));
-            return Err(answer);
+        let mut splitter = resumed.map(|(_, splitter)| splitter).unwrap_or_default();
+        if let Err(reply) = self.deliver(sequence, &selected, &mut splitter, now).await {
+            self.interrupted = Some((sequence, splitter));
+            return Err(reply);
         }
         let owed = self.backlog.owed();
-        if !chosen.labels().filter_map(|labels| owed.get(labels)).any(|it| it.window <= sequence) {
-            self.ledger.close(sequence..=sequence, Fate::Empty);
+        if !selected.labels().filter_map(|labels| owed.get(labels)).any(|it| it.window <= sequence)
+        {
+            self.reporter.close(sequence..=sequence, Outcome::Empty);
         }
         Ok(())
     }
@@ -175,109 +175,114 @@ impl Sender {
         if window > front {
             // A new destination is owed nothing that left the store before it came.
             let gone = if front == 0 { 0 } else { window - front - 1 };
-            self.route.tally.count(|stats| stats.expired += gone);
+            self.route.stats.lock().expired += gone;
             self.backlog.begin(window, series);
-            self.ledger.begin(window);
+            self.reporter.begin(window);
         }
     }
 
-    fn give_up(&mut self, windows: RangeInclusive<u64>, fate: Fate) {
+    fn give_up(&mut self, windows: RangeInclusive<u64>, outcome: Outcome) {
         self.backlog.pass(windows.clone(), |_| true);
-        self.ledger.close(windows, fate);
+        self.reporter.close(windows, outcome);
     }
 
     async fn deliver(
         &mut self,
         window: u64,
-        chosen: &Chosen<'_>,
-        delivery: &mut Delivery,
+        selected: &SelectedWindow<'_>,
+        splitter: &mut Splitter,
         now: Instant,
-    ) -> Result<(), Answer> {
+    ) -> Result<(), Reply> {
         loop {
-            let part = delivery.next_part(&self.waiting(window, chosen, now));
+            let part = splitter.next_part(&self.waiting(window, selected, now));
             let Some(first) = part.first() else { return Ok(()) };
-            let answer = match self.route.protocol.encode(&chosen.part(&part)) {
+            let reply = match self.route.protocol.encode(&selected.part(&part)) {
                 Some(body) => self.route.client.send(body).await,
-                None => Answer { verdict: Verdict::TooLarge, reason: "a stack is too big".into() },
+                None => {
+                    Reply { class: ResponseClass::TooLarge, reason: "a stack is too big".into() }
+                }
             };
-            match answer.verdict {
-                Verdict::Later(..) => return Err(answer),
-                Verdict::TooLarge if delivery.halve(&part) => continue,
+            match reply.class {
+                ResponseClass::Later(..) => return Err(reply),
+                ResponseClass::TooLarge if splitter.halve(&part) => continue,
                 // Halving finds the series that the server objects to, if it is only some.
-                Verdict::Throttled(_) | Verdict::Unclear if part.len() > 1 => {
-                    delivery.halve(&part);
-                    if answer.verdict != Verdict::Throttled(Duration::ZERO) {
-                        return Err(answer);
+                ResponseClass::Throttled(_) | ResponseClass::Unclear if part.len() > 1 => {
+                    splitter.halve(&part);
+                    if reply.class != ResponseClass::Throttled(Duration::ZERO) {
+                        return Err(reply);
                     }
-                    self.route.tally.count(|stats| stats.retried += 1);
+                    self.route.stats.lock().retried += 1;
                     continue;
                 }
-                Verdict::Throttled(_) | Verdict::Unclear => {
-                    let (labels, _) = chosen.series(first.series);
-                    match self.holds.failed(labels, answer.verdict, Instant::now()) {
+                ResponseClass::Throttled(_) | ResponseClass::Unclear => {
+                    let (labels, _) = selected.series(first.series);
+                    match self.held_series.failed(labels, reply.class, Instant::now()) {
                         Blame::Server => {
-                            delivery.go_on(false);
-                            return Err(answer);
+                            splitter.go_on(false);
+                            return Err(reply);
                         }
                         Blame::Series { is_news } => {
-                            delivery.go_on(false);
-                            self.report_hold(labels, &answer.reason, is_news);
+                            splitter.go_on(false);
+                            self.report_held(labels, &reply.reason, is_news);
                             continue;
                         }
                         Blame::Profile => {}
                     }
                 }
-                Verdict::Accepted | Verdict::Refused | Verdict::TooLarge => {}
+                ResponseClass::Accepted | ResponseClass::Refused | ResponseClass::TooLarge => {}
             }
-            delivery.go_on(first.samples.end < chosen.series(first.series).1);
-            self.settle(window, chosen, &part, &answer);
-            if delivery.is_hopeless() {
+            splitter.go_on(first.samples.end < selected.series(first.series).1);
+            self.settle(window, selected, &part, &reply);
+            if splitter.is_hopeless() {
                 self.backlog.pass(window..=window, |_| true);
             }
             self.save();
-            if answer.verdict == Verdict::Accepted && self.can_save && self.holds.count() == 0 {
-                self.ledger.all_is_well();
+            if reply.class == ResponseClass::Accepted
+                && self.can_save
+                && self.held_series.count() == 0
+            {
+                self.reporter.all_is_well();
             }
         }
     }
 
     /// What may be sent of this window now: the series that are not held, or else one that is.
-    fn waiting(&self, window: u64, chosen: &Chosen, now: Instant) -> Vec<Piece> {
+    fn waiting(&self, window: u64, selected: &SelectedWindow, now: Instant) -> Vec<Piece> {
         let (mut free, mut held) = (Vec::new(), None);
-        for (series, labels) in chosen.labels().enumerate() {
+        for (series, labels) in selected.labels().enumerate() {
             let owed = self.backlog.owed().get(labels);
             let Some(owed) = owed.filter(|owed| owed.window == window) else { continue };
-            let (_, samples) = chosen.series(series);
+            let (_, samples) = selected.series(series);
             // A changed `where` can leave a series with fewer samples than it has sent.
             let piece = Piece { series, samples: owed.done.min(samples - 1)..samples };
-            if !self.holds.contains(labels) {
+            if !self.held_series.contains(labels) {
                 free.push(piece);
-            } else if self.holds.allows(labels, now) {
+            } else if self.held_series.allows(labels, now) {
                 held.get_or_insert(piece);
             }
         }
         if free.is_empty() { held.into_iter().collect() } else { free }
     }
 
-    /// Takes the last word on a part.
-    fn settle(&mut self, window: u64, chosen: &Chosen, part: &[Piece], answer: &Answer) {
+    /// Records the server's final answer for a part: it is either sent or refused.
+    fn settle(&mut self, window: u64, selected: &SelectedWindow, part: &[Piece], reply: &Reply) {
         for piece in part {
-            let (labels, samples) = chosen.series(piece.series);
+            let (labels, samples) = selected.series(piece.series);
             self.backlog.advance(labels, piece.samples.end, samples);
-            self.holds.release(labels);
+            self.held_series.release(labels);
         }
-        (self.obstacle, self.failures_in_a_row) = (None, 0);
-        if answer.verdict == Verdict::Accepted {
-            self.holds.count_success();
-            self.ledger.note_part(window, Fate::Sent);
+        (self.stuck_reason, self.failures_in_a_row) = (None, 0);
+        if reply.class == ResponseClass::Accepted {
+            self.held_series.count_success();
+            self.reporter.note_part(window, Outcome::Sent);
         } else {
-            self.ledger.note_part(window, Fate::Refused);
-            self.ledger.complain(&format!("a profile was refused: {}", answer.reason));
+            self.reporter.note_part(window, Outcome::Refused);
+            self.reporter.complain(&format!("a profile was refused: {}", reply.reason));
         }
     }
 
-    fn report_hold(&self, labels: &SeriesLabels, reason: &str, is_news: bool) {
-        self.route.tally.count(|stats| stats.retried += 1);
+    fn report_held(&self, labels: &SeriesLabels, reason: &str, is_news: bool) {
+        self.route.stats.lock().retried += 1;
         if is_news {
             let labels: Vec<_> =
                 labels.iter().map(|(key, value)| format!("{key}={value:?}")).collect();
@@ -290,15 +295,14 @@ impl Sender {
     fn save(&mut self) {
         let saved = self.backlog.save();
         if let (Err(error), true) = (&saved, self.can_save) {
-            self.ledger
+            self.reporter
                 .complain(&format!("cannot note what is sent, so a restart repeats it: {error}"));
         }
         self.can_save = saved.is_ok();
-        self.holds.retain(|labels| self.backlog.owed().contains_key(labels));
-        self.route.tally.count(|stats| {
-            stats.stuck = self.obstacle.or(self.holds.obstacle());
-            stats.held_series = self.holds.count();
-        });
+        self.held_series.retain(|labels| self.backlog.owed().contains_key(labels));
+        let mut stats = self.route.stats.lock();
+        (stats.stuck, stats.held_series) =
+            (self.stuck_reason.or(self.held_series.stuck_reason()), self.held_series.count());
     }
 }
 

@@ -3,10 +3,10 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use reqwest::StatusCode;
 
 use super::backlog::Backlog;
-use super::delivery::{Delivery, Piece};
-use super::holds::{Blame, Holds};
-use super::selection::{Chosen, Keys, Selection, SeriesLabels};
-use super::verdict::{Obstacle, Verdict};
+use super::held_series::{Blame, HeldSeries};
+use super::response::{ResponseClass, StuckReason};
+use super::selection::{Keys, SelectedWindow, Selection, SeriesLabels};
+use super::splitter::{Piece, Splitter};
 use super::{Destination, Exporters, Protocol, pause};
 use crate::model::EventKind;
 use crate::profile::{Builder, Labels, Parsed, TRUNCATED, example};
@@ -32,30 +32,30 @@ fn window(samples: impl IntoIterator<Item = (&'static str, i64, Vec<String>)>) -
     Parsed::of(&builder.finish(1, Duration::from_secs(10), &[])).unwrap()
 }
 
-fn choose<'a>(window: &'a Parsed, settings: &str) -> Chosen<'a> {
+fn choose<'a>(window: &'a Parsed, settings: &str) -> SelectedWindow<'a> {
     let selection = Selection::new(&destination(settings), &["team.name".into()]).unwrap();
     selection.choose(window, selection.keys())
 }
 
-fn everything(chosen: &Chosen) -> Vec<Piece> {
-    let whole = |series| Piece { series, samples: 0..chosen.series(series).1 };
-    (0..chosen.labels().count()).map(whole).collect()
+fn everything(selected: &SelectedWindow) -> Vec<Piece> {
+    let whole = |series| Piece { series, samples: 0..selected.series(series).1 };
+    (0..selected.labels().count()).map(whole).collect()
 }
 
 /// The parts in which `waiting` goes to a server that takes what `fits`.
 fn parts(mut waiting: Vec<Piece>, fits: impl Fn(&[Piece]) -> bool) -> Vec<Vec<Piece>> {
-    let (mut delivery, mut sent) = (Delivery::default(), Vec::new());
+    let (mut splitter, mut sent) = (Splitter::default(), Vec::new());
     while !waiting.is_empty() {
-        let part = delivery.next_part(&waiting);
+        let part = splitter.next_part(&waiting);
         if !fits(&part) {
-            assert!(delivery.halve(&part));
+            assert!(splitter.halve(&part));
             continue;
         }
         for (rest, piece) in waiting.iter_mut().zip(&part) {
             assert_eq!((rest.series, rest.samples.start), (piece.series, piece.samples.start));
             rest.samples.start = piece.samples.end;
         }
-        delivery.go_on(!waiting[0].samples.is_empty());
+        splitter.go_on(!waiting[0].samples.is_empty());
         waiting.retain(|rest| !rest.samples.is_empty());
         sent.push(part);
     }
@@ -72,8 +72,8 @@ fn series_follow_the_label_policy() {
     let stack = || vec!["work".to_owned()];
     let window = window([("web", 1, stack()), ("db", 2, stack()), ("web", 3, stack())]);
     let sent = |settings| -> Vec<String> {
-        let chosen = choose(&window, settings);
-        let part = chosen.part(&everything(&chosen));
+        let selected = choose(&window, settings);
+        let part = selected.part(&everything(&selected));
         let describe = |series: &super::selection::Series| {
             let labels = series.labels.iter().map(|(name, value)| format!("{name}={value} "));
             let [sample] = &series.to_profile().sample[..] else { panic!("one stack") };
@@ -91,8 +91,8 @@ fn every_column_is_sent() {
     let mut window = example::with_waits(example::profile(1, 1, &[("main", "", 3)]), 5);
     window.sample[0].value[1] = 4;
     let window = Parsed::of(&window).unwrap();
-    let chosen = choose(&window, "");
-    let part = chosen.part(&everything(&chosen));
+    let selected = choose(&window, "");
+    let part = selected.part(&everything(&selected));
     assert_eq!(part[0].to_profile().sample[0].value, [3, 4, 5]);
 
     let (body, mut plain) = (Protocol::Otlp.encode(&part).unwrap(), Vec::new());
@@ -110,8 +110,8 @@ fn every_column_is_sent() {
 #[test]
 fn deep_stack_loses_its_root() {
     let window = window([("web", 1, (0..1500).map(|depth| format!("f{depth}")).collect())]);
-    let chosen = choose(&window, "");
-    let profile = chosen.part(&everything(&chosen))[0].to_profile();
+    let selected = choose(&window, "");
+    let profile = selected.part(&everything(&selected))[0].to_profile();
     let name = |id: &u64| {
         let line = &profile.location[*id as usize - 1].line[0];
         profile.string(profile.function(line.function_id).unwrap().name)
@@ -127,9 +127,9 @@ fn large_windows_are_split() {
     let long = window((0..300).map(|n| (["a", "b"][n % 2], 1, vec![format!("{n:8000}")])));
     for protocol in [Protocol::Pyroscope, Protocol::OtlpGrpc, Protocol::Parca] {
         for window in [&many, &long] {
-            let chosen = choose(window, "");
-            let fits = |part: &[Piece]| protocol.encode(&chosen.part(part)).is_some();
-            let pieces = parts(everything(&chosen), fits).concat();
+            let selected = choose(window, "");
+            let fits = |part: &[Piece]| protocol.encode(&selected.part(part)).is_some();
+            let pieces = parts(everything(&selected), fits).concat();
             let sizes: Vec<_> = pieces.iter().map(|piece| piece.samples.len()).collect();
             assert!(sizes.iter().all(|size| *size <= window.samples.len() / 2 + 1), "{sizes:?}");
             assert_eq!(sizes.iter().sum::<usize>(), window.samples.len());
@@ -159,40 +159,47 @@ fn pieces_are_the_same_after_a_restart() {
 #[test]
 fn only_a_fault_of_the_profile_discards_it() {
     let (now, soon) = (Duration::ZERO, Duration::from_secs(2));
-    let http = |status, body| Verdict::of_http(StatusCode::from_u16(status).unwrap(), body, now);
+    let http =
+        |status, body| ResponseClass::of_http(StatusCode::from_u16(status).unwrap(), body, now);
     let discarding: Vec<_> =
-        (300..600).filter(|status| http(*status, "").obstacle().is_none()).collect();
+        (300..600).filter(|status| http(*status, "").stuck_reason().is_none()).collect();
     assert_eq!(discarding, [400, 413, 422]);
     let misdirected = http(400, "Client sent an HTTP request to an HTTPS server.");
-    assert_eq!(misdirected, Verdict::Later(Obstacle::Endpoint, now));
+    assert_eq!(misdirected, ResponseClass::Later(StuckReason::Endpoint, now));
     let too_large = "grpc: received message after decompression larger than max 4194304";
-    assert_eq!(Verdict::of_grpc(8, too_large, None), Verdict::TooLarge);
-    assert_eq!(Verdict::of_grpc(8, "push rate limit exceeded", None), Verdict::Throttled(now));
-    assert_eq!(Verdict::of_grpc(8, "queue too large", Some(soon)), Verdict::Throttled(soon));
+    assert_eq!(ResponseClass::of_grpc(8, too_large, None), ResponseClass::TooLarge);
+    assert_eq!(
+        ResponseClass::of_grpc(8, "push rate limit exceeded", None),
+        ResponseClass::Throttled(now)
+    );
+    assert_eq!(
+        ResponseClass::of_grpc(8, "queue too large", Some(soon)),
+        ResponseClass::Throttled(soon)
+    );
 }
 
 /// While the server takes nothing, it is to blame. Once it takes others, the series is.
 #[test]
 fn blame_follows_the_evidence() {
-    let (mut holds, now, web) = (Holds::default(), Instant::now(), service("web"));
+    let (mut held_series, now, web) = (HeldSeries::default(), Instant::now(), service("web"));
     let (minute, throttled) =
-        (Duration::from_secs(60), Verdict::Throttled(Duration::from_secs(60)));
+        (Duration::from_secs(60), ResponseClass::Throttled(Duration::from_secs(60)));
     for _ in 0..100 {
-        assert_eq!(holds.failed(&web, throttled, now), Blame::Server);
+        assert_eq!(held_series.failed(&web, throttled, now), Blame::Server);
     }
-    assert!(!holds.allows(&web, now) && holds.allows(&service("db"), now));
-    holds.count_success();
-    assert!(holds.allows(&web, now));
-    assert_eq!(holds.failed(&web, throttled, now), Blame::Series { is_news: true });
-    holds.hurry();
-    assert_eq!(holds.give_turn(now + minute / 2), None);
-    assert_eq!(holds.give_turn(now + minute), Some(&web));
+    assert!(!held_series.allows(&web, now) && held_series.allows(&service("db"), now));
+    held_series.count_success();
+    assert!(held_series.allows(&web, now));
+    assert_eq!(held_series.failed(&web, throttled, now), Blame::Series { is_news: true });
+    held_series.hurry();
+    assert_eq!(held_series.give_turn(now + minute / 2), None);
+    assert_eq!(held_series.give_turn(now + minute), Some(&web));
     let mut tries_until_given_up = |others_succeed| {
         (1..100).find(|_| {
             if others_succeed {
-                holds.count_success();
+                held_series.count_success();
             }
-            holds.failed(&web, Verdict::Unclear, now) == Blame::Profile
+            held_series.failed(&web, ResponseClass::Unclear, now) == Blame::Profile
         })
     };
     assert_eq!([true, false].map(&mut tries_until_given_up), [Some(6), Some(24)]);

@@ -9,14 +9,14 @@ use crate::query::unknown_in;
 /// What a server is told about them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Unnamed {
+pub enum UnnamedFrames {
     /// `[unknown] in MODULE`. Pyroscope gives the time of a frame without a name to its caller.
     Module,
     /// Only the address, for a server that names it by build ID, and would keep a name of ours.
     Address,
 }
 
-impl Unnamed {
+impl UnnamedFrames {
     pub fn apply(self, window: &mut Parsed) {
         for position in 0..window.locations.len() {
             let location = &window.locations[position];

@@ -8,6 +8,7 @@ mod clock;
 mod error;
 mod events;
 mod footprint;
+pub mod nss;
 mod perf;
 pub mod privileges;
 mod program;

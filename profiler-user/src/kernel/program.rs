@@ -128,7 +128,8 @@ fn debugging() -> bool {
 }
 
 /// aya's loader parses the kernel's BTF whether it is needed or not, which would be half of our
-/// start-up time and the peak of our memory. It does without if it cannot open the file.
+/// start-up time and the peak of our memory. `btf(None)` comes too late: `new` has parsed it by
+/// then, and aya 0.14 has no other constructor. It does without only if it cannot open the file.
 fn loader_without_btf() -> Result<EbpfLoader<'static>> {
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit })?;

@@ -5,19 +5,13 @@ use std::collections::BTreeMap;
 use crate::model::{Shed, Uninterpreted, Unnamed};
 
 /// Why samples are in the `[lost]` stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumIter,
+)]
+#[strum(serialize_all = "snake_case")]
 pub enum Loss {
     RingFull,
     WindowFull,
-}
-
-impl Loss {
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::RingFull => "ring_full",
-            Self::WindowFull => "window_full",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -27,11 +21,11 @@ pub struct Counts {
     /// Samples that `--where` left out.
     pub filtered: u64,
     pub truncated: u64,
-    /// Of those, the ones for whose stack the ring had no room.
+    /// Stacks that were truncated because the ring had no room for them.
     pub crowded_out: u64,
-    /// And the ones that could wait no longer for a file.
+    /// Stacks that were truncated because they could wait no longer for a file.
     pub given_up: u64,
-    /// And the ones whose process had used up its share of the time for unwinding.
+    /// Stacks that were truncated because their process had used up its time for unwinding.
     pub rationed: u64,
     pub lost: BTreeMap<Loss, u64>,
     /// Clock ticks that the kernel did not deliver. Whose time they were is not known.
@@ -79,27 +73,20 @@ impl Counts {
 
     /// By the reasons' codes.
     pub fn unnamed_by_reason(&self) -> BTreeMap<&'static str, u64> {
-        let mut totals = BTreeMap::new();
-        add_to(
-            &mut totals,
-            self.unnamed.iter().map(|((reason, _), &count)| (reason.code(), count)),
-        );
-        totals
+        totals(self.unnamed.iter().map(|((reason, _), &count)| (reason.code(), count)))
     }
 
     pub fn uninterpreted_by_reason(&self) -> BTreeMap<&'static str, u64> {
-        let mut totals = BTreeMap::new();
-        add_to(
-            &mut totals,
-            self.uninterpreted.iter().map(|((reason, _), &count)| (reason.describe().0, count)),
-        );
-        totals
+        totals(self.uninterpreted.iter().map(|((reason, _), &count)| (reason.describe().0, count)))
     }
 
     /// The profile's comments, each `key: N`.
     pub fn comments(&self) -> Vec<String> {
         let lost = |loss: Loss| {
-            (format!("samples lost ({})", loss.code()), self.lost.get(&loss).copied().unwrap_or(0))
+            (
+                format!("samples lost ({})", <&str>::from(loss)),
+                self.lost.get(&loss).copied().unwrap_or(0),
+            )
         };
         let always = [
             ("samples taken".to_owned(), self.taken),
@@ -135,6 +122,12 @@ impl Counts {
             .map(|(key, count)| format!("{key}: {count}"))
             .collect()
     }
+}
+
+fn totals<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> BTreeMap<K, u64> {
+    let mut totals = BTreeMap::new();
+    add_to(&mut totals, counts);
+    totals
 }
 
 pub fn add_to<K: Ord>(totals: &mut BTreeMap<K, u64>, counts: impl IntoIterator<Item = (K, u64)>) {

@@ -58,12 +58,12 @@ const SMALL_ENTRY_BYTES: usize = 64;
 const NUMBER_BYTES: usize = 16;
 
 /// The memory that a profile may take, and how much of it is left.
-struct Room {
+struct MemoryBudget {
     all: usize,
     left: usize,
 }
 
-impl Room {
+impl MemoryBudget {
     fn new(all: usize) -> Self {
         Self { all, left: all }
     }
@@ -83,7 +83,7 @@ impl Parsed {
 
     /// As [`Self::read`], and fails with [`TooCostly`] before it takes more than `memory`.
     pub fn read_within(file: &[u8], most_bytes: u64, memory: usize) -> Result<Self> {
-        let (mut unpacked, mut room) = (Vec::new(), Room::new(memory));
+        let (mut unpacked, mut budget) = (Vec::new(), MemoryBudget::new(memory));
         let mut bytes = file;
         if file.starts_with(&GZIP_MAGIC) {
             // A vector that grows may have twice the room that it uses.
@@ -93,9 +93,9 @@ impl Parsed {
             bytes = &unpacked;
         }
         ensure!(bytes.len() as u64 <= most_bytes, "it has more than {most_bytes} bytes, unpacked");
-        room.take(2 * bytes.len())?;
+        budget.take(2 * bytes.len())?;
         ensure!(!bytes.is_empty(), "it is empty");
-        Self::decode(bytes, room).map_err(|error| match error.is::<TooCostly>() {
+        Self::decode(bytes, budget).map_err(|error| match error.is::<TooCostly>() {
             true => error,
             false => error.context("it is not a valid pprof profile"),
         })
@@ -103,17 +103,17 @@ impl Parsed {
 
     /// A profile of our own, which can fail only by its size.
     pub fn of(profile: &Profile) -> Result<Self> {
-        Self::decode(&profile.encode_to_vec(), Room::new(usize::MAX))
+        Self::decode(&profile.encode_to_vec(), MemoryBudget::new(usize::MAX))
     }
 
-    fn decode(bytes: &[u8], mut room: Room) -> Result<Self> {
+    fn decode(bytes: &[u8], mut budget: MemoryBudget) -> Result<Self> {
         let mut parsed = Self::default();
         let (mut samples, mut locations) = (Vec::new(), Vec::new());
         let mut head = Profile::default();
         let mut fields = Fields(bytes);
         while let Some((number, field)) = fields.next()? {
             // A byte that is not UTF-8 becomes three.
-            room.take(if number == 6 {
+            budget.take(if number == 6 {
                 SMALL_ENTRY_BYTES + 3 * field.bytes()?.len()
             } else {
                 ENTRY_BYTES
@@ -131,7 +131,7 @@ impl Parsed {
                 12 => parsed.period = field.number()?.cast_signed(),
                 13 => field.each(|comment| {
                     head.comment.push(comment.cast_signed());
-                    room.take(NUMBER_BYTES)
+                    budget.take(NUMBER_BYTES)
                 })?,
                 14 => head.default_sample_type = field.number()?.cast_signed(),
                 _ => {}
@@ -139,11 +139,11 @@ impl Parsed {
         }
         // Many comments may stand for one long string.
         for &comment in head.comment.iter().take(MOST_COMMENTS) {
-            room.take(parsed.string(comment).len())?;
+            budget.take(parsed.string(comment).len())?;
         }
         parsed.take_head(&head)?;
-        let ids = parsed.take_locations(&locations, &mut room)?;
-        parsed.take_samples(&samples, &ids, &mut room)?;
+        let ids = parsed.take_locations(&locations, &mut budget)?;
+        parsed.take_samples(&samples, &ids, &mut budget)?;
         parsed.check_strings()?;
         Ok(parsed)
     }
@@ -164,7 +164,7 @@ impl Parsed {
         Ok(())
     }
 
-    fn take_locations(&mut self, locations: &[&[u8]], room: &mut Room) -> Result<Ids> {
+    fn take_locations(&mut self, locations: &[&[u8]], budget: &mut MemoryBudget) -> Result<Ids> {
         let mappings = Ids::of(self.mappings.iter().map(|mapping| mapping.id), "mapping")?;
         let functions = Ids::of(self.functions.iter().map(|function| function.id), "function")?;
         let mut ids = Vec::with_capacity(locations.len());
@@ -180,7 +180,7 @@ impl Parsed {
                         let line = proto::Line::decode(field.bytes()?)?;
                         let function = functions.position(line.function_id);
                         self.lines.push((function.context("a function is missing")?, line.line));
-                        room.take(SMALL_ENTRY_BYTES)?;
+                        budget.take(SMALL_ENTRY_BYTES)?;
                     }
                     _ => {}
                 }
@@ -197,7 +197,12 @@ impl Parsed {
         Ids::of(ids.into_iter(), "location")
     }
 
-    fn take_samples(&mut self, samples: &[&[u8]], ids: &Ids, room: &mut Room) -> Result<()> {
+    fn take_samples(
+        &mut self,
+        samples: &[&[u8]],
+        ids: &Ids,
+        budget: &mut MemoryBudget,
+    ) -> Result<()> {
         let mut sets = HashMap::<&[u8], u32>::default();
         for bytes in samples {
             let (first, first_value) = (self.stacks.len(), self.values.len());
@@ -210,13 +215,13 @@ impl Parsed {
                     1 => field.each(|id| {
                         let location = ids.position(id).context("a location is missing")?;
                         self.stacks.push(location);
-                        room.take(
+                        budget.take(
                             NUMBER_BYTES * self.locations[location as usize].lines.len().max(1),
                         )
                     })?,
                     2 => field.each(|value| {
                         self.values.push(value.cast_signed());
-                        room.take(NUMBER_BYTES)
+                        budget.take(NUMBER_BYTES)
                     })?,
                     3 if labels.is_empty() => {
                         labels = rest;
@@ -234,7 +239,7 @@ impl Parsed {
             let label_set = match known.or_else(|| sets.get(labels).copied()) {
                 Some(known) => known,
                 None => {
-                    let (set, has_only_labels) = decode_labels(labels, room)?;
+                    let (set, has_only_labels) = decode_labels(labels, budget)?;
                     self.label_sets.push(set);
                     let position = self.label_sets.len() as u32 - 1;
                     sets.extend(has_only_labels.then_some((labels, position)));
@@ -258,14 +263,14 @@ impl Parsed {
     }
 }
 
-fn decode_labels(bytes: &[u8], room: &mut Room) -> Result<(Vec<proto::Label>, bool)> {
+fn decode_labels(bytes: &[u8], budget: &mut MemoryBudget) -> Result<(Vec<proto::Label>, bool)> {
     let (mut labels, mut has_only_labels, mut fields) = (Vec::new(), true, Fields(bytes));
     while let Some((number, field)) = fields.next()? {
         has_only_labels &= number == 3;
         if number == 3 {
             labels.push(proto::Label::decode(field.bytes()?)?);
             ensure!(labels.len() <= MOST_LABELS, "a sample has too many labels");
-            room.take(SMALL_ENTRY_BYTES)?;
+            budget.take(SMALL_ENTRY_BYTES)?;
         }
     }
     Ok((labels, has_only_labels))

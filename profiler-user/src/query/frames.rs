@@ -8,7 +8,7 @@ use crate::profile::{self, Parsed, proto};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum FrameKind {
     Native,
     Kernel,
     Jit,
@@ -20,7 +20,7 @@ pub enum Kind {
 
 #[derive(Default)]
 pub struct Frames {
-    keys: IndexSet<(Box<str>, Kind), RandomState>,
+    keys: IndexSet<(Box<str>, FrameKind), RandomState>,
     /// An interpreted function's key ends in its file, since many files have a `main`. That is left
     /// out of its name for as long as no other has the same: these are the names and their frames.
     unique: HashMap<Box<str>, u32>,
@@ -30,21 +30,21 @@ pub struct Frames {
 
 /// Looks a frame up without a copy of its name.
 #[derive(Hash)]
-struct Borrowed<'a>(&'a str, Kind);
+struct Borrowed<'a>(&'a str, FrameKind);
 
-impl Equivalent<(Box<str>, Kind)> for Borrowed<'_> {
-    fn equivalent(&self, (name, kind): &(Box<str>, Kind)) -> bool {
+impl Equivalent<(Box<str>, FrameKind)> for Borrowed<'_> {
+    fn equivalent(&self, (name, kind): &(Box<str>, FrameKind)) -> bool {
         (self.0, self.1) == (name, *kind)
     }
 }
 
 /// The frames at each location of one profile, innermost first.
-pub struct Located {
+pub struct LocationFrames {
     ends: Vec<u32>,
     frames: Vec<u32>,
 }
 
-impl Located {
+impl LocationFrames {
     /// Leaf first.
     pub fn stack<'a>(&'a self, locations: &'a [u32]) -> impl DoubleEndedIterator<Item = u32> {
         locations.iter().flat_map(|&location| {
@@ -63,15 +63,15 @@ impl Frames {
         &self.keys[frame as usize].0[..self.name_bytes[frame as usize]]
     }
 
-    pub fn kind(&self, frame: u32) -> Kind {
+    pub fn kind(&self, frame: u32) -> FrameKind {
         self.keys[frame as usize].1
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Kind)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, FrameKind)> {
         (0..self.len() as u32).map(|frame| (self.name(frame), self.kind(frame)))
     }
 
-    fn intern(&mut self, name: &str, kind: Kind) -> u32 {
+    fn intern(&mut self, name: &str, kind: FrameKind) -> u32 {
         self.keys.get_index_of(&Borrowed(name, kind)).unwrap_or_else(|| {
             self.name_bytes.push(name.len());
             self.keys.insert_full((name.into(), kind)).0
@@ -82,7 +82,7 @@ impl Frames {
         // With its folder, for the sake of `__init__.py`.
         let file = path.rmatch_indices('/').nth(1).map_or(path, |(slash, _)| &path[slash + 1..]);
         let next = self.len() as u32;
-        let frame = self.intern(&format!("{name} ({file})"), Kind::Interpreted);
+        let frame = self.intern(&format!("{name} ({file})"), FrameKind::Interpreted);
         if frame == next {
             let first = *self.unique.entry(name.into()).or_insert(frame) as usize;
             self.name_bytes[first] =
@@ -91,8 +91,8 @@ impl Frames {
         frame
     }
 
-    pub(super) fn locate(&mut self, profile: &Parsed) -> Located {
-        let mut located = Located { ends: vec![0], frames: Vec::new() };
+    pub(super) fn locate(&mut self, profile: &Parsed) -> LocationFrames {
+        let mut located = LocationFrames { ends: vec![0], frames: Vec::new() };
         let mut of_function = vec![None; profile.functions.len()];
         let mut of_mapping = vec![None; profile.mappings.len() + 1];
         for location in &profile.locations {
@@ -100,13 +100,13 @@ impl Frames {
             let path = mapping.map_or("", |mapping| profile.string(mapping.filename));
             let mut unnamed = |frames: &mut Self| {
                 let slot = &mut of_mapping[location.mapping.map_or(0, |it| it as usize + 1)];
-                *slot.get_or_insert_with(|| frames.intern(&unknown_in(path), Kind::Unnamed))
+                *slot.get_or_insert_with(|| frames.intern(&unknown_in(path), FrameKind::Unnamed))
             };
             let kind = match path {
-                _ if location.address.0.cast_signed() < 0 => Kind::Kernel,
-                profile::JIT => Kind::Jit,
-                _ if profile::INTERPRETED.contains(&path) => Kind::Interpreted,
-                _ => Kind::Native,
+                _ if location.address.0.cast_signed() < 0 => FrameKind::Kernel,
+                profile::JIT => FrameKind::Jit,
+                _ if profile::INTERPRETED.contains(&path) => FrameKind::Interpreted,
+                _ => FrameKind::Native,
             };
             let lines = profile.lines(location);
             for &(position, _) in lines {
@@ -128,16 +128,16 @@ impl Frames {
         &mut self,
         profile: &Parsed,
         function: &proto::Function,
-        kind: Kind,
+        kind: FrameKind,
         mapping: Option<&proto::Mapping>,
     ) -> Option<u32> {
         let names = [function.name, function.system_name].map(|name| profile.string(name));
         let name = names.into_iter().find(|name| !name.is_empty())?;
-        if kind == Kind::Interpreted {
+        if kind == FrameKind::Interpreted {
             return Some(self.intern_interpreted(name, profile.string(function.filename)));
         }
         let is_marker = mapping.is_none() && [profile::TRUNCATED, profile::LOST].contains(&name);
-        Some(self.intern(name, if is_marker { Kind::Missing } else { kind }))
+        Some(self.intern(name, if is_marker { FrameKind::Missing } else { kind }))
     }
 }
 

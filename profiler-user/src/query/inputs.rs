@@ -17,12 +17,12 @@ const EXTENSIONS: [&str; 4] = [".pb.gz", ".pprof", ".pb", ".prof"];
 
 /// Nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Period {
+pub struct TimeRange {
     pub since: Option<i64>,
     pub until: Option<i64>,
 }
 
-impl Period {
+impl TimeRange {
     pub fn is_bounded(&self) -> bool {
         *self != Self::default()
     }
@@ -40,14 +40,14 @@ impl Period {
 #[derive(Clone)]
 pub struct Source {
     path: PathBuf,
-    /// Of a pipe, which can be read only once.
+    /// A pipe's bytes, since it can be read only once.
     contents: Option<Bytes>,
 }
 
 /// One profile.
 pub struct Input {
     source: Source,
-    /// A fault in it does not end the query.
+    /// A faulty file in a folder is passed over, and does not end the query.
     pub is_in_folder: bool,
     /// From a stored file's name.
     pub span: Option<Range<i64>>,

@@ -1,20 +1,20 @@
-//! Questions about stored profiles: which files, which samples, and what they add up to.
+//! Queries on stored profiles: which files, which samples, and what they add up to.
 
-mod cube;
-mod digest;
-mod extent;
+mod aggregate;
+mod coverage;
 mod frames;
 mod inputs;
 mod late_names;
 mod scan;
+mod stack_table;
 #[cfg(test)]
 mod tests;
 mod totals;
 
-pub use cube::{Cube, Detail, LabelsKept};
-pub use digest::{Digest, Side, Wants};
-pub use extent::Extent;
-pub use frames::{Frames, Kind, unknown_in};
-pub use inputs::{Period, Source};
-pub use scan::{Budget, Query, Selection};
+pub use aggregate::{Aggregate, AggregateOptions, Side};
+pub use coverage::Coverage;
+pub use frames::{FrameKind, Frames, unknown_in};
+pub use inputs::{Source, TimeRange};
+pub use scan::{Query, ReadLimit, Selection};
+pub use stack_table::{Detail, LabelsKept, StackTable};
 pub use totals::{Cost, CostCounter, Group, Totals};

@@ -1,4 +1,4 @@
-//! Reads the chosen profiles, a few at a time, into a digest.
+//! Reads the chosen profiles, a few at a time, into an aggregate.
 
 use std::io::ErrorKind;
 use std::sync::mpsc;
@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::inputs::Input;
 use super::late_names::LateNames;
-use super::{Digest, Period, Side, Source, Wants};
+use super::{Aggregate, AggregateOptions, Side, Source, TimeRange};
 use crate::capture::usable_memory;
 use crate::model::limits;
 use crate::profile::{Matcher, Parsed, TooCostly};
@@ -22,53 +22,53 @@ const LISTINGS: usize = 3;
 #[derive(Clone)]
 pub struct Selection {
     pub sources: Vec<Source>,
-    pub period: Period,
+    pub range: TimeRange,
 }
 
 pub struct Query {
     pub current: Selection,
     pub base: Option<Selection>,
     pub conditions: Vec<Matcher>,
-    pub wants: Wants,
+    pub options: AggregateOptions,
     pub symbols: SymbolSources,
-    pub budget: Option<Budget>,
+    pub read_limit: Option<ReadLimit>,
     /// For an answer that goes to someone who may not know where code was loaded.
     pub conceals_addresses: bool,
 }
 
 #[derive(Clone, Copy)]
-pub struct Budget {
-    /// Of files, for each side.
+pub struct ReadLimit {
+    /// How many bytes of files are read for each side.
     pub bytes: u64,
-    /// Past that, evenly spaced files stand for the others. If not, the query is refused.
+    /// Whether evenly spaced files may stand for the others past that limit, in place of a refusal.
     pub may_estimate: bool,
 }
 
 impl Query {
     /// Unnamed addresses are known only once everything is read, and keeping their stacks until
     /// then would take memory without bound. So if names turn up, everything is read again.
-    pub async fn answer(&self) -> Result<Digest> {
+    pub async fn answer(&self) -> Result<Aggregate> {
         let mut names = LateNames::default();
-        let digest = self.read_settled(&mut names)?;
-        let wants_names = self.wants.has_functions();
+        let aggregate = self.read_settled(&mut names)?;
+        let wants_names = self.options.has_functions();
         if !wants_names || !names.look_up(&self.symbols).await? {
-            return Ok(digest);
+            return Ok(aggregate);
         }
-        drop(digest);
+        drop(aggregate);
         self.read_settled(&mut names)
     }
 
-    fn read_settled(&self, names: &mut LateNames) -> Result<Digest> {
+    fn read_settled(&self, names: &mut LateNames) -> Result<Aggregate> {
         let mut listings = 0;
         loop {
-            let mut digest = Digest::new(&self.wants, self.base.is_some());
-            let mut is_whole = self.read(&self.current, Side::Current, &mut digest, names)?;
+            let mut aggregate = Aggregate::new(&self.options, self.base.is_some());
+            let mut is_whole = self.read(&self.current, Side::Current, &mut aggregate, names)?;
             if let Some(base) = &self.base {
-                is_whole &= self.read(base, Side::Base, &mut digest, names)?;
+                is_whole &= self.read(base, Side::Base, &mut aggregate, names)?;
             }
             listings += 1;
             if is_whole || listings == LISTINGS {
-                return Ok(digest);
+                return Ok(aggregate);
             }
         }
     }
@@ -76,47 +76,47 @@ impl Query {
     /// Says whether every file that was listed was still there.
     fn read(
         &self,
-        Selection { sources, period }: &Selection,
+        Selection { sources, range }: &Selection,
         side: Side,
-        digest: &mut Digest,
+        aggregate: &mut Aggregate,
         names: &mut LateNames,
     ) -> Result<bool> {
         let mut inputs = Vec::new();
         for source in sources {
-            source.list(&mut inputs, &mut digest.notes)?;
+            source.list(&mut inputs, &mut aggregate.notes)?;
         }
-        let extent = digest.extent(side);
-        inputs.iter().flat_map(|input| &input.span).for_each(|span| extent.note_available(span));
-        extent.listed = inputs.len();
-        inputs.retain(|input| input.span.as_ref().is_none_or(|span| period.touches(span)));
+        let coverage = aggregate.coverage(side);
+        inputs.iter().flat_map(|input| &input.span).for_each(|span| coverage.note_available(span));
+        coverage.listed = inputs.len();
+        inputs.retain(|input| input.span.as_ref().is_none_or(|span| range.touches(span)));
         let stride = self.stride(&inputs)?;
-        digest.stride = digest.stride.max(stride);
+        aggregate.stride = aggregate.stride.max(stride);
         let runs: Vec<_> = inputs.chunks(stride).collect();
 
         let (mut is_whole, mut faults) = (true, 0);
         read_in_order(&runs, |run, profile| {
             let added = profile.and_then(|mut profile| {
-                if run[0].span.is_none() && period.is_bounded() {
+                if run[0].span.is_none() && range.is_bounded() {
                     ensure!(profile.start > 0, "it does not say when it was taken");
-                    digest.extent(side).note_available(&profile.span());
-                    if !period.touches(&profile.span()) {
+                    aggregate.coverage(side).note_available(&profile.span());
+                    if !range.touches(&profile.span()) {
                         return Ok(());
                     }
                 }
                 stand_for(&mut profile, run);
-                digest.select(&mut profile, &self.conditions, side);
+                aggregate.select(&mut profile, &self.conditions, side);
                 names.apply(&mut profile);
                 if self.conceals_addresses {
                     profile.conceal_addresses();
                 }
-                digest.add(&profile, side)
+                aggregate.add(&profile, side)
             });
             match added.with_context(|| run[0].cannot_read()) {
                 Err(error) if run[0].is_in_folder => {
                     let kind = error.downcast_ref().map(std::io::Error::kind);
                     is_whole &= kind != Some(ErrorKind::NotFound);
                     faults += 1;
-                    digest.notes.push(format!("{error:#}"));
+                    aggregate.notes.push(format!("{error:#}"));
                     Ok(())
                 }
                 added => added,
@@ -125,13 +125,13 @@ impl Query {
         ensure!(
             !is_whole || faults == 0 || faults < runs.len(),
             "none of the profiles could be read; {}",
-            digest.notes.last().map_or("", String::as_str)
+            aggregate.notes.last().map_or("", String::as_str)
         );
         Ok(is_whole)
     }
 
     fn stride(&self, inputs: &[Input]) -> Result<usize> {
-        let Some(Budget { bytes, may_estimate }) = self.budget else { return Ok(1) };
+        let Some(ReadLimit { bytes, may_estimate }) = self.read_limit else { return Ok(1) };
         let stride = inputs.iter().map(Input::bytes).sum::<u64>().div_ceil(bytes).max(1);
         ensure!(
             stride == 1 || may_estimate,

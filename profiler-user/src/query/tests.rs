@@ -21,22 +21,23 @@ fn store(folder: &Path, (first, last): (u64, u64), start: i64, length: u64) {
 }
 
 fn query(folder: &Path, since: Option<i64>, until: Option<i64>) -> Query {
-    let period = Period { since: since.map(|it| it * SECOND), until: until.map(|it| it * SECOND) };
+    let range =
+        TimeRange { since: since.map(|it| it * SECOND), until: until.map(|it| it * SECOND) };
     Query {
-        current: Selection { sources: vec![Source::open(folder).unwrap()], period },
+        current: Selection { sources: vec![Source::open(folder).unwrap()], range },
         base: None,
         conditions: Vec::new(),
-        wants: Wants { totals: true, ..Wants::default() },
+        options: AggregateOptions { totals: true, ..AggregateOptions::default() },
         symbols: SymbolSources::default(),
-        budget: None,
+        read_limit: None,
         conceals_addresses: false,
     }
 }
 
 /// Seconds of CPU, and of wall-clock time.
 async fn seconds(query: Query) -> (i64, i64) {
-    let extent = query.answer().await.unwrap().current;
-    (extent.total / SECOND, extent.covered() / SECOND)
+    let coverage = query.answer().await.unwrap().current;
+    (coverage.total / SECOND, coverage.covered() / SECOND)
 }
 
 /// A window counts if it overlaps the period, and not if it only adjoins it.
@@ -67,32 +68,35 @@ async fn a_budget_thins_the_files() {
     let folder = tempfile::tempdir().unwrap();
     (1..=50).for_each(|window| store(folder.path(), (window, window), 10 * window as i64, 10));
     let within = |may_estimate| Query {
-        budget: Some(Budget { bytes: 1000, may_estimate }),
+        read_limit: Some(ReadLimit { bytes: 1000, may_estimate }),
         ..query(folder.path(), None, None)
     };
     assert!(within(false).answer().await.is_err());
     let query = within(true);
-    let digest = query.answer().await.unwrap();
-    assert!(digest.stride > 2 && digest.current.profiles == 50usize.div_ceil(digest.stride));
+    let aggregate = query.answer().await.unwrap();
+    assert!(
+        aggregate.stride > 2 && aggregate.current.profiles == 50usize.div_ceil(aggregate.stride)
+    );
     assert_eq!(seconds(query).await, (500, 500));
 }
 
-fn digest(wants: &Wants, profiles: impl IntoIterator<Item = Profile>) -> Digest {
-    let mut digest = Digest::new(wants, false);
+fn aggregate(options: &AggregateOptions, profiles: impl IntoIterator<Item = Profile>) -> Aggregate {
+    let mut aggregate = Aggregate::new(options, false);
     for profile in profiles {
-        digest.add(&Parsed::of(&profile).unwrap(), Side::Current).unwrap();
+        aggregate.add(&Parsed::of(&profile).unwrap(), Side::Current).unwrap();
     }
-    digest
+    aggregate
 }
 
 /// A recursive function's total counts each sample once, in each group.
 #[test]
 fn totals_by_label() {
     let stacks = [("main;f;g;f", "pid=1", 3), ("main;f;g", "pid=1 thread=b", 2), ("f", "pid=2", 7)];
-    let wants = Wants { totals: true, by: Some("pid".into()), ..Wants::default() };
-    let digest = digest(&wants, vec![example::profile(1, 1, &stacks); 2]);
-    let f = digest.frames.iter().position(|(name, _)| name == "f").unwrap() as u32;
-    let cost = |pid: &str| digest.totals.as_ref().unwrap().groups[pid].functions[&f][0];
+    let options =
+        AggregateOptions { totals: true, by: Some("pid".into()), ..AggregateOptions::default() };
+    let aggregate = aggregate(&options, vec![example::profile(1, 1, &stacks); 2]);
+    let f = aggregate.frames.iter().position(|(name, _)| name == "f").unwrap() as u32;
+    let cost = |pid: &str| aggregate.totals.as_ref().unwrap().groups[pid].functions[&f][0];
     assert_eq!(cost("1"), Cost { own: 6 * SECOND, total: 10 * SECOND });
     assert_eq!(cost("2"), Cost { own: 14 * SECOND, total: 14 * SECOND });
 }
@@ -100,9 +104,14 @@ fn totals_by_label() {
 /// However many windows there are, a timeline has a few hundred slices, and all of the time.
 #[test]
 fn slices_grow_with_the_input() {
-    let cube = Detail { labels: LabelsKept::All, has_stacks: true, has_times: true };
+    let stack_table = Detail { labels: LabelsKept::All, has_stacks: true, has_times: true };
     let windows = (1..=3000).map(|window| example::profile(10 * window, 10, &[("main", "", 1)]));
-    let cube = digest(&Wants { cube: Some(cube), ..Wants::default() }, windows).cube.unwrap();
-    assert!((200..=400).contains(&cube.slices(Side::Current).count()));
-    assert_eq!(cube.sums()[&(0, 0)], [3000 * SECOND, 0]);
+    let stack_table = aggregate(
+        &AggregateOptions { stack_table: Some(stack_table), ..AggregateOptions::default() },
+        windows,
+    )
+    .stack_table
+    .unwrap();
+    assert!((200..=400).contains(&stack_table.slices(Side::Current).count()));
+    assert_eq!(stack_table.sums()[&(0, 0)], [3000 * SECOND, 0]);
 }

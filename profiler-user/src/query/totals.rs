@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Side;
-use super::frames::Located;
+use super::frames::LocationFrames;
 use crate::profile::Parsed;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -69,7 +69,13 @@ impl Totals {
         Self { by, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, profile: &Parsed, located: &Located, frames: usize, side: Side) {
+    pub(super) fn add(
+        &mut self,
+        profile: &Parsed,
+        located: &LocationFrames,
+        frames: usize,
+        side: Side,
+    ) {
         self.costs.reserve(frames);
         let mut members = HashMap::<String, Vec<_>>::default();
         let mut by_set = vec![Vec::new(); profile.label_sets.len()];

@@ -17,9 +17,9 @@ const LONGEST: Duration = Duration::from_secs(300);
 /// Windows further apart than this have a restart or a step of the clock between them.
 pub const SEAM: Duration = Duration::from_secs(1);
 const MOST_MEMORY: usize = 6 << 20;
-/// Unpacked. A larger window is left as it is.
+/// A window that unpacks to more than this is not merged.
 pub const LARGEST_PART: u64 = 2 << 20;
-/// At a time, so that new windows do not wait behind a backlog.
+/// Merges after each window. It is few, so that new windows do not wait behind a backlog.
 const MOST_MERGES: usize = 4;
 
 impl Store {
@@ -38,9 +38,9 @@ impl Store {
         }
     }
 
-    /// The oldest stretch of adjoining windows. Empty while it could still grow.
+    /// The oldest stretch of adjoining windows, or none while a later window could still join it.
     fn next_run(&self, now: Uptime) -> Vec<Stored> {
-        let index = self.shared.index();
+        let index = self.shared.index.lock();
         let files =
             index.range(Name::least(self.compacted.saturating_add(1))..).map(|(_, file)| *file);
         let mut run: Vec<Stored> = Vec::new();
@@ -87,7 +87,7 @@ impl Store {
         let merged = self.write(name, &profile, last.closed)?;
 
         let parts = [first].into_iter().chain(joined).map(|file| file.name);
-        let mut index = self.shared.index();
+        let mut index = self.shared.index.lock();
         for part in parts {
             index.remove(&part);
             self.superseded.push(part);

@@ -4,9 +4,9 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail, ensure};
+use parking_lot::Mutex;
 
 use crate::model::text;
 
@@ -16,11 +16,11 @@ const DRAFT_PREFIX: &str = ".nsprof-draft-";
 
 pub struct Folder {
     path: PathBuf,
-    /// Carries the lock, which so needs no writing, and goes however the process ends.
+    /// The lock is on the folder itself, so it needs no writing, and ends with the process.
     handle: Mutex<File>,
 }
 
-/// A folder that does not say passes.
+/// Refuses a store of another format. A folder without a format file passes.
 pub fn check_format(folder: &Path) -> Result<()> {
     match fs::read_to_string(folder.join(FORMAT_FILE)) {
         Ok(format) => ensure!(
@@ -56,19 +56,15 @@ impl Folder {
         Ok(folder)
     }
 
-    fn handle(&self) -> MutexGuard<'_, File> {
-        self.handle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Makes the folder a store again if it has been removed, replaced or emptied, and says so.
     pub fn restore(&self) -> io::Result<bool> {
         let identity = |status: fs::Metadata| (status.dev(), status.ino());
-        let locked = identity(self.handle().metadata()?);
+        let locked = identity(self.handle.lock().metadata()?);
         let is_replaced = fs::metadata(&self.path).ok().map(identity) != Some(locked);
         if is_replaced {
             let handle = make_and_lock(&self.path)?;
             check_format(&self.path).map_err(io::Error::other)?;
-            *self.handle() = handle;
+            *self.handle.lock() = handle;
         }
         let is_emptied = !self.file(FORMAT_FILE).exists();
         self.record_format()?;
@@ -84,14 +80,14 @@ impl Folder {
 
     pub fn is_ours(&self) -> bool {
         let user = rustix::process::geteuid().as_raw();
-        self.handle().metadata().is_ok_and(|status| status.uid() == user)
+        self.handle.lock().metadata().is_ok_and(|status| status.uid() == user)
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
 
-    /// Of the regular files, sorted.
+    /// The names of the regular files, sorted.
     pub fn names(&self) -> io::Result<Vec<String>> {
         let mut names = Vec::new();
         for entry in fs::read_dir(&self.path)? {
@@ -115,7 +111,7 @@ impl Folder {
 
     /// Makes the names written so far outlast a power cut.
     pub fn sync(&self) -> io::Result<()> {
-        self.handle().sync_all()
+        self.handle.lock().sync_all()
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {

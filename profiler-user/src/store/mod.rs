@@ -13,20 +13,21 @@ mod tests;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use folder::Folder;
 pub use listing::Listing;
-use name::Name;
-pub use queue::{Entry, Queue};
+pub use name::Name;
+use parking_lot::Mutex;
+pub use queue::Queue;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::watch;
 
 use crate::profile::Profile;
 
-/// What a file is taken to occupy is rounded up to this.
+/// Files' sizes are rounded up to this, as the disk rounds them.
 const BLOCK: u64 = 4096;
 
 #[derive(Clone, Copy)]
@@ -64,12 +65,6 @@ struct Shared {
     /// during I/O.
     index: Mutex<BTreeMap<Name, Stored>>,
     newest: watch::Sender<u64>,
-}
-
-impl Shared {
-    fn index(&self) -> MutexGuard<'_, BTreeMap<Name, Stored>> {
-        self.index.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// What has been done to stay within the limits.
@@ -139,7 +134,7 @@ impl Store {
         self.shared.folder.is_ours()
     }
 
-    /// Keeps a window that has just closed. One that fails takes no sequence number.
+    /// Keeps a window that has just closed. If it cannot be written, the next gets its number.
     pub fn add(&mut self, profile: &Profile, now: Uptime) -> io::Result<()> {
         if self.shared.folder.restore()? {
             self.forget_missing();
@@ -152,16 +147,16 @@ impl Store {
             written = self.write(name, profile, now);
         }
         let stored = written?;
-        self.shared.index().insert(name, stored);
+        self.shared.index.lock().insert(name, stored);
         self.shared.newest.send_replace(sequence);
         Ok(())
     }
 
     fn forget_missing(&mut self) {
-        let known: Vec<_> = self.shared.index().keys().copied().collect();
+        let known: Vec<_> = self.shared.index.lock().keys().copied().collect();
         let is_missing = |name: &&Name| !self.shared.folder.file(&name.to_string()).exists();
         let missing =
-            known.iter().filter(is_missing).filter_map(|it| self.shared.index().remove(it));
+            known.iter().filter(is_missing).filter_map(|it| self.shared.index.lock().remove(it));
         let missing = missing.count();
         if missing > 0 {
             log::warn!(
@@ -170,21 +165,21 @@ impl Store {
         }
     }
 
-    /// Merges and deletes as the limits require, and says what was done since the last call.
+    /// Merges and deletes as the limits require, and returns the counts since the store was opened.
     pub fn tidy(&mut self, now: Uptime) -> Upkeep {
         self.remove_superseded();
         self.delete_expired(now);
         self.compact(now);
         self.delete_excess();
-        std::mem::take(&mut self.upkeep)
+        self.upkeep
     }
 
     pub fn files(&self) -> usize {
-        self.shared.index().len()
+        self.shared.index.lock().len()
     }
 
     pub fn bytes(&self) -> u64 {
-        self.shared.index().values().map(|file| file.bytes).sum()
+        self.shared.index.lock().values().map(|file| file.bytes).sum()
     }
 
     fn write(&self, name: Name, profile: &Profile, closed: Uptime) -> io::Result<Stored> {

@@ -11,7 +11,7 @@ use super::Name;
 use super::compaction::LARGEST_PART;
 use crate::profile::{Merger, Parsed};
 
-/// Unpacked. Merging stops far below this.
+/// The most that a merged file may unpack to. Merging stops far below this.
 const LARGEST_MERGED: u64 = 64 << 20;
 
 /// Takes out of `names`, and returns, those whose samples another of them also has.
@@ -45,7 +45,7 @@ fn is_inside(folder: &Path, name: &Name, whole: &Parsed) -> bool {
             return error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound);
         }
     };
-    // Samples have their host's name and their PID as labels, so another run's leave a debt.
+    // Samples have their host's name and their PID as labels, so another run's go below zero.
     part.scale(-1.0);
     let mut rest = Merger::default();
     rest.add(whole);

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use tokio::sync::watch;
 
@@ -11,38 +10,27 @@ use super::{Name, Shared};
 use crate::profile::Parsed;
 
 const CURSOR_PREFIX: &str = "nsprof-cursor-";
-/// Unpacked. The pipeline's own limits keep a window below this.
+/// The most that a window may unpack to. The pipeline's own limits keep it below this.
 const LARGEST_WINDOW: u64 = 256 << 20;
-
-/// A window that has not been merged.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    /// From 1, with no gaps but those that deleting and merging leave.
-    pub sequence: u64,
-    pub start: SystemTime,
-    pub end: SystemTime,
-}
 
 #[derive(Clone)]
 pub struct Queue(pub(super) Arc<Shared>);
 
 impl Queue {
-    /// Oldest first.
-    pub fn after(&self, sequence: u64) -> Vec<Entry> {
-        let index = self.0.index();
+    /// The windows that have not been merged, oldest first. Their numbers run from 1, with no gaps
+    /// but those that deleting and merging leave.
+    pub fn after(&self, sequence: u64) -> Vec<Name> {
+        let index = self.0.index.lock();
         let names = index.range(Name::least(sequence.saturating_add(1))..).map(|(name, _)| *name);
-        let entry = |Name { first, start, end, .. }| Entry { sequence: first, start, end };
-        let mut entries: Vec<_> = names.filter(|name| !name.is_merged()).map(entry).collect();
+        let mut entries: Vec<_> = names.filter(|name| !name.is_merged()).rev().collect();
         // A cursor is a number, so of the windows that share one only the latest can be sent.
-        entries.reverse();
-        entries.dedup_by_key(|entry| entry.sequence);
+        entries.dedup_by_key(|entry| entry.first);
         entries.reverse();
         entries
     }
 
-    /// Without its load addresses. Fails with `NotFound` if it has since been deleted or merged.
-    pub fn read(&self, &Entry { sequence, start, end }: &Entry) -> io::Result<Parsed> {
-        let name = Name { first: sequence, last: sequence, start, end };
+    /// Reads a window, without its load addresses. `NotFound` means that it was deleted or merged.
+    pub fn read(&self, name: &Name) -> io::Result<Parsed> {
         let contents = fs::read(self.0.folder.file(&name.to_string()))?;
         Parsed::read(&contents, LARGEST_WINDOW)
             .and_then(|window| Parsed::of(&window.into_concealed()))

@@ -1,40 +1,45 @@
 //! Deleting by age and size. The newest file always stays: it carries the sequence number.
 
-use super::{Name, Store, Stored, Uptime};
+use std::collections::BinaryHeap;
+
+use super::{BLOCK, Name, Store, Stored, Uptime};
 
 impl Store {
-    /// By when they closed: files that were copied in have numbers that say nothing of their age.
-    fn oldest_first(&self) -> Vec<Stored> {
-        let index = self.shared.index();
+    /// The `count` oldest of the files that `is_wanted` picks, oldest first. They go by when they
+    /// closed, since files that were copied in have numbers that say nothing of their age.
+    fn oldest(&self, count: u64, is_wanted: impl Fn(&Stored) -> bool) -> Vec<(i64, Name, u64)> {
+        let (index, mut oldest) = (self.shared.index.lock(), BinaryHeap::new());
         let highest = index.keys().max_by_key(|name| name.last);
-        let others = index.values().filter(|file| Some(&file.name) != highest);
-        let mut files: Vec<_> = others.copied().collect();
-        files.sort_by_key(|file| file.closed.0);
-        files
+        for file in index.values().filter(|file| is_wanted(file) && Some(&file.name) != highest) {
+            let entry = (file.closed.0, file.name, file.bytes);
+            if (oldest.len() as u64) < count {
+                oldest.push(entry);
+            } else if let Some(mut youngest) = oldest.peek_mut().filter(|it| entry < **it) {
+                *youngest = entry;
+            }
+        }
+        oldest.into_sorted_vec()
     }
 
     pub(super) fn delete_expired(&mut self, now: Uptime) {
-        for file in self.oldest_first() {
-            if now.since(file.closed) <= self.limits.age || !self.delete(file.name) {
-                break;
-            }
-            self.upkeep.deleted_for_age += 1;
-        }
+        let expired = self.oldest(u64::MAX, |file| now.since(file.closed) > self.limits.age);
+        let deleted = expired.iter().take_while(|&&(_, name, _)| self.delete(name)).count();
+        self.upkeep.deleted_for_age += deleted as u64;
     }
 
     pub(super) fn delete_excess(&mut self) {
-        let mut bytes = self.bytes();
-        for file in (bytes > self.limits.bytes).then(|| self.oldest_first()).into_iter().flatten() {
-            if bytes <= self.limits.bytes || !self.delete(file.name) {
+        let mut excess = self.bytes().saturating_sub(self.limits.bytes);
+        for (_, name, bytes) in self.oldest(excess.div_ceil(BLOCK), |_| true) {
+            if excess == 0 || !self.delete(name) {
                 break;
             }
-            bytes -= file.bytes;
+            excess = excess.saturating_sub(bytes);
             self.upkeep.deleted_for_size += 1;
         }
     }
 
     pub(super) fn delete_oldest(&mut self) -> bool {
-        self.oldest_first().first().is_some_and(|file| self.delete(file.name))
+        self.oldest(1, |_| true).first().is_some_and(|&(_, name, _)| self.delete(name))
     }
 
     fn delete(&mut self, name: Name) -> bool {
@@ -43,7 +48,7 @@ impl Store {
             self.upkeep.failures += 1;
             return false;
         }
-        self.shared.index().remove(&name);
+        self.shared.index.lock().remove(&name);
         true
     }
 

@@ -70,7 +70,7 @@ fn cpu_milliseconds(folder: &Path) -> u64 {
 }
 
 fn queued(store: &Store, after: u64) -> Vec<u64> {
-    store.queue().after(after).iter().map(|entry| entry.sequence).collect()
+    store.queue().after(after).iter().map(|entry| entry.first).collect()
 }
 
 fn room_for(files: u64) -> Limits {

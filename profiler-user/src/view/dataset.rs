@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::profile::Measure;
-use crate::query::{Cube, Digest, Kind, Side};
+use crate::query::{Aggregate, FrameKind, Side, StackTable};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,7 +13,7 @@ struct Dataset<'a> {
     measure: Measure,
     /// By frame.
     names: Vec<&'a str>,
-    kinds: Vec<Kind>,
+    kinds: Vec<FrameKind>,
     tree: Tree,
     label_sets: Vec<&'a [(String, String)]>,
     slices: Vec<Slice>,
@@ -42,14 +42,14 @@ struct Slice {
     rows: Vec<i64>,
 }
 
-pub fn write_dataset(digest: &Digest, output: impl Write) -> io::Result<()> {
-    let cube = digest.cube.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
-    let (names, kinds): (Vec<_>, Vec<_>) = digest.frames.iter().unzip();
-    let (tree, nodes) = tree(cube, &names);
+pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()> {
+    let stack_table = aggregate.stack_table.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
+    let (names, kinds): (Vec<_>, Vec<_>) = aggregate.frames.iter().unzip();
+    let (tree, nodes) = tree(stack_table, &names);
     let milliseconds = |nanoseconds: i64| nanoseconds as f64 / 1e6;
     let slices = [Side::Current, Side::Base].into_iter().flat_map(|side| {
         let nodes = &nodes;
-        cube.slices(side).map(move |slice| {
+        stack_table.slices(side).map(move |slice| {
             let row = |(&(set, stack), &value): (&(u32, u32), _)| {
                 [nodes[stack as usize], set.into(), value]
             };
@@ -67,35 +67,36 @@ pub fn write_dataset(digest: &Digest, output: impl Write) -> io::Result<()> {
     let mut used = vec![""; names.len()];
     tree.frames.iter().skip(1).for_each(|&frame| used[frame as usize] = names[frame as usize]);
     let dataset = Dataset {
-        measure: digest.measure(),
+        measure: aggregate.measure(),
         slices: slices.collect(),
         names: used,
         kinds,
         tree,
-        label_sets: cube.label_sets.iter().map(Vec::as_slice).collect(),
-        has_base: digest.base.is_some(),
-        covered: [Some(&digest.current), digest.base.as_ref()]
-            .map(|extent| milliseconds(extent.map_or(0, |extent| extent.covered()))),
-        stride: digest.stride,
-        notes: &digest.notes,
+        label_sets: stack_table.label_sets.iter().map(Vec::as_slice).collect(),
+        has_base: aggregate.base.is_some(),
+        covered: [Some(&aggregate.current), aggregate.base.as_ref()]
+            .map(|coverage| milliseconds(coverage.map_or(0, |coverage| coverage.covered()))),
+        stride: aggregate.stride,
+        notes: &aggregate.notes,
     };
     Ok(serde_json::to_writer(output, &dataset)?)
 }
 
-/// With each stack's node. Siblings go by name, so that a frame stays put as the range changes.
-fn tree(cube: &Cube, names: &[&str]) -> (Tree, Vec<i64>) {
+/// Also returns each stack's node. Siblings go by name, so that a frame stays put as the range changes.
+fn tree(stack_table: &StackTable, names: &[&str]) -> (Tree, Vec<i64>) {
     let mut by_name: Vec<_> = (0..names.len()).collect();
     by_name.sort_by_key(|&frame| names[frame]);
     let mut ranks = vec![0; names.len()];
     by_name.into_iter().enumerate().for_each(|(rank, frame)| ranks[frame] = rank);
-    let ranked = |stack: usize| cube.stacks[stack].iter().map(|&frame| ranks[frame as usize]);
-    let mut order: Vec<_> = (0..cube.stacks.len()).collect();
+    let ranked =
+        |stack: usize| stack_table.stacks[stack].iter().map(|&frame| ranks[frame as usize]);
+    let mut order: Vec<_> = (0..stack_table.stacks.len()).collect();
     order.sort_unstable_by(|&one, &other| ranked(one).cmp(ranked(other)));
 
     let mut tree = Tree { depths: vec![0], frames: vec![0] };
     let (mut nodes, mut last) = (vec![0; order.len()], &[][..]);
     for position in order {
-        let stack = &*cube.stacks[position];
+        let stack = &*stack_table.stacks[position];
         let shared = stack.iter().zip(last).take_while(|(one, other)| one == other).count();
         tree.depths.extend(shared as u32 + 1..=stack.len() as u32);
         tree.frames.extend(&stack[shared..]);

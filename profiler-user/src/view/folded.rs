@@ -6,30 +6,35 @@ use std::io::{self, Write};
 
 use super::comparison::scaled;
 use crate::model::text;
-use crate::query::{Digest, Kind};
+use crate::query::{Aggregate, FrameKind};
 
-pub fn write_folded(digest: &Digest, by: Option<&str>, mut output: impl Write) -> io::Result<()> {
-    lines(digest, by, |name, _| name).try_for_each(|line| writeln!(output, "{line}"))
+pub fn write_folded(
+    aggregate: &Aggregate,
+    by: Option<&str>,
+    mut output: impl Write,
+) -> io::Result<()> {
+    lines(aggregate, by, |name, _| name).try_for_each(|line| writeln!(output, "{line}"))
 }
 
 /// Sorted. With a base, its value comes before the current one. `dress` gets each frame's name.
 pub fn lines(
-    digest: &Digest,
+    aggregate: &Aggregate,
     by: Option<&str>,
-    mut dress: impl FnMut(String, Kind) -> String,
+    mut dress: impl FnMut(String, FrameKind) -> String,
 ) -> impl Iterator<Item = String> {
-    let names: Vec<_> = digest.frames.iter().map(|(name, kind)| dress(plain(name), kind)).collect();
+    let names: Vec<_> =
+        aggregate.frames.iter().map(|(name, kind)| dress(plain(name), kind)).collect();
     let mut sums = BTreeMap::<String, [i64; 2]>::new();
-    if let Some(cube) = &digest.cube {
+    if let Some(stack_table) = &aggregate.stack_table {
         let root = |set: &Vec<(String, String)>| {
             let key = by?;
             let value = set.iter().find(|(own, _)| own == key).map_or("", |(_, value)| value);
-            Some(dress(plain(&format!("{key}={value}")), Kind::Unnamed))
+            Some(dress(plain(&format!("{key}={value}")), FrameKind::Unnamed))
         };
-        let roots: Vec<_> = cube.label_sets.iter().map(root).collect();
-        let nowhere = dress("[unknown]".into(), Kind::Unnamed);
-        for ((set, stack), values) in cube.sums() {
-            let stack = &cube.stacks[stack as usize];
+        let roots: Vec<_> = stack_table.label_sets.iter().map(root).collect();
+        let nowhere = dress("[unknown]".into(), FrameKind::Unnamed);
+        for ((set, stack), values) in stack_table.sums() {
+            let stack = &stack_table.stacks[stack as usize];
             let frames = stack.iter().map(|&frame| names[frame as usize].as_str());
             let frames = frames.chain(stack.is_empty().then_some(nowhere.as_str()));
             let frames: Vec<_> = roots[set as usize].as_deref().into_iter().chain(frames).collect();
@@ -37,7 +42,7 @@ pub fn lines(
             *sum = [0, 1].map(|side| sum[side].saturating_add(values[side]));
         }
     }
-    let factor = digest.base.as_ref().map(|_| digest.base_factor());
+    let factor = aggregate.base.as_ref().map(|_| aggregate.base_factor());
     sums.into_iter().filter(|(_, values)| *values != [0, 0]).map(
         move |(mut line, [current, base])| {
             if let Some(factor) = factor {

@@ -16,5 +16,5 @@ pub use folded::write_folded;
 pub use heading::{heading, span};
 pub use summary::summary;
 pub use svg::write_svg;
-pub use table::{Room, tables};
+pub use table::{TableSize, tables};
 pub use units::{amount, title};

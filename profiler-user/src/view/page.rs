@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 
 use super::write_dataset;
 use crate::profile::Profile;
-use crate::query::Digest;
+use crate::query::Aggregate;
 
 /// With trusted types required and no policy, the browser refuses to take any string as markup.
 pub const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
@@ -47,13 +47,13 @@ pub fn served() -> String {
 }
 
 /// The page with its data inside. As base64, nothing in the data can be taken for markup.
-pub fn write(digest: &Digest, profile: &Profile, mut output: impl Write) -> io::Result<()> {
+pub fn write(aggregate: &Aggregate, profile: &Profile, mut output: impl Write) -> io::Result<()> {
     let page = served();
     let (before, after) = page.split_once("<!-- data -->").ok_or(io::ErrorKind::InvalidData)?;
     output.write_all(before.as_bytes())?;
     embed("dataset", &mut output, |block| {
         let mut packer = io::BufWriter::new(GzEncoder::new(block, Compression::default()));
-        write_dataset(digest, &mut packer)?;
+        write_dataset(aggregate, &mut packer)?;
         packer.into_inner()?.try_finish()
     })?;
     embed("pprof", &mut output, |block| profile.write_gzipped(block))?;

@@ -2,22 +2,22 @@
 
 use std::fmt::Write;
 
-use super::{Room, tables, units};
+use super::{TableSize, tables, units};
 use crate::model::text;
 use crate::profile::Counts;
-use crate::query::Digest;
+use crate::query::Aggregate;
 
-const HOTTEST: Room = Room { rows: 10, name_columns: 100, has_callers: false };
+const HOTTEST: TableSize = TableSize { rows: 10, name_columns: 100, has_callers: false };
 const COSTLIEST_MODULES: usize = 5;
 
-pub fn summary(digest: &Digest, counts: &Counts) -> String {
-    let table = tables(digest, HOTTEST);
+pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
+    let table = tables(aggregate, HOTTEST);
     let mut summary = if table.is_empty() { table } else { format!("\n{table}\n") };
 
     let unnamed: u64 = counts.unnamed.values().sum();
-    let (measure, wall) = (digest.measure(), digest.current.covered() as f64 / 1e9);
+    let (measure, wall) = (aggregate.measure(), aggregate.current.covered() as f64 / 1e9);
     let (total, what) =
-        (units::spaced_amount(digest.current.total, &measure), units::title(&measure));
+        (units::spaced_amount(aggregate.current.total, &measure), units::title(&measure));
     let (taken, lost, truncated, frames) =
         (counts.taken, counts.total_lost(), counts.truncated, counts.frames);
     writeln!(summary, "{taken} samples, {total} of {what} in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();

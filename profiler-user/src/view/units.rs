@@ -2,7 +2,7 @@
 
 use crate::model::text;
 use crate::profile::Measure;
-use crate::query::{Frames, Kind};
+use crate::query::{FrameKind, Frames};
 
 pub fn spaced_amount(value: i64, measure: &Measure) -> String {
     let sign = if value < 0 { "-" } else { "" };
@@ -48,7 +48,7 @@ pub fn share(value: i64, whole: i64) -> String {
 
 /// Safe for a terminal. The kernel's `memcpy` is not libc's, so it is marked as perf marks it.
 pub fn function(frames: &Frames, frame: u32) -> String {
-    let mark = if frames.kind(frame) == Kind::Kernel { "[k] " } else { "" };
+    let mark = if frames.kind(frame) == FrameKind::Kernel { "[k] " } else { "" };
     format!("{mark}{}", text::printable(frames.name(frame)))
 }
 

@@ -6,7 +6,6 @@ pub mod otlp_messages;
 mod parca;
 mod pyroscope;
 
-use std::fmt;
 use std::io::{Read, Write};
 use std::time::Duration;
 
@@ -19,18 +18,20 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::selection::Series;
-use super::unnamed::Unnamed;
+use super::unnamed::UnnamedFrames;
 
 /// Pyroscope's limit for a profile, whichever protocol brings it.
 const MOST_SAMPLES: usize = 16_000;
-/// Before compression. Pyroscope's burst is 2 MiB, and gRPC's usual limit 4 MiB.
+/// For a request, uncompressed. Pyroscope's burst is 2 MiB, and gRPC's usual limit 4 MiB.
 const MOST_BYTES: usize = 1 << 20;
-/// Unpacked.
+/// The most that an answer may unpack to.
 const LONGEST_ANSWER: u64 = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Protocol {
+    #[default]
     Pyroscope,
     Otlp,
     OtlpGrpc,
@@ -81,8 +82,8 @@ impl Protocol {
         }
     }
 
-    pub(super) fn usual_unnamed(self) -> Unnamed {
-        if self == Self::Parca { Unnamed::Address } else { Unnamed::Module }
+    pub(super) fn usual_unnamed(self) -> UnnamedFrames {
+        if self == Self::Parca { UnnamedFrames::Address } else { UnnamedFrames::Module }
     }
 
     pub(super) fn label_name(self, key: &str) -> String {
@@ -131,17 +132,6 @@ impl Protocol {
     }
 }
 
-impl fmt::Display for Protocol {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Pyroscope => "pyroscope",
-            Self::Otlp => "otlp",
-            Self::OtlpGrpc => "otlp-grpc",
-            Self::Parca => "parca",
-        })
-    }
-}
-
 fn gzip(message: &impl Message) -> Encoded {
     let plain = message.encode_to_vec();
     let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
@@ -158,7 +148,7 @@ struct Label {
     value: String,
 }
 
-/// Likewise, a pprof file.
+/// A pprof file, which they also encode alike.
 #[derive(Message)]
 struct RawSample {
     #[prost(bytes = "vec", tag = "1")]

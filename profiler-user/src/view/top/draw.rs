@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, Borders, Cell, Row as Cells, Table, TableState};
 use super::rows::{Row, Tab};
 use super::screen::{Screen, TABS};
 use crate::model::text;
-use crate::query::Kind;
+use crate::query::FrameKind;
 use crate::view::units::{self, share};
 
 const NUMBER: Constraint = Constraint::Length(7);
@@ -38,23 +38,23 @@ pub fn draw(frame: &mut Frame, screen: &Screen) {
 }
 
 fn status_line(screen: &Screen) -> Line<'static> {
-    let extent = &screen.digest.current;
+    let coverage = &screen.aggregate.current;
     let mut line = Line::from("nsprof".bold());
     for (is_so, state) in [(screen.is_paused, " PAUSED "), (screen.has_ended, " ENDED ")] {
         line.extend(
             is_so.then(|| [Span::raw("  "), state.yellow().reversed()]).into_iter().flatten(),
         );
     }
-    line.push_span(match extent.profiles {
+    line.push_span(match coverage.profiles {
         0 => format!("  sampling at {} Hz…", screen.frequency),
         _ => format!(
             "  {} {} over the last {:.0} s at {} Hz; {} lost, {} truncated",
-            rate(extent.total, screen),
+            rate(coverage.total, screen),
             rate_unit(screen),
-            extent.covered() as f64 / 1e9,
+            coverage.covered() as f64 / 1e9,
             screen.frequency,
-            share(extent.lost, extent.total),
-            share(extent.truncated, extent.total),
+            share(coverage.lost, coverage.total),
+            share(coverage.truncated, coverage.total),
         ),
     });
     line
@@ -122,11 +122,11 @@ fn key_line(screen: &Screen) -> Line<'static> {
 }
 
 fn rate(value: i64, screen: &Screen) -> String {
-    units::rate(value, screen.digest.current.covered(), &screen.digest.measure())
+    units::rate(value, screen.aggregate.current.covered(), &screen.aggregate.measure())
 }
 
 fn rate_unit(screen: &Screen) -> &'static str {
-    units::rate_unit(&screen.digest.measure()).unwrap_or("per s")
+    units::rate_unit(&screen.aggregate.measure()).unwrap_or("per s")
 }
 
 fn number(text: String) -> Cell<'static> {
@@ -135,12 +135,12 @@ fn number(text: String) -> Cell<'static> {
 
 fn name(row: &Row) -> Cell<'static> {
     let colour = match row.kind {
-        Kind::Native => Color::Reset,
-        Kind::Kernel => Color::Cyan,
-        Kind::Jit => Color::Magenta,
-        Kind::Interpreted => Color::Green,
-        Kind::Unnamed => Color::DarkGray,
-        Kind::Missing => Color::Red,
+        FrameKind::Native => Color::Reset,
+        FrameKind::Kernel => Color::Cyan,
+        FrameKind::Jit => Color::Magenta,
+        FrameKind::Interpreted => Color::Green,
+        FrameKind::Unnamed => Color::DarkGray,
+        FrameKind::Missing => Color::Red,
     };
     row.name.clone().fg(colour).into()
 }

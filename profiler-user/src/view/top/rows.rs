@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::model::text;
-use crate::query::{Cost, CostCounter, Cube, Digest, Kind};
+use crate::query::{Aggregate, Cost, CostCounter, FrameKind, StackTable};
 use crate::view::units;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -17,7 +17,7 @@ pub enum Tab {
 pub struct Row {
     /// Safe for a terminal, and the same from one second to the next.
     pub name: String,
-    pub kind: Kind,
+    pub kind: FrameKind,
     pub cost: Cost,
 }
 
@@ -30,23 +30,24 @@ pub struct Scope {
 
 /// The samples in a scope.
 pub struct Samples<'a> {
-    digest: &'a Digest,
+    aggregate: &'a Aggregate,
     /// A set of labels, frames from the root, and a value.
     stacks: Vec<(usize, &'a [u32], i64)>,
 }
 
 impl<'a> Samples<'a> {
-    pub fn of(digest: &'a Digest, scopes: &[Scope]) -> Self {
-        let in_cube = |cube: &'a Cube| {
+    pub fn of(aggregate: &'a Aggregate, scopes: &[Scope]) -> Self {
+        let in_table = |stack_table: &'a StackTable| {
             let is_inside =
                 |set: &Vec<_>| scopes.iter().all(|scope| owner(set, scope.tab) == scope.name);
-            let inside: Vec<_> = cube.label_sets.iter().map(is_inside).collect();
-            let sums = cube.sums().into_iter().filter(move |&((set, _), _)| inside[set as usize]);
+            let inside: Vec<_> = stack_table.label_sets.iter().map(is_inside).collect();
+            let sums =
+                stack_table.sums().into_iter().filter(move |&((set, _), _)| inside[set as usize]);
             sums.map(|((set, stack), [value, _])| {
-                (set as usize, &*cube.stacks[stack as usize], value)
+                (set as usize, &*stack_table.stacks[stack as usize], value)
             })
         };
-        Self { digest, stacks: digest.cube.iter().flat_map(in_cube).collect() }
+        Self { aggregate, stacks: aggregate.stack_table.iter().flat_map(in_table).collect() }
     }
 
     pub fn total(&self) -> i64 {
@@ -57,7 +58,8 @@ impl<'a> Samples<'a> {
         if tab == Tab::Functions {
             return self.tally(|stack| stack.iter().rev().copied().collect());
         }
-        let sets = self.digest.cube.iter().flat_map(|cube| &cube.label_sets);
+        let sets =
+            self.aggregate.stack_table.iter().flat_map(|stack_table| &stack_table.label_sets);
         let owners: Vec<_> = sets.map(|set| owner(set, tab)).collect();
         let mut values = HashMap::<&str, i64>::default();
         self.stacks
@@ -65,7 +67,7 @@ impl<'a> Samples<'a> {
             .for_each(|&(set, _, value)| *values.entry(&owners[set]).or_default() += value);
         let row = |(name, value): (&str, _)| Row {
             name: name.to_owned(),
-            kind: Kind::Native,
+            kind: FrameKind::Native,
             cost: Cost { own: value, total: value },
         };
         values.into_iter().map(row).collect()
@@ -73,7 +75,7 @@ impl<'a> Samples<'a> {
 
     /// The functions that call this one, and those that it calls, with the value of those calls.
     pub fn neighbours(&self, name: &str) -> [Vec<Row>; 2] {
-        let frames = &self.digest.frames;
+        let frames = &self.aggregate.frames;
         let is_it: Vec<_> =
             (0..frames.len() as u32).map(|it| units::function(frames, it) == name).collect();
         [(1, 0), (0, 1)].map(|(this, other)| {
@@ -86,7 +88,7 @@ impl<'a> Samples<'a> {
 
     /// Each frame that `pick` gives counts once for a sample, and the first gets its self value.
     fn tally(&self, pick: impl Fn(&[u32]) -> Vec<u32>) -> Vec<Row> {
-        let (frames, mut costs) = (&self.digest.frames, CostCounter::default());
+        let (frames, mut costs) = (&self.aggregate.frames, CostCounter::default());
         costs.reserve(frames.len());
         self.stacks.iter().for_each(|&(_, stack, value)| costs.add(pick(stack).into_iter(), value));
         let row =

@@ -8,7 +8,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::rows::{Row, Samples, Scope, Tab};
 use crate::profile::Parsed;
-use crate::query::{Detail, Digest, LabelsKept, Side, Wants};
+use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept, Side};
 
 pub const TABS: [Tab; 3] = [Tab::Functions, Tab::Processes, Tab::Containers];
 const PAGE: isize = 20;
@@ -16,7 +16,7 @@ const PAGE: isize = 20;
 #[derive(Default)]
 pub struct Screen {
     pub frequency: u32,
-    pub digest: Digest,
+    pub aggregate: Aggregate,
     pub tab: Tab,
     pub scopes: Vec<Scope>,
     pub search: String,
@@ -25,9 +25,9 @@ pub struct Screen {
     pub has_ended: bool,
     pub is_by_total: bool,
     pub rows: Vec<Row>,
-    /// Of the samples in scope.
+    /// The sum of the samples in scope.
     pub total: i64,
-    /// By name, because rows change places. Until the user moves, it is the first row.
+    /// The selected row, by name because rows change places. At first it is the top one.
     chosen: Option<String>,
     /// Callers and callees of the chosen function, while they are shown.
     pub neighbours: Option<[Vec<Row>; 2]>,
@@ -39,9 +39,12 @@ impl Screen {
     }
 
     pub fn load<'a>(&mut self, mut windows: impl Iterator<Item = &'a Parsed>) -> Result<()> {
-        let cube = Detail { labels: LabelsKept::All, has_stacks: true, has_times: false };
-        self.digest = Digest::new(&Wants { cube: Some(cube), ..Wants::default() }, false);
-        windows.try_for_each(|window| self.digest.add(window, Side::Current))?;
+        let stack_table = Detail { labels: LabelsKept::All, has_stacks: true, has_times: false };
+        self.aggregate = Aggregate::new(
+            &AggregateOptions { stack_table: Some(stack_table), ..AggregateOptions::default() },
+            false,
+        );
+        windows.try_for_each(|window| self.aggregate.add(window, Side::Current))?;
         self.arrange();
         Ok(())
     }
@@ -55,7 +58,7 @@ impl Screen {
     }
 
     fn arrange(&mut self) {
-        let samples = Samples::of(&self.digest, &self.scopes);
+        let samples = Samples::of(&self.aggregate, &self.scopes);
         let search = self.search.to_lowercase();
         (self.rows, self.total) = (samples.rows(self.tab), samples.total());
         self.rows.retain(|row| row.name.to_lowercase().contains(&search));
@@ -120,7 +123,7 @@ impl Screen {
         }
     }
 
-    /// Undoes the narrowest thing.
+    /// Leaves the search, or else the callers, or else the innermost scope.
     fn back(&mut self) {
         if self.is_typing || (self.neighbours.is_none() && !self.search.is_empty()) {
             (self.search, self.is_typing) = (String::new(), false);

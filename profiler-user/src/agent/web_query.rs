@@ -10,36 +10,39 @@ use rustix::process::Signal;
 use crate::kernel::privileges;
 use crate::model::text;
 use crate::profile::Matcher;
-use crate::query::{Budget, Detail, LabelsKept, Period, Query, Selection, Source, Wants};
+use crate::query::{
+    AggregateOptions, Detail, LabelsKept, Query, ReadLimit, Selection, Source, TimeRange,
+};
 use crate::session::SymbolSources;
 use crate::view;
 
-/// Of files. This many take about a second.
+/// How much of the store one query reads. It takes about a second.
 const MOST_BYTES: u64 = 32 << 20;
 const MOST_CONDITIONS: usize = 32;
 const LONGEST_CONDITION: usize = 4096;
 
-#[derive(Clone)]
-pub struct Archive {
+#[derive(Clone, clap::Args)]
+pub struct QueryConfig {
     pub store: PathBuf,
     /// Folders of debug files.
     pub symbols: Vec<PathBuf>,
+    #[arg(long = "most-heap")]
     pub query_heap: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Question {
-    /// Time by labels, slice by slice.
+pub enum WebQuery {
+    /// Values by labels, slice by slice.
     Timeline,
     Stacks,
     Pprof,
 }
 
 /// A URL's query. Times are milliseconds since 1970.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parameters {
-    period: Period,
-    base: Period,
+    range: TimeRange,
+    base: TimeRange,
     conditions: Vec<Matcher>,
 }
 
@@ -48,7 +51,7 @@ impl FromStr for Parameters {
 
     fn from_str(query: &str) -> Result<Self, String> {
         let mut parameters = Self::default();
-        let Self { period, base, conditions } = &mut parameters;
+        let Self { range, base, conditions } = &mut parameters;
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             let time = || {
                 let time = value
@@ -58,8 +61,8 @@ impl FromStr for Parameters {
                 time.map(Some).ok_or(format!("{key} must be milliseconds since 1970"))
             };
             match &*key {
-                "since" => period.since = time()?,
-                "until" => period.until = time()?,
+                "since" => range.since = time()?,
+                "until" => range.until = time()?,
                 "base-since" => base.since = time()?,
                 "base-until" => base.until = time()?,
                 "where"
@@ -75,21 +78,21 @@ impl FromStr for Parameters {
     }
 }
 
-impl Question {
+impl WebQuery {
     /// Takes over the process, which gives way to everything else on the machine.
     pub async fn answer(
         self,
         parameters: Parameters,
-        archive: Archive,
-        output: impl Write,
+        query_config: QueryConfig,
+        mut output: impl Write,
     ) -> Result<()> {
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         rustix::process::setpriority_process(None, 10).ok();
-        privileges::make_expendable(archive.query_heap)?;
+        privileges::make_expendable(query_config.query_heap)?;
 
-        let sources = vec![Source::open(&archive.store)?];
-        let Parameters { period, base, conditions } = parameters;
-        let cube = match self {
+        let sources = vec![Source::open(&query_config.store)?];
+        let Parameters { range, base, conditions } = parameters;
+        let stack_table = match self {
             Self::Timeline => {
                 Some(Detail { labels: LabelsKept::All, has_stacks: false, has_times: true })
             }
@@ -99,20 +102,25 @@ impl Question {
             Self::Pprof => None,
         };
         let query = Query {
-            base: base.is_bounded().then(|| Selection { sources: sources.clone(), period: base }),
-            current: Selection { sources, period },
+            base: base.is_bounded().then(|| Selection { sources: sources.clone(), range: base }),
+            current: Selection { sources, range },
             conditions,
             // A download must be exact; a picture may be an estimate, and says so.
-            budget: Some(Budget { bytes: MOST_BYTES, may_estimate: cube.is_some() }),
+            read_limit: Some(ReadLimit { bytes: MOST_BYTES, may_estimate: stack_table.is_some() }),
             conceals_addresses: true,
-            wants: Wants { pprof: cube.is_none(), cube, ..Wants::default() },
-            symbols: SymbolSources { folders: archive.symbols, servers: None },
+            options: AggregateOptions {
+                pprof: stack_table.is_none(),
+                stack_table,
+                ..AggregateOptions::default()
+            },
+            symbols: SymbolSources { folders: query_config.symbols, servers: None },
         };
-        let mut digest = query.answer().await?;
-        match digest.take_profile()? {
-            Some(profile) => profile.write_gzipped(output),
-            None => view::write_dataset(&digest, output),
+        let mut aggregate = query.answer().await?;
+        match aggregate.take_profile()? {
+            Some(profile) => profile.write_gzipped(&mut output),
+            None => view::write_dataset(&aggregate, &mut output),
         }
+        .and_then(|()| output.flush())
         .context("cannot send the answer")
     }
 }

@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::Side;
-use super::frames::Located;
+use super::frames::LocationFrames;
 use crate::profile::{Parsed, proto};
 
 /// Slices grow longer to stay within about this many for each side.
@@ -23,7 +23,7 @@ pub enum LabelsKept {
 #[derive(Clone)]
 pub struct Detail {
     pub labels: LabelsKept,
-    /// Without them, a stack is empty or just `[lost]` or `[truncated]`.
+    /// If false, a stack is empty or just `[lost]` or `[truncated]`.
     pub has_stacks: bool,
     pub has_times: bool,
 }
@@ -36,7 +36,7 @@ pub struct Slice {
     pub values: HashMap<(u32, u32), i64>,
 }
 
-pub struct Cube {
+pub struct StackTable {
     detail: Detail,
     /// Frames, root first.
     pub stacks: IndexSet<Box<[u32]>, RandomState>,
@@ -46,7 +46,7 @@ pub struct Cube {
     shifts: [u32; 2],
 }
 
-impl Cube {
+impl StackTable {
     pub(super) fn new(detail: Detail) -> Self {
         let shift = if detail.has_times { 0 } else { i64::BITS - 1 };
         let (stacks, label_sets, slices) = Default::default();
@@ -70,7 +70,7 @@ impl Cube {
         sums
     }
 
-    pub(super) fn add(&mut self, profile: &Parsed, located: &Located, side: Side) {
+    pub(super) fn add(&mut self, profile: &Parsed, located: &LocationFrames, side: Side) {
         let mut slice = Slice { span: profile.span(), values: HashMap::default() };
         let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());
         for sample in &profile.samples {

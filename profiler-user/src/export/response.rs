@@ -5,22 +5,23 @@ use std::time::Duration;
 use reqwest::StatusCode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ResponseClass {
     Accepted,
-    /// The profile's own fault, which no retry mends.
+    /// The profile itself is at fault, so a retry would fail too.
     Refused,
     TooLarge,
-    /// Nothing to do with what was sent: try again, no sooner than this.
-    Later(Obstacle, Duration),
+    /// The failure is not about the profile. Try again, no sooner than this.
+    Later(StuckReason, Duration),
     /// A rate limit, on the whole destination or on some series: try again, no sooner than this.
     Throttled(Duration),
-    /// Either the server's trouble or the profile's.
+    /// The fault may be the server's or the profile's.
     Unclear,
 }
 
-/// Why windows wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+/// Why a destination takes no windows for now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub enum StuckReason {
     Connection,
     Credentials,
     /// Something answers at the URL, but does not serve this call.
@@ -31,31 +32,9 @@ pub enum Obstacle {
     Local,
 }
 
-impl Obstacle {
-    pub const ALL: [Self; 6] = [
-        Self::Connection,
-        Self::Credentials,
-        Self::Endpoint,
-        Self::RateLimit,
-        Self::Server,
-        Self::Local,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Connection => "connection",
-            Self::Credentials => "credentials",
-            Self::Endpoint => "endpoint",
-            Self::RateLimit => "rate_limit",
-            Self::Server => "server",
-            Self::Local => "local",
-        }
-    }
-}
-
-impl Verdict {
+impl ResponseClass {
     pub fn of_http(status: StatusCode, body: &str, retry_after: Duration) -> Self {
-        let later = |obstacle| Self::Later(obstacle, retry_after);
+        let later = |stuck_reason| Self::Later(stuck_reason, retry_after);
         match status.as_u16() {
             200..=299 => Self::Accepted,
             413 => Self::TooLarge,
@@ -63,15 +42,15 @@ impl Verdict {
             400 if body.contains("request body too large") => Self::TooLarge,
             // Go's servers and nginx say this to a URL that lacks the s of https.
             400 if body.contains("HTTPS server") || body.contains("HTTPS port") => {
-                later(Obstacle::Endpoint)
+                later(StuckReason::Endpoint)
             }
             400 | 422 => Self::Refused,
-            401..=403 | 407 => later(Obstacle::Credentials),
-            408 => later(Obstacle::Connection),
+            401..=403 | 407 => later(StuckReason::Credentials),
+            408 => later(StuckReason::Connection),
             429 => Self::Throttled(retry_after),
             500 => Self::Unclear,
-            502.. => later(Obstacle::Server),
-            _ => later(Obstacle::Endpoint),
+            502.. => later(StuckReason::Server),
+            _ => later(StuckReason::Endpoint),
         }
     }
 
@@ -101,22 +80,22 @@ impl Verdict {
             INVALID_ARGUMENT | ALREADY_EXISTS => Self::Refused,
             RESOURCE_EXHAUSTED | OUT_OF_RANGE if is_about_size => Self::TooLarge,
             RESOURCE_EXHAUSTED => Self::Throttled(delay),
-            PERMISSION_DENIED | UNAUTHENTICATED => Self::Later(Obstacle::Credentials, delay),
-            NOT_FOUND | UNIMPLEMENTED => Self::Later(Obstacle::Endpoint, delay),
+            PERMISSION_DENIED | UNAUTHENTICATED => Self::Later(StuckReason::Credentials, delay),
+            NOT_FOUND | UNIMPLEMENTED => Self::Later(StuckReason::Endpoint, delay),
             CANCELLED | DEADLINE_EXCEEDED | ABORTED | UNAVAILABLE => {
-                Self::Later(Obstacle::Server, delay)
+                Self::Later(StuckReason::Server, delay)
             }
             _ => Self::Unclear,
         }
     }
 
     /// What stands in the way, if the request is to be repeated.
-    pub fn obstacle(self) -> Option<Obstacle> {
+    pub fn stuck_reason(self) -> Option<StuckReason> {
         match self {
             Self::Accepted | Self::Refused | Self::TooLarge => None,
-            Self::Later(obstacle, _) => Some(obstacle),
-            Self::Throttled(_) => Some(Obstacle::RateLimit),
-            Self::Unclear => Some(Obstacle::Server),
+            Self::Later(stuck_reason, _) => Some(stuck_reason),
+            Self::Throttled(_) => Some(StuckReason::RateLimit),
+            Self::Unclear => Some(StuckReason::Server),
         }
     }
 

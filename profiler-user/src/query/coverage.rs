@@ -7,13 +7,13 @@ use rangemap::RangeSet;
 use crate::profile::{LOST, Parsed, TRUNCATED};
 
 #[derive(Clone, Default)]
-pub struct Extent {
+pub struct Coverage {
     /// Profiles that were found, and the time that they span, whether selected or not.
     pub listed: usize,
     pub available: Option<Range<i64>>,
     pub profiles: usize,
     pub total: i64,
-    /// Parts of the total.
+    /// The parts of the total in lost and in truncated stacks.
     pub lost: i64,
     pub truncated: i64,
     /// Left out by the conditions, and the part of that whose labels were lost with its samples.
@@ -21,11 +21,11 @@ pub struct Extent {
     pub filtered_lost: i64,
     /// A set, so that hosts which ran side by side count their time once.
     spans: RangeSet<i64>,
-    /// Of profiles that do not say when they were taken.
+    /// The length of the profiles that do not say when they were taken.
     undated: i64,
 }
 
-impl Extent {
+impl Coverage {
     pub(super) fn note_available(&mut self, span: &Range<i64>) {
         let known = self.available.as_ref().unwrap_or(span);
         self.available = Some(known.start.min(span.start)..known.end.max(span.end));

@@ -17,7 +17,7 @@ pub struct Piece {
 }
 
 #[derive(Default)]
-pub struct Delivery {
+pub struct Splitter {
     /// How many series each of the coming requests may have. The last goes next.
     group_sizes: Vec<usize>,
     /// The length of a piece that was too large by itself.
@@ -25,7 +25,7 @@ pub struct Delivery {
     oversized_samples: u32,
 }
 
-impl Delivery {
+impl Splitter {
     /// `waiting` runs to the end of each series. The result is empty only if that is.
     pub fn next_part(&self, waiting: &[Piece]) -> Vec<Piece> {
         let most = self.group_sizes.last().copied().unwrap_or(usize::MAX);

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Cube, Detail, Extent, Frames, Totals};
+use super::{Coverage, Detail, Frames, StackTable, Totals};
 use crate::model::{EventKind, text};
 use crate::profile::{LOST, Matcher, Measure, Merger, Parsed, Profile, TRUNCATED};
 
@@ -14,29 +14,31 @@ pub enum Side {
 }
 
 #[derive(Clone, Default)]
-pub struct Wants {
+pub struct AggregateOptions {
     pub totals: bool,
     /// The label that groups the totals.
     pub by: Option<String>,
-    pub cube: Option<Detail>,
+    pub stack_table: Option<Detail>,
     pub pprof: bool,
 }
 
-impl Wants {
+impl AggregateOptions {
     pub(super) fn has_functions(&self) -> bool {
-        self.totals || self.pprof || self.cube.as_ref().is_some_and(|cube| cube.has_stacks)
+        self.totals
+            || self.pprof
+            || self.stack_table.as_ref().is_some_and(|stack_table| stack_table.has_stacks)
     }
 }
 
 #[derive(Default)]
-pub struct Digest {
-    /// That of the first profile.
+pub struct Aggregate {
+    /// The first profile's, which all the others must share.
     measure: Option<Measure>,
     pub frames: Frames,
-    pub current: Extent,
-    pub base: Option<Extent>,
+    pub current: Coverage,
+    pub base: Option<Coverage>,
     pub totals: Option<Totals>,
-    pub cube: Option<Cube>,
+    pub stack_table: Option<StackTable>,
     mergers: Option<[Merger; 2]>,
     /// Above 1, only one file in this many was read.
     pub stride: usize,
@@ -44,13 +46,13 @@ pub struct Digest {
     pub notes: Vec<String>,
 }
 
-impl Digest {
-    pub fn new(wants: &Wants, has_base: bool) -> Self {
+impl Aggregate {
+    pub fn new(options: &AggregateOptions, has_base: bool) -> Self {
         Self {
-            base: has_base.then(Extent::default),
-            totals: wants.totals.then(|| Totals::new(wants.by.clone())),
-            cube: wants.cube.clone().map(Cube::new),
-            mergers: wants.pprof.then(Default::default),
+            base: has_base.then(Coverage::default),
+            totals: options.totals.then(|| Totals::new(options.by.clone())),
+            stack_table: options.stack_table.clone().map(StackTable::new),
+            mergers: options.pprof.then(Default::default),
             ..Self::default()
         }
     }
@@ -59,7 +61,7 @@ impl Digest {
         self.measure.clone().unwrap_or_else(|| EventKind::default().into())
     }
 
-    pub(super) fn extent(&mut self, side: Side) -> &mut Extent {
+    pub(super) fn coverage(&mut self, side: Side) -> &mut Coverage {
         self.base.as_mut().filter(|_| side == Side::Base).unwrap_or(&mut self.current)
     }
 
@@ -70,13 +72,13 @@ impl Digest {
         }
         let is_kept: Vec<_> =
             profile.label_sets.iter().map(|set| profile.matches(set, conditions)).collect();
-        let extent = self.extent(side);
+        let coverage = self.coverage(side);
         let mut samples = std::mem::take(&mut profile.samples);
         for sample in samples.extract_if(.., |sample| !is_kept[sample.label_set as usize]) {
             let value = profile.value(&sample);
-            extent.filtered = extent.filtered.saturating_add(value);
+            coverage.filtered = coverage.filtered.saturating_add(value);
             if profile.marker(&sample) == Some(LOST) {
-                extent.filtered_lost = extent.filtered_lost.saturating_add(value);
+                coverage.filtered_lost = coverage.filtered_lost.saturating_add(value);
             }
         }
         profile.samples = samples;
@@ -88,25 +90,26 @@ impl Digest {
             (self.measure.get_or_insert_with(|| profile.measure().clone()), profile.measure());
         let shown = |it: &Measure| text::printable(&format!("{}/{}", it.kind, it.unit));
         ensure!(ours == theirs, "it measures {}, and the others {}", shown(theirs), shown(ours));
-        self.extent(side).add(profile);
+        self.coverage(side).add(profile);
         if let Some(mergers) = &mut self.mergers {
             mergers[side as usize].add(profile);
         }
-        if self.totals.is_some() || self.cube.is_some() {
+        if self.totals.is_some() || self.stack_table.is_some() {
             let located = self.frames.locate(profile);
             if let Some(totals) = &mut self.totals {
                 totals.add(profile, &located, self.frames.len(), side);
             }
-            if let Some(cube) = &mut self.cube {
-                cube.add(profile, &located, side);
+            if let Some(stack_table) = &mut self.stack_table {
+                stack_table.add(profile, &located, side);
             }
         }
         Ok(())
     }
 
-    /// What makes the base as long as the current side. A heap profile, say, has no length.
+    /// The factor that scales the base to the length of the current side.
+    /// A heap profile, say, has no length.
     pub fn base_factor(&self) -> f64 {
-        match (self.current.covered(), self.base.as_ref().map_or(0, Extent::covered)) {
+        match (self.current.covered(), self.base.as_ref().map_or(0, Coverage::covered)) {
             (0, _) | (_, 0) => 1.0,
             (current, base) => current as f64 / base as f64,
         }

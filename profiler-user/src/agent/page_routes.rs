@@ -26,17 +26,17 @@ use tokio::time::timeout;
 
 use super::http::runtime_with;
 use super::web::{DOWNLOAD, refusal};
-use super::{Archive, Parameters, Question};
+use super::{Parameters, QueryConfig, WebQuery};
 use crate::model::Budget;
 use crate::view::page;
 
-/// One runs, and the others wait.
+/// One query runs at a time, and the others wait.
 const MOST_QUERIES: usize = 6;
 const LONGEST_QUERY: Duration = Duration::from_secs(30);
 const TOO_MUCH: &str = "the query needs too much time or memory; narrow it, or use `nsprof report`";
 
-struct Desk {
-    archive: Archive,
+struct QueryRunner {
+    query_config: QueryConfig,
     places: Semaphore,
     turn: Semaphore,
     /// Queries start here. They must be able to read the store, which the HTTP thread cannot.
@@ -46,32 +46,33 @@ struct Desk {
 }
 
 /// A body that gives its room back when it has been sent.
-struct Answer {
+struct ReservedBody {
     body: Vec<u8>,
     _room: OwnedSemaphorePermit,
 }
 
-impl AsRef<[u8]> for Answer {
+impl AsRef<[u8]> for ReservedBody {
     fn as_ref(&self) -> &[u8] {
         &self.body
     }
 }
 
-pub fn routes(archive: Archive, budget: Budget) -> io::Result<Router> {
-    let desk = Desk {
-        archive,
+pub fn routes(query_config: QueryConfig, budget: Budget) -> io::Result<Router> {
+    let runner = QueryRunner {
+        query_config,
         places: Semaphore::new(MOST_QUERIES),
         turn: Semaphore::new(1),
         launcher: runtime_with("nsprof-queries", CapabilitySet::DAC_READ_SEARCH)?,
         room: Arc::new(Semaphore::new((budget.answers >> 10).min(u32::MAX as usize))),
     };
-    let asking = |question| get(move |State(desk), RawQuery(query)| ask(question, desk, query));
+    let asking =
+        |web_query| get(move |State(runner), RawQuery(query)| ask(web_query, runner, query));
     Ok(Router::new()
         .route("/", get(async || Html(page::served())))
-        .route("/api/timeline", asking(Question::Timeline))
-        .route("/api/stacks", asking(Question::Stacks))
-        .route("/api/pprof", asking(Question::Pprof))
-        .with_state(Arc::new(desk)))
+        .route("/api/timeline", asking(WebQuery::Timeline))
+        .route("/api/stacks", asking(WebQuery::Stacks))
+        .route("/api/pprof", asking(WebQuery::Pprof))
+        .with_state(Arc::new(runner)))
 }
 
 /// Another site's page cannot read our answers, but it could keep us busy, or frame our page.
@@ -94,33 +95,33 @@ pub async fn keep_other_sites_out(request: Request, next: Next) -> Response {
     response
 }
 
-async fn ask(question: Question, desk: Arc<Desk>, query: Option<String>) -> Response {
+async fn ask(web_query: WebQuery, runner: Arc<QueryRunner>, query: Option<String>) -> Response {
     let query = query.unwrap_or_default();
     if let Err(reason) = query.parse::<Parameters>() {
         return refusal(StatusCode::BAD_REQUEST, &reason);
     }
-    let Ok(_place) = desk.places.try_acquire() else {
+    let Ok(_place) = runner.places.try_acquire() else {
         return refusal(StatusCode::TOO_MANY_REQUESTS, "too many queries are waiting; try again");
     };
-    let _turn = desk.turn.acquire().await;
+    let _turn = runner.turn.acquire().await;
     let mut process = Command::new("/proc/self/exe");
     process.arg0("nsprof").arg("query").arg(format!("--parameters={query}"));
-    process.arg(format!("--most-heap={}", desk.archive.query_heap)).arg("--");
-    process.args(question.to_possible_value().map(|value| value.get_name().to_owned()));
-    process.arg(&desk.archive.store).args(&desk.archive.symbols);
+    process.arg(format!("--most-heap={}", runner.query_config.query_heap)).arg("--");
+    process.args(web_query.to_possible_value().map(|value| value.get_name().to_owned()));
+    process.arg(&runner.query_config.store).args(&runner.query_config.symbols);
     // A client that hangs up drops this future, and so ends its query.
     let mut running = JoinSet::new();
-    running.spawn_on(run(process, desk.room.available_permits() << 10), &desk.launcher);
+    running.spawn_on(run(process, runner.room.available_permits() << 10), &runner.launcher);
     let ended = async { running.join_next().await.ok_or(io::ErrorKind::NotFound)?? };
     let reason = match timeout(LONGEST_QUERY, ended).await {
         Ok(Ok(Output { status, stdout: body, .. })) if status.success() => {
-            let Ok(_room) = desk.room.clone().try_acquire_many_owned((body.len() >> 10) as u32)
+            let Ok(_room) = runner.room.clone().try_acquire_many_owned((body.len() >> 10) as u32)
             else {
                 return refusal(StatusCode::SERVICE_UNAVAILABLE, TOO_MUCH);
             };
-            let body = Bytes::from_owner(Answer { body, _room });
-            return match question {
-                Question::Pprof => (DOWNLOAD, body).into_response(),
+            let body = Bytes::from_owner(ReservedBody { body, _room });
+            return match web_query {
+                WebQuery::Pprof => (DOWNLOAD, body).into_response(),
                 _ => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
             };
         }

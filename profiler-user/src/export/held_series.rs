@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::pause;
+use super::response::{ResponseClass, StuckReason};
 use super::selection::SeriesLabels;
-use super::verdict::{Obstacle, Verdict};
 
 /// After so many unclear answers, each following a success of others, the profile is to blame.
 const MOST_STRIKES: u32 = 5;
@@ -16,28 +16,28 @@ const MOST_STRIKES: u32 = 5;
 const MOST_UNCLEAR_ANSWERS: u32 = 24;
 
 #[derive(Default)]
-pub struct Holds {
-    series: BTreeMap<SeriesLabels, Hold>,
+pub struct HeldSeries {
+    series: BTreeMap<SeriesLabels, Backoff>,
     /// Requests that the server has taken.
     successes: u64,
 }
 
-struct Hold {
-    verdict: Verdict,
+struct Backoff {
+    class: ResponseClass,
     failures: u32,
     /// Failures that followed a success of others.
     strikes: u32,
     successes_at_last_try: u64,
     last_try: Instant,
     pause: Duration,
-    /// Nothing else is waiting, so it need not wait for a success of others.
+    /// No other series is waiting, so this one need not wait for a success of others.
     has_turn: bool,
 }
 
 /// Who takes the blame for a failure.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Blame {
-    /// For all we know. Everything pauses.
+    /// Nothing shows that the series is at fault, so the whole destination pauses.
     Server,
     /// Only this series pauses.
     Series { is_news: bool },
@@ -45,16 +45,17 @@ pub enum Blame {
     Profile,
 }
 
-impl Holds {
-    pub fn failed(&mut self, labels: &SeriesLabels, verdict: Verdict, now: Instant) -> Blame {
+impl HeldSeries {
+    pub fn failed(&mut self, labels: &SeriesLabels, class: ResponseClass, now: Instant) -> Blame {
         let earlier = self.series.remove(labels);
-        let earlier = earlier.filter(|hold| hold.verdict.obstacle() == verdict.obstacle());
-        let (failures, earlier_strikes, is_strike) = earlier.map_or((1, 0, false), |hold| {
-            let is_strike = self.successes > hold.successes_at_last_try;
-            (hold.failures.saturating_add(1), hold.strikes, is_strike)
+        let earlier =
+            earlier.filter(|backoff| backoff.class.stuck_reason() == class.stuck_reason());
+        let (failures, earlier_strikes, is_strike) = earlier.map_or((1, 0, false), |backoff| {
+            let is_strike = self.successes > backoff.successes_at_last_try;
+            (backoff.failures.saturating_add(1), backoff.strikes, is_strike)
         });
         let strikes = earlier_strikes.saturating_add(is_strike.into());
-        if verdict == Verdict::Unclear
+        if class == ResponseClass::Unclear
             && (strikes >= MOST_STRIKES || failures >= MOST_UNCLEAR_ANSWERS)
         {
             return Blame::Profile;
@@ -63,11 +64,11 @@ impl Holds {
             0 => (Blame::Server, Duration::ZERO),
             _ => (
                 Blame::Series { is_news: earlier_strikes == 0 },
-                pause::after(failures - 1, verdict.asked()),
+                pause::after(failures - 1, class.asked()),
             ),
         };
-        let hold = Hold {
-            verdict,
+        let backoff = Backoff {
+            class,
             failures,
             strikes,
             successes_at_last_try: self.successes,
@@ -75,7 +76,7 @@ impl Holds {
             pause,
             has_turn: false,
         };
-        self.series.insert(labels.clone(), hold);
+        self.series.insert(labels.clone(), backoff);
         blame
     }
 
@@ -98,40 +99,41 @@ impl Holds {
     /// Whether a series may be sent. One that is held lets the others show first that the server
     /// works, or it would take every try for itself.
     pub fn allows(&self, labels: &SeriesLabels, now: Instant) -> bool {
-        self.series.get(labels).is_none_or(|hold| {
-            hold.has_turn || (hold.due() <= now && self.successes > hold.successes_at_last_try)
+        self.series.get(labels).is_none_or(|backoff| {
+            backoff.has_turn
+                || (backoff.due() <= now && self.successes > backoff.successes_at_last_try)
         })
     }
 
     /// Allows the series that has been due for longest, and names it.
     pub fn give_turn(&mut self, now: Instant) -> Option<&SeriesLabels> {
-        let due = self.series.iter_mut().filter(|(_, hold)| hold.due() <= now);
-        let (labels, hold) = due.min_by_key(|(_, hold)| hold.due())?;
-        hold.has_turn = true;
+        let due = self.series.iter_mut().filter(|(_, backoff)| backoff.due() <= now);
+        let (labels, backoff) = due.min_by_key(|(_, backoff)| backoff.due())?;
+        backoff.has_turn = true;
         Some(labels)
     }
 
     /// For the last round, leaves only the pauses that the server asked for.
     pub fn hurry(&mut self) {
-        for hold in self.series.values_mut() {
-            hold.pause = hold.pause.min(hold.verdict.asked());
+        for backoff in self.series.values_mut() {
+            backoff.pause = backoff.pause.min(backoff.class.asked());
         }
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.series.values().map(Hold::due).min()
+        self.series.values().map(Backoff::due).min()
     }
 
     pub fn count(&self) -> usize {
         self.series.len()
     }
 
-    pub fn obstacle(&self) -> Option<Obstacle> {
-        self.series.values().max_by_key(|hold| hold.last_try)?.verdict.obstacle()
+    pub fn stuck_reason(&self) -> Option<StuckReason> {
+        self.series.values().max_by_key(|backoff| backoff.last_try)?.class.stuck_reason()
     }
 }
 
-impl Hold {
+impl Backoff {
     fn due(&self) -> Instant {
         self.last_try + self.pause
     }
