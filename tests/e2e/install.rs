@@ -40,9 +40,11 @@ fn from_the_package() {
     install_and_profile(cargo("install").arg("--path").arg(elsewhere.path(name)));
 }
 
-/// Shares the workspace's builds of the dependencies.
+/// Shares the workspace's builds of the dependencies. It gives way to the tests that run meanwhile,
+/// because a workload that shares its CPU is sampled less exactly.
 fn cargo(subcommand: &str) -> Cmd {
-    Cmd::new("cargo").arg(subcommand).words("--locked --target-dir").arg(paths::target_dir())
+    let cargo = Cmd::new("nice").words("-n 19 cargo").arg(subcommand);
+    cargo.words("--locked --target-dir").arg(paths::target_dir())
 }
 
 fn install_and_profile(install: Cmd) {
