@@ -20,6 +20,7 @@ mod export_access;
 mod export_faults;
 mod export_grpc;
 mod files;
+mod flags;
 mod formats;
 mod go;
 mod hard_stacks;

@@ -16,6 +16,8 @@ use crate::session::inspect::{
 };
 use crate::session::{Config, Session, SymbolSources, Target};
 
+/// The check that fails for the process given, and not for the machine.
+const PROCESS: &str = "process";
 const PERIOD: Duration = Duration::from_micros(2003);
 const ENOUGH_SAMPLES: u64 = 10;
 const LONGEST_TRIAL: Duration = Duration::from_secs(5);
@@ -29,21 +31,24 @@ pub struct Arguments {
     /// Print JSON, for scripts
     #[arg(long)]
     json: bool,
-    /// Look for debug files in this folder too
-    #[arg(long, value_name = "DIR|URL")]
+    /// Look for debug files in this folder too; a URL is ignored, since doctor asks no server
+    #[arg(long, value_name = "DIR")]
     symbols: Vec<String>,
 }
 
 #[derive(Serialize)]
 struct Report {
-    /// Whether profiling works.
+    /// Whether every check passed.
     ok: bool,
     checks: Vec<Check>,
     process: Option<ProcessReport>,
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode> {
-    let folders = symbols::sources(&arguments.symbols)?.folders;
+    let SymbolSources { folders, servers } = symbols::sources(&arguments.symbols)?;
+    if servers.is_some() {
+        log::warn!("doctor asks no debuginfod server, so the URL in --symbols is ignored");
+    }
     let machine = Machine::inspect();
     let mut checks = doctor::preflight(&machine);
     checks.extend(doctor::survey(&machine));
@@ -57,7 +62,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         let inspected = async { inspect(Target::find(&[pid], &[], false)?.pids[0], folders).await };
         match inspected.await {
             Ok(report) => process = Some(report),
-            Err(error) => checks.push(Check::fail("process", &Cause::Other(format!("{error:#}")))),
+            Err(error) => checks.push(Check::fail(PROCESS, &Cause::Other(format!("{error:#}")))),
         }
     }
     let report = Report { ok: passed(&checks), checks, process };
@@ -133,7 +138,14 @@ impl std::fmt::Display for Report {
             let remedy = remedy.clone().unwrap_or_default();
             writeln!(output, "{mark:<5} {name:<18} {detail}{remedy}")?;
         }
-        writeln!(output, "\nProfiling {} here.", if self.ok { "works" } else { "does not work" })?;
+        let verdict = match self.checks.iter().find(|check| check.status == Status::Fail) {
+            None => "works here",
+            Some(Check { name: PROCESS, .. }) => {
+                "works here, but that process was not found or is unreadable"
+            }
+            Some(_) => "does not work here",
+        };
+        writeln!(output, "\nProfiling {verdict}.")?;
         let Some(process) = &self.process else { return Ok(()) };
         let pids: Vec<_> = process.pids.iter().map(u32::to_string).collect();
         writeln!(output, "\n{}", text::printable(&process.executable))?;

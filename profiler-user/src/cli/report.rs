@@ -49,8 +49,9 @@ pub struct Arguments {
     /// End the base at this time
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     base_until: Option<i64>,
-    /// Print this many functions in each table [default: the first on a terminal, else all]
-    #[arg(short = 'n', long, value_name = "COUNT")]
+    #[arg(short = 'n', long, value_name = "COUNT", help = format!(
+        "Print this many functions in each table [default: {ROWS} on a terminal, or {ROWS_OF_A_PART} there with --by or a base; else all]"
+    ))]
     rows: Option<usize>,
     /// Write the result here, and no table; the extension picks the format, and - is pprof on stdout
     #[arg(short, long, value_name = "FILE")]

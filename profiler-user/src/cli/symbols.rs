@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{UsageError, values};
 use crate::session::{Servers, SymbolSources};
@@ -40,9 +40,7 @@ fn cache() -> Result<PathBuf> {
 }
 
 fn cache_bytes() -> Result<u64> {
-    match env::var(CACHE_SIZE).map(|size| values::size(&size)) {
-        Ok(Err(error)) => bail!(UsageError(format!("bad {CACHE_SIZE}: {error}"))),
-        Ok(Ok(bytes)) => Ok(bytes),
-        Err(_) => Ok(DEFAULT_CACHE_BYTES),
-    }
+    let size = env::var(CACHE_SIZE).ok().filter(|size| !size.is_empty());
+    let bytes = size.map_or(Ok(DEFAULT_CACHE_BYTES), |size| values::size(&size));
+    Ok(bytes.map_err(|error| UsageError(format!("bad {CACHE_SIZE}: {error}")))?)
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::Protocol;
 use super::unnamed::UnnamedFrames;
@@ -28,9 +28,23 @@ pub struct Destination {
     pub(super) cert_file: Option<PathBuf>,
     pub(super) key_file: Option<PathBuf>,
     pub(super) labels: Option<Vec<String>>,
-    #[serde(default, rename = "where")]
+    #[serde(default, rename = "where", deserialize_with = "one_or_many")]
     pub(super) conditions: Vec<String>,
     pub(super) unnamed: Option<UnnamedFrames>,
+}
+
+/// As at the top of the config file, one string stands for a list of one.
+fn one_or_many<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string or a list of strings")]
+    enum Strings {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Strings::deserialize(value)? {
+        Strings::One(one) => vec![one],
+        Strings::Many(many) => many,
+    })
 }
 
 impl Destination {

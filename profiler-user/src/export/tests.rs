@@ -83,6 +83,7 @@ fn series_follow_the_label_policy() {
     };
     assert_eq!(sent(""), ["service_name=db team_name=core 1", "service_name=web team_name=core 2"]);
     assert_eq!(sent("labels = ['pid']\nwhere = ['service_name=w*']"), ["pid=1 1", "pid=3 1"]);
+    assert_eq!(sent("labels = ['pid']\nwhere = 'service_name=w*'"), ["pid=1 1", "pid=3 1"]);
 }
 
 /// Servers get each column's own values, whatever the period is.

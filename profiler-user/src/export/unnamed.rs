@@ -3,8 +3,7 @@
 use serde::Deserialize;
 
 use crate::model::Function;
-use crate::profile::Parsed;
-use crate::query::unknown_in;
+use crate::profile::{Parsed, unknown_in};
 
 /// What a server is told about them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -67,7 +67,11 @@ impl FromStr for Matcher {
         if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
             return Err(format!("`{key}` is not a label's key; expected KEY=GLOB or KEY!=GLOB"));
         }
-        let glob = Pattern::new(glob).map_err(|error| format!("bad glob: {}", error.msg))?;
+        // One star already crosses slashes, and the library takes two only as a whole folder.
+        let mut glob: Vec<char> = glob.chars().collect();
+        glob.dedup_by(|one, other| [*one, *other] == ['*'; 2]);
+        let glob = Pattern::new(&String::from_iter(glob))
+            .map_err(|error| format!("bad glob: {}", error.msg))?;
         Ok(Self { key: key.to_owned(), negated, glob })
     }
 }
@@ -86,6 +90,7 @@ mod tests {
         for text in ["pid=42", "pid=4[0-9]", "exe=*/a=?", "exe!=a*", "pod=", "pod=*", "pod!=?*"] {
             assert!(holds(text), "{text}");
         }
+        assert!(holds("exe=**=b") && holds("exe=/u***b") && !holds("exe=/usr/bin/**/a=b"));
         for text in ["pid=4", "pid!=42", "exe=a*", "pod!=", "pod=?*"] {
             assert!(!holds(text), "{text}");
         }

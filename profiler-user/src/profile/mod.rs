@@ -46,6 +46,14 @@ pub const INTERPRETED: [&str; 1] = ["[python]"];
 /// The whole stack of samples that were lost.
 pub const LOST: &str = "[lost]";
 
+/// Frames without a name go by their module: a row for each address would bury the named ones.
+pub fn unknown_in(path: &str) -> String {
+    match path.rsplit('/').next().unwrap_or(path) {
+        "" => "[unknown]".into(),
+        name => format!("[unknown] in {name}"),
+    }
+}
+
 impl Profile {
     pub fn write_gzipped(&self, output: impl Write) -> io::Result<()> {
         let mut encoder = GzEncoder::new(output, Compression::default());

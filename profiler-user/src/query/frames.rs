@@ -100,7 +100,9 @@ impl Frames {
             let path = mapping.map_or("", |mapping| profile.string(mapping.filename));
             let mut unnamed = |frames: &mut Self| {
                 let slot = &mut of_mapping[location.mapping.map_or(0, |it| it as usize + 1)];
-                *slot.get_or_insert_with(|| frames.intern(&unknown_in(path), FrameKind::Unnamed))
+                *slot.get_or_insert_with(|| {
+                    frames.intern(&profile::unknown_in(path), FrameKind::Unnamed)
+                })
             };
             let kind = match path {
                 _ if location.address.0.cast_signed() < 0 => FrameKind::Kernel,
@@ -138,13 +140,5 @@ impl Frames {
         }
         let is_marker = mapping.is_none() && [profile::TRUNCATED, profile::LOST].contains(&name);
         Some(self.intern(name, if is_marker { FrameKind::Missing } else { kind }))
-    }
-}
-
-/// A row for each address would bury the named ones, so they go by their module.
-pub fn unknown_in(path: &str) -> String {
-    match path.rsplit('/').next().unwrap_or(path) {
-        "" => "[unknown]".into(),
-        name => format!("[unknown] in {name}"),
     }
 }

@@ -13,7 +13,7 @@ mod totals;
 
 pub use aggregate::{Aggregate, AggregateOptions, Side};
 pub use coverage::Coverage;
-pub use frames::{FrameKind, Frames, unknown_in};
+pub use frames::{FrameKind, Frames};
 pub use inputs::{Source, TimeRange};
 pub use scan::{Query, ReadLimit, Selection};
 pub use stack_table::{Detail, LabelsKept, StackTable};

@@ -56,6 +56,8 @@ impl Debuginfod {
             format!("cannot make the debug file cache {}", servers.cache.display())
         })?;
         let client = Client::builder()
+            // After a redirect, that header would give a key in the query to another server.
+            .referer(false)
             .connect_timeout(CONNECTING)
             .read_timeout(SILENCE)
             .timeout(LONGEST_DOWNLOAD)
@@ -145,7 +147,9 @@ impl Downloader {
                 Ok(true) => return true,
                 Ok(false) => {}
                 Err(error) => {
-                    log::warn!("cannot get the debug file {build_id} from {url}: {error:#}")
+                    // The query may hold a key.
+                    let server = url.origin().ascii_serialization() + url.path();
+                    log::warn!("cannot get the debug file {build_id} from {server}: {error:#}")
                 }
             }
         }
@@ -153,7 +157,8 @@ impl Downloader {
     }
 
     async fn fetch(&self, server: &Url, build_id: &str) -> Result<bool> {
-        let url = format!("{}/buildid/{build_id}/debuginfo", server.as_str().trim_end_matches('/'));
+        let (mut url, path) = (server.clone(), server.path().trim_end_matches('/'));
+        url.set_path(&format!("{path}/buildid/{build_id}/debuginfo"));
         let response = self.client.get(url).send().await.map_err(reqwest::Error::without_url)?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(false);
@@ -162,7 +167,7 @@ impl Downloader {
         // It has no name until it is whole, so nothing is left behind if we are killed.
         let mut draft = tempfile::tempfile_in(&self.servers.cache)?;
         let mut size = 0;
-        while let Some(chunk) = response.chunk().await? {
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
             size += chunk.len() as u64;
             ensure!(
                 size.max(response.content_length().unwrap_or(0)) <= self.servers.cache_bytes,
