@@ -9,6 +9,8 @@ mod capture;
 mod cli;
 mod doctor;
 mod export;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 #[allow(unsafe_code, reason = "system calls and memory shared with the kernel")]
 mod kernel;
 mod model;

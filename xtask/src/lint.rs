@@ -48,8 +48,9 @@ fn rustfmt() -> Result<()> {
     in_workspace("rustfmt").args(["--check", "--edition=2024"]).args(outside_any_package).run()
 }
 
+/// The feature adds the fuzz targets, without libFuzzer's C++.
 fn clippy() -> Result<()> {
-    cargo("clippy --locked --workspace --all-targets -- -D warnings").run()
+    cargo("clippy --locked --workspace --all-targets --features targets -- -D warnings").run()
 }
 
 /// On the host's target, the BPF crate is empty.

@@ -4,6 +4,7 @@ mod bench;
 mod bpf_toolchain;
 mod build_ebpf;
 mod dist;
+mod fuzz;
 mod lint;
 mod lint_deploy;
 mod python_layouts;
@@ -36,6 +37,8 @@ enum Job {
     TestDeploy,
     /// Measure nsprof beside other profilers, and hold the figures against its targets
     Bench(bench::Options),
+    /// Feed generated inputs to the parsers, and report any that panic or take too long
+    Fuzz(fuzz::Options),
     /// Check formatting, run each language's linter, and check the committed BPF object
     Lint,
     /// Build a static binary and a Debian package, in target/dist
@@ -65,6 +68,7 @@ fn do_job() -> Result<()> {
         Job::Test(options) => test::run(&options),
         Job::TestDeploy => test_deploy::run(),
         Job::Bench(options) => bench::run(&options),
+        Job::Fuzz(options) => fuzz::run(&options),
         Job::Lint => lint::run(),
         Job::Dist => dist::run(),
         Job::PythonLayouts => python_layouts::run(false),

@@ -13,6 +13,7 @@ use crate::shell::{Run, as_root, is_on_path};
 pub enum Purpose {
     Test,
     TestDeploy,
+    Fuzz,
     Lint,
     Bench,
     StacksBench,
@@ -35,7 +36,7 @@ enum Proof {
 
 const TOOLS: &[Tool] = {
     use Proof::{Library, Program};
-    use Purpose::{Bench, Dist, Lint, StacksBench, Test, TestDeploy};
+    use Purpose::{Bench, Dist, Fuzz, Lint, StacksBench, Test, TestDeploy};
     &[
         tool(Test, Program("g++"), "g++"),
         tool(Test, Library("libc.a"), "libc6-dev"),
@@ -88,6 +89,8 @@ const TOOLS: &[Tool] = {
         tool(TestDeploy, Program("qemu-system-x86_64"), "qemu-system-x86"),
         tool(Dist, Library("libc.a"), "libc6-dev"),
         tool(Dist, Program("dpkg-deb"), "dpkg"),
+        tool(Fuzz, Program("g++"), "g++"),
+        tool(Fuzz, Program("clang"), "clang"),
         tool(Lint, Program("systemd-analyze"), "systemd"),
         tool(Lint, Proof::PythonModule("ensurepip"), "python3-venv"),
         tool(Lint, Program("clang-tidy"), "clang-tidy"),

@@ -13,6 +13,8 @@ mod plt;
 mod sources;
 mod table;
 
+#[cfg(feature = "fuzzing")]
+pub use demangle::function as demangled;
 pub use dwarf::unpack;
 pub use file::name_addresses;
 pub use kallsyms::{Kallsyms, ProgramSizes, name_kernel_addresses, program_sizes};

@@ -18,7 +18,7 @@ mod walk;
 pub use cfi::take_effort;
 pub use file::{Answer, FileUnwinder, generated_rule};
 pub use registers::instruction_pointer;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub use registers::stack_at;
 pub use rule::Rule;
 pub use tables::{described_code, plain_code, trace_frames, unwind_tables};

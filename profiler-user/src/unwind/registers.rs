@@ -49,7 +49,7 @@ impl Registers {
 }
 
 /// A stack whose `words` begin at `sp`.
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub fn stack_at(ip: u64, sp: u64, fp: u64, words: &[u64]) -> UserStack<'static> {
     use crate::arch::{FP, SP, USER_MODE};
     let mut stack = UserStack::default();

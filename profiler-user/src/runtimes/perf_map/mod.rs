@@ -19,6 +19,8 @@ pub use files::read_jit_files;
 pub use generators::Generator;
 pub use messages::{Cursor, JitChange, JitEnd, JitFiles, JitQuery, JitUpdate};
 use rules::Rules;
+#[cfg(feature = "fuzzing")]
+pub use {dump::DumpClock, dump::DumpHeader, map::parse_perf_map};
 
 use super::{Answer, Instance, Query};
 use crate::model::{Address, Handle, Pid, Sample, Time, Unnamed, limits};
