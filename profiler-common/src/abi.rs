@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// The unit in which user memory is present or absent.
+/// The unit in which user memory is copied: the smallest page, whatever this kernel's is.
 pub const PAGE_BYTES: usize = 4096;
 /// Pages in a snapshot: 64 KiB, wherever in its page it begins.
 pub const SNAPSHOT_PAGES: usize = 17;
@@ -22,8 +22,8 @@ pub const STACK_SLOTS: usize = 64;
 pub const SLOT_FRAMES: usize = 32;
 /// The id of a stack that has none.
 pub const NO_STACK_ID: u32 = u32::MAX;
-/// Words at the start of the kernel's `pt_regs` that hold the user's registers.
-pub const REGISTER_WORDS: usize = 21;
+/// Words at the start of the kernel's `pt_regs` that hold the user's registers, at most.
+pub const REGISTER_WORDS: usize = 34;
 /// Bytes below the stack pointer that a function may still use (the System V red zone).
 pub const RED_ZONE_BYTES: u64 = 128;
 /// Two bits for each possible PID (`PID_MAX_LIMIT`): the kernel sets the low one and user space the
@@ -50,6 +50,9 @@ pub struct Offsets {
     pub task_comm: u32,
     pub task_cgroups: u32,
     pub task_thread_pointer: u32,
+    pub task_preempt_count: u32,
+    /// Where a task's kernel stack has its user registers.
+    pub stack_user_registers: u32,
     /// Its size follows it.
     pub task_signal_stack: u32,
     pub task_in_execve: u32,
@@ -215,8 +218,9 @@ pub struct SampleHeader {
     /// very deep stack, or the stack that was left for a signal handler's or Go's scheduler's.
     pub snapshots: [Snapshot; 2],
     /// The bounds of the stack of the goroutine that the thread runs or works for, and the stack
-    /// pointer and address with which it last left it; then its `g`. The upper bound is 0 without one.
-    pub goroutine: [u64; 5],
+    /// pointer and address with which it last left it; then its `g`, and its saved link register.
+    /// The upper bound is 0 without one.
+    pub goroutine: [u64; 6],
     /// Tasks with the same value are in the same cgroups.
     pub cgroup_set: u64,
     /// These two are empty unless this sample describes its process.

@@ -19,6 +19,7 @@ const RUSTUP_TIME_LIMIT: &str = "10m";
 const LIBRARY: &str = "lib/rustlib/src/rust/library";
 
 pub const TARGET: &str = "bpfel-unknown-none";
+pub const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 pub const PACKAGE: &str = "profiler-ebpf";
 pub const PROFILE: &str = "bpf";
 
@@ -39,20 +40,20 @@ impl BpfToolchain {
     }
 
     /// Apart from the host's, because the flags differ and each would evict the other's builds.
-    pub fn target_dir() -> PathBuf {
-        target_dir().join("ebpf")
+    pub fn target_dir(architecture: &str) -> PathBuf {
+        target_dir().join("ebpf").join(architecture)
     }
 
     /// `cargo SUBCOMMAND` on the BPF crate, whatever the caller's own cargo settings.
-    pub fn cargo(&self, subcommand: &str) -> Result<Command> {
+    pub fn cargo(&self, subcommand: &str, architecture: &str) -> Result<Command> {
         let mut cargo = pinned_cargo(&self.sysroot, Some(&self.linker_folder))?;
         cargo
             .current_dir(workspace_root())
             .args([subcommand, "--locked", "--package", PACKAGE, "--profile", PROFILE])
             .args(["--target", TARGET, "-Zbuild-std=core"])
-            .env("CARGO_TARGET_DIR", Self::target_dir())
+            .env("CARGO_TARGET_DIR", Self::target_dir(architecture))
             .env("CARGO_INCREMENTAL", "0")
-            .env("CARGO_ENCODED_RUSTFLAGS", r#"--cfg=bpf_target_arch="x86_64""#)
+            .env("CARGO_ENCODED_RUSTFLAGS", format!(r#"--cfg=bpf_target_arch="{architecture}""#))
             // `-Zbuild-std` on a stable compiler, with a source that may be outside its sysroot.
             .env("RUSTC_BOOTSTRAP", "1")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.library_source);

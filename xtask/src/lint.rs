@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use nsprof_tests::paths::workspace_root;
 use nsprof_tests::{C_FLAGS, conda};
 
-use crate::bpf_toolchain::BpfToolchain;
+use crate::bpf_toolchain::{ARCHITECTURES, BpfToolchain};
 use crate::shell::{Run, cargo, in_workspace};
 use crate::tools::{self, Purpose};
 use crate::{build_ebpf, lint_deploy, python_layouts};
@@ -55,7 +55,9 @@ fn clippy() -> Result<()> {
 
 /// On the host's target, the BPF crate is empty.
 fn clippy_for_bpf() -> Result<()> {
-    BpfToolchain::install()?.cargo("clippy")?.args(["--", "-D", "warnings"]).run()
+    let toolchain = BpfToolchain::install()?;
+    let clippy = |it| toolchain.cargo("clippy", it)?.args(["--", "-D", "warnings"]).run();
+    ARCHITECTURES.into_iter().try_for_each(clippy)
 }
 
 fn c_and_cpp() -> Result<()> {

@@ -28,8 +28,9 @@ impl Thread {
     /// Go code has its `g` in a register, and C code that it calls in thread-local storage.
     #[inline(always)]
     pub fn find(header: &SampleHeader, thread_pointer: u64) -> Option<Self> {
-        Self::of(arch::goroutine(&header.registers), header)
-            .or_else(|| Self::of(user(thread_pointer.checked_sub(8)?), header))
+        Self::of(arch::goroutine(&header.registers), header).or_else(|| {
+            Self::of(user(thread_pointer.checked_add_signed(arch::GO_THREAD_LOCAL)?), header)
+        })
     }
 
     #[inline(always)]
@@ -61,13 +62,16 @@ impl Thread {
     }
 
     #[inline(always)]
-    pub fn describe_goroutine(self, description: &mut [u64; 5]) {
+    pub fn describe_goroutine(self, description: &mut [u64; 6]) {
         for offset in THREAD_GOROUTINE {
             let goroutine: u64 = user(self.address + offset);
             if goroutine != 0 && user::<u64>(goroutine + GOROUTINE_THREAD) == self.address {
                 let [low, high]: [u64; 2] = user(goroutine);
-                let [sp, address]: [u64; 2] = user(goroutine + GOROUTINE_SAVED_SP);
-                *description = [low, high, sp, address, goroutine];
+                // Before Go 1.25 a word that is mostly 0 comes before the link register.
+                let [sp, address, _, _, newer, older]: [u64; 6] =
+                    user(goroutine + GOROUTINE_SAVED_SP);
+                *description =
+                    [low, high, sp, address, goroutine, if newer == 0 { older } else { newer }];
                 break;
             }
         }
@@ -86,6 +90,9 @@ impl Thread {
     #[inline(always)]
     pub fn callback(self) -> Option<u64> {
         let saved: u64 = user(self.own + GOROUTINE_SAVED_SP);
-        (saved != 0 && user::<u64>(saved).abs_diff(saved) <= FARTHEST_TOP).then_some(saved)
+        let (replaced, below) = arch::GO_CALLBACK;
+        let is_callback =
+            saved != 0 && user::<u64>(saved + replaced).abs_diff(saved) <= FARTHEST_TOP;
+        is_callback.then_some(saved - below)
     }
 }

@@ -327,6 +327,10 @@ fn code_symbols<'a, 's, H: FileHeader>(
             return None;
         }
         let name = symbol.name(endian, table.strings()).ok().filter(|name| !name.is_empty())?;
+        // On arm64, such symbols only say where code and data take turns.
+        if !is_function && matches!(name, [b'$', b'x' | b'd'] | [b'$', b'x' | b'd', b'.', ..]) {
+            return None;
+        }
         Some(CodeSymbol {
             name,
             address,

@@ -8,7 +8,8 @@ use super::Elf;
 use super::elf::is_executable;
 use crate::model::{ElfAddress, FileOffset, limits};
 
-const PAGE: u64 = 4096;
+/// A profile does not say which its machine had.
+const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
 struct CodeSegment {
     /// Known only if the segment's bytes are accounted for, or it begins the file.
@@ -20,6 +21,7 @@ struct CodeSegment {
 pub struct CodeLayout {
     segments: Vec<CodeSegment>,
     is_in_file: bool,
+    page_sizes: &'static [u64],
 }
 
 impl Elf<'_> {
@@ -35,7 +37,9 @@ impl Elf<'_> {
             })
         });
         let is_in_file = self.object.sections().any(|it| it.kind() == SectionKind::Text);
-        CodeLayout { segments: segments.collect(), is_in_file }
+        let is_arm64 = self.object.architecture() == object::Architecture::Aarch64;
+        let page_sizes = if is_arm64 { &PAGE_SIZES } else { &PAGE_SIZES[..1] };
+        CodeLayout { segments: segments.collect(), is_in_file, page_sizes }
     }
 }
 
@@ -56,11 +60,18 @@ impl CodeLayout {
         let known =
             self.segments.iter().find_map(|it| it.at(offset.0.checked_sub(it.offset?.0)?));
         known.or_else(|| {
-            let fits = |it: &&CodeSegment| it.offset.is_none() && it.mapped_bytes() == Some(length);
-            let [segment] = self.segments.iter().filter(fits).collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            segment.at(offset.0.checked_sub(start.0)?.checked_sub(segment.address.0 % PAGE)?)
+            let unknown = self.segments.iter().filter(|it| it.offset.is_none());
+            let choices =
+                unknown.flat_map(|it| self.page_sizes.iter().map(move |&page| (it, page)));
+            let mut places = choices
+                .filter(|&(it, page)| {
+                    it.mapped_bytes(page) == Some(length) && start.0.is_multiple_of(page)
+                })
+                .map(|(it, page)| {
+                    it.at(offset.0.checked_sub(start.0)?.checked_sub(it.address.0 % page)?)
+                });
+            let first = places.next()?;
+            first.filter(|_| places.all(|other| other == first))
         })
     }
 }
@@ -70,8 +81,8 @@ impl CodeSegment {
         self.address.0.checked_add(within).filter(|_| within < self.bytes).map(ElfAddress)
     }
 
-    fn mapped_bytes(&self) -> Option<u64> {
-        self.bytes.checked_add(self.address.0 % PAGE)?.checked_next_multiple_of(PAGE)
+    fn mapped_bytes(&self, page: u64) -> Option<u64> {
+        self.bytes.checked_add(self.address.0 % page)?.checked_next_multiple_of(page)
     }
 }
 
@@ -82,7 +93,11 @@ mod tests {
     fn layout(segments: &[(u64, u64)]) -> CodeLayout {
         let segment =
             |&(address, bytes)| CodeSegment { offset: None, address: ElfAddress(address), bytes };
-        CodeLayout { segments: segments.iter().map(segment).collect(), is_in_file: false }
+        CodeLayout {
+            segments: segments.iter().map(segment).collect(),
+            is_in_file: false,
+            page_sizes: &PAGE_SIZES,
+        }
     }
 
     /// A part of a segment, or a length that two segments have, gives no address at all.
@@ -94,6 +109,8 @@ mod tests {
         let one = layout(&[(0x3800, 0x1000)]);
         assert_eq!(place(&one, 0x2000), Some(ElfAddress(0x3900)));
         assert_eq!(place(&one, 0x1000), None);
+        let on_large_pages = one.address(FileOffset(0x7900), FileOffset(0x4000), 0x8000);
+        assert_eq!(on_large_pages, Some(ElfAddress(0x3900)));
         assert_eq!(place(&layout(&[(0x3800, 0x1000), (0x9000, 0x2000)]), 0x2000), None);
     }
 }

@@ -11,10 +11,13 @@ use rangemap::RangeSet;
 use super::{OpenFiles, maps};
 use crate::model::{Address, Comparison, FileOffset, Region, Segment, TextQuery, Unnamed, limits};
 
-const PAGE: u64 = 4096;
 const READ_BYTES: u64 = 1 << 20;
 /// A copy can be in pieces, with the file's next segment after the last of them.
 const MOST_PIECES: usize = 16;
+
+fn page_bytes() -> u64 {
+    rustix::param::page_size() as u64
+}
 
 /// Picks the mappings of files out of which a stretch of other code seems to have been cut.
 #[derive(Default)]
@@ -92,8 +95,9 @@ pub fn compare_text(query: &TextQuery) -> Result<Comparison, Unnamed> {
             }
             // Mappings are of whole pages, and so are these, though the code may not fill them.
             let whole_pages = |part: Range<Address>| {
-                let start = Address(part.start.0 - part.start.0 % PAGE).max(range.start);
-                let end = part.end.0.checked_next_multiple_of(PAGE).map_or(part.end, Address);
+                let start = Address(part.start.0 - part.start.0 % page_bytes()).max(range.start);
+                let end =
+                    part.end.0.checked_next_multiple_of(page_bytes()).map_or(part.end, Address);
                 as_mapping(&loaded, start..end.min(range.end))
             };
             let room = limits::COPIED_PARTS - comparison.same.len();
@@ -154,7 +158,7 @@ fn compare(
     for piece in split(part.range.start.0..part.range.end.0, READ_BYTES) {
         buffer.resize((piece.end - piece.start) as usize, 0);
         memory.read_exact_at(&mut buffer, piece.start)?;
-        for page in split(piece.clone(), PAGE) {
+        for page in split(piece.clone(), page_bytes()) {
             let length = (page.end - page.start) as usize;
             let (in_buffer, in_file) =
                 (page.start - piece.start, part.file_offset(Address(page.start)).0);

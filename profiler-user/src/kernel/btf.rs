@@ -11,6 +11,8 @@ use super::abi::Offsets;
 use super::sys;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
+/// `THREAD_SIZE`, on kernels without KASAN. It is never less than a page.
+const KERNEL_STACK_BYTES: usize = 16 << 10;
 
 /// What the programs need to know of the running kernel's build.
 pub struct Build {
@@ -49,6 +51,10 @@ fn offsets(btf: &Types) -> Result<Offsets> {
         task_comm: btf.offset(&task, "comm")?,
         task_cgroups: btf.offset(&task, "cgroups")?,
         task_thread_pointer: btf.offset(&task, crate::arch::THREAD_POINTER)?,
+        task_preempt_count: crate::arch::PREEMPT_COUNT.map_or(Ok(0), |it| btf.offset(&task, it))?,
+        stack_user_registers: (KERNEL_STACK_BYTES.max(rustix::param::page_size())
+            - btf.named("pt_regs")?.size())
+        .try_into()?,
         task_signal_stack: btf.offset(&task, "sas_ss_sp")?,
         task_in_execve: in_execve_bit / 8,
         task_in_execve_mask: 1 << (in_execve_bit % 8),

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 use perf_event_open_sys::{ioctls, perf_event_open};
+use rustix::param::page_size;
 
-use super::abi::PAGE_BYTES;
 use super::{Failure, Step};
 
 /// An mmap record with the longest path.
@@ -85,7 +85,8 @@ impl RecordRing {
         attributes.set_watermark(1);
         attributes.__bindgen_anon_2.wakeup_watermark = 1;
         let event = open(attributes, Watched::Cpu(cpu))?;
-        let map = |bytes| MmapOptions::new().len(PAGE_BYTES + bytes).map_raw(&event);
+        let map =
+            |bytes| MmapOptions::new().len(page_size() + page_size().max(bytes)).map_raw(&event);
         let mut sizes = std::iter::successors(Some(bytes), |bytes| Some(bytes / 2))
             .take_while(|&bytes| bytes > SMALLEST_RING);
         let memory = sizes
@@ -103,7 +104,7 @@ impl RecordRing {
         attributes.set_mmap2(1);
         attributes.set_exclude_kernel(1);
         let event = open(attributes, Watched::CallingThread)?;
-        let bytes = PAGE_BYTES + LARGEST_RECORD.next_power_of_two();
+        let bytes = page_size() + page_size().max(LARGEST_RECORD.next_power_of_two());
         let memory =
             MmapOptions::new().len(bytes).map_raw(&event).map_err(Step::MapRing.failed())?;
         Ok(Self { event, memory })
@@ -129,7 +130,7 @@ impl RecordRing {
                 AtomicU64::from_ptr(&raw mut (*page).data_tail),
             )
         };
-        let size = self.memory.len() - PAGE_BYTES;
+        let size = self.memory.len() - page_size();
         let (from, to) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
         let (start, length) = (from as usize % size, (to.wrapping_sub(from) as usize).min(size));
         let before_wrap = length.min(size - start);
@@ -137,7 +138,7 @@ impl RecordRing {
         for (offset, length) in [(start, before_wrap), (0, length - before_wrap)] {
             // SAFETY: in bounds, and the kernel leaves these bytes alone until the tail moves.
             buffer.extend_from_slice(unsafe {
-                std::slice::from_raw_parts(self.memory.as_ptr().add(PAGE_BYTES + offset), length)
+                std::slice::from_raw_parts(self.memory.as_ptr().add(page_size() + offset), length)
             });
         }
         tail.store(to, Ordering::SeqCst);

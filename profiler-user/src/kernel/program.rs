@@ -15,7 +15,10 @@ use super::footprint::Footprint;
 use super::shared::{CpuCounters, Marks};
 use super::{Attachments, Failure, Features, Step, btf};
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/nsprof.bpf.o");
+#[cfg(target_arch = "x86_64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.bpf.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.bpf.o");
 
 /// With this variable, no interpreter's frames are read. The benchmark measures their cost by it.
 const NATIVE_ONLY: &str = "NSPROF_NATIVE_ONLY";

@@ -6,7 +6,7 @@ use super::abi::{RuntimePart, STACK_SLOTS, SampleHeader, Snapshot, StackRef, fla
 use super::events::BY_NUMBER;
 use crate::model::{
     Address, Description, Goroutine, Incarnation, Interpreted, Layout, NsPid, Pid, Sample,
-    StackBytes, Time, UserStack, WalkEnd,
+    SavedRegisters, StackBytes, Time, UserStack, WalkEnd,
 };
 
 pub struct SampleDecoder {
@@ -40,7 +40,7 @@ impl SampleDecoder {
         let bytes = bytes.get(..length as usize)?.into();
         let interpreted =
             (base != 0).then_some(Interpreted { runtime, base: Address(base), bytes, end });
-        let [stack_low, stack_high, saved_stack_pointer, saved_address, address] =
+        let [stack_low, stack_high, saved_stack_pointer, saved_address, address, saved_link] =
             header.goroutine.map(Address);
         Some(Sample {
             event: *BY_NUMBER.get(header.event as usize)?,
@@ -63,7 +63,7 @@ impl SampleDecoder {
                     start_stack: Address(header.start_stack),
                     end_code: Address(header.end_code),
                 },
-                registers: header.registers,
+                registers: SavedRegisters(header.registers),
                 memory,
                 chain,
                 interpreted,
@@ -73,6 +73,7 @@ impl SampleDecoder {
                     stack_high,
                     saved_stack_pointer,
                     saved_address,
+                    saved_link,
                     address,
                 }),
                 was_crowded_out: header.flags & flag::CROWDED != 0,

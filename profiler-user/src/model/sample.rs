@@ -161,8 +161,7 @@ pub struct Description<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct UserStack<'a> {
     pub layout: Layout,
-    /// As in the kernel's `pt_regs`.
-    pub registers: [u64; 21],
+    pub registers: SavedRegisters,
     /// From the stack pointer up, and another stretch that callers may be in.
     pub memory: [StackBytes<'a>; 2],
     /// The kernel's walk of the frame pointers, when the stack goes on past `memory`.
@@ -175,6 +174,16 @@ pub struct UserStack<'a> {
     pub interpreted: Option<Interpreted<'a>>,
 }
 
+/// The words of the kernel's `pt_regs`, with room for any architecture's.
+#[derive(Clone, Copy, Debug)]
+pub struct SavedRegisters(pub [u64; 34]);
+
+impl Default for SavedRegisters {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
 /// The goroutine that a thread runs, or works for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Goroutine {
@@ -185,6 +194,9 @@ pub struct Goroutine {
     /// Where it was when it last left its stack.
     pub saved_stack_pointer: Address,
     pub saved_address: Address,
+    /// What the link register held then, where there is one.
+    #[serde(default)]
+    pub saved_link: Address,
 }
 
 /// These bytes reach no file, log or server, hence the `Debug`.

@@ -38,6 +38,13 @@ pub enum FrameShape {
         depth: u32,
         saved_fp: u8,
     },
+    /// Where calls go through a link register: the frame is `words` long, and the caller's frame
+    /// pointer and the return address are so many words below its end, or with 0 in their registers.
+    Spilled {
+        words: u16,
+        saved_fp: u16,
+        saved_link: u16,
+    },
     /// A frame of `depth` bytes, by Go's conventions.
     Go {
         depth: u32,

@@ -15,6 +15,7 @@ use crate::model::{
     WantedFile, limits,
 };
 
+/// Every size of huge page is a multiple of this.
 const HUGE_PAGE: u64 = 2 << 20;
 /// A program that maps more anonymous code than this is a JIT, and `mremap` is no longer looked for.
 const MOST_STAGED: usize = 16;
@@ -169,9 +170,10 @@ impl Moves {
             return (moved.proven.get().is_some() && is_open).then(|| moved.afresh());
         }
         let text = length(&mapping.region);
+        let huge_page = (rustix::param::page_size() as u64).pow(2) / 8;
         let fits = |&staged: &u64| {
             staged == text
-                || (staged % HUGE_PAGE == 0 && staged < text.saturating_add(2 * HUGE_PAGE))
+                || (staged % HUGE_PAGE == 0 && staged < text.saturating_add(2 * huge_page))
         };
         if mapping.since > self.since || !self.staged.iter().any(fits) {
             return None;

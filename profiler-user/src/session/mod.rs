@@ -1,7 +1,7 @@
 //! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
 
 mod debuginfod;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod hard_stacks;
 pub mod inspect;
 mod pressure;

@@ -71,7 +71,7 @@ impl Recording {
         Ok(Self(events))
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, target_arch = "x86_64"))]
     pub fn for_each(&self, mut visit: impl FnMut(Input)) {
         for event in &self.0 {
             visit(match event {

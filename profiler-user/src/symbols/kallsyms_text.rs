@@ -37,7 +37,11 @@ fn read(mut each: impl FnMut(u64, &[u8]) -> bool) -> io::Result<()> {
 /// For a single look. Reading stops at the last address, if that is in the kernel's image.
 pub fn lines_near(addresses: &[u64]) -> io::Result<Vec<u8>> {
     let sorted: BTreeSet<u64> = addresses.iter().copied().collect();
-    let last = sorted.last().copied().filter(|&last| last < NO_MODULES_BELOW).unwrap_or(u64::MAX);
+    let last = sorted
+        .last()
+        .copied()
+        .filter(|last| (..NO_MODULES_BELOW).contains(last))
+        .unwrap_or(u64::MAX);
     let mut near = Vec::new();
     read(|start, line| {
         if near.is_empty()
@@ -68,7 +72,9 @@ impl KallsymsCopy {
             true
         })?;
         others.sort_unstable();
-        image.extend(others.concat());
+        let first = address(&image);
+        let (below, above) = others.split_at(others.partition_point(|line| address(line) < first));
+        let image = [below.concat(), image, above.concat()].concat();
         Ok(Self { text: sys::private_copy(image.as_slice())? })
     }
 

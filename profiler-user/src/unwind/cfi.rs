@@ -12,7 +12,7 @@ use gimli::{
 use super::memory::Memory;
 use super::registers::Registers;
 use super::rule::{Rule, SimpleRule};
-use crate::arch::{CALLEE_SAVED, IP, REGISTERS, SP};
+use crate::arch::{CALLEE_SAVED, IP, LINK, REGISTERS, SP};
 use crate::binary::{CfiReader, entry_at};
 use crate::model::{CfiSection, Claim, ElfAddress};
 
@@ -20,6 +20,9 @@ use crate::model::{CfiSection, Claim, ElfAddress};
 const EXPRESSION_STEPS: usize = 64;
 /// A compiler's frameless functions are mostly smaller, and assembly that saves registers larger.
 const SUSPECT_FRAMELESS_BYTES: u64 = 128;
+
+/// The column of a row that has the return address.
+const RETURN_ADDRESS: u8 = if let Some(link) = LINK { link } else { IP };
 
 thread_local! {
     static EFFORT: Cell<usize> = const { Cell::new(0) };
@@ -62,7 +65,7 @@ pub fn rule_at<'a, S: UnwindSection<CfiReader<'a>>>(
     }
     let bases = BaseAddresses::default().set_eh_frame(indexed.address.0);
     let row = entry.unwind_info_for_address(section, &bases, context, address.0).ok()?;
-    if row.register(Register(IP.into())) == Some(RegisterRule::Undefined) {
+    if row.register(Register(RETURN_ADDRESS.into())) == Some(RegisterRule::Undefined) {
         return described(Rule::ROOT);
     }
     let registers = row.registers().filter(|(register, _)| register.0 < REGISTERS.into());
@@ -77,7 +80,7 @@ pub fn rule_at<'a, S: UnwindSection<CfiReader<'a>>>(
     };
     let function = entry.initial_address()..entry.end_address();
     let is_empty = function == (row.start_address()..row.end_address())
-        && (simple.cfa_register, simple.cfa_offset) == (SP, 8);
+        && (simple.cfa_register, simple.cfa_offset) == (SP, if LINK.is_some() { 0 } else { 8 });
     let claim = (is_empty && entry.len() >= SUSPECT_FRAMELESS_BYTES)
         .then_some(Claim::Frameless(ElfAddress(function.start)..ElfAddress(function.end)));
     Some(Described { rule: Rule::Simple(simple), claim })
@@ -91,9 +94,9 @@ fn simplified(
     let mut simple = SimpleRule {
         cfa_register: register.0.try_into().ok()?,
         cfa_offset: offset.try_into().ok()?,
+        return_address: 0,
         saved: Default::default(),
     };
-    let mut returns = false;
     for (register, rule) in registers {
         match (
             CALLEE_SAVED.iter().zip(&mut simple.saved).find(|(saved, _)| **saved == register),
@@ -103,11 +106,16 @@ fn simplified(
             (Some((_, words)), RegisterRule::Offset(offset @ -2040..=-8)) if offset % 8 == 0 => {
                 *words = (offset / -8) as u8
             }
-            (None, RegisterRule::Offset(-8)) if register == IP => returns = true,
+            (None, RegisterRule::SameValue) if Some(register) == LINK => {}
+            (None, RegisterRule::Offset(offset @ -2040..=-8))
+                if register == RETURN_ADDRESS && offset % 8 == 0 =>
+            {
+                simple.return_address = (offset / -8) as u8
+            }
             _ => return None,
         }
     }
-    returns.then_some(simple)
+    (simple.return_address != 0 || LINK.is_some()).then_some(simple)
 }
 
 impl GeneralRule {
@@ -146,6 +154,7 @@ impl GeneralRule {
             };
             caller.set(*register, value);
         }
+        caller.set(IP, caller.get(RETURN_ADDRESS));
         let moved = (caller.get(IP)?, caller.get(SP)) != (callee.get(IP)?, callee.get(SP));
         moved.then_some(caller)
     }

@@ -8,6 +8,7 @@ use gimli::{DebugFrame, EhFrame, LittleEndian, UnwindContext};
 
 use super::cfi::{self, Described};
 use super::{Rule, Site};
+use crate::arch::{AT_ENTRY, DWARF_VENDOR};
 use crate::model::{
     Claim, ElfAddress, FileInfo, FileOffset, FrameShape, Trace, TraceQuery, TracedFrame,
     UnwindTables, limits,
@@ -104,7 +105,7 @@ pub fn generated_rule(tables: Option<&UnwindTables>, offset: u64) -> Rule {
         tables.and_then(|tables| describe(tables, ElfAddress(tables.base.0.checked_add(offset)?)));
     // At its first instruction, no function has a frame.
     described.map(|it| it.rule).unwrap_or(if offset == 0 {
-        Rule::Shape(FrameShape::Sized { depth: 0, saved_fp: 0 })
+        Rule::Shape(AT_ENTRY)
     } else {
         Rule::UNKNOWN
     })
@@ -124,22 +125,14 @@ fn describe(tables: &UnwindTables, address: ElfAddress) -> Option<Described> {
     if let Some(&(_, shape)) = row.filter(|(_, shape)| *shape != FrameShape::Unknown) {
         return Some(Described { rule: Rule::Shape(shape), claim: None });
     }
+    let mut sections = (
+        EhFrame::new(&eh_frame.bytes, LittleEndian),
+        DebugFrame::new(&debug_frame.bytes, LittleEndian),
+    );
+    sections.0.set_vendor(DWARF_VENDOR);
+    sections.1.set_vendor(DWARF_VENDOR);
     CONTEXT.with_borrow_mut(|context| {
-        cfi::rule_at(
-            &EhFrame::new(&eh_frame.bytes, LittleEndian),
-            eh_frame,
-            address,
-            relative,
-            context,
-        )
-        .or_else(|| {
-            cfi::rule_at(
-                &DebugFrame::new(&debug_frame.bytes, LittleEndian),
-                debug_frame,
-                address,
-                relative,
-                context,
-            )
-        })
+        cfi::rule_at(&sections.0, eh_frame, address, relative, context)
+            .or_else(|| cfi::rule_at(&sections.1, debug_frame, address, relative, context))
     })
 }

@@ -2,8 +2,7 @@
 
 use super::memory::Memory;
 use super::registers::Registers;
-use super::rule::leave_frame;
-use crate::arch::{FP, IP, SP};
+use crate::arch::{FP, GoFrame, IP, LINK, SP, go};
 use crate::model::{GoRole, Goroutine};
 
 /// What a walk knows of the goroutine that the thread works for.
@@ -40,12 +39,9 @@ impl GoWalk {
     /// it saves a distance from the top, and then the goroutine; with none, the pointer itself.
     fn before_call_to_c(&self, sp: u64, depth: u32, memory: &Memory) -> Option<u64> {
         const LARGEST_GAP: u64 = 80;
-        // Older releases leave room for arguments under the pair, and stale words lie there. Those
-        // in which the function has no frame are all of that kind.
-        let offsets: &[u64] = if depth == 0 { &[40] } else { &[0, 40] };
-        let pairs = offsets.iter().filter_map(|&offset| {
-            let at = sp.checked_add(offset)?;
-            Some((at, memory.word(at)?, memory.word(at.checked_add(8)?)?))
+        let pairs = go::saved_for_c(depth).iter().filter_map(|&[pointer, goroutine]| {
+            let at = sp.checked_add(pointer)?;
+            Some((at, memory.word(at)?, memory.word(sp.checked_add(goroutine)?)?))
         });
         let on_goroutine = pairs.clone().find_map(|(_, distance, saved_for)| {
             let goroutine = self.goroutine.filter(|it| it.address.0 == saved_for)?;
@@ -66,17 +62,18 @@ impl GoWalk {
     ) -> Option<()> {
         self.has_scheduled |= role == GoRole::Scheduler;
         let (sp, fp) = (registers.get(SP)?, registers.get(FP));
+        let GoFrame { return_address, saved_fp, caller } = go::frame(depth);
+        let by_fp = || fp?.checked_add_signed(-saved_fp?);
         let frame = match role {
             // Its frame on the goroutine's stack is a stand-in. The real one is under the C caller.
-            GoRole::Callback => fp?.checked_add(8)?.checked_sub(depth.into())?,
-            GoRole::WritesStackPointer if depth != 0 => {
-                fp?.checked_add(8)?.checked_sub(depth.into())?
-            }
+            GoRole::Callback => by_fp()?,
+            GoRole::WritesStackPointer if depth != 0 => by_fp()?,
             GoRole::SystemStack | GoRole::CallToC | GoRole::MoreStack if self.holds(sp) => sp,
             // Its return address is not copied to the larger stack.
             GoRole::MoreStack => {
-                registers.set(SP, Some(self.saved_stack_pointer()?));
-                registers.set(IP, Some(self.goroutine?.saved_address.0));
+                let goroutine = self.goroutine?;
+                registers.return_to(goroutine.saved_address.0, self.saved_stack_pointer()?);
+                LINK.into_iter().for_each(|link| registers.set(link, Some(goroutine.saved_link.0)));
                 return Some(());
             }
             GoRole::CallToC if !was_interrupted => self.before_call_to_c(sp, depth, memory)?,
@@ -93,12 +90,17 @@ impl GoWalk {
             }
             _ => sp,
         };
-        // A function with a frame saves the frame pointer just under its return address.
-        leave_frame(
-            registers,
-            memory,
-            frame.checked_add(u64::from(depth) + 8)?,
-            (depth != 0).into(),
-        )
+        let word = |offset| memory.word(frame.checked_add_signed(offset)?);
+        let return_address = return_address.map_or_else(|| registers.get(LINK?), word)?;
+        let (fp, caller_sp) = (saved_fp.map_or(fp, word), frame.checked_add_signed(caller)?);
+        registers.return_to(return_address, caller_sp);
+        registers.keep(&[SP, IP]);
+        registers.set(FP, fp);
+        // An injected call pushes the interrupted function's link register.
+        if let Some(link) = LINK.filter(|_| role == GoRole::Injected) {
+            registers.set(link, word(caller));
+            registers.set(SP, caller_sp.checked_add(16));
+        }
+        Some(())
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::model::{StackBytes, UserStack};
 
+/// The unit in which a stack is copied, whatever the size of a page.
 const PAGE: u64 = 4096;
 
 pub struct Memory<'a>(&'a [StackBytes<'a>; 2]);

@@ -10,7 +10,7 @@ mod memory;
 mod registers;
 mod rule;
 mod tables;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 mod undescribed;
 mod walk;

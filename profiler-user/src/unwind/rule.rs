@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::cfi::GeneralRule;
 use super::memory::Memory;
 use super::registers::Registers;
-use crate::arch::{CALLEE_SAVED, FP, IP, SP};
+use crate::arch::{CALLEE_SAVED, FP, IP, LINK, SP};
 use crate::model::{Formula, FrameShape, GoRole};
 
 #[derive(Clone, Debug)]
@@ -22,28 +22,57 @@ pub enum Rule {
     FiberEntry,
 }
 
-/// What nearly all call frame information comes to. The return address is just below the CFA.
+/// What nearly all call frame information comes to.
 #[derive(Clone, Copy, Debug)]
 pub struct SimpleRule {
     pub cfa_register: u8,
     pub cfa_offset: i32,
+    /// How many words below the CFA the return address is, or 0 if it is in the link register.
+    pub return_address: u8,
     /// For each callee-saved register, how many words below the CFA it is saved, or 0.
     pub saved: [u8; CALLEE_SAVED.len()],
+}
+
+impl SimpleRule {
+    /// How far below the CFA the frame pointer is saved, if the return address is right above it.
+    fn record(&self) -> Option<u64> {
+        let words = CALLEE_SAVED.iter().zip(self.saved).find(|(it, _)| **it == FP)?.1;
+        (words > 1 && words - 1 == self.return_address).then_some(u64::from(words) * 8)
+    }
+
+    #[inline]
+    fn cfa(&self, registers: &Registers) -> Option<u64> {
+        match self.cfa_register {
+            // Such a frame's own record is where its frame pointer points.
+            SP if registers.is_sp_vague => registers.get(FP)?.checked_add(self.record()?),
+            register => registers.get(register)?.checked_add_signed(self.cfa_offset.into()),
+        }
+    }
 }
 
 impl Rule {
     pub const UNKNOWN: Self = Self::Shape(FrameShape::Unknown);
     pub const ROOT: Self = Self::Shape(FrameShape::Root);
     /// Leads to no caller, so the stack is truncated after this frame.
-    pub const STOP: Self =
-        Self::Simple(SimpleRule { cfa_register: SP, cfa_offset: 0, saved: [0; _] });
+    pub const STOP: Self = Self::Simple(SimpleRule {
+        cfa_register: SP,
+        cfa_offset: 0,
+        return_address: 1,
+        saved: [0; _],
+    });
 
     /// Whether this frame is a link in the frame pointer chain, or is presumed to be.
     pub(super) fn is_linked(&self) -> bool {
         match self {
             Self::Shape(FrameShape::Unknown | FrameShape::Linked) => true,
             Self::Shape(FrameShape::Go { depth, role }) => *depth != 0 && *role != GoRole::Callback,
-            Self::Simple(rule) => (rule.cfa_register, rule.cfa_offset) == (FP, 16),
+            Self::Simple(rule) => match LINK {
+                Some(_) => rule.record().is_some(),
+                None => (rule.cfa_register, rule.cfa_offset) == (FP, 16),
+            },
+            Self::Shape(FrameShape::Spilled { saved_fp, saved_link, .. }) => {
+                *saved_fp > 1 && saved_fp - 1 == *saved_link
+            }
             _ => false,
         }
     }
@@ -57,9 +86,8 @@ impl Rule {
         let sp = registers.get(SP)?;
         let caller = match *self {
             Self::Simple(rule) => {
-                let cfa =
-                    registers.get(rule.cfa_register)?.checked_add_signed(rule.cfa_offset.into())?;
-                return_from(registers, memory, Some(cfa).filter(|&cfa| cfa > sp)?)?;
+                let cfa = rule.cfa(registers)?;
+                return_from(registers, memory, (sp, cfa), rule.return_address.into())?;
                 for (register, words) in
                     CALLEE_SAVED.into_iter().zip(rule.saved).filter(|(_, words)| *words != 0)
                 {
@@ -69,24 +97,44 @@ impl Rule {
             }
             Self::Shape(FrameShape::Unknown | FrameShape::Linked) => {
                 let fp = registers.get(FP).filter(|&fp| fp >= sp && fp % 8 == 0)?;
-                return leave_frame(registers, memory, fp.checked_add(16)?, 1);
+                leave_frame(registers, memory, fp.checked_add(16)?, [2, 1])?;
+                registers.is_sp_vague = LINK.is_some();
+                return Some(());
             }
             Self::Shape(FrameShape::Sized { depth, saved_fp }) => {
+                let saved_fp = if saved_fp == 0 { 0 } else { u16::from(saved_fp) + 1 };
                 let cfa = sp.checked_add(u64::from(depth) + 8)?;
-                return leave_frame(registers, memory, cfa, saved_fp);
+                return leave_frame(registers, memory, cfa, [saved_fp, 1]);
+            }
+            Self::Shape(FrameShape::Spilled { words, saved_fp, saved_link }) => {
+                let (base, words) = match registers.is_sp_vague {
+                    true => (registers.get(FP).filter(|_| self.is_linked())?, saved_fp),
+                    false => (sp, words),
+                };
+                let cfa = base.checked_add(u64::from(words) * 8)?;
+                return leave_frame(registers, memory, cfa, [saved_fp, saved_link]);
             }
             Self::Signal => {
                 let interrupted = Registers::at_signal(memory, sp);
                 return interrupted.get(IP).map(|_| *registers = interrupted);
             }
-            Self::General(ref rule) => rule.caller(registers, memory)?,
-            Self::Traced(ref changes) => traced_caller(changes, registers, memory),
+            Self::General(ref rule) => rule.caller(&exact(registers), memory)?,
+            Self::Traced(ref changes) => traced_caller(changes, &exact(registers), memory),
             Self::Shape(FrameShape::Root | FrameShape::Go { .. }) | Self::FiberEntry => {
                 return None;
             }
         };
-        (caller.get(IP).is_some() && caller.get(SP)? >= sp).then(|| *registers = caller)
+        let (return_address, caller_sp) = (caller.get(IP)?, caller.get(SP).filter(|&it| it >= sp)?);
+        *registers = caller;
+        registers.return_to(return_address, caller_sp);
+        Some(())
     }
+}
+
+fn exact(registers: &Registers) -> Registers {
+    let mut exact = *registers;
+    exact.set(SP, registers.get(SP).filter(|_| !registers.is_sp_vague));
+    exact
 }
 
 fn traced_caller(
@@ -104,27 +152,37 @@ fn traced_caller(
     caller
 }
 
+/// The return address is `words` below the CFA, or with 0 in the link register. Only then can a
+/// frame be empty.
 #[inline]
-fn return_from(registers: &mut Registers, memory: &Memory, cfa: u64) -> Option<()> {
-    let return_address = memory.word(cfa.checked_sub(8)?)?;
-    registers.set(IP, Some(return_address));
-    registers.set(SP, Some(cfa));
+fn return_from(
+    registers: &mut Registers,
+    memory: &Memory,
+    (sp, cfa): (u64, u64),
+    words: u16,
+) -> Option<()> {
+    let return_address = match words {
+        0 if cfa >= sp => registers.get(LINK?)?,
+        1.. if cfa > sp => memory.word(cfa.checked_sub(u64::from(words) * 8)?)?,
+        _ => return None,
+    };
+    registers.return_to(return_address, cfa);
     Some(())
 }
 
-/// For a frame of which we know only where it ends, and that the frame pointer is saved `saved_fp`
-/// words under the return address, or with 0 is still in its register.
+/// For a frame of which we know only where it ends, and how many words below that the frame pointer
+/// and the return address are. With 0, each is still in its register.
 #[inline]
-pub(super) fn leave_frame(
+fn leave_frame(
     registers: &mut Registers,
     memory: &Memory,
     cfa: u64,
-    saved_fp: u8,
+    [saved_fp, return_address]: [u16; 2],
 ) -> Option<()> {
-    return_from(registers, memory, cfa)?;
+    return_from(registers, memory, (registers.get(SP)?, cfa), return_address)?;
     registers.keep(&[FP, SP, IP]);
     if saved_fp != 0 {
-        registers.set(FP, memory.word(cfa.wrapping_sub(8 + u64::from(saved_fp) * 8)));
+        registers.set(FP, memory.word(cfa.wrapping_sub(u64::from(saved_fp) * 8)));
     }
     Some(())
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use object::Object;
 
 use super::undescribed;
-use crate::arch::epilogue::{Code, trace};
-use crate::arch::{ARCHITECTURE, prologue};
+use crate::arch::epilogue::trace;
+use crate::arch::{ARCHITECTURE, Code, prologue};
 use crate::binary::{Elf, GoTable, cfi, greenlet};
 use crate::model::{ElfAddress, FrameShape, Trace, TraceQuery, Unnamed, UnwindTables, limits};
 

@@ -19,7 +19,12 @@ const NO_RULE: u64 = 0x1310;
 const SIGNAL: u64 = 0x1410;
 
 fn walk(stack: &UserStack) -> (Vec<u64>, End) {
-    let frameless = Rule::Simple(SimpleRule { cfa_register: SP, cfa_offset: 8, saved: [0; 6] });
+    let frameless = Rule::Simple(SimpleRule {
+        cfa_register: SP,
+        cfa_offset: 8,
+        return_address: 1,
+        saved: [0; 6],
+    });
     let rules =
         [frameless, Rule::Shape(FrameShape::Linked), Rule::ROOT, Rule::UNKNOWN, Rule::Signal];
     let mut frames = Vec::new();

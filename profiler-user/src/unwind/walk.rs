@@ -135,12 +135,16 @@ fn walk(
             chain
                 .get_or_insert_with(|| rest_of_chain(stack, &memory, registers.get(FP)).iter())
                 .next()
-                .copied()
+                .map(|&address| arch::without_signature(address))
         } else {
             None
         };
         match caller {
             Some(0) if !is_doubted && is_fiber_root(&rule, stack, &registers) => return End::Root,
+            // With a link register, `_start` clears it and jumps on, as musl's does.
+            Some(0) if arch::LINK.is_some() && is_at_entry(stack, registers.get(SP)) => {
+                return End::Root;
+            }
             Some(caller) => address = caller,
             None => return End::Truncated,
         }
@@ -154,16 +158,18 @@ fn walk(
 
 #[inline]
 fn is_root(rule: &Rule, stack: &UserStack, sp: Option<u64>, go: &GoWalk) -> bool {
-    /// What `_start` may push before its first call.
-    const ENTRY_FRAME: u64 = 32;
     match rule {
         Rule::Shape(FrameShape::Root) | Rule::FiberEntry => true,
         Rule::Shape(FrameShape::Go { role, .. }) => go.is_root(*role, sp),
-        Rule::Shape(FrameShape::Unknown) => {
-            sp.is_some_and(|sp| stack.layout.start_stack.0.wrapping_sub(sp) <= ENTRY_FRAME)
-        }
+        Rule::Shape(FrameShape::Unknown) => is_at_entry(stack, sp),
         _ => false,
     }
+}
+
+fn is_at_entry(stack: &UserStack, sp: Option<u64>) -> bool {
+    /// What `_start` may push before its first call.
+    const ENTRY_FRAME: u64 = 32;
+    sp.is_some_and(|sp| stack.layout.start_stack.0.wrapping_sub(sp) <= ENTRY_FRAME)
 }
 
 /// Whether a null return address marks a root, as coroutine libraries have it. Stacks are full of

@@ -1,5 +1,36 @@
-//! All that depends on the processor: a file for each, with functions of the same names.
+//! All that depends on the processor: a file for each, with the same names in it.
 
-mod x86_64;
+#[cfg_attr(bpf_target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(bpf_target_arch = "x86_64", path = "x86_64.rs")]
+mod host;
 
-pub use x86_64::*;
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
+use aya_ebpf::programs::PerfEventContext;
+pub use host::*;
+use profiler_common::{REGISTER_WORDS, setting as flags};
+
+use super::memory::{kernel, kernel_into};
+use super::settings::{enabled, offset};
+
+/// The words of a `pt_regs`.
+pub type Registers = [u64; REGISTER_WORDS];
+
+#[inline(always)]
+fn interrupted(context: &PerfEventContext, register: usize) -> u64 {
+    // SAFETY: the context begins with the interrupted registers.
+    unsafe { context.ctx.cast::<u64>().add(register).read_volatile() }
+}
+
+/// Reads the registers that the task had when it last entered the kernel.
+#[inline(always)]
+pub fn read_user_registers(registers: &mut Registers, task: u64) {
+    let address = if enabled(flags::TASK_PT_REGS) {
+        // SAFETY: the helpers exist when the flag is set, and take the current task.
+        unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
+    } else {
+        kernel::<u64>(task + offset!(task_stack)) + offset!(stack_user_registers)
+    };
+    if let Some(words) = registers.first_chunk_mut::<USER_REGISTERS>() {
+        kernel_into(words, address);
+    }
+}

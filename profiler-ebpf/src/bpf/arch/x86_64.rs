@@ -1,11 +1,19 @@
 //! x86-64.
 
-use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::{REGISTER_WORDS, setting as flags};
 
-use crate::bpf::memory::{kernel, kernel_into, user};
-use crate::bpf::settings::{enabled, offset};
+use super::{Registers, interrupted};
+use crate::bpf::memory::{kernel, user};
+use crate::bpf::settings::offset;
+
+/// The words of a `pt_regs` that are the user's.
+pub const USER_REGISTERS: usize = 21;
+/// `pthread_self()` is less than this far below the thread pointer.
+pub const PTHREAD_BELOW: u64 = 1;
+/// From the thread pointer: where C code that Go has called keeps the goroutine.
+pub const GO_THREAD_LOCAL: i64 = -8;
+/// From a callback's frame: where it keeps the stack pointer that it replaced, and its lowest word.
+pub const GO_CALLBACK: (u64, u64) = (0, 0);
 
 /// `THREAD_SIZE`, on kernels without KASAN.
 const KERNEL_STACK_BYTES: u64 = 16 * 1024;
@@ -14,15 +22,6 @@ const RBP: usize = 4;
 const RIP: usize = 16;
 const CS: usize = 17;
 const RSP: usize = 19;
-
-/// The words of a `pt_regs`.
-pub type Registers = [u64; REGISTER_WORDS];
-
-#[inline(always)]
-fn interrupted(context: &PerfEventContext, register: usize) -> u64 {
-    // SAFETY: the context begins with the interrupted registers.
-    unsafe { context.ctx.cast::<u64>().add(register).read_volatile() }
-}
 
 #[inline(always)]
 pub fn interrupted_user(context: &PerfEventContext) -> bool {
@@ -34,19 +33,6 @@ pub fn interrupted_user(context: &PerfEventContext) -> bool {
 pub fn interrupted_softirq(context: &PerfEventContext, task: u64) -> bool {
     let stack: u64 = kernel(task + offset!(task_stack));
     interrupted(context, RSP).wrapping_sub(stack) >= KERNEL_STACK_BYTES
-}
-
-/// Reads the registers that the task had when it last entered the kernel.
-#[inline(always)]
-pub fn read_user_registers(registers: &mut Registers, task: u64) {
-    let address = if enabled(flags::TASK_PT_REGS) {
-        // SAFETY: the helpers exist when the flag is set, and take the current task.
-        unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
-    } else {
-        kernel::<u64>(task + offset!(task_stack)) + KERNEL_STACK_BYTES
-            - size_of::<Registers>() as u64
-    };
-    kernel_into(registers, address);
 }
 
 /// A worker that the kernel starts within a process, as vhost does from Linux 6.4, gets a copy of its

@@ -1,6 +1,7 @@
 //! x86-64.
 
 pub mod epilogue;
+pub mod go;
 pub mod machine;
 pub mod prologue;
 pub mod registers;

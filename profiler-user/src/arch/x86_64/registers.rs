@@ -1,13 +1,18 @@
 //! The registers, by their DWARF numbers, and where the kernel saves them.
 
-use crate::model::UserStack;
+use crate::model::{FrameShape, UserStack};
 
 pub const FP: u8 = 6;
 pub const SP: u8 = 7;
 pub const IP: u8 = 16;
+/// The register that a call leaves its return address in.
+pub const LINK: Option<u8> = None;
 pub const REGISTERS: u8 = 17;
 /// rbx, rbp and r12 to r15.
 pub const CALLEE_SAVED: [u8; 6] = [3, FP, 12, 13, 14, 15];
+
+/// A function's frame at its first instruction.
+pub const AT_ENTRY: FrameShape = FrameShape::Sized { depth: 0, saved_fp: 0 };
 
 /// For each register, its word in the kernel's `pt_regs`, and in a signal's `sigcontext`.
 pub const IN_PT_REGS: [usize; REGISTERS as usize] =
@@ -21,7 +26,7 @@ pub const USER_MODE: (usize, u64) = (17, USER_CS);
 const SIGCONTEXT: u64 = 40;
 
 pub fn is_64_bit(stack: &UserStack) -> bool {
-    stack.registers[USER_MODE.0] & 0xffff == USER_MODE.1
+    stack.registers.0[USER_MODE.0] & 0xffff == USER_MODE.1
 }
 
 /// For each register, how far above a signal trampoline's stack pointer it is saved.

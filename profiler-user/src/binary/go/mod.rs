@@ -21,6 +21,7 @@ const WRITES_SP: u8 = 2;
 #[derive(Clone, Copy)]
 pub struct GoTable<'a> {
     has_start_lines: bool,
+    quantum: u8,
     /// What functions' addresses count from.
     text: u64,
     /// Each function's address and the offset of its record, and one more for where the last ends.
@@ -63,7 +64,7 @@ fn string(table: &[u8], offset: u32) -> Option<&[u8]> {
 /// `None` for a function that begins a goroutine or a thread.
 fn role(name: &[u8], flags: u8) -> Option<GoRole> {
     Some(match name.strip_prefix(b"runtime.").unwrap_or_default() {
-        b"asyncPreempt" => GoRole::Injected,
+        b"asyncPreempt" | b"sigpanic" => GoRole::Injected,
         // Go's own tracebacks end here, but the interrupted frames are beyond it.
         b"sigtramp" => GoRole::SignalHandler,
         b"schedule" => GoRole::Scheduler,
@@ -95,6 +96,7 @@ impl<'a> GoTable<'a> {
         let records = part(8)?;
         Some(Self {
             has_start_lines: magic == GO_1_20,
+            quantum: *bytes.get(6)?,
             text,
             index: records.as_chunks().0.get(..=usize::try_from(long(bytes, 1)?).ok()?)?,
             records,
@@ -128,7 +130,7 @@ impl<'a> GoTable<'a> {
         let bytes = table
             .filter(|&offset| offset != 0)
             .and_then(|offset| self.values.get(offset as usize..));
-        Values::new(bytes.unwrap_or_default(), function.code.clone())
+        Values::new(bytes.unwrap_or_default(), function.code.clone(), self.quantum)
     }
 
     fn name(&self, function: &Function) -> Option<&'a [u8]> {
@@ -253,7 +255,7 @@ mod tests {
             body in prop::collection::vec(prop_oneof![8 => 0u32..48, 1 => any::<u32>()], 64..128),
             count in 0u64..6,
         ) {
-            let longs = [&[u64::from(GO_1_20), count, 0, 0], &header[..]].concat();
+            let longs = [&[u64::from(GO_1_20) | 1 << 48, count, 0, 0], &header[..]].concat();
             let bytes = [bytemuck::cast_slice::<_, u8>(&longs), bytemuck::cast_slice(&body)].concat();
             let Some(table) = GoTable::parse(&bytes, 0x1000) else { return Ok(()) };
             let table = GoTable { function_data: Some(&bytes), ..table };

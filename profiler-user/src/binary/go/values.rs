@@ -8,13 +8,21 @@ pub struct Values<'a> {
     bytes: EndianSlice<'a, LittleEndian>,
     /// What is left of the function.
     code: Range<u64>,
+    /// The unit of lengths: the size of the shortest instruction.
+    quantum: u64,
     value: i32,
     is_first: bool,
 }
 
 impl<'a> Values<'a> {
-    pub fn new(bytes: &'a [u8], code: Range<u64>) -> Self {
-        Self { bytes: EndianSlice::new(bytes, LittleEndian), code, value: -1, is_first: true }
+    pub fn new(bytes: &'a [u8], code: Range<u64>, quantum: u8) -> Self {
+        Self {
+            bytes: EndianSlice::new(bytes, LittleEndian),
+            code,
+            quantum: quantum.into(),
+            value: -1,
+            is_first: true,
+        }
     }
 }
 
@@ -31,7 +39,7 @@ impl Iterator for Values<'_> {
             self.value.wrapping_add((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
         let start = self.code.start;
         self.code.start = start
-            .checked_add(self.bytes.read_uleb128().ok()?)
+            .checked_add(self.bytes.read_uleb128().ok()?.checked_mul(self.quantum)?)
             .filter(|&end| end <= self.code.end)?;
         Some((start..self.code.start, self.value))
     }
@@ -58,11 +66,11 @@ mod tests {
                 prost::encoding::encode_varint(((change << 1) ^ (change >> 31)).cast_unsigned().into(), &mut bytes);
                 prost::encoding::encode_varint(length, &mut bytes);
                 value += change;
-                expected.push((at..at + length, value));
-                at += length;
+                expected.push((at..at + length * 4, value));
+                at += length * 4;
             }
             bytes.push(0);
-            prop_assert_eq!(Values::new(&bytes, 0x1000..at).collect::<Vec<_>>(), expected);
+            prop_assert_eq!(Values::new(&bytes, 0x1000..at, 4).collect::<Vec<_>>(), expected);
         }
     }
 }

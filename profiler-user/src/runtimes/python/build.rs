@@ -91,9 +91,9 @@ fn trampolines(file: &Elf) -> Trampolines {
         let start = file.symbol("_Py_trampoline_func_start")?;
         let length = file.symbol("_Py_trampoline_func_end")?.checked_sub(start)?;
         let template = file.loaded(start)?.get(..length.try_into().ok()?)?;
-        // It ends by undoing its frame in one instruction, and returning.
+        // Its call is in the middle, between making its frame and undoing it.
         let shapes = prologue::self_contained(template)?;
-        shapes.iter().rev().nth(1).map(|&(_, shape)| shape)
+        shapes.get(shapes.len() / 2).map(|&(_, shape)| shape)
     };
     Trampolines { prefix: "py::".into(), shape: shape() }
 }

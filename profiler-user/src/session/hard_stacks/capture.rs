@@ -97,7 +97,7 @@ fn reduced(stack: &UserStack, frames: Vec<(Address, String)>, modules: Vec<Modul
     });
     let UserStack { registers, layout, is_on_thread_stack, goroutine, .. } = *stack;
     let mut capture = Capture {
-        registers,
+        registers: registers.0.to_vec(),
         layout,
         is_on_thread_stack,
         goroutine,

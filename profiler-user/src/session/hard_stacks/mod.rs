@@ -13,14 +13,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Address, FileInfo, Goroutine, Layout, Region, Segment, StackBytes, Trace, TraceQuery,
-    UnwindTables, UserStack,
+    Address, FileInfo, Goroutine, Layout, Region, SavedRegisters, Segment, StackBytes, Trace,
+    TraceQuery, UnwindTables, UserStack,
 };
 use crate::unwind::{Answer, Code, End, FileUnwinder, unwind};
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Capture {
-    registers: [u64; 21],
+    registers: Vec<u64>,
     layout: Layout,
     is_on_thread_stack: bool,
     goroutine: Option<Goroutine>,
@@ -53,7 +53,10 @@ impl Capture {
             }
             StackBytes { start, bytes: bytes.into(), holes: 0 }
         });
-        let Self { registers, layout, is_on_thread_stack, goroutine, .. } = *self;
+        let registers = SavedRegisters(std::array::from_fn(|word| {
+            self.registers.get(word).map_or(0, |it| *it)
+        }));
+        let Self { layout, is_on_thread_stack, goroutine, .. } = *self;
         UserStack { registers, layout, is_on_thread_stack, goroutine, memory, ..Default::default() }
     }
 }

@@ -1,7 +1,8 @@
 //! Finds the sampled thread's `PyThreadState`, in the interpreters' own lists.
 //!
 //! CPython's thread-local pointer is null while the GIL is released, and the way to a pthread key
-//! differs with each libc. But `thread_id` is `pthread_self()`, which is the thread pointer in all.
+//! differs with each libc. But `thread_id` is `pthread_self()`, which is at or just below the
+//! thread pointer in all.
 //!
 //! A thread that has called into a subinterpreter has a state with frames in each interpreter, and
 //! nothing links one to the other. So with several interpreters, every list is searched to its end.
@@ -12,6 +13,7 @@ use profiler_common::python::{END_OF_STATE, Field};
 use profiler_common::{Snapshot, walk_end};
 
 use super::{ENTRY_FRAME, Record, frames, offset, stage, stop, walk};
+use crate::bpf::arch::PTHREAD_BELOW;
 use crate::bpf::bounds::FARTHEST_TOP;
 use crate::bpf::memory::{opaque, user};
 use crate::bpf::runtimes::objects::thread_pointer;
@@ -30,9 +32,12 @@ pub fn begin(record: &mut Record) {
     let has_several: u64 = user(newest + offset(record, Field::InterpreterNext));
     let hint = PYTHON_THREADS.get(record.header.tid % SLOTS).map_or(0, opaque);
     let key = offset(record, Field::ThreadId);
-    let is_ours = has_several == 0 && hint != 0 && user::<u64>(hint + key) == thread_pointer;
+    let is_ours = has_several == 0
+        && hint != 0
+        && thread_pointer.wrapping_sub(user(hint + key)) < PTHREAD_BELOW;
     let walk = walk(record);
-    (walk.key, walk.lowest, walk.count) = (key, thread_pointer, 1);
+    (walk.key, walk.lowest, walk.count) =
+        (key, thread_pointer - (PTHREAD_BELOW - 1), PTHREAD_BELOW);
     (walk.stage, walk.has_several) = (stage::SEARCH, has_several);
     // An interpreter of 0 says that the lists have not been looked at yet.
     (walk.interpreter, walk.node) = (0, if is_ours { hint } else { 0 });

@@ -1,11 +1,11 @@
 //! Runs instructions on formulas in place of values, to see where the registers come from.
 
-use foldhash::HashMap;
 use iced_x86::{
     FlowControl, Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic, OpAccess,
     OpKind, Register,
 };
 
+use crate::arch::formulas::Formulas;
 use crate::model::Formula;
 
 /// In the order of their DWARF numbers.
@@ -20,12 +20,7 @@ const IP: usize = 16;
 const RESTORED: [usize; 8] = [3, FP, SP, 12, 13, 14, 15, IP];
 
 pub struct Machine {
-    registers: [Formula; IP + 1],
-    /// The words that registers have been stored in, by address.
-    stored: HashMap<Formula, Formula>,
-    /// A value that we cannot follow stands as a register of its own, numbered past the real ones.
-    /// An aligned stack pointer is one, and what is stored through it can still be loaded back.
-    last_unknown: u32,
+    formulas: Formulas<{ IP + 1 }>,
     info: InstructionInfoFactory,
 }
 
@@ -33,51 +28,25 @@ fn number(register: Register) -> Option<usize> {
     REGISTERS.iter().position(|&known| known == register)
 }
 
-fn is_known(formula: &Formula) -> bool {
-    (formula.register as usize) < IP
-}
-
 impl Machine {
     pub fn new() -> Self {
-        Self {
-            registers: std::array::from_fn(|register| Formula::of(register as u32)),
-            stored: HashMap::default(),
-            last_unknown: IP as u32,
-            info: InstructionInfoFactory::new(),
-        }
+        Self { formulas: Formulas::new(), info: InstructionInfoFactory::new() }
     }
 
     pub fn get(&self, register: usize) -> Formula {
-        self.registers[register]
-    }
-
-    fn set(&mut self, register: usize, value: Option<Formula>) {
-        self.registers[register] = value.unwrap_or_else(|| {
-            self.last_unknown += 1;
-            Formula::of(self.last_unknown)
-        });
-    }
-
-    fn load(&self, address: Formula) -> Option<Formula> {
-        self.stored.get(&address).copied().or_else(|| address.loaded())
-    }
-
-    fn store(&mut self, address: Option<Formula>, value: Option<Formula>) {
-        self.last_unknown += 1;
-        let value = value.unwrap_or(Formula::of(self.last_unknown));
-        self.stored.extend(address.map(|address| (address, value)));
+        self.formulas.get(register)
     }
 
     fn pop(&mut self, into: usize) {
-        let value = self.load(self.get(SP));
-        self.set(SP, self.get(SP).plus(8));
-        self.set(into, value);
+        let value = self.formulas.load(self.get(SP));
+        self.formulas.set(SP, self.get(SP).plus(8));
+        self.formulas.set(into, value);
     }
 
     /// Does what `ret` does, and says whether it is known where that leads.
     pub fn pop_return_address(&mut self) -> bool {
         self.pop(IP);
-        is_known(&self.get(IP)) && is_known(&self.get(SP))
+        self.formulas.is_known(IP) && self.formulas.is_known(SP)
     }
 
     fn address(&self, instruction: &Instruction) -> Option<Formula> {
@@ -90,7 +59,7 @@ impl Machine {
     fn operand(&self, instruction: &Instruction, operand: u32) -> Option<Formula> {
         match instruction.op_kind(operand) {
             OpKind::Register => Some(self.get(number(instruction.op_register(operand))?)),
-            OpKind::Memory => self.load(self.address(instruction)?),
+            OpKind::Memory => self.formulas.load(self.address(instruction)?),
             _ => None,
         }
     }
@@ -106,23 +75,27 @@ impl Machine {
             (Mnemonic::Call, _) => {}
             (Mnemonic::Push, _) if instruction.stack_pointer_increment() == -8 => {
                 let value = self.operand(instruction, 0);
-                self.set(SP, self.get(SP).plus(-8));
-                self.store(Some(self.get(SP)), value);
+                self.formulas.set(SP, self.get(SP).plus(-8));
+                self.formulas.store(Some(self.get(SP)), value);
             }
             (Mnemonic::Pop, Some(register)) => self.pop(register),
             (Mnemonic::Leave, _) => {
-                self.set(SP, Some(self.get(FP)));
+                self.formulas.set(SP, Some(self.get(FP)));
                 self.pop(FP);
             }
-            (Mnemonic::Mov, Some(register)) => self.set(register, self.operand(instruction, 1)),
+            (Mnemonic::Mov, Some(register)) => {
+                self.formulas.set(register, self.operand(instruction, 1))
+            }
             (Mnemonic::Mov, None) if instruction.op0_kind() == OpKind::Memory => {
-                self.store(self.address(instruction), self.operand(instruction, 1))
+                self.formulas.store(self.address(instruction), self.operand(instruction, 1))
             }
-            (Mnemonic::Lea, Some(register)) => self.set(register, self.address(instruction)),
+            (Mnemonic::Lea, Some(register)) => {
+                self.formulas.set(register, self.address(instruction))
+            }
             (Mnemonic::Add, Some(register)) => {
-                self.set(register, immediate().and_then(|by| self.get(register).plus(by)))
+                self.formulas.set(register, immediate().and_then(|by| self.get(register).plus(by)))
             }
-            (Mnemonic::Sub, Some(register)) => self.set(
+            (Mnemonic::Sub, Some(register)) => self.formulas.set(
                 register,
                 immediate().and_then(|by| self.get(register).plus(by.checked_neg()?)),
             ),
@@ -130,10 +103,10 @@ impl Machine {
                 let (before, pushed) = (self.get(SP), instruction.stack_pointer_increment());
                 let written = self.written(instruction);
                 for register in (0..IP).filter(|register| written & 1 << register != 0) {
-                    self.set(register, None);
+                    self.formulas.set(register, None);
                 }
                 if pushed != 0 {
-                    self.set(SP, before.plus(pushed.into()));
+                    self.formulas.set(SP, before.plus(pushed.into()));
                 }
             }
         }
@@ -154,18 +127,8 @@ impl Machine {
         instruction.flow_control() == FlowControl::Next && self.written(instruction) & 1 << SP != 0
     }
 
-    /// The registers that are no longer what they were. A loop makes the formula of a scratch
-    /// register untrue, since the path goes round it once at most, so those count as lost.
     pub fn changes(&self) -> Vec<(u8, Option<Formula>)> {
-        let all = self.registers.iter().copied().enumerate();
-        all.filter(|(register, value)| *value != Formula::of(*register as u32))
-            .map(|(register, value)| {
-                (
-                    register as u8,
-                    Some(value).filter(|it| is_known(it) && RESTORED.contains(&register)),
-                )
-            })
-            .collect()
+        self.formulas.changes(&RESTORED)
     }
 
     /// Whether `changes` hold just as well after this instruction, and at the address that follows.

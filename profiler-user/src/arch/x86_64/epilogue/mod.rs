@@ -14,8 +14,8 @@ use std::ops::Range;
 use iced_x86::{FlowControl, Instruction};
 
 use self::machine::{Machine, SP};
-pub use self::paths::Code;
 use self::paths::{Exit, Paths};
+use crate::arch::Code;
 use crate::model::{Claim, ElfAddress, Trace, TraceQuery, TracedFrame, limits};
 
 /// How deep to follow calls, to see whether they return.

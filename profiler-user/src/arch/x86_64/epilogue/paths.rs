@@ -6,20 +6,9 @@ use foldhash::HashSet;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use super::is_call;
-
-/// A segment of machine code.
-#[derive(Clone, Copy, Default)]
-pub struct Code<'a> {
-    pub start: u64,
-    pub bytes: &'a [u8],
-}
+use crate::arch::Code;
 
 impl<'a> Code<'a> {
-    pub fn at(&self, address: u64) -> Option<&'a [u8]> {
-        let rest = self.bytes.get(usize::try_from(address.checked_sub(self.start)?).ok()?..);
-        rest.filter(|rest| !rest.is_empty())
-    }
-
     /// The instructions from `address` on, as they lie.
     pub fn sweep(&self, address: u64) -> impl Iterator<Item = Instruction> + use<'a> {
         Decoder::with_ip(64, self.at(address).unwrap_or_default(), address, DecoderOptions::NONE)
