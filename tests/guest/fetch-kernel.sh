@@ -1,13 +1,10 @@
 #!/bin/sh
-# fetch-kernel.sh SUITE RELEASE CACHE: unpacks Debian's cloud kernel of a release such as 5.10.0-32,
+# fetch-kernel.sh SUITE RELEASE FLAVOUR CACHE: unpacks Debian's kernel of a release such as 5.10.0-32,
 # or the suite's `newest`, unless the cache has it, and prints its folder.
 set -eu
-suite=$1 release=$2 cache=$3
-
-fail() {
-    echo "fetch-kernel.sh: $*" >&2
-    exit 1
-}
+suite=$1 release=$2 flavour=$3 cache=$4
+# shellcheck source=tests/guest/apt.sh
+. "$(dirname "$0")/apt.sh"
 
 finish_if_cached() {
     [ -d "$cache/$package" ] || return 0
@@ -15,7 +12,7 @@ finish_if_cached() {
     exit 0
 }
 
-package=linux-image-$release-cloud-amd64
+package=linux-image-$release-$flavour
 finish_if_cached
 
 mkdir -p "$cache"
@@ -23,33 +20,13 @@ unfinished=$(mktemp -d "$cache/unfinished-XXXXXX")
 trap 'rm -rf "$unfinished"' EXIT
 cd "$unfinished"
 
-# apt gets sources and lists of its own, so that nothing on the machine changes.
-mkdir -p lists/partial
-keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-echo "deb [arch=amd64 signed-by=$keyring] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} $suite main" \
-    >sources.list
-cat >apt.conf <<END
-Dir::Etc::SourceList "$unfinished/sources.list";
-Dir::Etc::SourceParts "-";
-Dir::State::Lists "$unfinished/lists";
-Dir::State::Status "/dev/null";
-Dir::Cache "$unfinished";
-Dir::Cache::pkgcache "pkgcache.bin";
-Acquire::Languages "none";
-Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";
-APT::Sandbox::User "$(id -un)";
-#clear APT::Update;
-END
-
 # dependencies PACKAGE PATTERN
 dependencies() { apt-cache -c apt.conf depends "$1" | sed -n 's/^ *Depends: //p' | grep -E "$2" || true; }
 
-apt-get -c apt.conf -qq update --error-on=any >&2 ||
-    fail "cannot read Debian's suite $suite. If it has been archived, set DEBIAN_MIRROR to an" \
-        "archive that has it, or pin another kernel in tests/src/guest.rs"
+read_suite "$suite" "$(echo "$flavour" | grep -Eo 'amd64|arm64')"
 if [ "$release" = newest ]; then
-    package=$(dependencies linux-image-cloud-amd64 '^linux-image-')
-    [ -n "$package" ] || fail "Debian's suite $suite has no linux-image-cloud-amd64"
+    package=$(dependencies "linux-image-$flavour" '^linux-image-')
+    [ -n "$package" ] || fail "Debian's suite $suite has no linux-image-$flavour"
     finish_if_cached
 fi
 apt-cache -c apt.conf show "$package" 2>/dev/null | grep -q '^Filename:' ||

@@ -44,7 +44,7 @@ make_images() {
     mkdir /disk
     mount -t ext4 /dev/ram0 /disk
     mkdir -p /disk/image/bin /disk/image/usr /disk/other/bin
-    cp -a /lib /lib64 /disk/image
+    cp -a /lib* /disk/image
     cp -a /usr/lib /disk/image/usr
     cd /programs || exit
     cp app /disk/image/bin/app

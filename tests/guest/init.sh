@@ -73,6 +73,6 @@ run version uname -rv
 # shellcheck source=/dev/null
 . /cases
 run dmesg dmesg
-stty -F /dev/ttyS1 raw 115200
-tar -c . >/dev/ttyS1
+stty -F "/dev/${results:?}" raw 115200
+tar -c . >"/dev/$results"
 poweroff -f

@@ -124,9 +124,9 @@ static KEPT void wander(void) { OUTER(milliseconds, stray_anew); }
 
 // A frame of 60 KiB, most of whose pages are not resident.
 static KEPT void holes(void) {
-    enum { PAGE = 4096 };
-    _Alignas(64) char buffer[15 * PAGE];
-    CHECK(madvise(buffer + (-(size_t)buffer % PAGE), sizeof buffer - PAGE, MADV_DONTNEED));
+    const size_t page = getpagesize();
+    _Alignas(64) char buffer[60 << 10];
+    CHECK(madvise(buffer + (-(size_t)buffer % page), (sizeof buffer / page - 1) * page, MADV_DONTNEED));
     OUTER(milliseconds, NULL);
     __asm__ volatile("" : : "r"(buffer));
 }
