@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use nsprof_tests::{
-    Cmd, Container, Process, Profile, Program, Scene, Signal, Spin, eventually, paths,
+    Cmd, Container, Machine, Process, Profile, Program, Scene, Signal, Spin, eventually, paths,
 };
 use serde_json::json;
 
@@ -22,6 +22,18 @@ fn packaged_binary_profiles() {
     let record = Cmd::new(nsprof).words("record -F 997").on(spin.steps("burn 400"));
     let burn = scene.run(record).exited_with(0).burn();
     scene.profile().assert_named(&spin, &burn);
+}
+
+/// The package for arm64 says so, and holds the binary that the arm64 guests run.
+#[test]
+fn package_for_arm64() {
+    let (scene, deb) = (Scene::new(), paths::deb().display().to_string().replace("amd64", "arm64"));
+    let field = scene.run(Cmd::new("dpkg-deb").arg("--field").arg(&deb).arg("Architecture"));
+    assert_eq!(field.exited_with(0).stdout(), "arm64\n");
+    scene.run(Cmd::new("dpkg-deb").arg("--extract").arg(&deb).arg("root")).exited_with(0);
+    for copy in [scene.path("root/usr/bin/nsprof"), paths::dist_dir().join("arm64/nsprof")] {
+        scene.run(Cmd::new("cmp").arg(copy).arg(Machine::Arm64.static_nsprof())).exited_with(0);
+    }
 }
 
 /// The package's man pages and completions cover the public subcommands, and no hidden one.

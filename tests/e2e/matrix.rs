@@ -7,6 +7,7 @@ use nsprof_tests::{Diagnosis, Profile, Program, Sample, Spin};
 
 use crate::python::python_frames;
 
+mod arm64;
 mod identity;
 
 static WORKLOADS: LazyLock<[Program; 4]> = LazyLock::new(|| {
@@ -19,11 +20,9 @@ static WORKLOADS: LazyLock<[Program; 4]> = LazyLock::new(|| {
     .map(|(name, flags)| Spin::named(name).flags(flags).build())
 });
 
-static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| boot_each("matrix", &*WORKLOADS));
-
-fn boot_each(cases: &str, workloads: &[Program]) -> Vec<Guest> {
-    kernels().into_iter().map(|kernel| Guest::boot(kernel, cases, "", workloads)).collect()
-}
+static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| {
+    kernels().into_iter().map(|kernel| Guest::boot(kernel, "matrix", "", &*WORKLOADS)).collect()
+});
 
 fn workload(name: &str) -> &'static Program {
     WORKLOADS.iter().find(|program| program.name == name).unwrap()

@@ -5,26 +5,37 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::{fmt, fs};
 
-use crate::{Cmd, Output, Profile, Program, Window, oldest_and_newest, paths};
+use crate::{Cmd, Machine, Output, Profile, Program, Window, first_of, oldest_and_newest, paths};
 
-/// One of Debian's cloud kernels.
+/// One of Debian's kernels.
 #[derive(Clone, Copy)]
 pub struct Kernel {
     suite: &'static str,
     /// As `uname -r` begins, or `newest`.
     pub release: &'static str,
+    pub flavour: &'static str,
+}
+
+const fn cloud(suite: &'static str, release: &'static str) -> Kernel {
+    Kernel { suite, release, flavour: "cloud-amd64" }
+}
+
+impl Kernel {
+    pub fn machine(self) -> Machine {
+        if self.flavour.contains("arm64") { Machine::Arm64 } else { Machine::X86_64 }
+    }
 }
 
 /// Chosen for how they differ, above all in how they describe a file on an overlay.
 pub const KERNELS: [Kernel; 4] = [
     // The oldest that is supported, with every fallback.
-    Kernel { suite: "bullseye", release: "5.10.0-32" },
+    cloud("bullseye", "5.10.0-32"),
     // Records and `/proc` both give the layer's numbers.
-    Kernel { suite: "bookworm", release: "6.1.0-50" },
+    cloud("bookworm", "6.1.0-50"),
     // Records give the layer's numbers and path, and `/proc` the overlay's.
-    Kernel { suite: "bookworm-backports", release: "6.12.43+deb12" },
+    cloud("bookworm-backports", "6.12.43+deb12"),
     // Both give the overlay's. This one moves, to show what is coming.
-    Kernel { suite: "sid", release: "newest" },
+    cloud("sid", "newest"),
 ];
 
 /// Those of [`KERNELS`] that this run tries.
@@ -32,9 +43,19 @@ pub fn kernels() -> Vec<Kernel> {
     oldest_and_newest("Linux", KERNELS)
 }
 
+/// Pages of 16 KiB, and under `--all` the usual 4 KiB too, on the oldest kernel and a usual one.
+pub fn arm64_kernels() -> Vec<Kernel> {
+    let kernels = [
+        Kernel { suite: "bookworm-backports", release: "6.12.43+deb12", flavour: "arm64-16k" },
+        Kernel { suite: "bookworm", release: "6.1.0-50", flavour: "cloud-arm64" },
+        Kernel { suite: "bullseye", release: "5.10.0-32", flavour: "cloud-arm64" },
+    ];
+    first_of("Linux on arm64", kernels)
+}
+
 impl fmt::Display for Kernel {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.release)
+        write!(formatter, "{}-{}", self.release, self.flavour)
     }
 }
 
@@ -47,14 +68,16 @@ pub struct Guest {
 impl Guest {
     /// Boots the kernel, and runs a script from `guest/` in it.
     pub fn boot(kernel: Kernel, cases: &str, options: &str, workloads: &[Program]) -> Self {
-        let nsprof = static_nsprof();
+        let machine = kernel.machine();
+        let nsprof = machine.static_nsprof();
         assert!(nsprof.exists(), "{} is missing: use `cargo xtask test`", nsprof.display());
         let script = |name| Cmd::new(paths::workspace_root().join("tests/guest").join(name));
         let fetch = script("fetch-kernel.sh").arg(kernel.suite).arg(kernel.release);
-        let unpacked = fetch.arg(paths::cache()).run_tool();
-        let results = paths::target_dir().join(format!("guests/{}-{cases}", kernel.release));
-        let boot = script("boot.sh").arg(unpacked.trim()).arg(&results).arg(format!("{cases}.sh"));
-        let tools = "setpriv btrfs mkfs.btrfs /usr/bin/python3.11";
+        let unpacked = fetch.arg(kernel.flavour).arg(paths::cache()).run_tool();
+        let results = paths::target_dir().join(format!("guests/{kernel}-{cases}"));
+        let boot = script("boot.sh").arg(machine.name()).arg(machine.root());
+        let boot = boot.arg(unpacked.trim()).arg(&results).arg(format!("{cases}.sh"));
+        let tools = "setpriv btrfs mkfs.btrfs python3.11";
         workloads.iter().fold(boot.arg(options).arg(nsprof).words(tools), Cmd::arg).run_tool();
         Self { kernel, results }
     }
@@ -63,6 +86,10 @@ impl Guest {
     #[track_caller]
     pub fn output(&self, name: &str) -> Output {
         saved_output(&self.results, name)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.results.join(name)
     }
 
     /// All that an agent left in the folder `store`.
@@ -98,5 +125,5 @@ pub fn saved_output(results: &Path, name: &str) -> Output {
 
 /// The build of nsprof that needs no libraries.
 pub fn static_nsprof() -> PathBuf {
-    paths::nsprof().with_file_name("nsprof-static")
+    Machine::X86_64.static_nsprof()
 }

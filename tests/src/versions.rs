@@ -11,11 +11,19 @@ use std::sync::Mutex;
 
 /// The two ends of a list that is in order of age, or all of it under `--all`.
 pub fn oldest_and_newest<T: Display>(of: &str, versions: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut versions = Vec::from_iter(versions);
+    keeping_last(1, of, Vec::from_iter(versions))
+}
+
+/// The first of a list, or all of it under `--all`.
+pub fn first_of<T: Display>(of: &str, versions: impl IntoIterator<Item = T>) -> Vec<T> {
+    keeping_last(0, of, Vec::from_iter(versions))
+}
+
+fn keeping_last<T: Display>(last: usize, of: &str, mut versions: Vec<T>) -> Vec<T> {
     assert!(!versions.is_empty(), "there is no version of {of} to test");
-    if versions.len() > 2 && !env::args().any(|word| word == "--include-ignored") {
+    if versions.len() > 1 + last && !env::args().any(|word| word == "--include-ignored") {
         let between: Vec<_> =
-            versions.drain(1..versions.len() - 1).map(|it| it.to_string()).collect();
+            versions.drain(1..versions.len() - last).map(|it| it.to_string()).collect();
         say_once(format!("left for --all: {of} {}\n", between.join(", ")));
     }
     versions

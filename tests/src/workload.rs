@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use crate::{Cmd, paths};
+use crate::{Cmd, Machine, paths};
 
 /// For C and C++ alike. Without sibling calls, every function in the source has a frame.
 pub const C_FLAGS: &str =
@@ -43,7 +43,8 @@ pub struct Program {
 impl Program {
     /// Builds C and C++ files from `workloads/`.
     pub fn from_c(name: &str, sources: &[&str], flags: &str) -> Self {
-        let compiler = Cmd::new("cc").words(C_FLAGS).arg("-Wl,--build-id").words(flags);
+        let compiler =
+            Cmd::new(Machine::tool("gcc")).words(C_FLAGS).arg("-Wl,--build-id").words(flags);
         let sources = sources.iter().map(|source| paths::workload_sources().join(source));
         Self::built_by(name, sources.fold(compiler, Cmd::arg))
     }

@@ -25,12 +25,36 @@
 #include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #include "burn.h"
 #include "check.h"
 
 enum { CODE_ADDRESS = 0x10000000, PAGE = 4096, ROUNDS = 200000, LARGE = 1000 };
+
+#ifdef __aarch64__
+// mov w1, #0x1e0000; subs w1, w1, #1; b.ne back; ret
+static const unsigned char leaf[] = {0xc1, 3, 0xa0, 0x52, 0x21, 4, 0, 0x71, 0xe1, 0xff, 0xff, 0x54, 0xc0, 3, 0x5f, 0xd6};
+// stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #16; ret
+static const unsigned char framed[] = {0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 3, 0, 0x91, 0, 0, 0x3f, 0xd6,
+                                       0xfd, 0x7b, 0xc1, 0xa8, 0xc0, 3, 0x5f, 0xd6};
+// str x30, [sp, #-16]!; blr x0; ldr x30, [sp], #16; ret
+static const unsigned char bare[] = {0xfe, 0x0f, 0x1f, 0xf8, 0, 0, 0x3f, 0xd6, 0xfe, 7, 0x41, 0xf8, 0xc0, 3, 0x5f, 0xd6};
+
+static uint64_t cycles(void) {
+    uint64_t count = 0;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
+    return count;
+}
+#else
+// mov ecx, 2000000; dec ecx; jnz back; ret. The clock is read between calls, so they are long.
+static const unsigned char leaf[] = {0xb9, 0x80, 0x84, 0x1e, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3};
+// push rbp; mov rbp, rsp; call rdi; pop rbp; ret
+static const unsigned char framed[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+// sub rsp, 24; call rdi; add rsp, 24; ret
+static const unsigned char bare[] = {0x48, 0x83, 0xec, 24, 0xff, 0xd7, 0x48, 0x83, 0xc4, 24, 0xc3};
+
+static uint64_t cycles(void) { return __builtin_ia32_rdtsc(); }
+#endif
 
 static unsigned char *code;
 static uint64_t code_size;
@@ -49,12 +73,6 @@ static __attribute__((noinline)) void native_leaf(void) {
 static void run_code(void) { ((void (*)(void (*)(void)))code)(native_leaf); }
 
 static void emit(const char *shape) {
-    // mov ecx, 2000000; dec ecx; jnz back; ret. The clock is read between calls, so they are long.
-    static const unsigned char leaf[] = {0xb9, 0x80, 0x84, 0x1e, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3};
-    // push rbp; mov rbp, rsp; call rdi; pop rbp; ret
-    static const unsigned char framed[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
-    // sub rsp, 24; call rdi; add rsp, 24; ret
-    static const unsigned char bare[] = {0x48, 0x83, 0xec, 24, 0xff, 0xd7, 0x48, 0x83, 0xc4, 24, 0xc3};
     const unsigned char *bytes = is(shape, "leaf") ? leaf : is(shape, "framed") ? framed : bare;
     const size_t size = bytes == leaf ? sizeof leaf : bytes == framed ? sizeof framed : sizeof bare;
     code_size = is(shape, "large") ? LARGE : size;
@@ -66,6 +84,7 @@ static void emit(const char *shape) {
     }
     if (memfd < 0) {
         memcpy(code, bytes, size);
+        __builtin___clear_cache((char *)code, (char *)code + size);
     } else {
         CHECK(pwrite(memfd, bytes, size, 0));
     }
@@ -112,7 +131,7 @@ static void record(uint32_t kind, const uint64_t *words, size_t count, const cha
     CHECK(clock_gettime(CLOCK_MONOTONIC, &now));
     const size_t length = text ? strlen(text) + 1 : 0;
     const uint64_t header[] = {kind | (16 + count * 8 + length + size) << 32,
-                               by_tsc ? __rdtsc() : now.tv_sec * 1000000000ULL + now.tv_nsec};
+                               by_tsc ? cycles() : now.tv_sec * 1000000000ULL + now.tv_nsec};
     CHECK(write(dump, header, sizeof header));
     CHECK(write(dump, words, count * 8));
     CHECK(write(dump, text ? text : "", length));

@@ -2,18 +2,19 @@
 
 use anyhow::{Result, ensure};
 use nsprof_tests::paths::workspace_root;
-use nsprof_tests::{C_FLAGS, conda};
+use nsprof_tests::{ARM64_TARGET, C_FLAGS, conda};
 
 use crate::bpf_toolchain::{ARCHITECTURES, BpfToolchain};
 use crate::shell::{Run, cargo, in_workspace};
 use crate::tools::{self, Purpose};
-use crate::{build_ebpf, lint_deploy, python_layouts};
+use crate::{build_ebpf, dist, lint_deploy, python_layouts};
 
 type Check = fn() -> Result<()>;
 
 const CHECKS: &[(&str, Check)] = &[
     ("rustfmt", rustfmt),
     ("clippy", clippy),
+    ("clippy for arm64", clippy_for_arm64),
     ("clippy for BPF", clippy_for_bpf),
     ("BPF object", || build_ebpf::run(true)),
     ("C and C++", c_and_cpp),
@@ -51,6 +52,11 @@ fn rustfmt() -> Result<()> {
 /// The feature adds the fuzz targets, without libFuzzer's C++.
 fn clippy() -> Result<()> {
     cargo("clippy --locked --workspace --all-targets --features targets -- -D warnings").run()
+}
+
+fn clippy_for_arm64() -> Result<()> {
+    let words = "clippy --locked --package profiler-user --all-targets";
+    dist::cross_cargo(words, ARM64_TARGET)?.args(["--", "-D", "warnings"]).run()
 }
 
 /// On the host's target, the BPF crate is empty.

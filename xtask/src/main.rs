@@ -42,8 +42,8 @@ enum Job {
     /// Check formatting, run each language's linter, and check the committed BPF object
     Lint,
     /// Build a static binary and a Debian package, in target/dist
-    Dist,
-    /// Rebuild the committed BPF object, with tools that are installed on first use
+    Dist(dist::Options),
+    /// Rebuild the committed BPF objects, with tools that are installed on first use
     BuildEbpf {
         /// Change nothing, and fail if the committed object differs from its source
         #[arg(long)]
@@ -70,7 +70,7 @@ fn do_job() -> Result<()> {
         Job::Bench(options) => bench::run(&options),
         Job::Fuzz(options) => fuzz::run(&options),
         Job::Lint => lint::run(),
-        Job::Dist => dist::run(),
+        Job::Dist(options) => dist::run(&options),
         Job::PythonLayouts => python_layouts::run(false),
         Job::BuildEbpf { check } => build_ebpf::run(check),
     }

@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use nsprof_tests::TOTAL_IS_OFF;
 use nsprof_tests::paths::target_dir;
+use nsprof_tests::{ARM64_TARGET, TOTAL_IS_OFF};
 use serde_json::Value;
 
 use crate::dist;
@@ -45,10 +45,14 @@ pub fn run(Options { all, filters }: &Options) -> Result<()> {
     cargo("test --locked --workspace --lib --bins --").args(filters).run()?;
 
     // The tests use the ordinary build, the static one and the package.
-    dist::run()?;
+    dist::run(&dist::Options::default())?;
     let path = format!("{}:{ROOT_PATH}", tools::path_with_go()?);
     let suite = Suite { program: build_end_to_end()?, path, all: *all };
-    let (tests, start) = (suite.list(filters)?, Instant::now());
+    let tests = suite.list(filters)?;
+    if tests.iter().any(|test| ["matrix", "deploy"].contains(&module_of(test))) {
+        dist::run(&dist::Options { target: Some(ARM64_TARGET.into()) })?;
+    }
+    let start = Instant::now();
     let failures = suite.run(&tests, MODULES_AT_A_TIME)?;
     eprintln!("The end-to-end tests took {} s", start.elapsed().as_secs());
 

@@ -15,7 +15,7 @@ pub fn run() -> Result<()> {
     fs::create_dir_all(paths::cache())?;
     let make_root = workspace_root().join("tests/deployed/make-root.sh");
     let machine = as_root(make_root).arg(paths::cache()).read()?;
-    dist::run()?;
+    dist::run(&dist::Options::default())?;
     eprintln!("The guest's console is target/guests/deployed/console");
     cargo("test --locked --package nsprof-tests --test deployed")
         .env("DEBIAN_MACHINE", machine)

@@ -18,6 +18,8 @@ pub enum Purpose {
     Bench,
     StacksBench,
     Dist,
+    ForArm64,
+    ForX86_64,
 }
 
 struct Tool {
@@ -36,7 +38,7 @@ enum Proof {
 
 const TOOLS: &[Tool] = {
     use Proof::{Library, Program};
-    use Purpose::{Bench, Dist, Fuzz, Lint, StacksBench, Test, TestDeploy};
+    use Purpose::{Bench, Dist, ForArm64, ForX86_64, Fuzz, Lint, StacksBench, Test, TestDeploy};
     &[
         tool(Test, Program("g++"), "g++"),
         tool(Test, Library("libc.a"), "libc6-dev"),
@@ -87,6 +89,11 @@ const TOOLS: &[Tool] = {
         tool(TestDeploy, Program("mmdebstrap"), "mmdebstrap"),
         tool(TestDeploy, Program("/sbin/mke2fs"), "e2fsprogs"),
         tool(TestDeploy, Program("qemu-system-x86_64"), "qemu-system-x86"),
+        tool(Test, Program("qemu-system-aarch64"), "qemu-system-arm"),
+        tool(ForArm64, Program("aarch64-linux-gnu-gcc"), "gcc-aarch64-linux-gnu"),
+        tool(ForArm64, Program("/usr/aarch64-linux-gnu/lib/libc.a"), "libc6-dev-arm64-cross"),
+        tool(ForX86_64, Program("x86_64-linux-gnu-gcc"), "gcc-x86-64-linux-gnu"),
+        tool(ForX86_64, Program("/usr/x86_64-linux-gnu/lib/libc.a"), "libc6-dev-amd64-cross"),
         tool(Dist, Library("libc.a"), "libc6-dev"),
         tool(Dist, Program("dpkg-deb"), "dpkg"),
         tool(Fuzz, Program("g++"), "g++"),

@@ -70,6 +70,8 @@ pub enum GoRole {
     CallToC,
     /// Goes from C back to the goroutine's stack.
     Callback,
+    /// Is called by C, and makes its frame as C would.
+    CalledByC,
     /// Leaves the goroutine's stack, to grow it or to be preempted.
     MoreStack,
     /// Leaves the goroutine's stack for good.

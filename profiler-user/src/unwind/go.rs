@@ -62,7 +62,7 @@ impl GoWalk {
     ) -> Option<()> {
         self.has_scheduled |= role == GoRole::Scheduler;
         let (sp, fp) = (registers.get(SP)?, registers.get(FP));
-        let GoFrame { return_address, saved_fp, caller } = go::frame(depth);
+        let GoFrame { return_address, saved_fp, caller } = go::frame(depth, role);
         let by_fp = || fp?.checked_add_signed(-saved_fp?);
         let frame = match role {
             // Its frame on the goroutine's stack is a stand-in. The real one is under the C caller.

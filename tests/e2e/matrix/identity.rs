@@ -3,17 +3,18 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use nsprof_tests::guest::Guest;
-use nsprof_tests::{Burn, Cmd, Diagnosis, Frame, Profile, Program, Sample, Spin};
+use nsprof_tests::guest::{Guest, arm64_kernels, kernels};
+use nsprof_tests::{Burn, Cmd, Diagnosis, Frame, Machine, Profile, Program, Sample, Spin};
 
 use crate::python::python_frames;
 
-static WORKLOADS: LazyLock<Vec<Program>> = LazyLock::new(|| {
+fn workloads() -> Vec<Program> {
     let fixed = |name| Spin::named(name).flags("-static").build();
     let whole = fixed("stripped");
     // `built_by` adds `-o PATH`.
     let objcopy = |flags: &str| {
-        Cmd::shell(&format!(r#"objcopy {flags} "$0" "$2""#)).arg(whole.path.as_os_str())
+        let objcopy = Machine::tool("objcopy");
+        Cmd::shell(&format!(r#"{objcopy} {flags} "$0" "$2""#)).arg(whole.path.as_os_str())
     };
     let debug = Program::built_by("stripped.debug", objcopy("--only-keep-debug"));
     let link = format!("--strip-all --add-gnu-debuglink='{}'", debug.path.display());
@@ -29,19 +30,18 @@ static WORKLOADS: LazyLock<Vec<Program>> = LazyLock::new(|| {
         Program::library("later"),
         Program::from_c("jit", &["jit.c", "burn.c"], "-fomit-frame-pointer"),
     ]
-});
-
-static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| super::boot_each("identity", &WORKLOADS));
-
-fn workload(name: &str) -> &'static Program {
-    WORKLOADS.iter().find(|program| program.name == name).unwrap()
 }
+
+static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| {
+    let all = kernels().into_iter().chain(arm64_kernels());
+    all.map(|it| Guest::boot(it, "identity", "", &it.machine().building(workloads))).collect()
+});
 
 /// The samples of the last burn of `run`, and that burn.
 #[track_caller]
 fn samples_of(guest: &Guest, run: &str) -> (Profile, Burn) {
     let burn = guest.output(run).exited_with(0).all_burns().pop().expect("a burn");
-    eprintln!("judging {run} on {}", guest.kernel.release);
+    eprintln!("judging {run} on {}", guest.kernel);
     (guest.profile("machine").of(&burn), burn)
 }
 
@@ -87,7 +87,8 @@ fn command_in_an_overlay() {
         let burn = guest.output("chroot").burn();
         let profile = guest.profile("chroot").of(&burn).labelled("exe", "/bin/app");
         assert_identified(&profile, "app", "/bin/app", &burn);
-        profile.assert_no_wrong_name(workload("app"));
+        let programs = guest.kernel.machine().building(workloads);
+        profile.assert_no_wrong_name(programs.iter().find(|it| it.name == "app").unwrap());
         let is_named = |sample: &Sample| sample.stack.iter().all(|frame| !frame.name.is_empty());
         assert!(profile.filter(is_named).time() >= profile.time().mul_f64(0.95), "{profile}");
     }

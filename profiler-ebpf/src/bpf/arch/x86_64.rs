@@ -8,6 +8,9 @@ use crate::bpf::settings::offset;
 
 /// The words of a `pt_regs` that are the user's.
 pub const USER_REGISTERS: usize = 21;
+/// Whether a program can set its first thread's thread pointer without the kernel's knowing, until
+/// the next context switch.
+pub const THREAD_POINTER_LAGS: bool = false;
 /// `pthread_self()` is less than this far below the thread pointer.
 pub const PTHREAD_BELOW: u64 = 1;
 /// From the thread pointer: where C code that Go has called keeps the goroutine.

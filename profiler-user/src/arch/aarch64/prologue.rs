@@ -130,7 +130,10 @@ impl Tracer {
             let Some(it) = instruction.filter(|_| !shapes.contains_key(&address)) else { continue };
             self.budget = self.budget.checked_sub(1)?;
             let (shape, after) = (state.shape(), state.after(it));
-            shapes.insert(address, shape);
+            // A return address counts as the byte before it. After a function's last instruction it
+            // is no return into that function, but may be into a signal's trampoline.
+            let goes_on = matches!(it.flow(), Flow::Next | Flow::Branch(_) | Flow::Call(_));
+            shapes.insert(address, (address..it.next() - u64::from(!goes_on), shape));
             match it.flow() {
                 // A thread's first frame ends with the system call that ends the thread.
                 Flow::Next if shape == FrameShape::Root && it.word == SYSTEM_CALL => {}
@@ -153,6 +156,6 @@ impl Tracer {
                 }
             }
         }
-        Some((shapes.into_iter().map(|(at, shape)| (at..at + 4, shape)).collect(), returns))
+        Some((shapes.into_values().collect(), returns))
     }
 }

@@ -1,8 +1,9 @@
 //! Where Go's runtime keeps things in a frame. `depth` is the frame's size by Go's own table.
 
 use crate::arch::GoFrame;
+use crate::model::GoRole;
 
-pub fn frame(depth: u32) -> GoFrame {
+pub fn frame(depth: u32, _: GoRole) -> GoFrame {
     let depth = i64::from(depth);
     GoFrame {
         return_address: Some(depth),

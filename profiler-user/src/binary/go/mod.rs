@@ -73,6 +73,7 @@ fn role(name: &[u8], flags: u8) -> Option<GoRole> {
         b"cgocallback" => GoRole::Callback,
         b"morestack" => GoRole::MoreStack,
         b"mcall" => GoRole::Park,
+        _ if name == b"crosscall2" => GoRole::CalledByC,
         _ if flags & TOP_FRAME != 0 => return None,
         _ if flags & WRITES_SP != 0 => GoRole::WritesStackPointer,
         _ => GoRole::Plain,

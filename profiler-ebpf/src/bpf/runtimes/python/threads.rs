@@ -13,7 +13,7 @@ use profiler_common::python::{END_OF_STATE, Field};
 use profiler_common::{Snapshot, walk_end};
 
 use super::{ENTRY_FRAME, Record, frames, offset, stage, stop, walk};
-use crate::bpf::arch::PTHREAD_BELOW;
+use crate::bpf::arch::{PTHREAD_BELOW, THREAD_POINTER_LAGS};
 use crate::bpf::bounds::FARTHEST_TOP;
 use crate::bpf::memory::{opaque, user};
 use crate::bpf::runtimes::objects::thread_pointer;
@@ -31,13 +31,11 @@ pub fn begin(record: &mut Record) {
         user(record.work.attachment.base + offset(record, Field::RuntimeInterpreters));
     let has_several: u64 = user(newest + offset(record, Field::InterpreterNext));
     let hint = PYTHON_THREADS.get(record.header.tid % SLOTS).map_or(0, opaque);
-    let key = offset(record, Field::ThreadId);
-    let is_ours = has_several == 0
-        && hint != 0
-        && thread_pointer.wrapping_sub(user(hint + key)) < PTHREAD_BELOW;
+    let [key, lowest, count] = identity(record, thread_pointer);
+    let is_ours =
+        has_several == 0 && hint != 0 && user::<u64>(hint + key).wrapping_sub(lowest) < count;
     let walk = walk(record);
-    (walk.key, walk.lowest, walk.count) =
-        (key, thread_pointer - (PTHREAD_BELOW - 1), PTHREAD_BELOW);
+    (walk.key, walk.lowest, walk.count) = (key, lowest, count);
     (walk.stage, walk.has_several) = (stage::SEARCH, has_several);
     // An interpreter of 0 says that the lists have not been looked at yet.
     (walk.interpreter, walk.node) = (0, if is_ours { hint } else { 0 });
@@ -45,6 +43,17 @@ pub fn begin(record: &mut Record) {
     (walk.resume_at, walk.code_type, walk.frames) = (opaque(&0), opaque(&0), opaque(&0));
     if has_several != 0 && offset(record, Field::CallFrame) != 0 {
         search_by_stack(record, thread_pointer);
+    }
+}
+
+/// Which word of a state says whose it is, and the values that mean this thread.
+#[inline(always)]
+fn identity(record: &Record, thread_pointer: u64) -> [u64; 3] {
+    let id = offset(record, Field::ThreadId);
+    match THREAD_POINTER_LAGS && record.header.tid == record.header.pid {
+        // `native_thread_id` follows it.
+        true => [id + 8, record.header.ns_pid.into(), 1],
+        false => [id, thread_pointer - (PTHREAD_BELOW - 1), PTHREAD_BELOW],
     }
 }
 
