@@ -77,12 +77,16 @@ pub fn machine_code(code: &[u8]) {
 /// An `.eh_frame`, and then 32 words that are a goroutine, two registers and a stack.
 pub fn unwind(bytes: &[u8]) -> Option<()> {
     let (eh_frame, words) = bytes.split_last_chunk::<256>()?;
-    let [address, low, high, saved_sp, saved, ip, fp, words @ ..]: [u64; 32] =
+    let [address, low, high, saved_sp, saved, link, ip, fp, words @ ..]: [u64; 32] =
         bytemuck::pod_read_unaligned(words);
-    let [address, stack_low, stack_high, saved_stack_pointer, saved_address] =
-        [address, low, high, saved_sp, saved].map(Address);
-    let goroutine =
-        Some(Goroutine { address, stack_low, stack_high, saved_stack_pointer, saved_address });
+    let goroutine = Some(Goroutine {
+        address: Address(address),
+        stack_low: Address(low),
+        stack_high: Address(high),
+        saved_stack_pointer: Address(saved_sp),
+        saved_address: Address(saved),
+        saved_link: Address(link),
+    });
     let tables = unwind::described_code(eh_frame)?;
     walk(&UserStack { goroutine, ..stack_at(ip, STACK, fp, &words) }, |site| {
         Code::Mapped(unwind::generated_rule(Some(&tables), site.address.0 % 0x1000))
