@@ -4,6 +4,7 @@
 #![no_std]
 
 mod abi;
+pub mod hotspot;
 pub mod python;
 
 pub use abi::*;

@@ -6,11 +6,12 @@ use std::io::sink;
 use crate::binary::{Elf, zip_member_at};
 use crate::capture::SplitDwarf;
 use crate::model::{
-    Address, Claim, ElfAddress, FileInfo, FileOffset, Goroutine, Pid, Sample, Time, TraceQuery,
-    UserStack, WalkEnd,
+    Address, Attachment, Claim, ElfAddress, FileInfo, FileOffset, Goroutine, Pid, Sample, Time,
+    TraceQuery, UserStack, WalkEnd,
 };
 use crate::profile::Parsed;
 use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept, Side};
+pub use crate::runtimes::hotspot::read_any_jvm as jvm;
 use crate::runtimes::perf_map::{DumpClock, DumpHeader, Jit, JitChange, JitUpdate, parse_perf_map};
 use crate::runtimes::{self, Instance, Native};
 use crate::unwind::{self, Answer, Code, FileUnwinder, NativeFrame, Site, stack_at};
@@ -108,10 +109,16 @@ pub fn jitdump(bytes: &[u8]) -> Option<()> {
 
 /// What a BPF program sent, as every runtime reads it.
 pub fn interpreter(bytes: &[u8]) {
-    let frame = |at| NativeFrame { address: Address(at), stack_pointer: Some(Address(at << 8)) };
+    let frame = |at| NativeFrame {
+        address: Address(at),
+        stack_pointer: Some(Address(at << 8)),
+        described: None,
+    };
     let kind = |at: Address| [Native::Evaluator, Native::Own, Native::Foreign][at.0 as usize % 3];
     let native: Vec<_> = (0..9).map(frame).collect();
-    for instance in (0..).map_while(runtimes::instance) {
+    for instance in (0..).map_while(|runtime| {
+        runtimes::instance(Pid(1), Attachment { runtime, ..Attachment::default() })
+    }) {
         let mut calls = Vec::new();
         instance.frames(bytes, &mut calls);
         for end in [WalkEnd::Root, WalkEnd::TooLong, WalkEnd::Broken] {

@@ -28,6 +28,8 @@ mod harness;
 mod hostile_containers;
 mod install;
 mod jit;
+mod jvm;
+mod jvm_hazards;
 mod kernel_code;
 mod labels;
 mod lifetimes;

@@ -20,3 +20,9 @@ pub fn python(version: &str) -> PathBuf {
     };
     environment(&format!("python-{version}"), &packages).join(format!("bin/python{version}"))
 }
+
+/// The home of a JDK such as `21`.
+pub fn jdk(version: &str) -> PathBuf {
+    let prefix = environment(&format!("jdk-{version}"), &format!("openjdk={version}"));
+    if version == "8" { prefix } else { prefix.join("lib/jvm") }
+}

@@ -24,6 +24,7 @@ mod diagnosis;
 mod elf;
 mod entry;
 pub mod guest;
+pub mod java;
 mod machine;
 mod output;
 pub mod paths;

@@ -36,6 +36,9 @@ const TARGETS: &[Target] = &[
     Target("perf_map", 4, || Ok(vec![b"1000 20 a\n0x1020 0x40 b c\r\n1010 20 d\n".into()])),
     Target("jitdump", 4, || Ok(vec![section("cc -c fuzz/seeds/jitdump.s", ".data")?])),
     Target("interpreter", 2, || Ok(vec![section("cc -c fuzz/seeds/python_frames.s", ".data")?])),
+    Target("jvm", 2, || {
+        Ok((0..4).map(|choice| [vec![choice], [0, 1].repeat(256)].concat()).collect())
+    }),
     Target("pprof", 16, profiles),
 ];
 

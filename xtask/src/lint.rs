@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use nsprof_tests::paths::workspace_root;
-use nsprof_tests::{ARM64_TARGET, C_FLAGS, conda};
+use nsprof_tests::{ARM64_TARGET, C_FLAGS, conda, java};
 
 use crate::bpf_toolchain::{ARCHITECTURES, BpfToolchain};
 use crate::shell::{Run, cargo, in_workspace};
@@ -19,6 +19,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("BPF object", || build_ebpf::run(true)),
     ("C and C++", c_and_cpp),
     ("Go", go),
+    ("Java", java),
     ("Python", python),
     ("CPython's offsets", || python_layouts::run(true)),
     ("shell", shell),
@@ -68,8 +69,8 @@ fn clippy_for_bpf() -> Result<()> {
 
 fn c_and_cpp() -> Result<()> {
     let python_headers = python_layouts::probe_flags((15, false));
-    let flags =
-        || C_FLAGS.split(' ').chain(["-Werror"]).chain(python_headers.iter().map(String::as_str));
+    let flags = format!("{C_FLAGS} -Werror {}", java::jni_flags());
+    let flags = || flags.split(' ').chain(python_headers.iter().map(String::as_str));
     let files = sources(&["*.c", "*.cpp"])?;
     for file in &files {
         // Some warnings come only from the optimiser, which `-fsyntax-only` skips.
@@ -88,6 +89,13 @@ fn go() -> Result<()> {
         in_workspace("gofmt").env("PATH", path).arg("-l").args(sources(&["*.go"])?).read()?;
     ensure!(unformatted.is_empty(), "run gofmt on {unformatted}");
     Ok(())
+}
+
+/// Building the workloads is a check too, since every warning of `javac` is an error.
+fn java() -> Result<()> {
+    java::classes();
+    let rules = "tests/workloads/java/checkstyle.xml";
+    in_workspace("checkstyle").args(["-c", rules]).args(sources(&["*.java"])?).run()
 }
 
 /// Prettier, ESLint and TypeScript, in the versions of the lock file. Debian's Node is too old for them.

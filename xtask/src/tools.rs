@@ -17,6 +17,7 @@ pub enum Purpose {
     Lint,
     Bench,
     StacksBench,
+    JvmBench,
     Dist,
     ForArm64,
     ForX86_64,
@@ -38,7 +39,7 @@ enum Proof {
 
 const TOOLS: &[Tool] = {
     use Proof::{Library, Program};
-    use Purpose::{Bench, Dist, ForArm64, ForX86_64, Fuzz, Lint, StacksBench, Test, TestDeploy};
+    use Purpose::*;
     &[
         tool(Test, Program("g++"), "g++"),
         tool(Test, Library("libc.a"), "libc6-dev"),
@@ -101,6 +102,7 @@ const TOOLS: &[Tool] = {
         tool(Lint, Program("systemd-analyze"), "systemd"),
         tool(Lint, Proof::PythonModule("ensurepip"), "python3-venv"),
         tool(Lint, Program("clang-tidy"), "clang-tidy"),
+        tool(Lint, Program("checkstyle"), "checkstyle"),
         tool(Lint, Program("g++"), "g++"),
         tool(Lint, Program("git"), "git"),
         tool(Lint, Library("libfuse3.so"), "libfuse3-dev"),
@@ -121,6 +123,11 @@ const TOOLS: &[Tool] = {
         tool(Bench, Program("perf"), "linux-perf"),
         tool(Bench, Program("readelf"), "binutils"),
         tool(Bench, Program("taskset"), "util-linux"),
+        tool(JvmBench, Program("mvn"), "maven"),
+        tool(JvmBench, Program("wrk"), "wrk"),
+        tool(JvmBench, Program("ip"), "iproute2"),
+        tool(JvmBench, Program("tomcat10-instance-create"), "tomcat10-user"),
+        tool(JvmBench, Program("/usr/share/doc/tomcat10-examples/copyright"), "tomcat10-examples"),
         tool(StacksBench, Program("nginx"), "nginx-light"),
         tool(StacksBench, Program("wrk"), "wrk"),
         tool(StacksBench, Program("openssl"), "openssl"),

@@ -23,7 +23,7 @@ pub use cgroups::{TargetCgroup, own_cgroups};
 pub use debug_files::{debug_file_of, supplement_of};
 pub use finder::{Finder, Found};
 pub use locate::{Located, Search, Way, locate};
-pub use memory::ProcessMemory;
+pub use memory::{CachedMemory, ProcessMemory, ReadMemory};
 pub use memory_limit::{cgroup_memory_limit, usable_memory};
 pub use moved_text::compare_text;
 pub use paths::{Candidate, Root};

@@ -32,7 +32,7 @@ impl Attachments {
         };
         let Some(slot) = slot_of(pid.0).or_else(|| slot_of(0)) else { return };
         pids[slot].store(0, Ordering::SeqCst);
-        let Some(Attachment { runtime, base, settings }) = attachment else { return };
+        let Some(Attachment { runtime, base, settings, .. }) = attachment else { return };
         let mut entry =
             abi::Attachment { base: base.0, runtime: (*runtime).into(), ..Zeroable::zeroed() };
         let room: &mut [u8] = bytemuck::cast_slice_mut(&mut entry.settings);

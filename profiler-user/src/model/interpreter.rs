@@ -1,11 +1,13 @@
 //! Interpreters: in a file, in a process, and in a sample.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ops::Range;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, ElfAddress, FrameShape, Line, Region, Segment};
+use super::{Address, ElfAddress, FrameShape, Line, Name, Region, Segment};
 
 /// An interpreter in a file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,6 +15,8 @@ pub struct Interpreter {
     /// The number of its BPF program and of its reader.
     pub runtime: u16,
     pub found: Recognised,
+    /// Its frames are unwound with the native ones, and not woven in.
+    pub is_unwound: bool,
     /// The file's executable segments.
     pub code: Vec<Segment>,
 }
@@ -28,8 +32,10 @@ pub struct Recognised {
 pub struct Readable {
     /// Where the BPF program starts from.
     pub base: ElfAddress,
-    /// For that program alone to understand.
+    /// For that program alone to understand. Empty if only the running process can tell.
     pub settings: Vec<u8>,
+    /// Where in the process's memory the runtime's queries start from.
+    pub symbols: Vec<ElfAddress>,
     /// The function that runs interpreted frames, if the file says where it is.
     pub evaluator: Option<Range<ElfAddress>>,
     pub trampolines: Option<Trampolines>,
@@ -45,14 +51,26 @@ pub struct Trampolines {
 }
 
 /// What a BPF program needs to read one process's frames.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attachment {
     pub runtime: u16,
     pub base: Address,
     pub settings: Vec<u8>,
+    pub symbols: Vec<Address>,
 }
 
 impl Interpreter {
+    pub fn attachment(&self, bias: u64) -> Result<Attachment, Uninterpreted> {
+        let readable = self.found.readable.as_ref().map_err(|&reason| reason)?;
+        let loaded = |address: &ElfAddress| Address(address.0.wrapping_add(bias));
+        Ok(Attachment {
+            runtime: self.runtime,
+            base: loaded(&readable.base),
+            settings: readable.settings.clone(),
+            symbols: readable.symbols.iter().map(loaded).collect(),
+        })
+    }
+
     /// What a process adds to the file's addresses, given one of its mappings of the file.
     pub fn bias(&self, region: &Region) -> Option<u64> {
         let end = region.file_offset(region.range.end).0;
@@ -87,6 +105,34 @@ pub enum UserFrame {
     Native(Address),
     /// With the name of its mapping.
     Interpreted(&'static str, Line),
+    Described(Address, Rc<Described>),
+}
+
+/// What a runtime calls one of its frames on the native stack.
+#[derive(Debug)]
+pub struct Described {
+    /// The name of its mapping.
+    pub module: &'static str,
+    pub name: Name,
+    /// It is of what an interpreter runs, and not of the code at the frame's address.
+    pub is_interpreted: bool,
+    /// The window and the position that it was last counted at, and its index there.
+    pub in_window: Cell<Option<(u64, u64, u32)>>,
+}
+
+impl Described {
+    pub fn code(module: &'static str, name: Name) -> Rc<Self> {
+        Rc::new(Self { module, name, is_interpreted: false, in_window: Cell::default() })
+    }
+
+    pub fn interpreted(module: &'static str, line: Line) -> Rc<Self> {
+        let name = Ok(vec![line]);
+        Rc::new(Self { module, name, is_interpreted: true, in_window: Cell::default() })
+    }
+
+    pub fn lines(&self) -> &[Line] {
+        self.name.as_deref().unwrap_or_default()
+    }
 }
 
 /// Why a sample has only native frames where an interpreter's belong.

@@ -88,3 +88,12 @@ pub const PROFILE_MEMORY: usize = 2048 * MIB;
 /// Of interpreters' functions and lines, how much is remembered from one sample to the next.
 pub const INTERPRETED_NAME_BYTES: usize = 8 * MIB;
 pub const INTERPRETED_LINES: usize = 56 * KIB;
+/// Of a runtime's memory, how much one query reads.
+pub const RUNTIME_READ_BYTES: usize = 32 * MIB;
+/// Entries in each of a JVM's tables of its own structs.
+pub const JVM_TABLE_ENTRIES: usize = 16 * KIB;
+/// Addresses and methods that one query asks a JVM about, and the names and lines that it brings.
+pub const JVM_QUERY_ADDRESSES: usize = 4 * KIB;
+pub const JVM_ANSWER_BYTES: usize = 2 * MIB;
+/// What is remembered of one JVM's code and methods.
+pub const JVM_BYTES: usize = 6 * MIB;

@@ -19,6 +19,11 @@ impl Function {
         let name = name.into();
         Self { raw_name: name.clone(), name, ..Self::default() }
     }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.name.len() + self.raw_name.len() + self.file.len()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -36,6 +41,34 @@ impl From<Function> for Line {
 
 /// The functions at an address, innermost first.
 pub type Name = Result<Vec<Line>, Unnamed>;
+
+/// Names in which each function stands once, so that they still share it after the journey.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SharedNames {
+    functions: Vec<Arc<Function>>,
+    names: Vec<Result<Vec<(usize, u32)>, Unnamed>>,
+}
+
+impl From<Vec<Name>> for SharedNames {
+    fn from(names: Vec<Name>) -> Self {
+        let mut functions = indexmap::IndexSet::<_, foldhash::fast::RandomState>::default();
+        let mut share = |Line { function, line }| (functions.insert_full(function).0, line);
+        let names = names
+            .into_iter()
+            .map(|name| name.map(|lines| lines.into_iter().map(&mut share).collect()))
+            .collect();
+        Self { functions: functions.into_iter().collect(), names }
+    }
+}
+
+impl From<SharedNames> for Vec<Name> {
+    fn from(SharedNames { functions, names }: SharedNames) -> Self {
+        let line = |(index, line): (usize, u32)| {
+            Ok(Line { function: functions.get(index).ok_or(Unnamed::Corrupt)?.clone(), line })
+        };
+        names.into_iter().map(|name| name?.into_iter().map(line).collect()).collect()
+    }
+}
 
 /// Why a frame has no name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -63,6 +96,7 @@ pub enum Unnamed {
     JitStale,
     JitCorrupt,
     JitOverLimit,
+    Unconfirmed,
 }
 
 impl Unnamed {
@@ -112,6 +146,10 @@ impl Unnamed {
             Self::JitOverLimit => {
                 ("jit_map_over_limit", "the perf map or jitdump is past a limit in docs/limits.md")
             }
+            Self::Unconfirmed => (
+                "code_unconfirmed",
+                "the runtime freed this code, or ended, before nsprof could read its name",
+            ),
             Self::Anonymous => ("no_jit_map", "have the runtime write a perf map or a jitdump"),
         }
     }

@@ -31,7 +31,10 @@ impl Pipeline {
 
     /// A sample is unwound again only once the frame that it waits for has an answer.
     pub(super) fn retry_oldest(&mut self, last_try: bool) {
-        let Some((sample, view, site)) = self.waiting.pop() else { return };
+        let Some((sample, mut view, site)) = self.waiting.pop() else { return };
+        if view.attached.is_none() {
+            view.attached = self.processes.attached(sample.pid, &view.jit);
+        }
         let outcome = match !last_try && self.is_pending(&sample, &view, site) {
             true => Err(site),
             false => self.record(&sample, &view, last_try),

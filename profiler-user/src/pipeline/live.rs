@@ -55,10 +55,7 @@ impl Pipeline {
 fn lacking(window: &Window, kernel: &KernelNames) -> Shown {
     let is_unnamed =
         |&&frame: &&_| describe(window.source(frame), frame, window.end, kernel).2.is_err();
-    let jit_bytes = |source: &Source| match source {
-        Source::Generated(_, Some(jit)) => jit.bytes(),
-        _ => 0,
-    };
+    let jit_bytes = |source: &Source| source.jit().map_or(0, Instance::bytes);
     Shown::Lacking([
         window.frames.iter().filter(is_unnamed).count(),
         window.tasks.keys().filter(|task| !task.has_all_labels()).count(),

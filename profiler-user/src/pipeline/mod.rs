@@ -227,6 +227,11 @@ impl Pipeline {
         !self.closed.is_empty()
     }
 
+    /// Sampling has stopped, so no runtime should wait for more samples to share a reading.
+    pub fn catch_up(&mut self) {
+        self.processes.instances.catch_up(self.now);
+    }
+
     /// Takes the waiting samples as they are, since there will be no later window.
     pub fn close_last_window(&mut self, end: Time, wall_clock: i64) {
         while self.has_waiting_samples() {

@@ -105,8 +105,8 @@ impl Namer<'_> {
         }
         let frame = self.window.frames[index as usize];
         let source = self.window.source(frame);
-        let (named, runtime) = match source {
-            Source::Generated(_, Some(jit)) => {
+        let (named, runtime) = match source.jit() {
+            Some(jit) => {
                 let function = jit.at(Address(frame.position), time).ok();
                 (
                     self.generated.entry((index, function.as_ref().map(Rc::as_ptr))).or_default(),
@@ -194,16 +194,20 @@ pub fn describe(
             described => at_address(described),
         },
         Source::KernelGenerated(code) => at_address(code.describe()),
-        Source::Interpreted(module, function) => (
-            MappedCode {
-                range: Address(0)..Address(1),
-                path: (*module).into(),
-                ..MappedCode::default()
-            },
-            Address(0),
-            Ok(vec![Line { function: function.clone(), line: frame.position as u32 }]),
-        ),
+        Source::Interpreted(module, function) => {
+            let line = Line { function: function.clone(), line: frame.position as u32 };
+            (runtime_module(module), Address(0), Ok(vec![line]))
+        }
+        Source::Described(_, Some((region, jit))) if jit.at(address, time).is_ok() => {
+            at_address(describe_generated(region, Some(jit), address, time))
+        }
+        Source::Described(it, _) => (runtime_module(it.module), Address(0), it.name.clone()),
     }
+}
+
+/// Its frames have no addresses, which would differ from one process to the next.
+fn runtime_module(path: &str) -> MappedCode {
+    MappedCode { range: Address(0)..Address(1), path: path.into(), ..MappedCode::default() }
 }
 
 fn describe_generated(

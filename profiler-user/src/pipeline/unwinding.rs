@@ -5,7 +5,8 @@ use std::rc::Rc;
 use super::meter::Meter;
 use super::{Pipeline, ProcessView};
 use crate::model::Sample;
-use crate::process::{Lookup, Mapping};
+use crate::process::{Evidence, LoadedRuntime, Lookup, Mapping};
+use crate::runtimes::perf_map::Jit;
 use crate::unwind::{Code, End, Rule, Site, take_effort, unwind};
 
 pub struct Unwound {
@@ -89,10 +90,35 @@ impl Pipeline {
         match view.jit.get().filter(|_| at.is_generated()) {
             _ if self.files.examine(at, task, self.now) => Code::Pending,
             Some(jit) => {
-                jit.set_generator(|| view.space.generator());
+                jit.set_generator(|| Some(view.space.generator()?.0));
+                if view.attached.is_none()
+                    && site.callee.is_none_or(|it| !at.region.range.contains(&it))
+                    && self.awaits_runtime(jit, sample, view)
+                {
+                    return Code::Pending;
+                }
                 self.interpreters.generated_code((jit, at), site, sample)
             }
             None => self.files.code(at, site, task, sample.time),
         }
+    }
+
+    /// Whether the file that generates the process's code may yet turn out to be a runtime that is
+    /// read, or has done so since the sample.
+    fn awaits_runtime(&mut self, jit: &Jit, sample: &Sample, view: &ProcessView) -> bool {
+        let is_read = jit.generator().is_some_and(|it| it.is_read);
+        let Some((_, mapping)) = is_read.then(|| view.space.generator()).flatten() else {
+            return false;
+        };
+        let address = mapping.region.range.start;
+        if LoadedRuntime::in_mapping(mapping).is_some() {
+            self.processes.notice_runtime(sample.pid, address, Evidence::Mapped);
+            return self.processes.attached(sample.pid, &view.jit).is_some();
+        }
+        let site = Site { address, ..Site::default() };
+        matches!(
+            self.files.code(mapping, site, (sample.pid, sample.tid), sample.time),
+            Code::Pending
+        )
     }
 }

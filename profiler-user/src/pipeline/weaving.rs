@@ -24,6 +24,8 @@ pub struct Interpreters {
     trampolines: HashSet<Address>,
     /// Its innermost frame, if that is in generated code whose name has not come yet.
     unnamed_leaf: Option<Address>,
+    /// It has a frame in generated code that the attached runtime has not named.
+    has_undescribed: bool,
     calls: Calls,
 }
 
@@ -43,7 +45,7 @@ impl Interpreters {
         self.instance = attached.and_then(|it| it.instance.clone());
         self.in_stack.clear();
         self.trampolines.clear();
-        self.unnamed_leaf = None;
+        (self.unnamed_leaf, self.has_undescribed) = (None, false);
     }
 
     /// The sample has a frame in this mapping.
@@ -67,6 +69,12 @@ impl Interpreters {
         sample: &Sample,
     ) -> Code {
         let own = self.instance.as_ref().and_then(|instance| instance.code(site, sample));
+        if let Some(Code::Described(described, next)) = own {
+            self.has_undescribed |= described.name.is_err();
+            return Code::Described(described, next);
+        }
+        self.has_undescribed |=
+            own.is_none() && self.instance.as_ref().is_none_or(|it| it.status().is_err());
         let code = own.or_else(|| jit.code(site, sample)).unwrap_or(Code::Mapped(Rule::UNKNOWN));
         let called = callee.and_then(|at| self.in_stack.iter().find(|it| it.has_code_at(at)));
         let owner = called.or(self.attached.as_ref());
@@ -118,17 +126,27 @@ impl Interpreters {
         frames.clear();
         let user = user.filter(|user| !user.was_crowded_out);
         let woven = loaded
+            .filter(|it| !it.is_unwound())
             .zip(user)
             .and_then(|(loaded, user)| self.weave(loaded, (native, is_whole), user, frames));
         // Trampolines stay where they are the only names that there are.
         if !frames.iter().any(|frame| matches!(frame, UserFrame::Interpreted(..))) {
             frames.clear();
-            frames.extend(native.iter().map(|frame| UserFrame::Native(frame.address)));
+            frames.extend(native.iter().map(NativeFrame::user_frame));
         }
 
         let unread = |it: &LoadedRuntime| it.identity().err().unwrap_or(Uninterpreted::NotAttached);
-        let own_problem = loaded.filter(|it| in_stack.contains(it)).and_then(|loaded| {
-            Some((woven.as_ref().map_or(Some(unread(loaded)), |it| it.problem)?, loaded))
+        let own_problem = loaded.and_then(|loaded| {
+            let problem = match (&woven, &self.instance) {
+                _ if loaded.is_unwound() && !self.has_undescribed => None,
+                (_, Some(instance)) if loaded.is_unwound() => {
+                    Some(instance.status().map_or_else(|it| it.0, |_| Uninterpreted::Unreadable))
+                }
+                _ if !loaded.is_unwound() && !in_stack.contains(loaded) => None,
+                (Some(woven), _) => woven.problem,
+                (None, _) => Some(unread(loaded)),
+            };
+            Some((problem?, loaded))
         });
         let problem = own_problem
             .or(other.filter(|_| other != loaded).map(|it| (unread(it), it)))
@@ -164,7 +182,7 @@ impl Interpreters {
         let without_trampolines: Vec<_>;
         if !self.trampolines.is_empty() {
             let is_kept = |frame: &&NativeFrame| !self.trampolines.contains(&frame.address);
-            without_trampolines = native.iter().filter(is_kept).copied().collect();
+            without_trampolines = native.iter().filter(is_kept).cloned().collect();
             native = &without_trampolines;
         }
         let kind = |address| match loaded.has_evaluator_at(address) {

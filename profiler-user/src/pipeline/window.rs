@@ -12,7 +12,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::live::Shown;
 use super::{ProcessView, Settings, Task};
 use crate::model::{
-    Address, FileOffset, Function, Line, Region, Sample, Tally, Time, Unnamed, UserFrame, limits,
+    Address, Described, FileOffset, Function, Line, Region, Sample, Tally, Time, Unnamed,
+    UserFrame, limits,
 };
 use crate::process::{Backing, Lookup, Mapping, Module};
 use crate::profile::{Counts, Loss};
@@ -27,6 +28,8 @@ pub enum Source {
     Unfound(Region, Rc<Backing>),
     /// For the rest, positions are addresses.
     Generated(Region, Option<Rc<Jit>>),
+    /// Named by its runtime, unless the process's own map covers the position.
+    Described(Rc<Described>, Option<(Region, Rc<Jit>)>),
     Unmapped(Unnamed),
     Kernel,
     KernelGenerated(Rc<GeneratedCode>),
@@ -34,11 +37,22 @@ pub enum Source {
     Interpreted(&'static str, Arc<Function>),
 }
 
+impl Source {
+    /// The perf map or jitdump that may name its frames.
+    pub fn jit(&self) -> Option<&Jit> {
+        match self {
+            Self::Generated(_, Some(jit)) | Self::Described(_, Some((_, jit))) => Some(jit),
+            _ => None,
+        }
+    }
+}
+
 #[derive(PartialEq, Eq, Hash)]
 enum SourceKey {
     /// A module or a backing, and the path, offset and length of the mapping.
     Mapped(*const (), Bytes, FileOffset, u64),
     Generated(Option<*const Jit>, Address, Address),
+    Described(*const Described),
     Unmapped(Unnamed),
     Kernel(*const GeneratedCode),
     Interpreted(*const Function),
@@ -109,7 +123,7 @@ impl Window {
     pub fn add(
         &mut self,
         task: u32,
-        &Sample { time, weight, .. }: &Sample,
+        sample @ &Sample { time, weight, .. }: &Sample,
         (kernel_stack, user): (&[u64], &[UserFrame]),
         view: &ProcessView,
         whole: bool,
@@ -121,12 +135,17 @@ impl Window {
             self.push_kernel_frame(Address(address.wrapping_sub(u64::from(depth > 0))), kernel);
         }
         let mut last: Option<(&Mapping, u32)> = None;
-        let mut is_timed = false;
+        let (mut is_timed, mut is_described) = (false, false);
         for frame in user {
             let address = match frame {
                 UserFrame::Native(address) => *address,
                 UserFrame::Interpreted(module, line) => {
                     self.push_interpreted_frame(module, line);
+                    continue;
+                }
+                UserFrame::Described(address, described) => {
+                    self.push_described_frame(*address, described, sample, view);
+                    is_described = true;
                     continue;
                 }
             };
@@ -170,7 +189,7 @@ impl Window {
         });
         self.stacks[index] += Tally { samples: 1, weight };
         self.samples += 1;
-        if is_timed {
+        if is_timed || is_described && view.jit.get().is_some_and(|jit| jit.has_times()) {
             self.stack_words += 4;
             self.times.entry(index).or_default().push((time, weight));
         }
@@ -194,6 +213,34 @@ impl Window {
             self.stack_words += (2 * function.name.len() + function.file.len()) / size_of::<u32>();
         }
         self.push_frame(source, (*line).into());
+    }
+
+    #[inline]
+    fn push_described_frame(
+        &mut self,
+        address: Address,
+        described: &Rc<Described>,
+        sample: &Sample,
+        view: &ProcessView,
+    ) {
+        let position = if described.is_interpreted { 0 } else { address.0 };
+        let known = described.in_window.get().filter(|it| (it.0, it.1) == (self.number, position));
+        if let Some((.., index)) = known {
+            return self.stack.push(index);
+        }
+        let jit = view.jit.get().filter(|_| !described.is_interpreted);
+        let source = self.intern(SourceKey::Described(Rc::as_ptr(described)), || {
+            let own_map = jit.and_then(|jit| match view.space.find(address, sample.time) {
+                Lookup::Found(mapping) => Some((mapping.region.clone(), jit.clone())),
+                _ => None,
+            });
+            Source::Described(described.clone(), own_map)
+        });
+        if self.push_frame(source, position) {
+            self.stack_words += size_of::<Source>() / size_of::<u32>();
+            jit.inspect(|jit| jit.note_sampled(address, sample));
+        }
+        described.in_window.set(self.stack.last().map(|&index| (self.number, position, index)));
     }
 
     /// Says whether the frame is new to this window.
@@ -277,7 +324,7 @@ impl Window {
             Source::Unfound(_, backing) => Some(backing),
             _ => None,
         });
-        let is_unread = |source: &Source| matches!(source, Source::Generated(_, Some(jit)) if !jit.is_read_to(until));
+        let is_unread = |source: &Source| source.jit().is_some_and(|jit| !jit.is_read_to(until));
         self.sources.values().any(is_unread)
             || executables.chain(unfound).any(|backing| backing.is_being_located())
             || self.modules().any(|module| module.is_being_named())

@@ -40,6 +40,7 @@ impl Instances {
     /// Sends the queries that are due, and drops the instances that are done.
     pub fn advance(&mut self, now: Time) {
         self.active.retain(|(pid, instance)| {
+            self.outbox.send(instance.take_attachment().map(|it| Request::Attach(*pid, Some(it))));
             if let Some(query) = instance.due_query(now) {
                 let ticket = self.outbox.ask(|it| Request::ReadRuntime(it, *pid, Box::new(query)));
                 self.asking.insert(ticket, instance.clone());

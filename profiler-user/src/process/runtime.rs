@@ -95,9 +95,12 @@ impl LoadedRuntime {
     }
 
     pub fn attachment(&self) -> Option<Attachment> {
-        let (runtime, base) = self.identity().ok()?;
-        let settings = self.readable()?.settings.clone();
-        Some(Attachment { runtime, base, settings })
+        self.interpreter()?.attachment(self.bias).ok()
+    }
+
+    /// Whether its frames are on the native stack.
+    pub fn is_unwound(&self) -> bool {
+        self.interpreter().is_some_and(|interpreter| interpreter.is_unwound)
     }
 
     pub fn trampolines(&self) -> Option<&Trampolines> {

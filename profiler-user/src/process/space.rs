@@ -71,8 +71,9 @@ impl AddressSpace {
         std::iter::once(&self.recorded).chain(scanned)
     }
 
-    pub fn generator(&self) -> Option<Generator> {
-        self.layers().flat_map(Mappings::iter).find_map(|mapping| Generator::of(&mapping.region))
+    pub fn generator(&self) -> Option<(Generator, &Rc<Mapping>)> {
+        let mut mappings = self.layers().flat_map(Mappings::iter);
+        mappings.find_map(|mapping| Some((Generator::of(&mapping.region)?, mapping)))
     }
 
     pub fn needs_scan(&self) -> bool {

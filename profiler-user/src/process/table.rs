@@ -1,5 +1,6 @@
 //! The live processes, kept in step with the kernel's records.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -12,6 +13,7 @@ use super::state::Process;
 use super::{Attached, Evidence, Files, LoadedRuntime, Lookup, Mapping, Outbox, Request};
 use crate::model::{Address, Pid, Record, Sample, Scan, Time};
 use crate::runtimes;
+use crate::runtimes::perf_map::Jit;
 use crate::unwind::instruction_pointer;
 
 #[derive(Default)]
@@ -100,6 +102,9 @@ impl Processes {
             }
             Record::Exit { pid, tid } => {
                 if let Some(process) = self.processes.get_mut(&pid) {
+                    // A runtime stops its threads before it exits.
+                    let attached = process.attached.as_ref().and_then(|it| it.instance.as_ref());
+                    attached.inspect(|it| it.catch_up(time));
                     process.leader_exited |= pid == tid;
                     if process.leader_exited {
                         process.instances().for_each(|it| it.may_have_ended(time));
@@ -142,10 +147,19 @@ impl Processes {
     }
 
     fn attach(&mut self, pid: Pid, loaded: LoadedRuntime) {
-        self.outbox.send([Request::Attach(pid, loaded.attachment())]);
-        let instance = loaded.identity().ok().and_then(|(runtime, _)| runtimes::instance(runtime));
+        let attachment = loaded.attachment();
+        let ready = attachment.clone().filter(|it| !it.settings.is_empty());
+        self.outbox.send([Request::Attach(pid, ready)]);
+        let instance = attachment.and_then(|attachment| runtimes::instance(pid, attachment));
         instance.iter().for_each(|instance| self.instances.add(pid, instance.clone()));
-        self.process(pid).attached = Some(Attached { loaded, instance });
+        let process = self.process(pid);
+        let displaced = process.attached.replace(Attached { loaded, instance });
+        displaced.and_then(|it| it.instance).inspect(|it| it.ended(process.born));
+    }
+
+    /// What has been attached to a program by now. Its `jit` tells it from others with its PID.
+    pub fn attached(&self, pid: Pid, jit: &Rc<OnceCell<Rc<Jit>>>) -> Option<Attached> {
+        self.processes.get(&pid).filter(|it| Rc::ptr_eq(&it.jit, jit))?.attached.clone()
     }
 
     /// Whether nothing has been mapped over `mapping` in the process, which may have ended.

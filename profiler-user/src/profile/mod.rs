@@ -42,7 +42,9 @@ pub const KERNEL_IMAGE: &str = "[kernel.kallsyms]";
 /// The mapping of generated code that has a name.
 pub const JIT: &str = "[jit]";
 /// The mappings of interpreters' frames.
-pub const INTERPRETED: [&str; 1] = ["[python]"];
+pub const INTERPRETED: [&str; 2] = [PYTHON, JVM];
+pub const PYTHON: &str = "[python]";
+pub const JVM: &str = "[jvm]";
 /// The whole stack of samples that were lost.
 pub const LOST: &str = "[lost]";
 

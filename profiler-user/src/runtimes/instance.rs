@@ -1,8 +1,11 @@
 //! What a runtime does for the pipeline. It does no I/O: what it needs it asks for, as a [`Query`].
 
 use super::{Answer, Calls, Query};
-use crate::model::{Sample, Time, Unnamed};
+use crate::model::{Attachment, Sample, Time, Uninterpreted, Unnamed};
 use crate::unwind::{Code, Site};
+
+/// What a runtime has found out about its process: its release, or why it cannot be read.
+pub type Status = Result<String, (Uninterpreted, String)>;
 
 /// One runtime in one process. Each method does nothing unless the runtime has a use for it.
 #[allow(unused_variables, reason = "they name the parameters")]
@@ -22,6 +25,15 @@ pub trait Instance {
     /// The mapping that its frames have in a profile.
     fn module(&self) -> &'static str;
 
+    fn status(&self) -> Status {
+        Ok(String::new())
+    }
+
+    /// Settings for its BPF program that it has read from the process, once for each change.
+    fn take_attachment(&self) -> Option<Attachment> {
+        None
+    }
+
     /// Asked at each turn of the pipeline, until the instance is done.
     fn due_query(&self, now: Time) -> Option<Query> {
         None
@@ -39,7 +51,7 @@ pub trait Instance {
         true
     }
 
-    /// A window closes, and needs the names that exist by now.
+    /// A window closes or the process may be about to end, so what waits is to be read now.
     fn catch_up(&self, now: Time) {}
 
     /// No sample from before `time` will be asked about again.

@@ -2,6 +2,7 @@
 //! lists here.
 
 mod chains;
+pub mod hotspot;
 mod instance;
 pub mod perf_map;
 mod python;
@@ -9,26 +10,28 @@ mod weave;
 
 use std::rc::Rc;
 
-pub use instance::Instance;
+pub use instance::{Instance, Status};
 use serde::{Deserialize, Serialize};
 pub use weave::{Call, Calls, Native, Woven, weave};
 
 use crate::binary::Elf;
-use crate::model::{Interpreter, Recognised, Unnamed};
+use crate::model::{Attachment, Interpreter, Pid, Recognised, Unnamed};
 
 /// Those that a file shows, in the order of their BPF programs in `RUNTIME_PROGRAMS`. Perf maps
 /// need neither: any process with anonymous code may write one.
-const RUNTIMES: [&dyn Runtime; 1] = [&python::Python];
+const RUNTIMES: [&dyn Runtime; 2] = [&python::Python, &hotspot::HotSpot];
 
 /// What a runtime needs a worker to read of a process: its memory, or its files.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Query {
     PerfMap(perf_map::JitQuery),
+    HotSpot(hotspot::JvmQuery),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
     PerfMap(perf_map::JitUpdate),
+    HotSpot(hotspot::JvmAnswer),
 }
 
 impl Query {
@@ -36,7 +39,14 @@ impl Query {
     pub fn run(self) -> Result<Answer, Unnamed> {
         match self {
             Self::PerfMap(query) => Ok(Answer::PerfMap(perf_map::read_jit_files(query))),
+            Self::HotSpot(query) => query.run().map(Answer::HotSpot),
         }
+    }
+}
+
+impl Answer {
+    pub fn into_perf_map(self) -> Result<perf_map::JitUpdate, Unnamed> {
+        if let Self::PerfMap(update) = self { Ok(update) } else { Err(Unnamed::Corrupt) }
     }
 }
 
@@ -44,18 +54,24 @@ trait Runtime {
     /// Runs in a worker, for every file that is mapped, so it has to rule most out quickly.
     fn recognise(&self, file: &Elf) -> Option<Recognised>;
 
-    fn instance(&self) -> Rc<dyn Instance>;
+    /// Whether its frames are on the native stack, so that [`Instance::code`] gives them.
+    fn is_unwound(&self) -> bool {
+        false
+    }
+
+    fn instance(&self, pid: Pid, attachment: Attachment) -> Rc<dyn Instance>;
 }
 
 /// The interpreter that a file holds, if any.
 pub fn recognise(file: &Elf) -> Option<Interpreter> {
     (0..).zip(RUNTIMES).find_map(|(runtime, candidate)| {
         let found = candidate.recognise(file)?;
-        Some(Interpreter { runtime, found, code: file.code_segments().collect() })
+        let code = file.code_segments().collect();
+        Some(Interpreter { runtime, found, is_unwound: candidate.is_unwound(), code })
     })
 }
 
-/// The state for one more process that runs the runtime of this number.
-pub fn instance(runtime: u16) -> Option<Rc<dyn Instance>> {
-    Some(RUNTIMES.get(usize::from(runtime))?.instance())
+/// The state for one more process that runs a runtime.
+pub fn instance(pid: Pid, attachment: Attachment) -> Option<Rc<dyn Instance>> {
+    Some(RUNTIMES.get(usize::from(attachment.runtime))?.instance(pid, attachment))
 }

@@ -58,7 +58,7 @@ pub fn weave(
         }));
     };
     let plain = |natives: &[NativeFrame], frames: &mut Vec<UserFrame>| {
-        frames.extend(natives.iter().map(|frame| UserFrame::Native(frame.address)));
+        frames.extend(natives.iter().map(NativeFrame::user_frame));
     };
     let (mut rest, mut is_cut) = (native, false);
     let mut problem = (end == WalkEnd::Broken).then_some(Uninterpreted::Unreadable);
@@ -125,6 +125,7 @@ mod tests {
         let frame = |digit| NativeFrame {
             address: Address(digit),
             stack_pointer: Some(Address(digit * 0x100)),
+            described: None,
         };
         let native: Vec<_> = native.chars().filter_map(number).map(frame).collect();
         let call = |symbol| match number(symbol) {
@@ -136,7 +137,7 @@ mod tests {
         let kind = |address: Address| [Native::Evaluator, Native::Foreign][address.0 as usize % 2];
         let result = weave((&native, is_whole), (&calls, end), ("", kind), &mut frames);
         let symbol = |frame: &UserFrame| match frame {
-            UserFrame::Native(address) => address.0.to_string(),
+            UserFrame::Native(address) | UserFrame::Described(address, _) => address.0.to_string(),
             UserFrame::Interpreted(_, line) => line.function.name.clone(),
         };
         let remarks = [(!result.is_whole).then_some(" cut"), result.problem.map(|_| " counted")];

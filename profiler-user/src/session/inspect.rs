@@ -7,9 +7,11 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::capture::{self, Finder, Found, Way};
-use crate::model::{HeldFile, Pid, Recognised, Region, Scan, Time, Unnamed, WantedFile, text};
+use crate::model::{
+    HeldFile, Interpreter, Pid, Region, Scan, Time, Uninterpreted, Unnamed, WantedFile, text,
+};
 use crate::runtimes::perf_map::{Cursor, Generator, JitChange, JitEnd, JitFiles, JitQuery};
-use crate::runtimes::{Answer, Query};
+use crate::runtimes::{self, Query};
 use crate::symbols::Sources;
 use crate::workers::Pool;
 use crate::workers::jobs::{ListSources, Locate, ReadRuntime, ScanProcess};
@@ -133,15 +135,11 @@ impl Inspector {
         let (file, way, proofs) = self.locate(region).await?;
         (report.found, report.verified_by) = (Some(way.describe()), proofs);
         report.build_id.clone_from(&file.info.identity.build_id);
-        if let Some(Recognised { title, readable }) =
-            file.info.interpreter.as_ref().map(|it| &it.found)
+        if let Some(interpreter) = &file.info.interpreter
             // The executable's own is the one that runs, whatever a library brings.
             && self.interpreter.as_ref().is_none_or(|it| it.file != text::from_bytes(&self.scan.executable))
         {
-            let problem = readable.as_ref().err().map(|reason| reason.describe());
-            let problem = problem.map(|(reason, remedy)| Problem { reason, remedy });
-            self.interpreter =
-                Some(InterpreterReport { name: title.clone(), file: report.path.clone(), problem });
+            self.interpreter = Some(self.interpreter(interpreter, region).await);
         }
         report.debug_file = file
             .debug
@@ -154,6 +152,31 @@ impl Inspector {
         } else {
             Err(Unnamed::Stripped)
         }
+    }
+
+    /// Has the runtime read what it would before its first sample.
+    async fn interpreter(&self, interpreter: &Interpreter, region: &Region) -> InterpreterReport {
+        let attachment = interpreter
+            .bias(region)
+            .ok_or(Uninterpreted::UnknownBuild)
+            .and_then(|bias| interpreter.attachment(bias));
+        let mut status =
+            attachment.as_ref().map(|_| String::new()).map_err(|&it| (it, String::new()));
+        if let Some(instance) = attachment.ok().and_then(|it| runtimes::instance(self.pid, it)) {
+            if let Some(query) = instance.due_query(self.scan.time) {
+                let answer = self.pool.run((), ReadRuntime(Box::new(query))).await;
+                instance.answered(answer.map(|answer| *answer));
+            }
+            status = instance.status();
+        }
+        let title = &interpreter.found.title;
+        let (name, problem) = match status {
+            Ok(release) => (format!("{title} {release}").trim_end().into(), None),
+            Err((reason, detail)) if detail.is_empty() => (title.clone(), Some(reason.describe())),
+            Err((reason, detail)) => (format!("{title} ({detail})"), Some(reason.describe())),
+        };
+        let problem = problem.map(|(reason, remedy)| Problem { reason, remedy });
+        InterpreterReport { name, file: text::from_bytes(&region.path), problem }
     }
 
     async fn jit(&mut self, regions: &[Region]) -> JitReport {
@@ -179,9 +202,7 @@ impl Inspector {
                 to_trace: Vec::new(),
             };
             let update = self.pool.run((), ReadRuntime(Box::new(Query::PerfMap(query)))).await;
-            let update = update.map(|answer| match *answer {
-                Answer::PerfMap(update) => update,
-            });
+            let update = update.and_then(|answer| answer.into_perf_map());
             problem = problem
                 .or(update.as_ref().map_or_else(|&reason| Some(reason), |update| update.problem));
             let update = update.unwrap_or_default();
@@ -199,8 +220,12 @@ impl Inspector {
         let no_map = Problem::from(Unnamed::Anonymous);
         let no_map =
             Problem { remedy: runtime.map_or(no_map.remedy, |runtime| runtime.remedy), ..no_map };
+        let is_read = runtime.is_some_and(|it| it.is_read)
+            && self.interpreter.as_ref().is_some_and(|it| it.problem.is_none());
         JitReport {
-            problem: problem.map(Problem::from).or((report.entries == 0).then_some(no_map)),
+            problem: problem
+                .map(Problem::from)
+                .or((report.entries == 0 && !is_read).then_some(no_map)),
             ..report
         }
     }

@@ -307,6 +307,7 @@ impl Session {
                 || (session.services.is_downloading() && session.drained < end + LAST_DOWNLOADS)
         };
         while is_unsettled(&self) && !patience.is_zero() {
+            self.pipeline.catch_up();
             step(&mut self, &mut patience).await;
         }
         if self.services.is_downloading() {

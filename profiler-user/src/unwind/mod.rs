@@ -17,9 +17,10 @@ mod walk;
 
 pub use cfi::take_effort;
 pub use file::{Answer, FileUnwinder, generated_rule};
-pub use registers::instruction_pointer;
+pub use memory::Memory;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use registers::stack_at;
+pub use registers::{Registers, instruction_pointer};
 pub use rule::Rule;
 pub use tables::{described_code, plain_code, trace_frames, unwind_tables};
-pub use walk::{Code, End, NativeFrame, Site, unwind};
+pub use walk::{Caller, Code, End, NativeFrame, Next, Site, unwind};

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::Caller;
 use super::cfi::GeneralRule;
 use super::memory::Memory;
 use super::registers::Registers;
@@ -75,6 +76,11 @@ impl Rule {
             }
             _ => false,
         }
+    }
+
+    pub fn caller(&self, mut registers: Registers, memory: &Memory) -> Option<Caller> {
+        self.step(&mut registers, memory)?;
+        Some(Caller { ip: registers.get(IP)?, sp: registers.get(SP)?, fp: registers.get(FP) })
     }
 
     /// Turns `registers` into the caller's. They are left as they were on failure.

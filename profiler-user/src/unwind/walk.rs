@@ -1,11 +1,13 @@
 //! Follows a stack from its leaf to its root.
 
+use std::rc::Rc;
+
 use super::Rule;
 use super::go::GoWalk;
 use super::memory::Memory;
 use super::registers::{Registers, instruction_pointer};
 use crate::arch::{self, FP, IP, SP};
-use crate::model::{Address, FrameShape, GoRole, UserStack, limits};
+use crate::model::{Address, Described, FrameShape, GoRole, UserFrame, UserStack, limits};
 
 /// When a walk fails, the rules of this many of its last frames are doubted.
 const DOUBTED_FRAMES: usize = 3;
@@ -20,6 +22,29 @@ pub struct Site {
     pub callee: Option<Address>,
     /// The rule from the tables led nowhere, so the machine code's is wanted.
     pub is_doubted: bool,
+    /// The frame's stack and frame pointers.
+    pub sp: Option<u64>,
+    pub fp: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Caller {
+    pub ip: u64,
+    pub sp: u64,
+    pub fp: Option<u64>,
+}
+
+/// What follows a frame that its runtime has stepped out of.
+pub enum Next {
+    Root,
+    Stop,
+    Caller(Caller),
+}
+
+impl From<Option<Caller>> for Next {
+    fn from(caller: Option<Caller>) -> Self {
+        caller.map_or(Self::Stop, Self::Caller)
+    }
 }
 
 /// What is at an address.
@@ -28,6 +53,8 @@ pub enum Code {
     /// The answer is on its way.
     Pending,
     Mapped(Rule),
+    /// A runtime knows the frame.
+    Described(Rc<Described>, Next),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,11 +65,21 @@ pub enum End {
     Pending,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct NativeFrame {
     pub address: Address,
     /// Its locals lie from here up to its caller's. Not known past the snapshot.
     pub stack_pointer: Option<Address>,
+    pub described: Option<Rc<Described>>,
+}
+
+impl NativeFrame {
+    pub fn user_frame(&self) -> UserFrame {
+        match &self.described {
+            Some(described) => UserFrame::Described(self.address, described.clone()),
+            None => UserFrame::Native(self.address),
+        }
+    }
 }
 
 /// Fills `frames`, leaf first. A caller's address points inside its call.
@@ -87,12 +124,26 @@ fn walk(
     while frames.len() < limits::STACK_FRAMES {
         let inside = Address(address.wrapping_sub(u64::from(!interrupted)));
         let sp = registers.get(SP).filter(|_| chain.is_none());
-        let at = |address| NativeFrame { address, stack_pointer: sp.map(Address) };
+        let at = |address| NativeFrame { address, stack_pointer: sp.map(Address), described: None };
         let is_doubted = frames.len().checked_sub(doubted).is_some_and(|it| it < DOUBTED_FRAMES);
         let callee = frames.last().map(|frame| frame.address);
-        let site = Site { address: inside, is_return_address: !interrupted, callee, is_doubted };
+        let (fp, is_return_address) = (registers.get(FP).filter(|_| chain.is_none()), !interrupted);
+        let site = Site { address: inside, is_return_address, callee, is_doubted, sp, fp };
         let mut rule = match code(site) {
             Code::Mapped(rule) => rule,
+            Code::Described(described, next) => {
+                frames.push(NativeFrame { described: Some(described), ..at(inside) });
+                let caller = match next {
+                    Next::Root => return End::Root,
+                    Next::Caller(caller) if sp <= Some(caller.sp) => caller,
+                    _ => return End::Truncated,
+                };
+                registers.keep(&[]);
+                registers.set(FP, caller.fp);
+                registers.return_to(caller.ip, caller.sp);
+                (address, interrupted, follows_handler) = (caller.ip, false, false);
+                continue;
+            }
             Code::Unmapped if !frames.is_empty() => return End::Truncated,
             not_known => {
                 // The leaf is where the CPU was. Any other address may be no code at all.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::wire::Message;
 use crate::capture::{self, Located, OpenFiles, Search};
 use crate::model::{
-    Address, Comparison, ElfAddress, Function, Handle, HeldFile, KernelName, Line, Name, Pid, Scan,
+    Address, Comparison, ElfAddress, Handle, HeldFile, KernelName, Pid, Scan, SharedNames,
     TextQuery, Trace, TraceQuery, Unnamed, UnwindTables,
 };
 use crate::{binary, runtimes, symbols, unwind};
@@ -230,33 +230,5 @@ impl Job for ListPods {
 
     fn run(self) -> Result<Self::Output, Unnamed> {
         Ok(capture::pod_names())
-    }
-}
-
-/// Names in which each function stands once, so that they still share it after the journey.
-#[derive(Serialize, Deserialize)]
-pub struct SharedNames {
-    functions: Vec<Arc<Function>>,
-    names: Vec<Result<Vec<(usize, u32)>, Unnamed>>,
-}
-
-impl From<Vec<Name>> for SharedNames {
-    fn from(names: Vec<Name>) -> Self {
-        let mut functions = indexmap::IndexSet::<_, foldhash::fast::RandomState>::default();
-        let mut share = |Line { function, line }| (functions.insert_full(function).0, line);
-        let names = names
-            .into_iter()
-            .map(|name| name.map(|lines| lines.into_iter().map(&mut share).collect()))
-            .collect();
-        Self { functions: functions.into_iter().collect(), names }
-    }
-}
-
-impl From<SharedNames> for Vec<Name> {
-    fn from(SharedNames { functions, names }: SharedNames) -> Self {
-        let line = |(index, line): (usize, u32)| {
-            Ok(Line { function: functions.get(index).ok_or(Unnamed::Corrupt)?.clone(), line })
-        };
-        names.into_iter().map(|name| name?.into_iter().map(line).collect()).collect()
     }
 }

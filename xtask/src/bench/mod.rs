@@ -5,6 +5,7 @@
 mod accuracy;
 mod agent;
 mod cost;
+mod jvm;
 mod memory;
 mod meter;
 mod naming;
@@ -52,6 +53,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "stacks", build: stacks::install_programs, measure: stacks::measure },
     Benchmark { name: "cost", build: peers::install_profile_bee, measure: cost::measure },
     Benchmark { name: "python", build: python::install_py_spy, measure: python::measure },
+    Benchmark { name: "jvm", build: jvm::install, measure: jvm::measure },
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
     Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
@@ -73,7 +75,7 @@ pub struct Options {
     /// How long a workload spins in each round
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=600))]
     seconds: u32,
-    /// In `stacks`, run only the jobs whose names contain this
+    /// In `stacks` and `jvm`, run only the jobs whose names contain this
     #[arg(long, value_name = "PART")]
     only: Option<String>,
     /// Measure the binaries that are there already

@@ -46,6 +46,11 @@ pub fn has_run_in_user_space(registers: &Registers) -> bool {
 }
 
 #[inline(always)]
+pub fn instruction_pointer(registers: &Registers) -> u64 {
+    registers[RIP]
+}
+
+#[inline(always)]
 pub fn stack_pointer(registers: &Registers) -> u64 {
     registers[RSP]
 }

@@ -1,6 +1,7 @@
 //! Interpreters' frames. Each runtime is a program of its own, which the sampling program jumps to
 //! for the processes that user space has attached it to. It appends to the sample, and sends it.
 
+mod hotspot;
 mod objects;
 mod python;
 

@@ -2,6 +2,7 @@
 
 pub mod epilogue;
 pub mod go;
+pub mod hotspot;
 pub mod machine;
 pub mod prologue;
 pub mod registers;

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::dump::{DumpClock, DumpHeader};
 use super::map::parse_perf_map;
 use super::messages::{Cursor, JitEnd, JitFiles, JitQuery, JitUpdate, Parsed};
-use crate::capture::{self, Candidate, ProcessMemory, Root, has_ended};
+use crate::capture::{self, Candidate, ProcessMemory, ReadMemory, Root, has_ended};
 use crate::model::{Address, Handle, NsPid, Pid, Time, Unnamed, limits};
 use crate::{kernel, unwind};
 
@@ -54,7 +54,7 @@ pub fn read_jit_files(query: JitQuery) -> JitUpdate {
     let memory = (ended.is_none() && !to_trace.is_empty()).then(|| ProcessMemory::open(pid, tid));
     let trace = |code: Range<Address>| {
         let length = usize::try_from(code.end.0 - code.start.0).ok()?.min(limits::JIT_TRACED_BYTES);
-        unwind::plain_code(&memory.as_ref()?.as_ref().ok()?.bytes(code.start, length)?)
+        unwind::plain_code(&memory.as_ref()?.as_ref().ok()?.bytes(code.start.0, length)?)
     };
     JitUpdate { files, map, dump, traced: to_trace.into_iter().map(trace).collect(), ..update }
 }

@@ -1,22 +1,31 @@
 //! Runtimes that write a perf map only when asked, and how to ask them.
 
+use object::Architecture;
+
+use crate::arch::ARCHITECTURE;
 use crate::model::Region;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Generator {
     pub name: &'static str,
     pub remedy: &'static str,
+    /// It needs no map, unless its build is one that we do not know.
+    pub is_read: bool,
 }
+
+const NOT_READ: &str = "this runtime could not be read; `nsprof doctor -p PID` says why";
+const JVM_REMEDY: &str = match ARCHITECTURE {
+    Architecture::X86_64 => NOT_READ,
+    _ => {
+        "run it with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap`"
+    }
+};
 
 /// How the name of the runtime's executable or library begins.
 const GENERATORS: [(&[&str], &str, &str); 8] = [
     (&["node", "libnode"], "Node.js", "run it with --perf-basic-prof, or --perf-prof for lines"),
     (&["deno"], "Deno", "run it with --v8-flags=--perf-basic-prof"),
-    (
-        &["libjvm"],
-        "the JVM",
-        "run it with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap`",
-    ),
+    (&["libjvm"], "the JVM", JVM_REMEDY),
     (&["libcoreclr"], ".NET", "set DOTNET_PerfMapEnabled=1"),
     (&["beam.smp"], "Erlang", "run it with +JPperf true"),
     (&["ruby", "libruby"], "Ruby", "run it with --yjit-perf (3.3 or later)"),
@@ -34,6 +43,6 @@ impl Generator {
         GENERATORS
             .iter()
             .find(|(starts, ..)| starts.iter().any(is_its))
-            .map(|&(_, name, remedy)| Self { name, remedy })
+            .map(|&(_, name, remedy)| Self { name, remedy, is_read: remedy == NOT_READ })
     }
 }

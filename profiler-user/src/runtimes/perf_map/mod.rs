@@ -92,7 +92,7 @@ impl Jit {
 
     pub fn set_generator(&self, find: impl FnOnce() -> Option<Generator>) {
         let mut state = self.state.borrow_mut();
-        if state.last_sampled == Time(0) {
+        if state.last_sampled == Time(0) && state.generator.is_none() {
             state.generator = find();
         }
     }
@@ -103,8 +103,8 @@ impl Jit {
         state.mapped_dump.is_some() || !state.dump.is_empty()
     }
 
-    /// The unwind rule at a sampled address. Without tables, that is the frame pointer.
-    fn rule(&self, address: Address, sample: &Sample) -> Code {
+    /// Has the files read, in case they name this address.
+    pub fn note_sampled(&self, address: Address, sample: &Sample) {
         let state = &mut *self.state.borrow_mut();
         (state.tid, state.files.ns_pid) = (Some(sample.tid), Some(sample.ns_pid));
         state.born = state.born.max(sample.incarnation.started);
@@ -114,6 +114,12 @@ impl Jit {
         if state.sampled.len() < limits::CACHED_ADDRESSES {
             state.sampled.insert(address, sample.time);
         }
+    }
+
+    /// The unwind rule at a sampled address. Without tables, that is the frame pointer.
+    fn rule(&self, address: Address, sample: &Sample) -> Code {
+        self.note_sampled(address, sample);
+        let state = &mut *self.state.borrow_mut();
         let can_learn = !state.is_done
             && !matches!(state.problem, Some(Unnamed::Stalled | Unnamed::WorkerKilled));
         let Some(placed) = state.at(address, sample.time).cloned() else {
@@ -224,7 +230,7 @@ impl Instance for Jit {
     }
 
     fn answered(&self, answer: Result<Answer, Unnamed>) {
-        let result = answer.map(|Answer::PerfMap(update)| update);
+        let result = answer.and_then(Answer::into_perf_map);
         let state = &mut *self.state.borrow_mut();
         let was_killed = matches!(result, Err(Unnamed::WorkerKilled));
         let update = result.unwrap_or_else(|reason| JitUpdate {

@@ -71,6 +71,7 @@ pub fn recognise(file: &Elf) -> Option<Recognised> {
         Ok(Readable {
             base: ElfAddress(base),
             settings: bytemuck::bytes_of(&layout).to_vec(),
+            symbols: Vec::new(),
             evaluator: evaluator(file),
             trampolines: (minor >= 12).then(|| trampolines(file)),
         })

@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 use super::{Calls, Instance, Runtime};
 use crate::binary::Elf;
-use crate::model::Recognised;
+use crate::model::{Attachment, Pid, Recognised};
 use crate::profile;
 
 thread_local! {
@@ -28,7 +28,7 @@ impl Runtime for Python {
         build::recognise(file)
     }
 
-    fn instance(&self) -> Rc<dyn Instance> {
+    fn instance(&self, _: Pid, _: Attachment) -> Rc<dyn Instance> {
         Rc::new(Self)
     }
 }
@@ -39,6 +39,6 @@ impl Instance for Python {
     }
 
     fn module(&self) -> &'static str {
-        profile::INTERPRETED[0]
+        profile::PYTHON
     }
 }

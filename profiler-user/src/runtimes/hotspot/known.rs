@@ -1,0 +1,315 @@
+//! What has been read of a JVM, and for which samples it holds.
+//!
+//! Memory is read after the sample, and by then code or a class may have been freed and another
+//! put in its place. An entry counts only once it was read after a sample that had it in a frame.
+//! From then on, a blob holds for a sample that stamped it, or that lies between two sightings of
+//! it. A method holds for as long as no class is unloaded.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::abi::Stamp;
+use super::blobs::{BlobId, Step};
+use super::methods::Method;
+use super::reading::{Moment, Reading};
+use super::streams::entry_at;
+use crate::model::{Described, Function, Name, Sample, Time, limits};
+use crate::profile::JVM;
+
+/// A method that has outlived this many unloadings, at an address that was never another's, is
+/// trusted between two readings. Else a JVM that unloads all the time would have no names.
+const SETTLED: u8 = 8;
+/// With the tables' slack and the allocator's.
+const ENTRY_BYTES: usize = 320;
+
+/// What the BPF program saw at a sample.
+#[derive(Clone, Copy)]
+pub struct Stamps<'a> {
+    pub time: Time,
+    bytes: &'a [[u8; size_of::<Stamp>()]],
+}
+
+impl<'a> Stamps<'a> {
+    pub fn of(sample: &'a Sample, base: u64) -> Self {
+        let part = sample.user.as_ref().and_then(|user| user.interpreted.as_ref());
+        let bytes =
+            part.filter(|it| it.base.0 == base).map_or(&[][..], |it| it.bytes.as_chunks().0);
+        Self { time: sample.time, bytes }
+    }
+
+    fn all(&self) -> impl Iterator<Item = Stamp> {
+        self.bytes.iter().map(|&bytes| bytemuck::cast(bytes))
+    }
+
+    /// Whether no class was unloaded between the sample and a reading, in whichever order.
+    fn saw_no_unloading_until(&self, moment: Moment) -> bool {
+        match self.all().next() {
+            Some(first) => first.id == moment.unloadings,
+            None => moment.unloadings == 0 && self.time <= moment.began,
+        }
+    }
+}
+
+pub enum Verdict<T> {
+    Holds(T),
+    Read,
+    /// Only its blob has to be seen again.
+    Confirm(BlobId),
+    /// No later reading can help.
+    Doubt,
+}
+
+struct Blob {
+    id: BlobId,
+    first: Moment,
+    /// When it was last seen, unless it has been found gone.
+    last: Cell<Time>,
+    is_gone: Cell<bool>,
+}
+
+pub struct Place {
+    pub name: Rc<Described>,
+    pub step: Step,
+    blob: Rc<Blob>,
+}
+
+pub struct KnownMethod {
+    pub method: Method,
+    /// A name without a line, then one for each line.
+    names: Box<[OnceCell<Rc<Described>>]>,
+    since: Time,
+    outlived: u8,
+}
+
+impl KnownMethod {
+    pub fn name(&self, index: Option<u64>) -> Rc<Described> {
+        let entry = index.and_then(|index| entry_at(&self.method.lines, index));
+        let describe = || Described::interpreted(JVM, self.method.line(index));
+        self.names[entry.map_or(0, |it| it + 1)].get_or_init(describe).clone()
+    }
+}
+
+struct Entry<T> {
+    value: Option<T>,
+    read: Moment,
+    /// A word on the stack that only looked like a frame's may have led to half-made code.
+    was_in_frame: Cell<bool>,
+    is_in_use: Cell<bool>,
+    /// Something else has been at this address.
+    is_reused: bool,
+}
+
+impl<T> Entry<T> {
+    fn new(value: Option<T>, read: Moment, is_reused: bool) -> Self {
+        Self { value, read, was_in_frame: false.into(), is_in_use: true.into(), is_reused }
+    }
+
+    fn holds(&self, value: impl FnOnce(&T) -> Verdict<()>, time: Time) -> Verdict<&T> {
+        let is_fresh = time <= self.read.began;
+        let found = self.value.as_ref().filter(|_| is_fresh || self.was_in_frame.get());
+        match found.map(|found| (found, value(found))) {
+            Some((found, Verdict::Holds(()))) => Verdict::Holds(found),
+            Some((_, Verdict::Confirm(blob))) => Verdict::Confirm(blob),
+            _ if is_fresh => Verdict::Doubt,
+            _ => Verdict::Read,
+        }
+    }
+
+    /// For a frame that the walk has come to.
+    fn used<'a>(&self, verdict: Verdict<&'a T>) -> Verdict<&'a T> {
+        self.is_in_use.set(true);
+        self.was_in_frame.update(|was| was || matches!(verdict, Verdict::Holds(_)));
+        verdict
+    }
+}
+
+/// Why an address is asked about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Leaf,
+    Return,
+    /// It is on the stack, and may be a frame's or a leftover.
+    Guess,
+}
+
+#[derive(Default)]
+pub struct Known {
+    places: HashMap<u64, Entry<Place>>,
+    methods: HashMap<u64, Entry<KnownMethod>>,
+    /// By block.
+    blobs: HashMap<u64, Rc<Blob>>,
+    functions: HashSet<Arc<Function>>,
+    pub bytes: usize,
+}
+
+impl Known {
+    #[inline]
+    pub fn place(&self, address: u64, stamps: Stamps, usage: Use) -> Verdict<&Place> {
+        let Some(entry) = self.places.get(&address) else { return Verdict::Read };
+        let judge = |Place { blob, step, .. }: &Place| {
+            let is_between = blob.first.ended <= stamps.time && stamps.time <= blob.last.get();
+            let stamp = || stamps.all().find(|stamp| stamp.address == address);
+            let holds = is_between
+                || match stamp() {
+                    Some(Stamp { offset, id, .. }) => {
+                        (address.wrapping_sub(offset.into()), id)
+                            == (blob.id.block, blob.id.compile_id)
+                    }
+                    None if blob.last.get() < stamps.time && !blob.is_gone.get() => {
+                        return Verdict::Confirm(blob.id);
+                    }
+                    // At first sight. Code that took another's place since the sample would have
+                    // to have a call that returns to this very byte.
+                    None => {
+                        stamps.time <= blob.last.get()
+                            && !entry.is_reused
+                            && stamps.saw_no_unloading_until(blob.first)
+                            && match step {
+                                Step::InMethod(_) => false,
+                                Step::AtCall { .. } => usage != Use::Leaf,
+                                _ => true,
+                            }
+                    }
+                };
+            if holds { Verdict::Holds(()) } else { Verdict::Doubt }
+        };
+        let verdict = entry.holds(judge, stamps.time);
+        if usage == Use::Guess { verdict } else { entry.used(verdict) }
+    }
+
+    #[inline]
+    pub fn method(
+        &self,
+        address: u64,
+        stamps: Stamps,
+        usage: Use,
+        fits: impl FnOnce(&Method) -> bool,
+    ) -> Verdict<&KnownMethod> {
+        let Some(entry) = self.methods.get(&address) else { return Verdict::Read };
+        let judge = |known: &KnownMethod| {
+            let is_settled = known.outlived >= SETTLED
+                && !entry.is_reused
+                && (known.since..=entry.read.began).contains(&stamps.time);
+            let holds = is_settled || stamps.saw_no_unloading_until(entry.read);
+            if holds && fits(&known.method) { Verdict::Holds(()) } else { Verdict::Doubt }
+        };
+        let verdict = entry.holds(judge, stamps.time);
+        if usage == Use::Guess { verdict } else { entry.used(verdict) }
+    }
+
+    /// Whether the address was read once, and no frame has had a use for it.
+    pub fn is_leftover(&self, address: u64) -> bool {
+        let place = self.places.get(&address).map(|it| &it.was_in_frame);
+        place
+            .or_else(|| Some(&self.methods.get(&address)?.was_in_frame))
+            .is_some_and(|it| !it.get())
+    }
+
+    pub fn learn(&mut self, Reading { moment, addresses, names, methods, blobs, .. }: Reading) {
+        if self.bytes > limits::JVM_BYTES {
+            self.shrink(limits::JVM_BYTES * 3 / 4);
+        }
+        for (id, is_there) in blobs {
+            match self.blobs.get(&id.block).filter(|blob| blob.id == id) {
+                Some(blob) if is_there => blob.last.set(moment.began),
+                blob => blob.into_iter().for_each(|blob| blob.is_gone.set(true)),
+            }
+        }
+        for ((address, found), name) in addresses.into_iter().zip(Vec::<Name>::from(names)) {
+            let place = found.zip(name.ok()).map(|((id, step), mut lines)| {
+                lines.iter_mut().for_each(|line| self.share(&mut line.function));
+                Place { name: Described::code(JVM, Ok(lines)), step, blob: self.blob(id, moment) }
+            });
+            let old = self.places.remove(&address);
+            self.bytes -= old.as_ref().map_or(0, place_bytes);
+            let is_reused = old.is_some_and(|Entry { value: old, is_reused, .. }| {
+                is_reused
+                    || old
+                        .is_some_and(|old| Some(old.blob.id) != place.as_ref().map(|it| it.blob.id))
+            });
+            let entry = Entry::new(place, moment, is_reused);
+            self.bytes += place_bytes(&entry);
+            self.places.insert(address, entry);
+        }
+        methods
+            .into_iter()
+            .for_each(|(address, method)| self.learn_method(address, method, moment));
+    }
+
+    fn learn_method(&mut self, address: u64, method: Option<Method>, moment: Moment) {
+        let old = self.methods.remove(&address);
+        self.bytes -= old.as_ref().map_or(0, method_bytes);
+        let entry = match (old, method) {
+            (Some(Entry { value: Some(mut known), read, is_reused, .. }), Some(method))
+                if known.method == method =>
+            {
+                let has_outlived = read.unloadings != moment.unloadings;
+                known.outlived = known.outlived.saturating_add(has_outlived.into());
+                Entry::new(Some(known), moment, is_reused)
+            }
+            (old, method) => {
+                let known = method.map(|mut method| {
+                    self.share(&mut method.function);
+                    let names = vec![OnceCell::new(); method.lines.len() + 1].into();
+                    KnownMethod { method, names, since: moment.ended, outlived: 0 }
+                });
+                Entry::new(known, moment, old.is_some_and(|it| it.is_reused || it.value.is_some()))
+            }
+        };
+        self.bytes += method_bytes(&entry);
+        self.methods.insert(address, entry);
+    }
+
+    fn blob(&mut self, id: BlobId, moment: Moment) -> Rc<Blob> {
+        let known =
+            self.blobs.get(&id.block).filter(|it| it.id == id && !it.is_gone.get()).cloned();
+        let blob = known.unwrap_or_else(|| {
+            let blob =
+                Rc::new(Blob { id, first: moment, last: Cell::default(), is_gone: false.into() });
+            self.blobs.insert(id.block, blob.clone()).inspect(|old| old.is_gone.set(true));
+            blob
+        });
+        blob.last.set(moment.began);
+        blob
+    }
+
+    fn share(&mut self, function: &mut Arc<Function>) {
+        match self.functions.get(function) {
+            Some(known) => *function = known.clone(),
+            None => {
+                self.bytes += function.bytes();
+                self.functions.insert(function.clone());
+            }
+        }
+    }
+
+    /// Forgets what has not been used since the last time, or else everything. It can be read again.
+    pub fn shrink(&mut self, bytes: usize) {
+        self.places.retain(|_, it| it.is_in_use.take() && it.was_in_frame.get());
+        self.methods.retain(|_, it| it.is_in_use.take() && it.was_in_frame.get());
+        self.blobs.retain(|_, blob| Rc::strong_count(blob) > 1);
+        let of_places =
+            self.places.values().flat_map(|it| &it.value).flat_map(|it| it.name.lines());
+        let of_methods =
+            self.methods.values().flat_map(|it| &it.value).map(|it| &it.method.function);
+        self.functions = of_places.map(|line| &line.function).chain(of_methods).cloned().collect();
+        self.bytes = self.places.values().map(place_bytes).sum::<usize>()
+            + self.methods.values().map(method_bytes).sum::<usize>()
+            + self.functions.iter().map(|function| function.bytes()).sum::<usize>();
+        if self.bytes > bytes {
+            *self = Self::default();
+        }
+    }
+}
+
+fn place_bytes(entry: &Entry<Place>) -> usize {
+    ENTRY_BYTES + entry.value.as_ref().map_or(0, |it| size_of_val(it.name.lines()))
+}
+
+/// A few of its lines get a name.
+fn method_bytes(entry: &Entry<KnownMethod>) -> usize {
+    2 * ENTRY_BYTES + entry.value.as_ref().map_or(0, |it| it.names.len() * 12)
+}

@@ -1,0 +1,153 @@
+//! A worker's part: what is asked about a JVM, and the answers.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::blobs::{BlobId, BlobReader, Step};
+use super::machine::{Machine, NoMachine};
+use super::methods::Method;
+use super::tables::Tables;
+use crate::capture::{CachedMemory, ProcessMemory, ReadMemory};
+use crate::kernel::now;
+use crate::model::{Name, Pid, SharedNames, Time, Unnamed, limits};
+
+/// A JVM that is starting is looked at this often, so that its first Java code is not missed.
+const POLL: Duration = Duration::from_millis(4);
+const POLLS: usize = 25;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum JvmQuery {
+    Machine { pid: Pid, tid: Pid, symbols: Vec<u64>, is_new: bool },
+    Code(ProcessMemory, Box<Machine>, Wanted),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum JvmAnswer {
+    Machine(ProcessMemory, Result<Box<Machine>, NoMachine>),
+    Code(Reading),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Wanted {
+    pub addresses: Vec<u64>,
+    pub methods: Vec<u64>,
+    /// To see whether they are still there.
+    pub blobs: Vec<BlobId>,
+}
+
+/// When something was read, and the count of unloadings after that.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Moment {
+    pub began: Time,
+    pub ended: Time,
+    pub unloadings: u32,
+}
+
+/// What is past the limit on an answer is left out, and has to be asked for again.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reading {
+    pub moment: Moment,
+    pub interpreter_bytes: u64,
+    pub addresses: Vec<(u64, Option<(BlobId, Step)>)>,
+    /// One for each address.
+    pub names: SharedNames,
+    pub methods: Vec<(u64, Option<Method>)>,
+    pub blobs: Vec<(BlobId, bool)>,
+}
+
+impl JvmQuery {
+    pub fn run(self) -> Result<JvmAnswer, Unnamed> {
+        match self {
+            Self::Machine { pid, tid, symbols, is_new } => {
+                let memory = ProcessMemory::open(pid, tid)?;
+                let machine = read_machine(&memory, &symbols, if is_new { POLLS } else { 0 });
+                Ok(JvmAnswer::Machine(memory, machine.map(Box::new)))
+            }
+            Self::Code(memory, machine, wanted) => {
+                read_code(&memory, &machine, wanted).map(JvmAnswer::Code).ok_or(Unnamed::Unmapped)
+            }
+        }
+    }
+}
+
+pub fn read_machine(
+    memory: &impl ReadMemory,
+    symbols: &[u64],
+    mut polls: usize,
+) -> Result<Machine, NoMachine> {
+    let tables = || Tables::read(&CachedMemory::new(memory), symbols).ok_or(NoMachine::Starting);
+    let machine = |tables: &Tables| Machine::read(&CachedMemory::new(memory), tables);
+    // Until the library's constructors are through, its tables are empty or half filled. Those that
+    // are read after the JVM has made an interpreter are whole.
+    let mut early = tables();
+    loop {
+        let started = early.as_ref().ok().map(|it| Machine::has_started(memory, it));
+        match started {
+            Some(Ok(true)) => match tables().and_then(|it| machine(&it)) {
+                Err(NoMachine::Starting) => {}
+                settled => return settled,
+            },
+            Some(Ok(false)) => {}
+            _ if polls == 0 => return early.and_then(|it| machine(&it)),
+            _ => early = tables(),
+        }
+        polls = polls.checked_sub(1).ok_or(NoMachine::Starting)?;
+        std::thread::sleep(POLL);
+    }
+}
+
+/// `None` if the process is gone.
+pub fn read_code(memory: &impl ReadMemory, machine: &Machine, wanted: Wanted) -> Option<Reading> {
+    let began = now();
+    // Each blob is known before any of it is read, and checked after, so none is mixed with the next
+    // one in its place.
+    let segment_maps = CachedMemory::new(memory);
+    let find =
+        |&address: &u64| (address, BlobId::around((memory, &segment_maps), machine, address));
+    let found: Vec<_> = wanted.addresses.iter().map(find).collect();
+    let cached = CachedMemory::new(memory);
+    let mut reader = BlobReader { memory: &cached, machine, methods: HashMap::default(), bytes: 0 };
+    let has_room = |bytes| bytes < limits::JVM_ANSWER_BYTES && !cached.is_spent();
+    let methods = wanted.methods.into_iter().map_while(|address| {
+        has_room(reader.bytes).then(|| (address, reader.method(address).cloned()))
+    });
+    let methods = methods.collect();
+    let described = found.into_iter().map_while(|(address, blob)| {
+        has_room(reader.bytes)
+            .then(|| (address, blob.and_then(|it| Some((it, reader.describe(it, address)?)))))
+    });
+    let described: Vec<_> = described.collect();
+
+    let mut is_there = HashMap::default();
+    let mut check = |blob: BlobId| {
+        *is_there
+            .entry(blob)
+            .or_insert_with(|| BlobId::at(memory, machine, blob.block) == Some(blob))
+    };
+    let blobs = wanted.blobs.into_iter().map(|blob| (blob, check(blob))).collect();
+    let (addresses, names): (_, Vec<Name>) = described
+        .into_iter()
+        .map(|(address, found)| {
+            match found.filter(|&(blob, _)| check(blob) && is_loaded(memory, machine, blob)) {
+                Some((blob, (lines, step))) => ((address, Some((blob, step))), Ok(lines)),
+                None => ((address, None), Err(Unnamed::Unconfirmed)),
+            }
+        })
+        .unzip();
+    let (queue, length) = machine.interpreter_bytes;
+    let interpreter_bytes = length.of(memory, queue)?;
+    let unloadings = memory.get(machine.unloadings)?;
+    let moment = Moment { began, ended: now(), unloadings };
+    Some(Reading { moment, interpreter_bytes, addresses, names: names.into(), methods, blobs })
+}
+
+/// Before JDK 20, the code of an unloaded class stays a while, and points to methods that are freed.
+fn is_loaded(memory: &impl ReadMemory, machine: &Machine, blob: BlobId) -> bool {
+    let layout = &machine.blobs;
+    let blob = blob.block.wrapping_add(layout.block_bytes);
+    let name = || memory.get::<[u8; 7]>(layout.name.of(memory, blob)?);
+    layout.method.of(memory, blob) != Some(0)
+        || name().is_some_and(|name| ![b"nmethod", b"native "].contains(&&name))
+}
