@@ -6,5 +6,6 @@
 mod abi;
 pub mod hotspot;
 pub mod python;
+pub mod v8;
 
 pub use abi::*;

@@ -13,6 +13,7 @@ use crate::profile::Parsed;
 use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept, Side};
 pub use crate::runtimes::hotspot::read_any_jvm as jvm;
 use crate::runtimes::perf_map::{DumpClock, DumpHeader, Jit, JitChange, JitUpdate, parse_perf_map};
+pub use crate::runtimes::v8::read_any_heap as v8;
 use crate::runtimes::{self, Instance, Native};
 use crate::unwind::{self, Answer, Code, FileUnwinder, NativeFrame, Site, stack_at};
 use crate::{symbols, view};

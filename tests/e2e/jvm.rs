@@ -12,7 +12,7 @@ use crate::stacks::is_whole;
 
 const SOURCE: &str = "java/Stories.java";
 const STORIES: &str =
-    "compiled interpreted calls jni reflection lambda intrinsics exceptions deep alphabets garbage";
+    "compiled interpreted calls jni reflection lambda intrinsics exceptions alphabets garbage";
 /// These only make the true stacks known. nsprof needs none of them.
 const PINNED: &str = "-XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Stories::hot \
     -XX:CompileCommand=dontinline,Stories::tiny -XX:CompileCommand=exclude,Stories::slow*";
@@ -55,7 +55,12 @@ fn record(home: &Path, flags: &str, words: &str) -> Run {
     };
     let folders = [prefix, &paths::built_workloads().canonicalize().unwrap()];
     let container = folders.into_iter().fold(Container::new(&scene).with_host_system(), mount);
-    let output = scene.record("", container.running(command));
+    // At the usual rate, a busy machine would let the ring fill up with such stacks.
+    let hertz = if words.ends_with("deep") { 199 } else { 997 };
+    let profiler = Cmd::nsprof(&format!("record -F {hertz}"));
+    let output = scene.run(profiler.on(container.running(command))).exited_with(0);
+    // The test runner shows this only if the test fails.
+    eprint!("{}", output.stderr);
     let profile = scene.profile().filter(|sample| sample.label("exe").ends_with("/java"));
     Run { home: home.to_owned(), profile, burns: output.all_burns(), summary: output.stderr }
 }
@@ -181,9 +186,16 @@ fn a_lambda_has_no_serial_number() {
 }
 
 #[test]
-fn deep_stacks_and_other_alphabets() {
+fn deep_stacks() {
+    for home in jdks() {
+        let calls = [&["deep"][..], &["descend"; 1100], &["hot"]].concat();
+        record(&home, "", "1500 deep").assert_story(&calls);
+    }
+}
+
+#[test]
+fn other_alphabets() {
     for run in runs() {
-        run.assert_story(&[&["deep"][..], &["descend"; 1100], &["hot"]].concat());
         run.assert_story(&["alphabets", "größe𝒳", "hot"]);
     }
 }
@@ -212,7 +224,7 @@ fn every_collector_and_tier() {
     let tiers = ["-Xint", "-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation", "-XX:-UsePerfData"];
     for flag in collectors.iter().map(String::as_str).chain(tiers) {
         eprintln!("{flag}");
-        let run = record(&conda::jdk("25"), flag, "400 garbage compiled");
+        let run = record(&conda::jdk("25"), flag, "600 garbage compiled");
         run.assert_story(&COMPILED);
         run.assert_below("garbage");
     }
@@ -236,8 +248,8 @@ fn a_virtual_thread_says_where_it_ends() {
 /// Debian's is stripped. nsprof starts after it, and the doctor says that it is read.
 #[test]
 fn a_jvm_that_is_already_running() {
-    let (scene, home) = (Scene::new(), Path::new("/usr/lib/jvm/default-java"));
-    let mut running = scene.start_paused(stories(home, "", "500 jni pause compiled pause"));
+    let (scene, home) = (Scene::new(), Path::new("/usr/lib/jvm/java-17-openjdk-amd64"));
+    let mut running = scene.start_paused(stories(home, "", "500 pause jni compiled pause"));
     let doctor = scene.run(Cmd::nsprof("doctor -p").arg(running.pid().to_string())).stdout();
     let says_so = doctor.contains("HotSpot 17") && doctor.contains("read at each sample");
     assert!(says_so && !doctor.contains("-XX:") && !doctor.contains("no_jit_map"), "{doctor}");

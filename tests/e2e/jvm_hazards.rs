@@ -36,9 +36,8 @@ fn freed_code_never_lends_its_name() {
 fn a_jvm_of_less_than_a_second() {
     for home in jdks() {
         let scene = Scene::new();
-        let burn = scene.record("", stories(&home, "", "600 deep")).burn();
-        let calls = [&["deep"][..], &["descend"; 1100], &["hot"]].concat();
-        in_story(&scene.profile(), &calls).assert_at_least(0.85, &burn);
+        let burn = scene.record("", stories(&home, "", "600 jni")).burn();
+        in_story(&scene.profile(), &["jni", "down", "up", "hot"]).assert_at_least(0.85, &burn);
     }
 }
 

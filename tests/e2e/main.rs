@@ -38,6 +38,7 @@ mod memory_guest;
 mod moved_text;
 mod name_service;
 mod names;
+mod node;
 mod outputs;
 mod page;
 mod page_limits;

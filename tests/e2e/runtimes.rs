@@ -77,12 +77,6 @@ fn node_js() {
     }
 }
 
-/// Without a map, the summary names the runtime and its flag.
-#[test]
-fn the_summary_says_which_flag_is_missing() {
-    Scene::new().record("", node("")).said("Node.js").said("--perf-basic-prof");
-}
-
 /// A map that the JVM writes only as it exits is still read, from a `/tmp` that is gone.
 #[test]
 fn jvm_map_at_exit() {

@@ -26,6 +26,7 @@ mod entry;
 pub mod guest;
 pub mod java;
 mod machine;
+pub mod node;
 mod output;
 pub mod paths;
 mod pprof;

@@ -36,6 +36,7 @@ pub struct Frame {
     pub raw_name: String,
     pub file: String,
     pub line: i64,
+    pub start_line: i64,
     pub is_inlined: bool,
     pub is_in_kernel: bool,
     pub module: String,
@@ -164,6 +165,7 @@ impl Frame {
                 raw_name: wire.string(function.system_name).to_owned(),
                 file: wire.string(function.filename).to_owned(),
                 line: line.line,
+                start_line: function.start_line,
                 is_inlined: depth > 0,
                 ..unnamed.clone()
             }

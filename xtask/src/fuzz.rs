@@ -39,6 +39,9 @@ const TARGETS: &[Target] = &[
     Target("jvm", 2, || {
         Ok((0..4).map(|choice| [vec![choice], [0, 1].repeat(256)].concat()).collect())
     }),
+    Target("v8", 1, || {
+        Ok(vec![[&[0][..], &9u64.to_le_bytes(), &[0; 8], &(1u64 << 32).to_le_bytes()].concat()])
+    }),
     Target("pprof", 16, profiles),
 ];
 

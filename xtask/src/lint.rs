@@ -23,7 +23,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("Python", python),
     ("CPython's offsets", || python_layouts::run(true)),
     ("shell", shell),
-    ("web page", web_page),
+    ("JavaScript", javascript),
     ("systemd unit", lint_deploy::systemd_unit),
     ("Dockerfile", lint_deploy::dockerfile),
     ("DaemonSet", lint_deploy::daemonset),
@@ -99,7 +99,7 @@ fn java() -> Result<()> {
 }
 
 /// Prettier, ESLint and TypeScript, in the versions of the lock file. Debian's Node is too old for them.
-fn web_page() -> Result<()> {
+fn javascript() -> Result<()> {
     let node = conda::environment("node-24", "nodejs=24").join("bin");
     let path = format!("{}:{}", node.display(), std::env::var("PATH")?);
     let npm = |words: &[&str]| {
@@ -110,7 +110,18 @@ fn web_page() -> Result<()> {
             .run()
     };
     npm(&["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"])?;
-    npm(&["run", "--silent", "lint"])
+    npm(&["run", "--silent", "lint"])?;
+    let tools = workspace_root().join("profiler-user/page/node_modules/.bin");
+    let on_workloads = |tool, words: &[&str]| {
+        let workloads = workspace_root().join("tests/workloads/node");
+        in_workspace(&format!("{}/{tool}", tools.display()))
+            .env("PATH", &path)
+            .current_dir(workloads)
+            .args(words)
+            .run()
+    };
+    on_workloads("prettier", &["--print-width=100", "--check", "."])?;
+    on_workloads("eslint", &["--max-warnings=0"])
 }
 
 /// All of it is workloads for tests, which get a linter and no type checker.

@@ -34,6 +34,13 @@ pub fn user<T: Copy>(address: u64) -> T {
     }
 }
 
+/// Like [`user`], but straight into a record.
+#[inline(always)]
+pub fn user_into<T: Copy>(value: &mut T, address: u64) {
+    // SAFETY: the helper writes exactly the bytes of `value`.
+    unsafe { bpf_probe_read_user((&raw mut *value).cast(), size_of::<T>() as u32, address as _) };
+}
+
 /// Hides what the compiler knows about `value`, so that it keeps a bounds check that the
 /// verifier needs to see.
 #[inline(always)]

@@ -16,8 +16,8 @@ pub use host::{epilogue, go, machine::*, prologue, registers::*};
 use object::Architecture;
 #[cfg(target_arch = "x86_64")]
 use x86_64 as host;
-// A JVM is read on no other processor.
-pub use x86_64::hotspot;
+// These runtimes are read on no other processor.
+pub use x86_64::{hotspot, v8};
 
 /// A segment of machine code.
 #[derive(Clone, Copy, Default)]

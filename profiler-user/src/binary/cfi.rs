@@ -101,3 +101,22 @@ pub fn function_ranges(elf: &Elf) -> Vec<Range<u64>> {
     let (_, _, entries) = eh_frame(elf).unwrap_or_default();
     entries.into_iter().map(|(range, _)| range).collect()
 }
+
+/// The function after whose start `.eh_frame` has no other for longest within a section of code, and
+/// where the next begins. Only the index is read, which is quick.
+pub fn widest_step(elf: &Elf) -> Option<(Range<u64>, u64)> {
+    let ((address, bytes), (frames_at, frames)) =
+        elf.eh_frame_header().zip(eh_frame_by_header(elf))?;
+    let bases = BaseAddresses::default().set_eh_frame_hdr(address).set_eh_frame(frames_at);
+    let header = gimli::EhFrameHdr::new(bytes, LittleEndian).parse(&bases, 8).ok()?;
+    let table = header.table()?;
+    let starts: Vec<_> = table.iter(&bases).map_while(|it| it.ok()?.0.direct().ok()).collect();
+    let text = elf.code_sections().max_by_key(|it| it.end.saturating_sub(it.start))?;
+    let steps =
+        starts.windows(2).filter(|it| it[0] < it[1] && it.iter().all(|it| text.contains(it)));
+    let &[start, next] = steps.max_by_key(|it| it[1] - it[0])? else { return None };
+    let frames = gimli::EhFrame::new(frames, LittleEndian);
+    let entry =
+        table.fde_for_address(&frames, &bases, start, gimli::EhFrame::cie_from_offset).ok()?;
+    Some((start..entry.end_address().clamp(start, next), next))
+}

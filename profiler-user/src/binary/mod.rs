@@ -10,7 +10,7 @@ mod layout;
 mod mapped;
 mod zip;
 
-pub use cfi::{CfiReader, entry_at, function_ranges};
+pub use cfi::{CfiReader, entry_at, function_ranges, widest_step};
 pub use elf::{CodeSymbol, Elf};
 pub use go::GoTable;
 pub use mapped::MappedFile;

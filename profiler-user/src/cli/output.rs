@@ -48,6 +48,7 @@ pub fn aggregate_options(outputs: &[Output], by: Option<&str>) -> AggregateOptio
     let has_stack_table = any(&[Format::Folded, Format::Svg, Format::Html]);
     AggregateOptions {
         pprof: any(&[Format::Pprof, Format::Pgo, Format::Html]),
+        keeps_tiers: any(&[Format::Folded]),
         stack_table: has_stack_table.then_some(Detail { labels, has_stacks: true, has_times }),
         ..AggregateOptions::default()
     }

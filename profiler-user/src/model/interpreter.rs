@@ -149,9 +149,10 @@ impl Uninterpreted {
     /// How profiles and metrics spell the reason, and what the user can do about it.
     pub fn describe(self) -> (&'static str, &'static str) {
         match self {
-            Self::UnknownVersion => {
-                ("unknown_version", "nsprof does not know this version; see docs/python.md")
-            }
+            Self::UnknownVersion => (
+                "unknown_version",
+                "nsprof does not know this version; the README lists those that it does",
+            ),
             Self::UnknownBuild => (
                 "unknown_build",
                 "this build lays out its objects in a way that nsprof does not know",

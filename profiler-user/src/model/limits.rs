@@ -97,3 +97,15 @@ pub const JVM_QUERY_ADDRESSES: usize = 4 * KIB;
 pub const JVM_ANSWER_BYTES: usize = 2 * MIB;
 /// What is remembered of one JVM's code and methods.
 pub const JVM_BYTES: usize = 6 * MIB;
+/// Isolates of one process, and scripts of one isolate.
+pub const V8_ISOLATES: usize = 1024;
+pub const V8_SCRIPTS: usize = MIB;
+/// Of one script's source, how much is searched for lines.
+pub const V8_SCRIPT_UNITS: u64 = 64 * MIB as u64;
+pub const V8_SCRIPT_LINES: usize = MIB;
+/// One function's machine code or table of positions, and the calls that are inlined in it.
+pub const V8_CODE_BYTES: usize = MIB;
+pub const V8_INLININGS: usize = 4 * KIB;
+/// What one query brings, and what is remembered of one isolate.
+pub const V8_ANSWER_BYTES: usize = 2 * MIB;
+pub const V8_BYTES: usize = 16 * MIB;

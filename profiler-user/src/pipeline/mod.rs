@@ -34,6 +34,7 @@ use crate::unwind::NativeFrame;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(50);
 const FORGET_EVERY: Duration = Duration::from_secs(1);
+const NEW_CODE_LASTS: Duration = Duration::from_millis(200);
 /// How long waiting samples are tried again before the rings get their turn.
 const LONGEST_RETRYING: Duration = Duration::from_millis(10);
 /// The least that a window waits for the kernel's names, unless it may not wait at all. A file's
@@ -221,6 +222,11 @@ impl Pipeline {
 
     pub fn has_waiting_samples(&self) -> bool {
         self.waiting.len() > 0
+    }
+
+    /// Whether a runtime runs code that has to be read before it is freed or its process exits.
+    pub fn is_meeting_new_code(&self) -> bool {
+        self.now.since(self.processes.instances.met_new_code) < NEW_CODE_LASTS
     }
 
     pub fn has_closed_windows(&self) -> bool {

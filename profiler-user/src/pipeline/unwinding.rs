@@ -99,7 +99,8 @@ impl Pipeline {
                 }
                 self.interpreters.generated_code((jit, at), site, sample)
             }
-            None => self.files.code(at, site, task, sample.time),
+            None => (self.interpreters.builtin(at, site, sample))
+                .unwrap_or_else(|| self.files.code(at, site, task, sample.time)),
         }
     }
 

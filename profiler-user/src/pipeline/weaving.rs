@@ -59,6 +59,17 @@ impl Interpreters {
         }
     }
 
+    /// Asks the attached runtime about an address in a file, if that is in its evaluator.
+    #[inline]
+    pub fn builtin(&mut self, mapping: &Mapping, site: Site, sample: &Sample) -> Option<Code> {
+        let attached = self.attached.as_ref().filter(|it| it.is_unwound())?;
+        let loaded = LoadedRuntime::in_mapping(mapping).filter(|it| it == attached)?;
+        loaded.has_evaluator_at(site.address).filter(|&is_inside| is_inside)?;
+        let code = self.instance.as_ref()?.builtin(site, sample)?;
+        self.has_undescribed |= matches!(&code, Code::Described(it, _) if it.name.is_err());
+        Some(code)
+    }
+
     /// Asks the attached runtime, and then the perf map. An interpreter's trampolines are known even
     /// without their names: a jitdump is written late, and a forked child is inside some that only
     /// its parent has named.

@@ -1,6 +1,7 @@
 //! The samples of one stretch of time, counted by stack. Frames are (source, position) pairs:
 //! names come when the window closes.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -52,7 +53,7 @@ enum SourceKey {
     /// A module or a backing, and the path, offset and length of the mapping.
     Mapped(*const (), Bytes, FileOffset, u64),
     Generated(Option<*const Jit>, Address, Address),
-    Described(*const Described),
+    Described(*const Described, Option<Range<Address>>),
     Unmapped(Unnamed),
     Kernel(*const GeneratedCode),
     Interpreted(*const Function),
@@ -228,14 +229,14 @@ impl Window {
         if let Some((.., index)) = known {
             return self.stack.push(index);
         }
-        let jit = view.jit.get().filter(|_| !described.is_interpreted);
-        let source = self.intern(SourceKey::Described(Rc::as_ptr(described)), || {
-            let own_map = jit.and_then(|jit| match view.space.find(address, sample.time) {
-                Lookup::Found(mapping) => Some((mapping.region.clone(), jit.clone())),
-                _ => None,
-            });
-            Source::Described(described.clone(), own_map)
-        });
+        let mapping = match view.space.find(address, sample.time) {
+            Lookup::Found(it) if it.is_generated() && !described.is_interpreted => Some(&it.region),
+            _ => None,
+        };
+        let jit = mapping.and(view.jit.get());
+        let key = SourceKey::Described(Rc::as_ptr(described), mapping.map(|it| it.range.clone()));
+        let own_map = || mapping.cloned().zip(jit.cloned());
+        let source = self.intern(key, || Source::Described(described.clone(), own_map()));
         if self.push_frame(source, position) {
             self.stack_words += size_of::<Source>() / size_of::<u32>();
             jit.inspect(|jit| jit.note_sampled(address, sample));

@@ -22,6 +22,8 @@ pub struct Instances {
     busy: VecDeque<Rc<dyn Instance>>,
     /// Large ones that have ended, until no window needs their names.
     ended: Vec<Rc<dyn Instance>>,
+    /// When one last asked about code that was new to it.
+    pub met_new_code: Time,
 }
 
 impl Instances {
@@ -42,6 +44,9 @@ impl Instances {
         self.active.retain(|(pid, instance)| {
             self.outbox.send(instance.take_attachment().map(|it| Request::Attach(*pid, Some(it))));
             if let Some(query) = instance.due_query(now) {
+                if query.is_of_new_code() {
+                    self.met_new_code = now;
+                }
                 let ticket = self.outbox.ask(|it| Request::ReadRuntime(it, *pid, Box::new(query)));
                 self.asking.insert(ticket, instance.clone());
             }

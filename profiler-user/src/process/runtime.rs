@@ -123,6 +123,7 @@ impl LoadedRuntime {
 
 impl PartialEq for LoadedRuntime {
     fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.module, &other.module) && self.bias == other.bias
+        // V8 maps its builtins a second time, near the code that it generates.
+        Rc::ptr_eq(&self.module, &other.module) && (self.bias == other.bias || self.is_unwound())
     }
 }

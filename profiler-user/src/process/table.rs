@@ -102,9 +102,7 @@ impl Processes {
             }
             Record::Exit { pid, tid } => {
                 if let Some(process) = self.processes.get_mut(&pid) {
-                    // A runtime stops its threads before it exits.
-                    let attached = process.attached.as_ref().and_then(|it| it.instance.as_ref());
-                    attached.inspect(|it| it.catch_up(time));
+                    process.instances().for_each(|it| it.thread_ended(tid, time));
                     process.leader_exited |= pid == tid;
                     if process.leader_exited {
                         process.instances().for_each(|it| it.may_have_ended(time));

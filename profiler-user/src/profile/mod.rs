@@ -42,9 +42,12 @@ pub const KERNEL_IMAGE: &str = "[kernel.kallsyms]";
 /// The mapping of generated code that has a name.
 pub const JIT: &str = "[jit]";
 /// The mappings of interpreters' frames.
-pub const INTERPRETED: [&str; 2] = [PYTHON, JVM];
+pub const INTERPRETED: [&str; 3] = [PYTHON, JVM, V8];
 pub const PYTHON: &str = "[python]";
 pub const JVM: &str = "[jvm]";
+pub const V8: &str = "[v8]";
+/// A JavaScript function without a name.
+pub const ANONYMOUS: &str = "(anonymous)";
 /// The whole stack of samples that were lost.
 pub const LOST: &str = "[lost]";
 

@@ -20,6 +20,8 @@ pub struct AggregateOptions {
     pub by: Option<String>,
     pub stack_table: Option<Detail>,
     pub pprof: bool,
+    /// For a file that programs read: each tier of a JavaScript function keeps its own name.
+    pub keeps_tiers: bool,
 }
 
 impl AggregateOptions {
@@ -49,6 +51,7 @@ pub struct Aggregate {
 impl Aggregate {
     pub fn new(options: &AggregateOptions, has_base: bool) -> Self {
         Self {
+            frames: Frames::new(options.keeps_tiers),
             base: has_base.then(Coverage::default),
             totals: options.totals.then(|| Totals::new(options.by.clone())),
             stack_table: options.stack_table.clone().map(StackTable::new),

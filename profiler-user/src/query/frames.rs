@@ -26,6 +26,7 @@ pub struct Frames {
     unique: HashMap<Box<str>, u32>,
     /// By frame, how much of the key is its name.
     name_bytes: Vec<usize>,
+    keeps_tiers: bool,
 }
 
 /// Looks a frame up without a copy of its name.
@@ -55,6 +56,10 @@ impl LocationFrames {
 }
 
 impl Frames {
+    pub fn new(keeps_tiers: bool) -> Self {
+        Self { keeps_tiers, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.keys.len()
     }
@@ -136,9 +141,28 @@ impl Frames {
         let names = [function.name, function.system_name].map(|name| profile.string(name));
         let name = names.into_iter().find(|name| !name.is_empty())?;
         if kind == FrameKind::Interpreted {
-            return Some(self.intern_interpreted(name, profile.string(function.filename)));
+            let path = profile.string(function.filename);
+            return Some(match name {
+                profile::ANONYMOUS => {
+                    self.intern_interpreted(name, &format!("{path}:{}", function.start_line))
+                }
+                _ => self.intern_interpreted(name, path),
+            });
+        }
+        if let Some(function) =
+            without_tier(name).filter(|_| kind == FrameKind::Jit && !self.keeps_tiers)
+        {
+            return Some(self.intern(&format!("JS:{function}"), kind));
         }
         let is_marker = mapping.is_none() && [profile::TRUNCATED, profile::LOST].contains(&name);
         Some(self.intern(name, if is_marker { FrameKind::Missing } else { kind }))
     }
+}
+
+/// V8's perf map has `JS:~f`, `JS:^f`, `JS:+f` and `JS:*f` for the code that each compiler makes of `f`.
+fn without_tier(name: &str) -> Option<&str> {
+    const KINDS: [&str; 6] =
+        ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"];
+    let (_, function) = name.split_once(':').filter(|(kind, _)| KINDS.contains(kind))?;
+    Some(function.trim_start_matches(['~', '^', '+', '*', '\'']))
 }

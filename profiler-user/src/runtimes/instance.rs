@@ -1,7 +1,7 @@
 //! What a runtime does for the pipeline. It does no I/O: what it needs it asks for, as a [`Query`].
 
 use super::{Answer, Calls, Query};
-use crate::model::{Attachment, Sample, Time, Uninterpreted, Unnamed};
+use crate::model::{Attachment, Pid, Sample, Time, Uninterpreted, Unnamed};
 use crate::unwind::{Code, Site};
 
 /// What a runtime has found out about its process: its release, or why it cannot be read.
@@ -13,6 +13,11 @@ pub trait Instance {
     /// The step to the caller from generated code, if that code is this runtime's. A sample that
     /// gets [`Code::Pending`] waits for the next answer.
     fn code(&self, site: Site, sample: &Sample) -> Option<Code> {
+        None
+    }
+
+    /// The same from the evaluator in its file, for a runtime whose frames are on the native stack.
+    fn builtin(&self, site: Site, sample: &Sample) -> Option<Code> {
         None
     }
 
@@ -51,11 +56,13 @@ pub trait Instance {
         true
     }
 
-    /// A window closes or the process may be about to end, so what waits is to be read now.
+    /// A window closes, and needs the names that exist by now.
     fn catch_up(&self, now: Time) {}
 
     /// No sample from before `time` will be asked about again.
     fn forget_before(&self, time: Time) {}
+
+    fn thread_ended(&self, tid: Pid, time: Time) {}
 
     /// A thread has exited, and the process's leader has too.
     fn may_have_ended(&self, time: Time) {}

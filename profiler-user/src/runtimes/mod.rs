@@ -6,6 +6,7 @@ pub mod hotspot;
 mod instance;
 pub mod perf_map;
 mod python;
+pub mod v8;
 mod weave;
 
 use std::rc::Rc;
@@ -19,27 +20,39 @@ use crate::model::{Attachment, Interpreter, Pid, Recognised, Unnamed};
 
 /// Those that a file shows, in the order of their BPF programs in `RUNTIME_PROGRAMS`. Perf maps
 /// need neither: any process with anonymous code may write one.
-const RUNTIMES: [&dyn Runtime; 2] = [&python::Python, &hotspot::HotSpot];
+const RUNTIMES: [&dyn Runtime; 3] = [&python::Python, &hotspot::HotSpot, &v8::V8];
 
 /// What a runtime needs a worker to read of a process: its memory, or its files.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Query {
     PerfMap(perf_map::JitQuery),
     HotSpot(hotspot::JvmQuery),
+    V8(v8::V8Query),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
     PerfMap(perf_map::JitUpdate),
     HotSpot(hotspot::JvmAnswer),
+    V8(v8::V8Answer),
 }
 
 impl Query {
+    /// Whether it reads code from memory for the first time. More is likely to follow.
+    pub fn is_of_new_code(&self) -> bool {
+        match self {
+            Self::PerfMap(_) => false,
+            Self::HotSpot(hotspot::JvmQuery::Code(.., wanted)) => !wanted.addresses.is_empty(),
+            Self::HotSpot(_) | Self::V8(_) => true,
+        }
+    }
+
     /// Runs in a worker.
     pub fn run(self) -> Result<Answer, Unnamed> {
         match self {
             Self::PerfMap(query) => Ok(Answer::PerfMap(perf_map::read_jit_files(query))),
             Self::HotSpot(query) => query.run().map(Answer::HotSpot),
+            Self::V8(query) => query.run().map(Answer::V8),
         }
     }
 }

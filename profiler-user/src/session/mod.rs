@@ -35,6 +35,7 @@ use crate::profile::{Labels, Matcher};
 
 /// Samples wake nobody; they are collected this often.
 const TICK: Duration = Duration::from_millis(100);
+const QUICK_TICK: Duration = Duration::from_millis(20);
 /// Each record wakes us, and an exec writes several. A pause lets them gather.
 const GATHER: Duration = Duration::from_millis(2);
 /// How long the last window, which has no next one to catch up in, waits for downloads.
@@ -179,6 +180,7 @@ impl Session {
         } else {
             tokio::select! {
                 _ = self.tick.tick() => {}
+                () = tokio::time::sleep(QUICK_TICK), if self.pipeline.is_meeting_new_code() => {}
                 _ = self.replies.recv_many(&mut self.arrived, usize::MAX) => {}
                 Ok(mut ready) = self.rings.readable() => {
                     ready.clear_ready();

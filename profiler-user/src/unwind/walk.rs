@@ -25,6 +25,8 @@ pub struct Site {
     /// The frame's stack and frame pointers.
     pub sp: Option<u64>,
     pub fp: Option<u64>,
+    /// [`arch::RUNTIME_REGISTER`], in the nearest frame where it is known.
+    pub runtime_register: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -119,7 +121,7 @@ fn walk(
     let mut chain: Option<std::slice::Iter<u64>> = None;
     let mut address = instruction_pointer(stack).0;
     let (mut interrupted, mut follows_handler) = (true, false);
-    let mut expression_bytes = 0usize;
+    let (mut expression_bytes, mut runtime_register) = (0usize, None);
     frames.clear();
     while frames.len() < limits::STACK_FRAMES {
         let inside = Address(address.wrapping_sub(u64::from(!interrupted)));
@@ -128,7 +130,16 @@ fn walk(
         let is_doubted = frames.len().checked_sub(doubted).is_some_and(|it| it < DOUBTED_FRAMES);
         let callee = frames.last().map(|frame| frame.address);
         let (fp, is_return_address) = (registers.get(FP).filter(|_| chain.is_none()), !interrupted);
-        let site = Site { address: inside, is_return_address, callee, is_doubted, sp, fp };
+        runtime_register = registers.get(arch::RUNTIME_REGISTER).or(runtime_register);
+        let site = Site {
+            address: inside,
+            is_return_address,
+            callee,
+            is_doubted,
+            sp,
+            fp,
+            runtime_register,
+        };
         let mut rule = match code(site) {
             Code::Mapped(rule) => rule,
             Code::Described(described, next) => {

@@ -41,7 +41,7 @@ public final class Stories {
     }
 
     static int total() {
-        return hot(2000) + 1; // from total
+        return hot(5000) + 1; // from total
     }
 
     static int checkout() {
@@ -49,7 +49,7 @@ public final class Stories {
     }
 
     static void compiled() {
-        for (int i = 0; i < 200; i++) {
+        for (int i = 0; i < 2000; i++) {
             sum += checkout();
         }
     }
@@ -78,7 +78,7 @@ public final class Stories {
 
     /** Nearly all its time is in prologues, epilogues, adapters and stubs. */
     static void calls() {
-        for (int i = 0; i < 20000; i++) {
+        for (int i = 0; i < 200000; i++) {
             sum += slowMiddle() + OPERATORS[i & 3].applyAsInt(i) + tiny(i);
         }
     }
@@ -88,11 +88,11 @@ public final class Stories {
     }
 
     static void jni() {
-        sum += down(300000);
+        sum += down(3000000);
     }
 
     public static void reflected() {
-        sum += hot(300000);
+        sum += hot(3000000);
     }
 
     static void reflection() throws Exception {
@@ -101,12 +101,12 @@ public final class Stories {
 
     static void lambda() {
         IntUnaryOperator operator = rounds -> hot(rounds) + 1;
-        sum += operator.applyAsInt(300000);
+        sum += operator.applyAsInt(3000000);
     }
 
     static void intrinsics() throws Exception {
-        for (int i = 0; i < 100; i++) {
-            System.arraycopy(BYTES, 0, BYTES, 1 + i, BYTES.length - 200);
+        for (int i = 0; i < 1000; i++) {
+            System.arraycopy(BYTES, 0, BYTES, 1 + i % 99, BYTES.length - 200);
         }
         kept = MessageDigest.getInstance("SHA-256").digest(BYTES);
     }
@@ -116,7 +116,7 @@ public final class Stories {
     }
 
     static void exceptions() {
-        for (int i = 0; i < 500; i++) {
+        for (int i = 0; i < 5000; i++) {
             try {
                 fail();
             } catch (IllegalStateException caught) {
@@ -134,7 +134,7 @@ public final class Stories {
     }
 
     static int descend(int depth) {
-        return depth == 1 ? hot(3000000) : descend(depth - 1) + 1;
+        return depth == 1 ? hot(9000000) : descend(depth - 1) + 1;
     }
 
     static void deep() {
@@ -142,7 +142,7 @@ public final class Stories {
     }
 
     static void größe𝒳() {
-        sum += hot(300000);
+        sum += hot(3000000);
     }
 
     static void alphabets() {

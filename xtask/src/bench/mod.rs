@@ -4,11 +4,13 @@
 
 mod accuracy;
 mod agent;
+mod agreement;
 mod cost;
 mod jvm;
 mod memory;
 mod meter;
 mod naming;
+mod node;
 mod page;
 mod peers;
 mod perf_map;
@@ -23,6 +25,7 @@ mod startup;
 mod symbolizer;
 mod table;
 mod toolchain;
+mod warm;
 
 use std::env;
 use std::os::unix::process::CommandExt;
@@ -54,6 +57,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "cost", build: peers::install_profile_bee, measure: cost::measure },
     Benchmark { name: "python", build: python::install_py_spy, measure: python::measure },
     Benchmark { name: "jvm", build: jvm::install, measure: jvm::measure },
+    Benchmark { name: "node", build: node::install, measure: node::measure },
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
     Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
@@ -75,12 +79,18 @@ pub struct Options {
     /// How long a workload spins in each round
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=600))]
     seconds: u32,
-    /// In `stacks` and `jvm`, run only the jobs whose names contain this
+    /// In `stacks`, `jvm` and `node`, run only the jobs whose names contain this
     #[arg(long, value_name = "PART")]
     only: Option<String>,
     /// Measure the binaries that are there already
     #[arg(long)]
     no_build: bool,
+}
+
+impl Options {
+    fn includes(&self, job: &str) -> bool {
+        self.only.as_ref().is_none_or(|part| job.contains(part))
+    }
 }
 
 /// Fails if a benchmark cannot measure. A missed target is a result, and shows in its table.

@@ -53,8 +53,7 @@ pub fn install_programs() -> Result<()> {
 pub fn measure(options: &Options) -> Result<Table> {
     let script = paths::workload_sources().join("bench/stacks.sh");
     let mut table = Table::default();
-    let is_chosen = |job: &str| options.only.as_ref().is_none_or(|part| job.contains(part));
-    for (job, program) in JOBS.iter().filter(|(job, _)| is_chosen(job)) {
+    for (job, program) in JOBS.iter().filter(|(job, _)| options.includes(job)) {
         eprintln!("  {job}");
         let scene = Scene::new();
         let step = |step| Cmd::new("bash").arg(&script).arg(step).arg(job);
@@ -91,7 +90,7 @@ fn add_job(job: &str, profile: &Profile, perf: f64, table: &mut Table) -> Result
     Ok(())
 }
 
-fn is_true_root(frame: &Frame) -> bool {
+pub fn is_true_root(frame: &Frame) -> bool {
     THREAD_ROOTS.contains(&frame.name.as_str())
         || frame.name.strip_prefix("runtime.").is_some_and(|name| GO_ROOTS.contains(&name))
         || entry_offset(&frame.module).is_some_and(|it| frame.offset.wrapping_sub(it) < ENTRY_BYTES)

@@ -75,3 +75,9 @@ pub fn interrupted_stack_pointer(top: u64) -> u64 {
     let [copied_fp, copied_link]: [u64; 2] = user(record);
     if (fp ^ copied_fp) | (link ^ copied_link) == 0 { sp } else { 0 }
 }
+
+/// Where V8 passes the function that it calls.
+#[inline(always)]
+pub fn v8_callee(registers: &Registers) -> u64 {
+    registers[1]
+}

@@ -86,3 +86,10 @@ pub fn interrupted_stack_pointer(top: u64) -> u64 {
     }
     0
 }
+
+/// Where V8 passes the function that it calls.
+#[inline(always)]
+pub fn v8_callee(registers: &Registers) -> u64 {
+    const DI: usize = 14;
+    registers[DI]
+}

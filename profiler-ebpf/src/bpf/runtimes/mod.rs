@@ -4,6 +4,7 @@
 mod hotspot;
 mod objects;
 mod python;
+mod v8;
 
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
@@ -81,6 +82,12 @@ fn take_turn(
     let part = &mut record.header.runtime;
     (part.base, part.runtime, part.end) = (base, runtime as u16, end.unwrap_or(walk_end::TOO_LONG));
     record::send(record, cpu)
+}
+
+/// Where in the body the first snapshot begins.
+#[inline(always)]
+fn snapshot_offset(record: &Record) -> u64 {
+    (record::sent(&record.header.kernel_stack) + record::sent(&record.header.user_stack)) as u64 * 8
 }
 
 /// The end of the runtime's part, if `BYTES` more fit there.

@@ -9,6 +9,8 @@ pub const IP: u8 = 32;
 pub const LINK: Option<u8> = Some(LR);
 pub(super) const LR: u8 = 30;
 pub const REGISTERS: u8 = 33;
+/// x26, in which V8 keeps the address of its roots.
+pub const RUNTIME_REGISTER: u8 = 26;
 pub const CALLEE_SAVED: [u8; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, FP];
 
 /// A function's frame at its first instruction.

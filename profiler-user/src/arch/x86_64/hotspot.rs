@@ -78,6 +78,13 @@ pub fn frame_in_body(code: Code, address: u64, depth: u32) -> FrameShape {
     whole_frame(depth.saturating_add_signed(highest))
 }
 
+/// Whether the bytes before `address` are a call, either direct or through a register.
+pub fn follows_call(code: Code, address: u64) -> bool {
+    let before = |length| code.sweep(address.wrapping_sub(length)).next();
+    let is_call = |it: Instruction| it.mnemonic() == Mnemonic::Call && it.next_ip() == address;
+    [5, 2].into_iter().filter_map(before).any(is_call)
+}
+
 fn ends_stretch(instruction: &Instruction) -> bool {
     instruction.mnemonic() == Mnemonic::Hlt
         || !matches!(instruction.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch)

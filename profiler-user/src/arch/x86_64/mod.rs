@@ -7,3 +7,4 @@ pub mod machine;
 pub mod prologue;
 pub mod registers;
 pub mod stubs;
+pub mod v8;

@@ -8,6 +8,8 @@ pub const IP: u8 = 16;
 /// The register that a call leaves its return address in.
 pub const LINK: Option<u8> = None;
 pub const REGISTERS: u8 = 17;
+/// r13, in which V8 keeps the address of its roots.
+pub const RUNTIME_REGISTER: u8 = 13;
 /// rbx, rbp and r12 to r15.
 pub const CALLEE_SAVED: [u8; 6] = [3, FP, 12, 13, 14, 15];
 

@@ -7,7 +7,7 @@ use super::abi::FREE_SEGMENT;
 use super::layout::Part;
 use super::machine::Machine;
 use super::methods::{Method, stream};
-use crate::arch::hotspot::{frame_in_body, frame_in_prologue, whole_frame};
+use crate::arch::hotspot::{follows_call, frame_in_body, frame_in_prologue, whole_frame};
 use crate::arch::{Code, epilogue};
 use crate::capture::ReadMemory;
 use crate::model::{
@@ -100,6 +100,8 @@ pub enum Step {
         depth: u32,
         shape: FrameShape,
     },
+    /// A call of native code or of a stub, which is not recorded.
+    AfterCall(FrameShape),
     InMethod(FrameShape),
     /// The true return address was put this far above the stack pointer.
     Deoptimised(u32),
@@ -172,14 +174,17 @@ impl<M: ReadMemory> BlobReader<'_, M> {
         };
         let is_made = address >= complete
             && matches!(shape, FrameShape::Sized { depth: made, .. } if made >= depth);
+        let unrecorded = if follows_call(window, address) {
+            Step::AfterCall(shape)
+        } else {
+            Step::InMethod(shape)
+        };
         Some(match self.next_place(blob, address - code.start)? {
             Some((true, scope)) => {
                 (self.scopes(blob, scope, outermost)?, Step::AtCall { depth, shape })
             }
-            Some((false, scope)) if is_made => {
-                (self.scopes(blob, scope, outermost)?, Step::InMethod(shape))
-            }
-            _ => (alone, Step::InMethod(shape)),
+            Some((false, scope)) if is_made => (self.scopes(blob, scope, outermost)?, unrecorded),
+            _ => (alone, unrecorded),
         })
     }
 

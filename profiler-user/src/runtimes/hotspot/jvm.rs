@@ -21,6 +21,9 @@ use crate::unwind::{Code, Site};
 const SHARING_SAMPLES: usize = 12;
 const LONGEST_SHARING: Duration = Duration::from_secs(1);
 
+/// Agents are loaded before the interpreter is made, so a JVM may be asked this often in vain.
+const WHILE_STARTING: u32 = 8;
+
 pub struct Jvm(RefCell<State>);
 
 #[derive(Default)]
@@ -32,6 +35,7 @@ struct State {
     machine: Option<(ProcessMemory, Machine)>,
     /// Why there is no machine, once that has been asked.
     refusal: Option<(Uninterpreted, String)>,
+    refusals: u32,
     known: Known,
     markers: Markers,
     addresses: HashSet<u64>,
@@ -133,7 +137,7 @@ impl Instance for Jvm {
                 pid: state.pid,
                 tid: state.tid,
                 symbols: state.attachment.symbols.iter().map(|it| it.0).collect(),
-                is_new: state.refusal.is_none(),
+                is_new: state.refusals < WHILE_STARTING,
             },
         };
         state.being_read = Some((now, std::mem::take(&mut state.waiting)));
@@ -171,6 +175,11 @@ impl Instance for Jvm {
         state.is_urgent |= !state.waiting.is_empty();
     }
 
+    /// A JVM stops its threads before it exits.
+    fn thread_ended(&self, _: Pid, time: Time) {
+        self.catch_up(time);
+    }
+
     fn ended(&self, _: Time) {
         self.0.borrow_mut().has_ended = true;
     }
@@ -198,9 +207,10 @@ impl State {
     fn refuse(&mut self, refusal: (Uninterpreted, String), asked: Time) {
         let pause = match refusal.0 {
             Uninterpreted::UnknownBuild => Duration::from_secs(10),
-            _ if self.refusal.is_some() => Duration::from_millis(200),
+            _ if self.refusals >= WHILE_STARTING => Duration::from_millis(200),
             _ => Duration::ZERO,
         };
+        self.refusals = self.refusals.saturating_add(1);
         (self.refusal, self.given_up) = (Some(refusal), self.given_up.max(asked + pause));
     }
 }

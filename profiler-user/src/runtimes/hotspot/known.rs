@@ -169,7 +169,7 @@ impl Known {
                             && stamps.saw_no_unloading_until(blob.first)
                             && match step {
                                 Step::InMethod(_) => false,
-                                Step::AtCall { .. } => usage != Use::Leaf,
+                                Step::AtCall { .. } | Step::AfterCall(_) => usage != Use::Leaf,
                                 _ => true,
                             }
                     }

@@ -110,7 +110,7 @@ impl Walk<'_> {
         let caller = match place.step {
             Step::AtCall { depth, .. } if site.is_return_address => self.above(site, depth),
             // The wrapper of a native method aligns the stack for some of its calls.
-            Step::AtCall { shape, .. } | Step::InMethod(shape) => {
+            Step::AtCall { shape, .. } | Step::AfterCall(shape) | Step::InMethod(shape) => {
                 by_shape(shape).or_else(|| self.linked(site).filter(|_| site.is_return_address))
             }
             Step::Deoptimised(offset) => {

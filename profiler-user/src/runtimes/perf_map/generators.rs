@@ -13,9 +13,9 @@ pub struct Generator {
     pub is_read: bool,
 }
 
-const NOT_READ: &str = "this runtime could not be read; `nsprof doctor -p PID` says why";
+const READ: [&str; 2] = ["Node.js", "the JVM"];
 const JVM_REMEDY: &str = match ARCHITECTURE {
-    Architecture::X86_64 => NOT_READ,
+    Architecture::X86_64 => "this JVM could not be read; `nsprof doctor -p PID` says why",
     _ => {
         "run it with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap`"
     }
@@ -40,9 +40,12 @@ impl Generator {
                 matches!(rest.first(), None | Some(b'.' | b'-' | b'j' | b'0'..=b'9'))
             })
         };
-        GENERATORS
-            .iter()
-            .find(|(starts, ..)| starts.iter().any(is_its))
-            .map(|&(_, name, remedy)| Self { name, remedy, is_read: remedy == NOT_READ })
+        GENERATORS.iter().find(|(starts, ..)| starts.iter().any(is_its)).map(
+            |&(_, name, remedy)| Self {
+                name,
+                remedy,
+                is_read: ARCHITECTURE == Architecture::X86_64 && READ.contains(&name),
+            },
+        )
     }
 }

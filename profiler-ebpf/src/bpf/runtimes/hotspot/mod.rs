@@ -10,7 +10,7 @@ use profiler_common::{RED_ZONE_BYTES, SAMPLE_BODY_BYTES, walk_end};
 
 use super::super::arch;
 use super::super::memory::{opaque, user};
-use super::super::record::{Record, sent};
+use super::super::record::Record;
 use super::room;
 
 const MOST_STAMPS: u32 = 12;
@@ -50,7 +50,7 @@ pub fn nsprof_hotspot(context: PerfEventContext) -> u32 {
 
 #[inline(always)]
 fn begin(record: &mut Record) {
-    let start = (sent(&record.header.kernel_stack) + sent(&record.header.user_stack)) as u64 * 8;
+    let start = super::snapshot_offset(record);
     search(record).next = start + RED_ZONE_BYTES;
     search(record).end = start + record.header.snapshots[0].bytes;
     search(record).address = arch::instruction_pointer(&record.header.registers);

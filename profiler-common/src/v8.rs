@@ -1,0 +1,38 @@
+//! What the BPF program for V8 is told, and what it sends.
+
+use bytemuck::{Pod, Zeroable};
+
+/// A pointer to an object is this much above the object.
+pub const TAG: u64 = 1;
+/// The stamps that open a sample are of no frame. The first has the sampled address and the function
+/// that is being called, if one is. The second has the return address of a function without a frame, and the one
+/// that has just left its frame, if one has.
+pub const LOOSE_STAMPS: usize = 2;
+/// A stamp has the code from this far before its address.
+pub const CODE_BEFORE: u64 = 8;
+
+/// The settings of an attachment: offsets in objects, and one type's number.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Settings {
+    pub function_shared: u32,
+    pub shared_script: u32,
+    pub shared_literal: u32,
+    pub script_id: u32,
+    pub map_type: u32,
+    pub script_type: u32,
+}
+
+/// Which function a frame ran when the sample was taken. Its numbers outlast any collection.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Stamp {
+    pub fp: u64,
+    pub address: u64,
+    pub code: [u8; 16],
+    /// 0 for a function without a script, such as a builtin.
+    pub script: u64,
+    pub script_id: u32,
+    /// The function's number within its script.
+    pub literal: u32,
+}

@@ -1,0 +1,98 @@
+//! Reads the generated code around an address: what made it, and what is inlined in it.
+
+use serde::{Deserialize, Serialize};
+
+use super::functions::FunctionId;
+use super::heap::{Heap, Object};
+use super::positions::{self, Position};
+use crate::capture::ReadMemory;
+use crate::model::limits;
+
+/// Of the first instruction.
+const ALIGNMENT: u64 = 32;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compiled {
+    pub start: u64,
+    pub instructions: Vec<u8>,
+    pub kind: Kind,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Kind {
+    /// By Maglev or TurboFan.
+    Optimised(Optimised),
+    RegExp,
+    /// Sparkplug's code, or a stub.
+    Other,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Optimised {
+    pub function: FunctionId,
+    pub positions: Vec<(u32, Position)>,
+    /// Each inlined function, and where it is called.
+    pub inlinings: Vec<Option<(FunctionId, Position)>>,
+}
+
+impl<M: ReadMemory> Heap<'_, M> {
+    /// `identify` gives the numbers of a live function.
+    pub fn code_around(
+        &self,
+        address: u64,
+        identify: impl FnMut(Object) -> Option<FunctionId>,
+    ) -> Option<Compiled> {
+        let (types, layout) = (&self.layout.types, self.layout.code());
+        // Instructions follow their header, so the nearest header is theirs or no one's.
+        let steps = 0..limits::V8_CODE_BYTES as u64 / ALIGNMENT;
+        let first = (address - address % ALIGNMENT).checked_sub(layout.instructions)?;
+        let places = steps.map_while(|it| first.checked_sub(it * ALIGNMENT));
+        let mut words = places.map_while(|at| Some((Object(at), self.memory.get::<u64>(at)?)));
+        let (header, _) =
+            words.find(|&(at, map)| map >> 47 == 0 && self.kind(at) == Some(types.instructions))?;
+        let code = layout
+            .code
+            .map_or(Some(header), |offset| self.typed(self.field(header, offset)?, types.code))?;
+        let (start, length) =
+            (header.at(layout.instructions), self.memory.get::<u32>(code.at(layout.length))?);
+        if address.checked_sub(start)? > length.into() || length as usize > limits::V8_CODE_BYTES {
+            return None;
+        }
+        let kind = match self.memory.get::<u32>(code.at(layout.flags))? & 15 {
+            kind if kind == self.layout.regexp_kind() => Kind::RegExp,
+            kind if kind > self.layout.baseline_kind => {
+                Kind::Optimised(self.optimised(code, identify)?)
+            }
+            _ => Kind::Other,
+        };
+        Some(Compiled { start, instructions: self.memory.bytes(start, length as usize)?, kind })
+    }
+
+    fn optimised(
+        &self,
+        code: Object,
+        mut identify: impl FnMut(Object) -> Option<FunctionId>,
+    ) -> Option<Optimised> {
+        let layout = self.layout.code();
+        let data = self.field(code, layout.deoptimization)?;
+        let function = identify(self.element(data, layout.outermost)?)?;
+        let literals = self.element(data, layout.literals)?;
+        let calls =
+            self.byte_array(self.element(data, layout.inlinings)?, 16 * limits::V8_INLININGS)?;
+        let inlining = |&call: &[u8; 16]| {
+            let [position, literal]: [u64; 2] = bytemuck::cast(call);
+            let callee = match u32::try_from(literal as i32) {
+                Ok(literal) => identify(self.element(literals, literal.into())?)?,
+                Err(_) => function,
+            };
+            Some((callee, Position::unpack(position)?))
+        };
+        let inlinings = calls.as_chunks().0.iter().map(inlining).collect();
+        let table = self.byte_array(self.field(code, layout.positions)?, limits::V8_CODE_BYTES)?;
+        Some(Optimised {
+            function,
+            positions: positions::decode(&table, self.layout.major_version),
+            inlinings,
+        })
+    }
+}

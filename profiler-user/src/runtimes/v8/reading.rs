@@ -1,0 +1,151 @@
+//! A worker's part: what is asked about an isolate, and the answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::code::Compiled;
+use super::functions::{FunctionId, Script, Scripts, Shared};
+use super::heap::{Heap, Object};
+use super::layout::Layout;
+use crate::capture::{CachedMemory, ProcessMemory, ReadMemory};
+use crate::model::{Pid, Unnamed, limits};
+
+/// A collection that moves objects is over by the last try.
+const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(3), Duration::from_millis(20)];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct V8Query {
+    pub task: (Pid, Pid),
+    pub memory: Option<ProcessMemory>,
+    pub layout: Vec<u8>,
+    pub wanted: Wanted,
+}
+
+pub type V8Answer = (ProcessMemory, Reading);
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Wanted {
+    pub root_register: u64,
+    /// The root that has the scripts, once it has been found.
+    pub scripts_root: Option<u64>,
+    /// With where each one's script was.
+    pub functions: BTreeMap<FunctionId, u64>,
+    pub addresses: BTreeSet<u64>,
+    pub known_scripts: BTreeSet<u32>,
+}
+
+/// What could not be read is left out.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub scripts_root: Option<u64>,
+    pub scripts: BTreeMap<u32, Script>,
+    pub functions: BTreeMap<FunctionId, Shared>,
+    pub code: Vec<Compiled>,
+    /// Something was left out for want of room, and can be asked for again.
+    pub is_cut: bool,
+}
+
+impl V8Query {
+    pub fn run(self) -> Result<V8Answer, Unnamed> {
+        let memory =
+            self.memory.map_or_else(|| ProcessMemory::open(self.task.0, self.task.1), Ok)?;
+        let layout =
+            bytemuck::try_pod_read_unaligned(&self.layout).map_err(|_| Unnamed::Corrupt)?;
+        let mut reading = Reading::default();
+        for pause in PAUSES {
+            std::thread::sleep(pause);
+            reading = read_twice(&memory, &layout, &self.wanted);
+            let is_read = |id| reading.functions.contains_key(id);
+            if reading.is_cut || self.wanted.functions.keys().all(is_read) {
+                break;
+            }
+        }
+        Ok((memory, reading))
+    }
+}
+
+/// An object can move between the reading of a pointer and of what it points to. Only what is the
+/// same both times counts.
+pub fn read_twice(memory: &impl ReadMemory, layout: &Layout, wanted: &Wanted) -> Reading {
+    let mut first = read(memory, layout, wanted);
+    let second = read(memory, layout, wanted);
+    first.scripts.retain(|id, it| second.scripts.get(id) == Some(it));
+    let has_script =
+        |id: u32| wanted.known_scripts.contains(&id) || first.scripts.contains_key(&id);
+    first.functions.retain(|id, it| has_script(id.script) && second.functions.get(id) == Some(it));
+    first.code.retain(|it| second.code.contains(it));
+    first
+}
+
+struct Reader<'a, M> {
+    /// Sources are long, and are read past the cache.
+    uncached: Heap<'a, M>,
+    heap: Heap<'a, CachedMemory<'a, M>>,
+    wanted: &'a Wanted,
+    reading: Reading,
+    bytes: usize,
+}
+
+fn read(memory: &impl ReadMemory, layout: &Layout, wanted: &Wanted) -> Reading {
+    let cached = CachedMemory::new(memory);
+    let heap = Heap { memory: &cached, layout };
+    let scripts_root = wanted.scripts_root.or_else(|| heap.find_scripts(wanted.root_register));
+    let reading = Reading { scripts_root, ..Reading::default() };
+    let Some(scripts) = scripts_root.and_then(|it| heap.scripts(it, limits::V8_SCRIPTS)) else {
+        return reading;
+    };
+    let mut reader = Reader { uncached: Heap { memory, layout }, heap, wanted, reading, bytes: 0 };
+    for (&id, &hint) in &wanted.functions {
+        if reader.has_room()
+            && let Some(script) = reader.heap.script(&scripts, id.script, hint)
+        {
+            reader.function(id, script);
+        }
+    }
+    for &address in &wanted.addresses {
+        let covers = |it: &Compiled| address.wrapping_sub(it.start) <= it.instructions.len() as u64;
+        if !reader.reading.code.last().is_some_and(covers) && reader.has_room() {
+            reader.code(&scripts, address);
+        }
+    }
+    reader.reading
+}
+
+impl<M: ReadMemory> Reader<'_, M> {
+    fn has_room(&mut self) -> bool {
+        self.reading.is_cut |= self.bytes > limits::V8_ANSWER_BYTES || self.heap.memory.is_spent();
+        !self.reading.is_cut
+    }
+
+    fn function(&mut self, id: FunctionId, script: Object) -> Option<()> {
+        if !self.wanted.known_scripts.contains(&id.script)
+            && !self.reading.scripts.contains_key(&id.script)
+        {
+            let read = self.uncached.read_script(script)?;
+            self.bytes += read.bytes().max(read.lines.units() / 16);
+            self.reading.scripts.insert(id.script, read);
+        }
+        if !self.reading.functions.contains_key(&id) {
+            let shared = self.heap.read_shared(script, id.literal)?;
+            self.bytes += shared.name.len() + size_of_val(shared.positions.as_slice());
+            self.reading.functions.insert(id, shared);
+        }
+        Some(())
+    }
+
+    fn code(&mut self, scripts: &Scripts, address: u64) -> Option<()> {
+        let mut met = Vec::new();
+        let identify =
+            |shared| self.heap.identify(scripts, shared).inspect(|&it| met.push(it)).map(|it| it.0);
+        let code = self.heap.code_around(address, identify)?;
+        for (id, script) in met {
+            self.has_room().then_some(())?;
+            self.function(id, script);
+        }
+        self.bytes += 2 * code.instructions.len();
+        self.reading.code.push(code);
+        Some(())
+    }
+}

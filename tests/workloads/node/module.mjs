@@ -1,0 +1,4 @@
+export async function fromModule(work) {
+  await null;
+  return work(3000000); // after await
+}
