@@ -135,7 +135,8 @@ pub fn pprof(bytes: &[u8]) -> Option<()> {
     let mut profile = Parsed::read_within(bytes, 16 << 20, 64 << 20).ok()?;
     let stack_table = Some(Detail { labels: LabelsKept::All, has_stacks: true, has_times: true });
     let by = Some("comm".into());
-    let options = AggregateOptions { totals: true, by, stack_table, pprof: true };
+    let options =
+        AggregateOptions { totals: true, by, stack_table, pprof: true, keeps_tiers: false };
     for last in [Side::Current, Side::Base] {
         let mut sum = Aggregate::new(&options, last == Side::Base);
         [Side::Current, last].into_iter().try_for_each(|side| sum.add(&profile, side)).ok()?;

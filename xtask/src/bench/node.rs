@@ -30,7 +30,8 @@ fn packages() -> PathBuf {
 }
 
 pub fn install() -> Result<()> {
-    (node::official(RELEASE), packages());
+    node::official(RELEASE);
+    packages();
     tools::install_missing(Purpose::NodeBench)
 }
 

@@ -76,26 +76,26 @@ impl Node {
         let part = stack.interpreted.as_ref().filter(|it| it.base == state.base);
         let stamps = Stamps::new(part.map_or(&[], |it| &it.bytes));
         let id = (sample.tid, site.runtime_register.unwrap_or(0));
-        let mut stranger = Isolate { given_up: Time(u64::MAX), ..Isolate::default() };
-        let isolate = match state.isolates.len() < limits::V8_ISOLATES
-            && stamps.all().any(|it| it.script != 0)
-        {
-            true => state.isolates.entry(id).or_default(),
-            false => state.isolates.get_mut(&id).unwrap_or(&mut stranger),
-        };
+        // An isolate is kept only once it has a question. Other frames may have any root register.
+        let (mut stranger, has_room) = (None, state.isolates.len() < limits::V8_ISOLATES);
+        let isolate =
+            state.isolates.get_mut(&id).unwrap_or_else(|| stranger.insert(Isolate::default()));
         // A later thread has its id and its memory, and numbers its own scripts.
         if isolate.ended.is_some_and(|ended| ended + LAST_SAMPLES < sample.time) {
             *isolate = Isolate::default();
         }
-        let is_done = state.is_done;
+        let is_done = state.is_done || !has_room && isolate.scripts_root.is_none();
         let may_ask = |need| !is_done && isolate.may_ask(need, sample.time);
         let (layout, markers) = (&state.layout, &state.markers);
         let walk =
             Walk { layout, known: &isolate.known, markers, stack, stamps, may_ask: &may_ask };
-        Some(step(&walk).unwrap_or_else(|need| {
-            isolate.want(need, stamps, sample.time);
-            Code::Pending
-        }))
+        let need = match step(&walk) {
+            Ok(code) => return Some(code),
+            Err(need) => need,
+        };
+        isolate.want(need, stamps, sample.time);
+        state.isolates.extend(stranger.map(|isolate| (id, isolate)));
+        Some(Code::Pending)
     }
 }
 
