@@ -196,7 +196,7 @@ fn deep_stacks() {
 #[test]
 fn other_alphabets() {
     for run in runs() {
-        run.assert_story(&["alphabets", "größe𝒳", "hot"]);
+        run.assert_story(&["alphabets", "größe合計", "hot"]);
     }
 }
 

@@ -71,8 +71,9 @@ fn node_js() {
         let scene = Scene::new();
         let run = scene.record("", node(flag));
         assert_named(&scene.profile(), &run, &["node::", "hot"]);
-        let has_lines =
-            scene.profile().frames().any(|frame| frame.name.contains("hot") && frame.line == 2);
+        let profile = scene.profile();
+        let mut mapped = profile.frames().filter(|frame| frame.module == "[jit]");
+        let has_lines = mapped.any(|frame| frame.name.contains("hot") && frame.line == 2);
         assert_eq!(has_lines, flag == "--perf-prof");
     }
 }

@@ -141,12 +141,12 @@ public final class Stories {
         sum += descend(DEPTH);
     }
 
-    static void größe𝒳() {
+    static void größe合計() {
         sum += hot(3000000);
     }
 
     static void alphabets() {
-        größe𝒳();
+        größe合計();
     }
 
     static void mounted() {

@@ -13,6 +13,8 @@ const TEXT = "ab".repeat(20000);
 const WASM =
   "0061736d0100000001050160017f0003020100070801047370696e00000a10010e000340200041016b22000d000b0b";
 let sum = 0;
+// So that no compiler can drop the work.
+exports.sum = () => sum;
 
 function hot(rounds) {
   let state = rounds;
