@@ -61,6 +61,8 @@ hotplug() {
     start_recording offline
     # Taking turns with nsprof on one CPU would leave its share of so few samples to chance.
     run offline-first sh -c "renice -20 \$\$ && exec spin burn $BURN"
+    # nsprof doubts all that it has not read when a CPU appears, and it has had little time to read.
+    sleep 1
     set_second_cpu 1
     await_hotplug
     run offline-second taskset 2 spin burn $BURN

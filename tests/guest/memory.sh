@@ -17,7 +17,8 @@ until grep -qs 'nsprof: sampling' agent.stderr || [ ! -e /proc/$agent/exe ]; do 
     (for copy in /copies/*; do "$copy" burn 40; done >/dev/null) &
     for _ in 1 2; do runtime emit leaf spread 120 line generated burn 6000 >/dev/null & done
     stacks wander 8000 >/dev/null &
-    run huge huge_debug burn 2000
+    # Under emulation, its names come too late for the first window.
+    run huge huge_debug burn 5000
     wait
 )
 sleep 3

@@ -165,7 +165,7 @@ impl Uninterpreted {
                 ("too_many_threads", "the process is past a limit in docs/limits.md")
             }
             Self::Unreadable => {
-                ("unreadable", "its frames were being changed, swapped out or corrupt")
+                ("unreadable", "its frames were being changed, freed, swapped out or corrupt")
             }
         }
     }

@@ -129,7 +129,11 @@ impl Tracer {
             let instruction = Instruction::at(code, address);
             let Some(it) = instruction.filter(|_| !shapes.contains_key(&address)) else { continue };
             self.budget = self.budget.checked_sub(1)?;
-            let (shape, after) = (state.shape(), state.after(it));
+            let after = state.after(it);
+            // A return address is looked up in its call, which is what shows that this is a root.
+            let calls_as_root =
+                matches!(it.flow(), Flow::Call(_)) && after.shape() == FrameShape::Root;
+            let shape = if calls_as_root { FrameShape::Root } else { state.shape() };
             // A return address counts as the byte before it. After a function's last instruction it
             // is no return into that function, but may be into a signal's trampoline.
             let goes_on = matches!(it.flow(), Flow::Next | Flow::Branch(_) | Flow::Call(_));

@@ -65,7 +65,7 @@ fn the_link_register_is_saved_alone() {
 /// A call that loses the return address makes a root only in a thread that `clone` has just started.
 #[test]
 fn a_root_needs_a_system_call() {
-    assert_eq!(shapes(&[0xd400_0001, CALL, 0xd400_0001]).unwrap()[2], FrameShape::Root);
+    assert_eq!(shapes(&[0xd400_0001, CALL, 0xd400_0001]).unwrap()[1..], [FrameShape::Root; 2]);
     assert_eq!(shapes(&[CALL, 0xd400_0001]).unwrap()[1], FrameShape::Unknown);
 }
 
