@@ -1,34 +1,57 @@
 //! JVMs that free their code, end early or are corrupt.
 
+use std::path::Path;
 use std::time::Duration;
 
 use nsprof_tests::java::{classes, java};
-use nsprof_tests::{Cmd, Diagnosis, Sample, Scene, conda};
+use nsprof_tests::{Cmd, Diagnosis, Sample, Scene, conda, oldest_and_newest};
 
 use crate::jvm::{in_story, java_frames, jdks, stories};
 
 /// Each class runs in a thread of its own name, and its code and methods soon make room for the next.
+fn assert_churn_is_named(home: &Path, flags: &str, generations: u32) {
+    let scene = Scene::new();
+    let unpack = Cmd::new(home.join("bin/jar")).arg("xf").arg(classes());
+    scene.run(unpack.arg("Gen0000.class")).exited_with(0);
+    scene.record("", java(home, flags).words("Churn Gen0000.class").arg(generations.to_string()));
+    let theirs = scene.profile().filter(|sample| sample.label("thread").starts_with("Gen"));
+    let has_class = |sample: &Sample, is_own: bool| {
+        let mut classes = java_frames(sample).filter(|frame| frame.name.starts_with("Gen"));
+        classes.any(|frame| frame.name.starts_with(sample.label("thread")) == is_own)
+    };
+    let wrong = theirs.filter(|sample| has_class(sample, false));
+    assert!(wrong.samples.is_empty(), "{} {flags}:\n{wrong}", home.display());
+    let named = theirs.filter(|sample| has_class(sample, true)).time();
+    assert!(named > theirs.time() / 2, "{} {flags}:\n{theirs}", home.display());
+    let is_doubted = |sample: &Sample| java_frames(sample).any(|it| it.name.is_empty());
+    let doubted: u64 = theirs.filter(is_doubted).samples.iter().map(|it| it.count).sum();
+    assert!(theirs.counted("frames unnamed (code_unconfirmed)") >= doubted, "{theirs}");
+}
+
 #[test]
 fn freed_code_never_lends_its_name() {
     for home in jdks() {
-        for flags in ["-XX:ReservedCodeCacheSize=3m -XX:-TieredCompilation", "-XX:-UsePerfData"] {
-            let scene = Scene::new();
-            let unpack = Cmd::new(home.join("bin/jar")).arg("xf").arg(classes());
-            scene.run(unpack.arg("Gen0000.class")).exited_with(0);
-            scene.record("", java(&home, flags).words("Churn Gen0000.class 150"));
-            let theirs = scene.profile().filter(|sample| sample.label("thread").starts_with("Gen"));
-            let has_class = |sample: &Sample, is_own: bool| {
-                let mut classes = java_frames(sample).filter(|frame| frame.name.starts_with("Gen"));
-                classes.any(|frame| frame.name.starts_with(sample.label("thread")) == is_own)
-            };
-            let wrong = theirs.filter(|sample| has_class(sample, false));
-            assert!(wrong.samples.is_empty(), "{} {flags}:\n{wrong}", home.display());
-            let named = theirs.filter(|sample| has_class(sample, true)).time();
-            assert!(named > theirs.time() / 2, "{} {flags}:\n{theirs}", home.display());
-            let is_doubted = |sample: &Sample| java_frames(sample).any(|it| it.name.is_empty());
-            let doubted: u64 = theirs.filter(is_doubted).samples.iter().map(|it| it.count).sum();
-            assert!(theirs.counted("frames unnamed (code_unconfirmed)") >= doubted, "{theirs}");
-        }
+        assert_churn_is_named(&home, "-XX:ReservedCodeCacheSize=3m -XX:-TieredCompilation", 150);
+        assert_churn_is_named(&home, "-XX:-UsePerfData", 150);
+    }
+}
+
+/// These two unload classes while the program runs.
+#[test]
+fn freed_methods_never_lend_their_names() {
+    for flags in ["-XX:+UseShenandoahGC", "-XX:+UseZGC -XX:-UsePerfData"] {
+        assert_churn_is_named(&conda::jdk("25"), &format!("-Xint {flags}"), 20);
+    }
+}
+
+/// Nothing would show that it has unloaded a class.
+#[test]
+fn shenandoah_without_its_counters_is_refused() {
+    for version in oldest_and_newest("JDK", ["17", "21", "25"]) {
+        let (scene, flags) = (Scene::new(), "-XX:+UseShenandoahGC -XX:-UsePerfData");
+        let running = scene.start_paused(stories(&conda::jdk(version), flags, "0 pause"));
+        let doctor = scene.run(Cmd::nsprof("doctor -p").arg(running.pid().to_string())).stdout();
+        assert!(doctor.contains("unknown_build") && doctor.contains("UsePerfData"), "{doctor}");
     }
 }
 

@@ -91,8 +91,14 @@ impl<M: ReadMemory> Globals<'_, M> {
     /// Classes are unloaded only by a collection that began after their last use.
     fn unloadings(&self) -> Result<u64, NoMachine> {
         let heap = self.get("Universe::_collectedHeap")?;
-        let collections = self.1.member(&["CollectedHeap::_total_collections"])?.offset;
-        Ok(self.counter("java.cls.unloadedClasses").unwrap_or(heap.wrapping_add(collections)))
+        if let Some(counter) = self.counter("java.cls.unloadedClasses") {
+            return Ok(counter);
+        }
+        // This is set only where that collector runs, and it does not count its collections.
+        if self.get("ShenandoahHeapRegion::RegionSizeBytes").is_ok() {
+            return Err(NoMachine::Lacks("the counters that -XX:-UsePerfData turns off".into()));
+        }
+        Ok(heap.wrapping_add(self.1.member(&["CollectedHeap::_total_collections"])?.offset))
     }
 }
 
