@@ -47,14 +47,14 @@ fn huge_perf_maps() {
     let scene = Scene::new();
     let agent = scene.start_agent("--max-memory 128MiB");
     let steps = runtime().steps("emit leaf line generated burn 300 spread 512 burn 3000");
-    let [_, burn] = scene.run(contained("", steps)).burns();
+    let burns: [_; 2] = scene.run(contained("", steps)).burns();
     agent.await_metric("nsprof_memory_shed_total", "jit_names", 1.0);
     let status = scene.reach(format!("/proc/{}/status", agent.process.pid()).as_ref());
     let peak = figure(&fs::read_to_string(status).unwrap(), "VmHWM:") >> 10;
     // This counts the ring twice, since it is mapped twice, and the program's own file.
     assert!(peak < 128, "the agent took {peak} MiB");
     agent.stop();
-    scene.stored().assert_under(&["generated"], &burn);
+    scene.stored().under(&["generated"]).assert_amounts_to_all(&burns);
 }
 
 /// A budget that nothing could run in is refused.
