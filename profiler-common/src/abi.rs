@@ -31,7 +31,8 @@ pub const RED_ZONE_BYTES: u64 = 128;
 pub const MARK_WORDS: usize = 4 * 1024 * 1024 / PIDS_PER_WORD as usize;
 pub const PIDS_PER_WORD: u32 = 32;
 /// The program of each runtime, by its number.
-pub const RUNTIME_PROGRAMS: [&str; 3] = ["nsprof_python", "nsprof_hotspot", "nsprof_v8"];
+pub const RUNTIME_PROGRAMS: [&str; 5] =
+    ["nsprof_python", "nsprof_hotspot", "nsprof_v8", "nsprof_ruby", "nsprof_php"];
 /// Processes with an interpreter: this many for each PID modulo the number of buckets.
 pub const ATTACHMENT_WAYS: usize = 8;
 pub const ATTACHMENT_BUCKETS: usize = 512;

@@ -5,7 +5,10 @@
 
 mod abi;
 pub mod hotspot;
+pub mod php;
 pub mod python;
+pub mod ruby;
+pub mod script;
 pub mod v8;
 
 pub use abi::*;

@@ -49,9 +49,14 @@ pub enum Field {
     TextKind,
     TextAsciiData,
     TextData,
+    /// No offset, but the release's minor number.
+    Minor,
 }
 
-pub const FIELDS: usize = Field::TextData as usize + 1;
+pub const FIELDS: usize = Field::Minor as usize + 1;
+/// From this release on, one call of the interpreter runs many frames, and leaves an anchor. Before
+/// it each frame has a call of its own.
+pub const FIRST_WITH_ANCHORS: u32 = 11;
 
 /// The settings of an attachment, whose base is the address of `_PyRuntime`.
 #[repr(C)]
@@ -67,7 +72,7 @@ pub struct Layout {
 pub struct Item {
     /// An address in that call's native frame. 0 in a Python frame.
     pub anchor: u64,
-    /// In code units. Negative where it is not known.
+    /// In code units, or before 3.10 in bytes. Negative where it is not known.
     pub instruction: i32,
     pub first_line: i32,
     /// Of the three objects: their bytes here, and where in each the contents begin.

@@ -117,9 +117,12 @@ pub fn interpreter(bytes: &[u8]) {
     };
     let kind = |at: Address| [Native::Evaluator, Native::Own, Native::Foreign][at.0 as usize % 3];
     let native: Vec<_> = (0..9).map(frame).collect();
-    for instance in (0..).map_while(|runtime| {
-        runtimes::instance(Pid(1), Attachment { runtime, ..Attachment::default() })
-    }) {
+    let instance = |runtime, settings| {
+        runtimes::instance(Pid(1), Attachment { runtime, settings, ..Attachment::default() })
+    };
+    // CPython's settings end in its minor version.
+    let pythons = [10u32, 11].map(|minor| instance(0, bytemuck::bytes_of(&[minor; 28]).to_vec()));
+    for instance in (0..).map_while(|it| instance(it, Vec::new())).chain(pythons.into_iter().flatten()) {
         let mut calls = Vec::new();
         instance.frames(bytes, &mut calls);
         for end in [WalkEnd::Root, WalkEnd::TooLong, WalkEnd::Broken] {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use nsprof_tests::{
-    Burn, Cmd, Container, Diagnosis, Frame, Profile, Sample, Scene, line_of, node,
+    Burn, Cmd, Container, Diagnosis, Frame, Profile, Sample, Scene, debian, line_of, node,
     oldest_and_newest, paths,
 };
 
@@ -52,9 +52,7 @@ fn record(node: Option<&Path>, flags: &str, words: &str) -> Run {
     let (scene, sources) = (Scene::new(), paths::workload_sources());
     let container = match node {
         Some(node) => Container::new(&scene).with_host_system().with_mount(node, "/node"),
-        None => ["usr", "lib", "lib64"].iter().fold(Container::new(&scene), |container, folder| {
-            container.with_mount(node::debian_root().join(folder), &format!("/{folder}"))
-        }),
+        None => debian::container(&scene, &debian::root("bookworm", "nodejs")),
     };
     let container = container.with_mount(&sources, sources.to_str().unwrap());
     let command = stories(if node.is_some() { "/node" } else { "/usr/bin/node" }, flags, words);

@@ -30,6 +30,11 @@ pub fn interpreters(minors: impl RangeBounds<u8>) -> Vec<PathBuf> {
     [with_a_gil(minors), vec![interpreter("3.14t")]].concat()
 }
 
+/// Those from before 3.11, whose functions have no qualified names.
+fn without_anchors() -> Vec<PathBuf> {
+    oldest_and_newest("Python", ["3.8", "3.9", "3.10"]).into_iter().map(interpreter).collect()
+}
+
 pub fn stories(python: impl AsRef<Path>, words: &str) -> Cmd {
     let script = paths::workload_sources().join(SOURCE);
     Cmd::new(python.as_ref()).arg(script).arg(Program::library("native")).words(words)
@@ -63,10 +68,8 @@ struct Run {
 
 fn runs() -> impl Iterator<Item = &'static Run> {
     static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| {
-        interpreters(..)
-            .iter()
-            .map(|python| record(python, "", &format!("200 {STORIES}")))
-            .collect()
+        let all = [without_anchors(), interpreters(..)].concat();
+        all.iter().map(|python| record(python, "", &format!("200 {STORIES}"))).collect()
     });
     // The test runner shows this only if the test fails.
     RUNS.iter().inspect(|run| eprintln!("{}", run.python.display()))
@@ -95,10 +98,19 @@ impl Run {
         self.burns.iter().find(|burn| burn.thread == story).expect("the story was acted out")
     }
 
+    fn name<'a>(&self, qualified: &'a str) -> &'a str {
+        let is_older = ["3.8", "3.9", "3.10"].iter().any(|it| self.python.to_string_lossy().ends_with(it));
+        qualified.rsplit_once('.').filter(|_| is_older).map_or(qualified, |(_, name)| name)
+    }
+
+    fn names<'a>(&self, calls: &[&'a str]) -> Vec<&'a str> {
+        calls.iter().map(|call| self.name(call)).collect()
+    }
+
     /// The story, which is the first call, has its time under these calls.
     #[track_caller]
     fn assert_story(&self, calls: &[&str]) -> Profile {
-        let under = in_story(&self.profile, calls);
+        let under = in_story(&self.profile, &self.names(calls));
         under.assert_amounts_to(self.burn(calls[0]));
         under
     }
@@ -106,8 +118,9 @@ impl Run {
     /// For a burn that `timed` measures inside a story. Its Python frames end in these calls.
     #[track_caller]
     fn assert_ends_in(&self, burn: &str, calls: &[&str]) -> Profile {
+        let calls = self.names(calls);
         let under =
-            self.profile.filter(|sample| is_whole(sample) && python_names(sample).ends_with(calls));
+            self.profile.filter(|sample| is_whole(sample) && python_names(sample).ends_with(&calls));
         under.assert_amounts_to(self.burn(burn));
         under
     }
@@ -124,7 +137,7 @@ fn names_files_and_lines() {
             assert_eq!(sample.label("ns_pid"), "1");
             assert!(python_frames(sample).all(|frame| frame.file.ends_with(SOURCE)), "{sample:?}");
             for (name, mark) in callers {
-                let frame = python_frames(sample).find(|frame| frame.name == name).unwrap();
+                let frame = python_frames(sample).find(|frame| frame.name == run.name(name)).unwrap();
                 assert_eq!(frame.line, line_of(SOURCE, mark), "{name}");
             }
             let position = |name| sample.stack.iter().position(|frame| frame.name == name);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use nsprof_tests::{Cmd, Diagnosis, Program, Scene, Spin, conda, paths, pypi};
+use nsprof_tests::{Cmd, Diagnosis, Program, Scene, Spin, conda, debian, paths, pypi};
 
 use crate::python::{DEBIAN, in_story, python_frames, stories, with_a_gil};
 use crate::report::report;
@@ -36,6 +36,23 @@ fn already_running_with_libpython() {
         let [_, burn] = running.finish().burns();
         profiler.interrupt();
         in_story(&scene.profile(), &["with_gil", "hot"]).assert_amounts_to(&burn);
+    }
+}
+
+/// Debian's 3.9 is stripped, and its evaluator is in two parts.
+#[test]
+fn an_older_python_that_is_stripped() {
+    let root = debian::root("bullseye", "python3.9 libpython3.9");
+    let library = root.join("usr/lib/x86_64-linux-gnu/libpython3.9.so.1.0");
+    let flags = format!("-Wl,--no-as-needed {}", library.display());
+    let embedder = Program::from_c("embedder", &["python/embedder.c"], &flags);
+    for python in [root.join("usr/bin/python3.9"), embedder.path] {
+        let scene = Scene::new();
+        let ffi = root.join("usr/lib/x86_64-linux-gnu/libffi.so.7");
+        let preload = format!("LD_PRELOAD={}:{}", ffi.display(), ffi.with_file_name("libpython3.9.so.1.0").display());
+        let home = format!("PYTHONHOME={}/usr", root.display());
+        let [_, burn] = scene.record("", stories(python, "300 plain through_c").env(&preload).env(&home)).burns();
+        in_story(&scene.profile(), &["through_c", "called_back", "hot"]).assert_amounts_to(&burn);
     }
 }
 

@@ -26,3 +26,8 @@ pub fn jdk(version: &str) -> PathBuf {
     let prefix = environment(&format!("jdk-{version}"), &format!("openjdk={version}"));
     if version == "8" { prefix } else { prefix.join("lib/jvm") }
 }
+
+/// The interpreter of a Ruby such as `3.4`.
+pub fn ruby(version: &str) -> PathBuf {
+    environment(&format!("ruby-{version}"), &format!("ruby={version}")).join("bin/ruby")
+}

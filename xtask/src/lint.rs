@@ -7,7 +7,7 @@ use nsprof_tests::{ARM64_TARGET, C_FLAGS, conda, java};
 use crate::bpf_toolchain::{ARCHITECTURES, BpfToolchain};
 use crate::shell::{Run, cargo, in_workspace};
 use crate::tools::{self, Purpose};
-use crate::{build_ebpf, dist, lint_deploy, python_layouts};
+use crate::{build_ebpf, dist, layouts, lint_deploy};
 
 type Check = fn() -> Result<()>;
 
@@ -21,7 +21,9 @@ const CHECKS: &[(&str, Check)] = &[
     ("Go", go),
     ("Java", java),
     ("Python", python),
-    ("CPython's offsets", || python_layouts::run(true)),
+    ("Ruby", ruby),
+    ("PHP", php),
+    ("interpreters' offsets", || layouts::run(true)),
     ("shell", shell),
     ("JavaScript", javascript),
     ("systemd unit", lint_deploy::systemd_unit),
@@ -68,9 +70,9 @@ fn clippy_for_bpf() -> Result<()> {
 }
 
 fn c_and_cpp() -> Result<()> {
-    let python_headers = python_layouts::probe_flags((15, false));
+    let headers = [layouts::python::probe_flags((15, false)), layouts::php::probe_flags("8.5")].concat();
     let flags = format!("{C_FLAGS} -Werror {}", java::jni_flags());
-    let flags = || flags.split(' ').chain(python_headers.iter().map(String::as_str));
+    let flags = || flags.split(' ').chain(headers.iter().map(String::as_str));
     let files = sources(&["*.c", "*.cpp"])?;
     for file in &files {
         // Some warnings come only from the optimiser, which `-fsyntax-only` skips.
@@ -129,6 +131,16 @@ fn python() -> Result<()> {
     let ruff = || lint_deploy::from_pypi("ruff", "0.17.8", "ruff");
     ruff().args(["check", "--no-cache"]).args(sources(&["*.py"])?).run()?;
     ruff().args(["format", "--check", "--no-cache"]).args(sources(&["*.py"])?).run()
+}
+
+fn ruby() -> Result<()> {
+    let rules = "tests/workloads/ruby/rubocop.yml";
+    let mut rubocop = in_workspace("/usr/bin/rubocop");
+    rubocop.args(["--cache=false", "--config", rules]).args(sources(&["*.rb", "*.ru"])?).run()
+}
+
+fn php() -> Result<()> {
+    in_workspace("phpcs").arg("--standard=tests/workloads/php/phpcs.xml").args(sources(&["*.php"])?).run()
 }
 
 fn shell() -> Result<()> {

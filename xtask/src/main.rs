@@ -5,9 +5,9 @@ mod bpf_toolchain;
 mod build_ebpf;
 mod dist;
 mod fuzz;
+mod layouts;
 mod lint;
 mod lint_deploy;
-mod python_layouts;
 mod run;
 mod rustc_wrapper;
 mod shell;
@@ -49,8 +49,9 @@ enum Job {
         #[arg(long)]
         check: bool,
     },
-    /// Rewrite the table of CPython's offsets, from the headers of each version
-    PythonLayouts,
+    /// Rewrite the tables of CPython's, Ruby's and PHP's offsets, from the headers of each version
+    #[command(alias = "python-layouts")]
+    Layouts,
 }
 
 fn main() -> ExitCode {
@@ -71,7 +72,7 @@ fn do_job() -> Result<()> {
         Job::Fuzz(options) => fuzz::run(&options),
         Job::Lint => lint::run(),
         Job::Dist(options) => dist::run(&options),
-        Job::PythonLayouts => python_layouts::run(false),
+        Job::Layouts => layouts::run(false),
         Job::BuildEbpf { check } => build_ebpf::run(check),
     }
 }

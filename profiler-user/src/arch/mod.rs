@@ -17,7 +17,7 @@ use object::Architecture;
 #[cfg(target_arch = "x86_64")]
 use x86_64 as host;
 // These runtimes are read on no other processor.
-pub use x86_64::{hotspot, v8};
+pub use x86_64::{evaluators, hotspot, v8};
 
 /// A segment of machine code.
 #[derive(Clone, Copy, Default)]

@@ -28,7 +28,7 @@ pub struct Recognised {
     pub readable: Result<Readable, Uninterpreted>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Readable {
     /// Where the BPF program starts from.
     pub base: ElfAddress,
@@ -36,9 +36,21 @@ pub struct Readable {
     pub settings: Vec<u8>,
     /// Where in the process's memory the runtime's queries start from.
     pub symbols: Vec<ElfAddress>,
-    /// The function that runs interpreted frames, if the file says where it is.
-    pub evaluator: Option<Range<ElfAddress>>,
+    /// The parts of the function that runs interpreted frames, if the file says where they are.
+    pub evaluator: Option<Vec<Range<ElfAddress>>>,
+    /// Functions to which the evaluator leaves its instructions. They too stand for those frames. Sorted.
+    pub handlers: Vec<Range<ElfAddress>>,
     pub trampolines: Option<Trampolines>,
+    pub compiled: Option<CompiledFrame>,
+}
+
+/// The native frame of code that an interpreter compiles, and for which it keeps its own frames too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CompiledFrame {
+    /// The shapes that it can have, the likeliest first. Its return address is in the interpreter.
+    pub shapes: Vec<FrameShape>,
+    /// The evaluator jumps to the code, which is in shared memory and runs in the evaluator's frame.
+    pub is_evaluators: bool,
 }
 
 /// Code that an interpreter generates only so that native profilers see a name for each function.
@@ -140,6 +152,7 @@ impl Described {
 pub enum Uninterpreted {
     UnknownVersion,
     UnknownBuild,
+    UnknownLanguage,
     NotAttached,
     TooManyThreads,
     Unreadable,
@@ -156,6 +169,10 @@ impl Uninterpreted {
             Self::UnknownBuild => (
                 "unknown_build",
                 "this build lays out its objects in a way that nsprof does not know",
+            ),
+            Self::UnknownLanguage => (
+                "unknown_language",
+                "nsprof shows only this interpreter's own C, and no debug file or flag adds the script's functions",
             ),
             Self::NotAttached => (
                 "not_attached",

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use crate::model::{Address, Sample, Uninterpreted, Unnamed, UserFrame, UserStack, WalkEnd};
+use crate::model::{Address, FrameShape, Sample, Uninterpreted, Unnamed, UserFrame, UserStack, WalkEnd};
 use crate::process::{Attached, LoadedRuntime, Mapping};
 use crate::runtimes::perf_map::Jit;
-use crate::runtimes::{Calls, Instance, Native, Woven, weave};
-use crate::unwind::{Code, NativeFrame, Rule, Site};
+use crate::runtimes::{Call, Calls, Instance, Native, Woven, weave};
+use crate::unwind::{Code, Memory, NativeFrame, Rule, Site};
 
 /// Of the interpreters that one stack has frames in, this many are told apart.
 const MOST_IN_A_STACK: usize = 8;
@@ -22,6 +22,8 @@ pub struct Interpreters {
     in_stack: Vec<LoadedRuntime>,
     /// Its native frames that only stand for interpreted ones.
     trampolines: HashSet<Address>,
+    /// Those in code that the attached interpreter compiled.
+    compiled: HashSet<Address>,
     /// Its innermost frame, if that is in generated code whose name has not come yet.
     unnamed_leaf: Option<Address>,
     /// It has a frame in generated code that the attached runtime has not named.
@@ -45,6 +47,7 @@ impl Interpreters {
         self.instance = attached.and_then(|it| it.instance.clone());
         self.in_stack.clear();
         self.trampolines.clear();
+        self.compiled.clear();
         (self.unnamed_leaf, self.has_undescribed) = (None, false);
     }
 
@@ -84,6 +87,14 @@ impl Interpreters {
             self.has_undescribed |= described.name.is_err();
             return Code::Described(described, next);
         }
+        if let Some((shape, is_evaluators)) = self.compiled_frame(mapping, site, sample) {
+            self.compiled.insert(address);
+            // What a perf map names stays.
+            if !is_evaluators && jit.at(address, sample.time).is_err() {
+                self.trampolines.insert(address);
+            }
+            return Code::Mapped(Rule::Shape(shape));
+        }
         self.has_undescribed |=
             own.is_none() && self.instance.as_ref().is_none_or(|it| it.status().is_err());
         let code = own.or_else(|| jit.code(site, sample)).unwrap_or(Code::Mapped(Rule::UNKNOWN));
@@ -109,6 +120,21 @@ impl Interpreters {
             (Code::Mapped(_), Some(shape)) => Code::Mapped(Rule::Shape(shape)),
             (code, _) => code,
         }
+    }
+
+    /// The frame's shape and whether it is the evaluator's, if the attached interpreter compiled the code.
+    fn compiled_frame(&self, mapping: &Mapping, site: Site, sample: &Sample) -> Option<(FrameShape, bool)> {
+        let (attached, sp) = self.attached.as_ref().zip(site.sp)?;
+        let compiled = attached.compiled().filter(|it| it.is_evaluators != mapping.region.is_anonymous())?;
+        let memory = Memory::of(sample.user.as_ref()?);
+        let fitted = |shape: &FrameShape| {
+            let &FrameShape::Sized { depth, saved_fp } = shape else { return None };
+            let slot = sp.checked_add(depth.into())?;
+            attached.has_code_at(Address(memory.word(slot)?)).then_some(())?;
+            let is_linked = depth > 0 && site.fp == Some(slot - 8);
+            Some(FrameShape::Sized { depth, saved_fp: if is_linked { 1 } else { saved_fp } })
+        };
+        Some((compiled.shapes.iter().find_map(fitted)?, compiled.is_evaluators))
     }
 
     /// Fills `frames`. A thread that has no native frame of an interpreter's misses nothing.
@@ -190,17 +216,28 @@ impl Interpreters {
         self.calls.clear();
         let end =
             instance.frames(&part.bytes, &mut self.calls).map_or(WalkEnd::Broken, |()| part.end);
-        let without_trampolines: Vec<_>;
-        if !self.trampolines.is_empty() {
-            let is_kept = |frame: &&NativeFrame| !self.trampolines.contains(&frame.address);
-            without_trampolines = native.iter().filter(is_kept).cloned().collect();
-            native = &without_trampolines;
-        }
+        let compiles_in_place = loaded.compiled().is_some_and(|it| it.is_evaluators);
         let kind = |address| match loaded.has_evaluator_at(address) {
             Some(true) => Native::Evaluator,
             _ if loaded.has_code_at(address) => Native::Own,
+            _ if compiles_in_place && self.compiled.contains(&address) => Native::Evaluator,
             _ => Native::Foreign,
         };
+        // Compiled code does not say where it is until it calls another function of the script's.
+        let is_compiled = |frame: &NativeFrame| self.compiled.contains(&frame.address);
+        let runner = native.iter().find(|it| is_compiled(it) || kind(it.address) == Native::Evaluator);
+        if let Some(Call::Frame(innermost)) = self.calls.first_mut()
+            && runner.is_some_and(is_compiled)
+        {
+            innermost.line = 0;
+        }
+        let stands_in =
+            |it: &NativeFrame| self.trampolines.contains(&it.address) || loaded.has_handler_at(it.address);
+        let kept: Vec<_>;
+        if native.iter().any(stands_in) {
+            kept = native.iter().filter(|frame| !stands_in(frame)).cloned().collect();
+            native = &kept;
+        }
         Some(weave((native, is_whole), (&self.calls, end), (instance.module(), kind), frames))
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::state::Process;
 use super::{Lookup, Mapping, Module};
 use crate::model::{
-    Address, Attachment, ElfAddress, Interpreter, Readable, Time, Trampolines, Uninterpreted,
+    Address, Attachment, CompiledFrame, ElfAddress, Interpreter, Readable, Time, Trampolines, Uninterpreted,
 };
 use crate::runtimes::Instance;
 
@@ -74,8 +74,9 @@ impl LoadedRuntime {
             // A scan gives every library one time, but the loader goes down through memory.
             (it.readable().is_some(), is_executable, Reverse(it.mapped.1), it.mapped.0)
         };
+        let is_sampled = evidence == Evidence::Sampled && self.readable().is_some();
         self != current
-            && (evidence == Evidence::Sampled || rank(self) > rank(current) || !is_still_mapped())
+            && (is_sampled || rank(self) > rank(current) || !is_still_mapped())
     }
 
     /// An address in its code.
@@ -110,7 +111,17 @@ impl LoadedRuntime {
     /// Whether the address is in the function that runs its frames, if that is known.
     pub fn has_evaluator_at(&self, address: Address) -> Option<bool> {
         let evaluator = self.readable()?.evaluator.as_ref()?;
-        Some(evaluator.contains(&ElfAddress(address.0.wrapping_sub(self.bias))))
+        Some(evaluator.iter().any(|it| it.contains(&ElfAddress(address.0.wrapping_sub(self.bias)))))
+    }
+
+    pub fn has_handler_at(&self, address: Address) -> bool {
+        let address = ElfAddress(address.0.wrapping_sub(self.bias));
+        let handlers = self.readable().map_or(&[][..], |it| &it.handlers);
+        handlers.get(handlers.partition_point(|it| it.end <= address)).is_some_and(|it| it.contains(&address))
+    }
+
+    pub fn compiled(&self) -> Option<&CompiledFrame> {
+        self.readable()?.compiled.as_ref()
     }
 
     /// Whether the address is in the interpreter's own file.

@@ -2,10 +2,16 @@
 //! lists here.
 
 mod chains;
+mod evaluators;
 pub mod hotspot;
 mod instance;
+mod pairing;
 pub mod perf_map;
+mod php;
 mod python;
+mod ruby;
+mod script;
+mod unread;
 pub mod v8;
 mod weave;
 
@@ -20,7 +26,8 @@ use crate::model::{Attachment, Interpreter, Pid, Recognised, Unnamed};
 
 /// Those that a file shows, in the order of their BPF programs in `RUNTIME_PROGRAMS`. Perf maps
 /// need neither: any process with anonymous code may write one.
-const RUNTIMES: [&dyn Runtime; 3] = [&python::Python, &hotspot::HotSpot, &v8::V8];
+const RUNTIMES: [&dyn Runtime; 5] =
+    [&python::Python, &hotspot::HotSpot, &v8::V8, &ruby::Ruby, &php::Php];
 
 /// What a runtime needs a worker to read of a process: its memory, or its files.
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,11 +84,17 @@ trait Runtime {
 
 /// The interpreter that a file holds, if any.
 pub fn recognise(file: &Elf) -> Option<Interpreter> {
-    (0..).zip(RUNTIMES).find_map(|(runtime, candidate)| {
-        let found = candidate.recognise(file)?;
-        let code = file.code_segments().collect();
-        Some(Interpreter { runtime, found, is_unwound: candidate.is_unwound(), code })
-    })
+    let interpreter = |runtime, found, is_unwound| Interpreter {
+        runtime,
+        found,
+        is_unwound,
+        code: file.code_segments().collect(),
+    };
+    let read = |(number, runtime): (u16, &dyn Runtime)| {
+        Some(interpreter(number, runtime.recognise(file)?, runtime.is_unwound()))
+    };
+    let unread = || Some(interpreter(u16::MAX, unread::recognise(file)?, false));
+    (0..).zip(RUNTIMES).find_map(read).or_else(unread)
 }
 
 /// The state for one more process that runs a runtime.

@@ -1,6 +1,6 @@
 //! Puts an interpreter's frames among the native ones, in their true order.
 
-use super::chains;
+use super::{chains, pairing};
 use crate::model::{Address, Line, Uninterpreted, UserFrame, WalkEnd};
 use crate::unwind::NativeFrame;
 
@@ -9,6 +9,8 @@ pub enum Call {
     Frame(Line),
     /// An address in the native frame that runs the frames since the last anchor.
     Anchor(Address),
+    /// In place of that: one call of the evaluator runs the frames since the last entry.
+    Entry,
     /// The thread may have several chains of frames, in any order, and one of them ends here.
     EndOfChain,
 }
@@ -42,11 +44,15 @@ pub fn weave(
 ) -> Woven {
     let gave_up_search =
         end == WalkEnd::TooLong && matches!(calls.last(), None | Some(Call::EndOfChain));
+    let is_evaluator = |frame: &NativeFrame| kind(frame.address) == Native::Evaluator;
+    let paired = pairing::pair((native, is_native_whole), is_evaluator, (calls, end));
+    let (native, is_native_whole, calls) = match &paired {
+        Some(it) => (it.native, it.is_native_whole, &*it.calls),
+        None => (native, is_native_whole, calls),
+    };
     let merged = chains::merge(calls, end);
     let (calls, end) = merged.as_ref().map_or((calls, end), |(calls, end)| (calls, *end));
-    let evaluators = |natives: &[NativeFrame]| {
-        natives.iter().filter(|frame| kind(frame.address) == Native::Evaluator).count()
-    };
+    let evaluators = |natives: &[NativeFrame]| natives.iter().filter(|it| is_evaluator(it)).count();
     // The innermost call may be starting or returning, and then has no frames to miss. With
     // several chains it cannot be told from a call whose chain was not found.
     let mut excused = usize::from(merged.is_none());
@@ -119,7 +125,7 @@ mod tests {
 
     /// Native frames are digits, 0x100 of stack apart, and the even ones are the evaluator's.
     /// Among the calls a letter is a frame, a digit is an anchor in that native frame, and a bar
-    /// ends a chain.
+    /// ends a chain. A full stop is an entry.
     fn woven(native: &str, is_whole: bool, calls: &str, end: WalkEnd) -> String {
         let number = |digit: char| digit.to_digit(10).map(u64::from);
         let frame = |digit| NativeFrame {
@@ -130,6 +136,7 @@ mod tests {
         let native: Vec<_> = native.chars().filter_map(number).map(frame).collect();
         let call = |symbol| match number(symbol) {
             Some(digit) => Call::Anchor(Address(digit * 0x100 + 8)),
+            None if symbol == '.' => Call::Entry,
             None if symbol == '|' => Call::EndOfChain,
             None => Call::Frame(Function::called(symbol).into()),
         };
@@ -169,6 +176,26 @@ mod tests {
         assert_eq!(woven("1234567", true, "a6", WalkEnd::Root), "12345a7 counted");
         assert_eq!(woven("12345", true, "a4", WalkEnd::Root), "123a5");
         assert_eq!(woven("12345", true, "a4|", WalkEnd::Root), "123a5 counted");
+    }
+
+    /// Whichever side has the innermost call and the other not yet, the outer ones are right.
+    #[test]
+    fn entries_are_paired_from_the_root() {
+        assert_eq!(woven("12345", true, "ab.c.", WalkEnd::Root), "1ab3c5");
+        assert_eq!(woven("12345", true, "c.", WalkEnd::Root), "123c5");
+        assert_eq!(woven("12345", true, "a.b.c.", WalkEnd::Root), "1ab3c5");
+        assert_eq!(woven("12345", true, "a.b.c", WalkEnd::Root), "1a3bc5");
+        assert_eq!(woven("135", true, "a", WalkEnd::Root), "135");
+    }
+
+    /// Where either side has no root, or they disagree by more, they are paired from the leaf.
+    #[test]
+    fn entries_are_paired_from_the_leaf() {
+        assert_eq!(woven("123", false, "a.b.c.", WalkEnd::Root), "1a3bc cut");
+        assert_eq!(woven("1234", false, "a.b.c.", WalkEnd::Root), "1a3bc cut");
+        assert_eq!(woven("1234567", true, "a.bc", WalkEnd::TooLong), "1a3bc cut");
+        assert_eq!(woven("1234567", true, "a.b", WalkEnd::Broken), "1a34567 counted");
+        assert_eq!(woven("1234567", true, "a.", WalkEnd::Root), "1a34567 counted");
     }
 
     /// Chains come in any order, and one may be inside another.

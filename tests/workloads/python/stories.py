@@ -4,6 +4,8 @@ Each burns that long under a known stack, and reports it as burn.c does, with it
 the story. LIBRARY is burn.c, built with the prefix `native`.
 """
 
+from __future__ import annotations
+
 import ctypes
 import gc
 import os

@@ -76,7 +76,8 @@ pub fn measure(options: &Options) -> Result<Table> {
         let library =
             java::native_library(&["java/gaps_native.c", "bench/gaps.c"], "-Wl,-Bsymbolic");
         let workload = |flags: &str| java::java(&home(), flags).arg("Gaps").arg(&library);
-        let peer = ("async-profiler", &*async_profiler(HERTZ));
+        let flags = async_profiler(HERTZ);
+        let peer = Some(("async-profiler", &*flags));
         let subject =
             Subject { language: "Java", depth: DEPTH, module: "[jvm]", workload: &workload, peer };
         warm::measure(&subject, options, &mut table)?;

@@ -19,6 +19,7 @@ mod python;
 mod replay;
 mod report;
 mod rounds;
+mod scripts;
 mod soak;
 mod stacks;
 mod startup;
@@ -58,6 +59,8 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "python", build: python::install_py_spy, measure: python::measure },
     Benchmark { name: "jvm", build: jvm::install, measure: jvm::measure },
     Benchmark { name: "node", build: node::install, measure: node::measure },
+    Benchmark { name: "ruby", build: scripts::install, measure: scripts::measure_ruby },
+    Benchmark { name: "php", build: scripts::install, measure: scripts::measure_php },
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
     Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
@@ -79,7 +82,7 @@ pub struct Options {
     /// How long a workload spins in each round
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=600))]
     seconds: u32,
-    /// In `stacks`, `jvm` and `node`, run only the jobs whose names contain this
+    /// In `stacks`, `jvm`, `node`, `ruby` and `php`, run only the jobs whose names contain this
     #[arg(long, value_name = "PART")]
     only: Option<String>,
     /// Measure the binaries that are there already

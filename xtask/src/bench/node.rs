@@ -38,12 +38,12 @@ pub fn install() -> Result<()> {
 pub fn measure(options: &Options) -> Result<Table> {
     let mut table = Table::default();
     if options.includes("cost") {
-        let sources = ["node/gaps_addon.c", "bench/gaps.c"];
+        let sources = ["bench/gaps_addon.c", "bench/gaps.c"];
         let addon = Program::from_c("gaps.node", &sources, "-shared -fPIC -Wl,-Bsymbolic");
         let script = paths::workload_sources().join("node/gaps.js");
         let workload =
             |flags: &str| Cmd::new(node::official(RELEASE)).words(flags).arg(&script).arg(&addon);
-        let peer = ("--cpu-prof", "--cpu-prof --cpu-prof-interval=1003");
+        let peer = Some(("--cpu-prof", "--cpu-prof --cpu-prof-interval=1003"));
         let subject = Subject {
             language: "JavaScript",
             depth: DEPTH,

@@ -29,7 +29,7 @@ pub struct Subject<'a> {
     /// Given flags for the runtime, a command that takes the arguments of `gaps.c`.
     pub workload: &'a dyn Fn(&str) -> Cmd,
     /// Its name, and the flags that turn it on.
-    pub peer: (&'a str, &'a str),
+    pub peer: Option<(&'a str, &'a str)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,13 +52,18 @@ pub fn measure(subject: &Subject, options: &Options, table: &mut Table) -> Resul
     let (placement, span) = (Placement::find()?, Duration::from_secs(options.seconds.into()));
     let cases = [NativeUnprofiled, Native, RuntimeUnprofiled, Runtime, Peer];
     let [native_alone, native, alone, runtime, peer] =
-        interleave(options.rounds, cases, |case| run(subject, *case, &placement, span))?;
+        interleave(options.rounds, cases, |case| match (case, subject.peer) {
+            (Peer, None) => Ok(Run { gaps: 0.0, cpu: 0.0 }),
+            _ => run(subject, *case, &placement, span),
+        })?;
     let mut interrupt = |name, series: &Series<Run>, alone: &Series<Run>| {
         let interrupt = series.median(|run| run.gaps) - alone.median(|run| run.gaps);
         table.row(format!("{name}: interrupt"), interrupt, "µs");
         interrupt
     };
-    interrupt(subject.peer.0, &peer, &alone);
+    if let Some((name, _)) = subject.peer {
+        interrupt(name, &peer, &alone);
+    }
     let interrupts = [
         interrupt("native", &native, &native_alone),
         interrupt(subject.language, &runtime, &alone),
@@ -84,7 +89,7 @@ fn run(subject: &Subject, case: Case, placement: &Placement, span: Duration) -> 
         Case::NativeUnprofiled | Case::Native => {
             Program::from_c("gaps", &["bench/gaps.c"], "-fomit-frame-pointer").steps(NATIVE_DEPTH)
         }
-        Case::Peer => (subject.workload)(subject.peer.1).arg(subject.depth.to_string()),
+        Case::Peer => (subject.workload)(subject.peer.unwrap_or_default().1).arg(subject.depth.to_string()),
         _ => (subject.workload)("").arg(subject.depth.to_string()),
     };
     let workload =

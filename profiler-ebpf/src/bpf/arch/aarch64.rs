@@ -17,6 +17,8 @@ pub const PTHREAD_BELOW: u64 = 4096;
 pub const GO_THREAD_LOCAL: i64 = 16;
 /// From a callback's frame: where it keeps the stack pointer that it replaced, and its lowest word.
 pub const GO_CALLBACK: (u64, u64) = (16, 16);
+/// PHP is not read here.
+pub const PHP_INSTRUCTION: Option<usize> = None;
 
 const X28: usize = 28;
 const X29: usize = 29;

@@ -17,6 +17,8 @@ pub const PTHREAD_BELOW: u64 = 1;
 pub const GO_THREAD_LOCAL: i64 = -8;
 /// From a callback's frame: where it keeps the stack pointer that it replaced, and its lowest word.
 pub const GO_CALLBACK: (u64, u64) = (0, 0);
+/// The word of `pt_regs` in which PHP's evaluator has its current instruction: r15.
+pub const PHP_INSTRUCTION: Option<usize> = Some(0);
 
 /// `THREAD_SIZE`, on kernels without KASAN.
 const KERNEL_STACK_BYTES: u64 = 16 * 1024;

@@ -3,7 +3,10 @@
 
 mod hotspot;
 mod objects;
+mod php;
 mod python;
+mod ruby;
+mod script;
 mod v8;
 
 use aya_ebpf::bindings::BPF_F_MMAPABLE;

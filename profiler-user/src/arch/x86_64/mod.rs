@@ -1,6 +1,7 @@
 //! x86-64.
 
 pub mod epilogue;
+pub mod evaluators;
 pub mod go;
 pub mod hotspot;
 pub mod machine;

@@ -41,13 +41,12 @@ impl Runtime for HotSpot {
         let base = symbol(tables::SYMBOLS[0])?;
         let symbols: Option<_> = tables::SYMBOLS.into_iter().map(symbol).collect();
         // No function of the file runs Java frames.
-        let evaluator = Some(ElfAddress(0)..ElfAddress(0));
+        let evaluator = Some(Vec::new());
         let readable = symbols.ok_or(Uninterpreted::UnknownBuild).map(|symbols| Readable {
             base,
-            settings: Vec::new(),
             symbols,
             evaluator,
-            trampolines: None,
+            ..Readable::default()
         });
         Some(Recognised { title: "HotSpot".into(), readable })
     }

@@ -13,7 +13,7 @@ pub struct Generator {
     pub is_read: bool,
 }
 
-const READ: [&str; 2] = ["Node.js", "the JVM"];
+const READ: [&str; 4] = ["Node.js", "the JVM", "Ruby", "PHP"];
 const JVM_REMEDY: &str = match ARCHITECTURE {
     Architecture::X86_64 => "this JVM could not be read; `nsprof doctor -p PID` says why",
     _ => {
@@ -22,13 +22,14 @@ const JVM_REMEDY: &str = match ARCHITECTURE {
 };
 
 /// How the name of the runtime's executable or library begins.
-const GENERATORS: [(&[&str], &str, &str); 8] = [
+const GENERATORS: [(&[&str], &str, &str); 9] = [
     (&["node", "libnode"], "Node.js", "run it with --perf-basic-prof, or --perf-prof for lines"),
     (&["deno"], "Deno", "run it with --v8-flags=--perf-basic-prof"),
     (&["libjvm"], "the JVM", JVM_REMEDY),
     (&["libcoreclr"], ".NET", "set DOTNET_PerfMapEnabled=1"),
     (&["beam.smp"], "Erlang", "run it with +JPperf true"),
     (&["ruby", "libruby"], "Ruby", "run it with --yjit-perf (3.3 or later)"),
+    (&["php", "libphp"], "PHP", "these are regular expressions, which PCRE compiles and does not name"),
     (&["wasmtime"], "Wasmtime", "run it with --profile=perfmap"),
     (&["libjulia"], "Julia", "set ENABLE_JITPROFILING=1"),
 ];

@@ -4,13 +4,18 @@ use std::ops::Range;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::abi::{FIELDS, Field, Layout};
+use super::abi::{FIELDS, FIRST_WITH_ANCHORS, Field, Layout};
 use super::layouts::{BUILDS, OFFSETS};
 use crate::arch::{ARCHITECTURE, prologue};
 use crate::binary::Elf;
 use crate::model::{ElfAddress, Readable, Recognised, Trampolines, Uninterpreted};
+use crate::runtimes::evaluators::{Functions, in_file};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
+/// How each handler's name begins in a tail-calling build.
+const HANDLER: &[u8] = b"_TAIL_CALL_";
+/// Before 3.11 no symbol has the version, but each release exports something that the last did not.
+const ADDED_IN: [(&str, u64); 3] = [("PyModule_AddObjectRef", 10), ("PyFrame_GetCode", 9), ("Py_BytesMain", 8)];
 /// `_PyRuntime` begins with this from 3.13 on, then its version and whether it is free-threaded.
 const COOKIE: &[u8] = b"xdebugpy";
 /// Until a release candidate, the list of debug offsets may change.
@@ -40,9 +45,14 @@ pub fn recognise(file: &Elf) -> Option<Recognised> {
         Some(published) => word(published, 8),
         None => symbol("Py_Version").and_then(|address| word(file.loaded(address)?, 0)),
     };
+    let is_numbered = version.is_some();
+    let version = version.or_else(|| {
+        let (_, minor) = ADDED_IN.iter().find(|(name, _)| file.exported(name).is_some())?;
+        Some(0x0300_00f0 | minor << 16)
+    });
     let is_free_threaded = published.and_then(|published| word(published, 16)) == Some(1);
     let Some((version, base)) = version.zip(base) else {
-        let title = "CPython, older than 3.11 or without its symbols".into();
+        let title = "CPython, older than 3.8 or without its symbols".into();
         return Some(Recognised { title, readable: Err(Uninterpreted::UnknownVersion) });
     };
 
@@ -71,19 +81,34 @@ pub fn recognise(file: &Elf) -> Option<Recognised> {
         Ok(Readable {
             base: ElfAddress(base),
             settings: bytemuck::bytes_of(&layout).to_vec(),
-            symbols: Vec::new(),
-            evaluator: evaluator(file),
+            evaluator: evaluator(file, minor),
+            handlers: if minor >= 14 { handlers(file) } else { Vec::new() },
             trampolines: (minor >= 12).then(|| trampolines(file)),
+            ..Readable::default()
         })
     });
-    Some(Recognised { title: format!("CPython {major}.{minor}.{micro}{kind}"), readable })
+    let micro = if is_numbered { format!(".{micro}") } else { String::new() };
+    Some(Recognised { title: format!("CPython {major}.{minor}{micro}{kind}"), readable })
 }
 
-fn evaluator(file: &Elf) -> Option<Range<ElfAddress>> {
+fn evaluator(file: &Elf, minor: u8) -> Option<Vec<Range<ElfAddress>>> {
     let mut symbols = file.object.dynamic_symbols().chain(file.object.symbols());
     let symbol =
         symbols.find(|it| it.is_definition() && it.size() > 0 && it.name() == Ok(EVALUATOR))?;
-    Some(ElfAddress(symbol.address())..ElfAddress(symbol.address().checked_add(symbol.size())?))
+    let function = symbol.address()..symbol.address().checked_add(symbol.size())?;
+    // Without anchors its calls are counted, so none may be missed.
+    Some(match u32::from(minor) < FIRST_WITH_ANCHORS {
+        true => Functions::of(file).with_cold_part(function),
+        false => vec![in_file(function)],
+    })
+}
+
+fn handlers(file: &Elf) -> Vec<Range<ElfAddress>> {
+    let handlers = file.code_symbols().filter(|it| it.name.starts_with(HANDLER));
+    let ranges = handlers.map(|it| in_file(it.address..it.address.saturating_add(it.size)));
+    let mut ranges: Vec<_> = ranges.take(4096).collect();
+    ranges.sort_by_key(|it| it.start);
+    ranges
 }
 
 /// `-X perf` calls the evaluator through a copy of one template for each function.

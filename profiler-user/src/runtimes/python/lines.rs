@@ -1,9 +1,36 @@
-//! `co_linetable`, as CPython has written it since 3.11.
-//!
-//! Each entry is one byte with the high bit set, which gives its form and how many code units it
-//! covers, and then bytes without that bit.
+//! CPython's line tables. Each function gives `None` for an instruction that has no line, or that
+//! `table` does not reach.
 
-/// `None` for an instruction that has no line, or that `table` does not reach.
+/// `co_lnotab`: pairs of the bytes and the lines from one line's start to the next's. The last line has
+/// no pair to end it, so only a whole table can tell that one.
+pub fn line_before_3_10(table: &[u8], is_whole: bool, first_line: i32, byte: u32) -> Option<u32> {
+    let (mut line, mut start) = (i64::from(first_line), 0);
+    for &[bytes, lines] in table.as_chunks().0 {
+        start += u32::from(bytes);
+        if start > byte {
+            return line.try_into().ok();
+        }
+        line += i64::from(lines.cast_signed());
+    }
+    line.try_into().ok().filter(|_| is_whole)
+}
+
+/// Pairs of the bytes that a line has, and how far it is from the last.
+pub fn line_in_3_10(table: &[u8], first_line: i32, instruction: u32) -> Option<u32> {
+    let (mut line, mut end) = (i64::from(first_line), 0);
+    for &[bytes, lines] in table.as_chunks().0 {
+        let lines = Some(lines.cast_signed()).filter(|&lines| lines != i8::MIN);
+        line += i64::from(lines.unwrap_or(0));
+        end += u32::from(bytes);
+        if end / 2 > instruction {
+            return lines.and(line.try_into().ok());
+        }
+    }
+    None
+}
+
+/// From 3.11 on, each entry is one byte with the high bit set, which gives its form and how many code
+/// units it covers, and then bytes without that bit.
 pub fn line_at(table: &[u8], first_line: i32, instruction: u32) -> Option<u32> {
     let (mut line, mut covered) = (i64::from(first_line), 0);
     for (at, &head) in table.iter().enumerate().filter(|&(_, byte)| byte & 0x80 != 0) {
@@ -53,6 +80,18 @@ mod tests {
         let table = [0x80, 0, 0xd9, 4, 9, 0x88, 0x11, 0xe0, 4, 9, 0xe8, 3];
         let lines: Vec<_> = (0..7).map(|instruction| line_at(&table, 10, instruction)).collect();
         assert_eq!(lines, [Some(10), Some(11), Some(11), Some(11), Some(13), Some(12), None]);
+    }
+
+    /// Line 11 has four bytes, line 211 two, and line 210 the rest.
+    #[test]
+    fn older_forms() {
+        let table = [0, 1, 4, 127, 0, 73, 2, 0xff];
+        let lines = |is_whole| [0, 2, 4, 6].map(|byte| line_before_3_10(&table, is_whole, 10, byte));
+        assert_eq!(lines(true), [11, 11, 211, 210].map(Some));
+        assert_eq!(lines(false), [Some(11), Some(11), Some(211), None]);
+        let table = [4, 1, 0, 127, 2, 73, 2, 0x80, 2, 0xff];
+        let lines = [0, 1, 2, 3, 4, 5].map(|instruction| line_in_3_10(&table, 10, instruction));
+        assert_eq!(lines, [Some(11), Some(11), Some(211), None, Some(210), None]);
     }
 
     proptest! {

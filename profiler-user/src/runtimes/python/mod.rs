@@ -1,4 +1,4 @@
-//! CPython 3.11 to 3.15.
+//! CPython 3.8 to 3.15.
 
 #[allow(dead_code, reason = "shared with the BPF program, which uses the rest")]
 mod abi;
@@ -28,14 +28,18 @@ impl Runtime for Python {
         build::recognise(file)
     }
 
-    fn instance(&self, _: Pid, _: Attachment) -> Rc<dyn Instance> {
-        Rc::new(Self)
+    fn instance(&self, _: Pid, attachment: Attachment) -> Rc<dyn Instance> {
+        let layout = bytemuck::try_pod_read_unaligned::<abi::Layout>(&attachment.settings);
+        Rc::new(Release(layout.map_or(0, |it| it.offsets[abi::Field::Minor as usize])))
     }
 }
 
-impl Instance for Python {
+/// By its minor number.
+struct Release(u32);
+
+impl Instance for Release {
     fn frames(&self, bytes: &[u8], calls: &mut Calls) -> Option<()> {
-        READER.with_borrow_mut(|reader| reader.read(bytes, calls))
+        READER.with_borrow_mut(|reader| reader.read(self.0, bytes, calls))
     }
 
     fn module(&self) -> &'static str {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
-use super::abi::{END_OF_STATE, Item};
-use super::lines::line_at;
+use super::abi::{END_OF_STATE, FIRST_WITH_ANCHORS, Item};
+use super::lines::{line_at, line_before_3_10, line_in_3_10};
 use crate::model::{Address, Function, Line, limits};
 use crate::runtimes::{Call, Calls};
 
@@ -23,7 +23,7 @@ pub struct FrameReader {
 }
 
 impl FrameReader {
-    pub fn read(&mut self, mut bytes: &[u8], calls: &mut Calls) -> Option<()> {
+    pub fn read(&mut self, minor: u32, mut bytes: &[u8], calls: &mut Calls) -> Option<()> {
         while !bytes.is_empty() {
             let item: Item = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Item>())?);
             if item.anchor != 0 {
@@ -33,15 +33,15 @@ impl FrameReader {
                 });
                 continue;
             }
-            let mut contents = |which: usize| {
-                bytes.split_off(..usize::from(item.ends[which]))?.get(item.starts[which].into()..)
-            };
-            let (name, file, table) = (contents(0)?, contents(1)?, contents(2)?);
+            let [name, file, table] = item.ends.map(|end| bytes.split_off(..usize::from(end)));
+            let (name, file) = (name?.get(item.starts[0].into()..)?, file?.get(item.starts[1].into()..)?);
+            let table = table?.split_at_checked(item.starts[2].into())?;
             let function = self.function(&item, name, file)?;
             // From 3.13 on, a frame of CPython's own stands between a caller and an `__init__`.
             if function.file != "__init__" || function.name != "__init__" {
-                calls.push(Call::Frame(Line { function, line: self.line(&item, table) }));
+                calls.push(Call::Frame(Line { function, line: self.line(minor, &item, table) }));
             }
+            calls.extend((minor < FIRST_WITH_ANCHORS).then_some(Call::Entry));
         }
         Some(())
     }
@@ -73,16 +73,22 @@ impl FrameReader {
     }
 
     /// 0 when unknown.
-    fn line(&mut self, &Item { instruction, first_line, .. }: &Item, table: &[u8]) -> u32 {
+    fn line(&mut self, minor: u32, item: &Item, (header, table): (&[u8], &[u8])) -> u32 {
+        let &Item { instruction, first_line, .. } = item;
         let Ok(instruction) = u32::try_from(instruction) else { return 0 };
         if self.lines.len() >= limits::INTERPRETED_LINES {
             self.lines.clear();
         }
-        let key = self.hasher.hash_one((instruction, first_line, table));
-        *self
-            .lines
-            .entry(key)
-            .or_insert_with(|| line_at(table, first_line, instruction).unwrap_or(0))
+        // After its count of references come its type, which is 0 if it was not read, and its size.
+        let header = header.get(8..24).map(bytemuck::pod_read_unaligned::<[u64; 2]>);
+        let is_whole = header.is_some_and(|[kind, size]| kind != 0 && size == table.len() as u64);
+        let key = self.hasher.hash_one((minor, instruction, first_line, is_whole, table));
+        let decode = || match minor {
+            ..10 => line_before_3_10(table, is_whole, first_line, instruction),
+            10 => line_in_3_10(table, first_line, instruction),
+            _ => line_at(table, first_line, instruction),
+        };
+        *self.lines.entry(key).or_insert_with(|| decode().unwrap_or(0))
     }
 }
 
@@ -123,7 +129,7 @@ mod tests {
         let names = [("größe", 1), ("计算", 2), ("𠀀", 4), ("AB", 1), ("\u{4241}", 2)];
         let bytes: Vec<_> = names.iter().flat_map(|&(name, width)| frame(name, width)).collect();
         let mut calls = Calls::new();
-        FrameReader::default().read(&bytes, &mut calls).unwrap();
+        FrameReader::default().read(11, &bytes, &mut calls).unwrap();
         let described = |call: &Call| match call {
             Call::Frame(Line { function, line }) => {
                 format!("{} {}:{line}", function.name, function.file)
@@ -144,7 +150,7 @@ mod tests {
                 *place.get_mut(&mut later) = byte;
             }
             let mut calls = Calls::new();
-            FrameReader::default().read(&[&frame("first", 1), &later[..later.len() - cut]].concat(), &mut calls);
+            FrameReader::default().read(11, &[&frame("first", 1), &later[..later.len() - cut]].concat(), &mut calls);
             prop_assert!(matches!(&calls[0], Call::Frame(line) if line.function.name == "first"));
         }
     }

@@ -50,9 +50,8 @@ impl Runtime for V8 {
             Ok(Readable {
                 base,
                 settings: bytemuck::bytes_of(&layout).to_vec(),
-                symbols: Vec::new(),
-                evaluator: Some(builtins(file).ok_or(Uninterpreted::UnknownBuild)?),
-                trampolines: None,
+                evaluator: Some(vec![builtins(file).ok_or(Uninterpreted::UnknownBuild)?]),
+                ..Readable::default()
             })
         });
         let compression =

@@ -2,6 +2,7 @@
 //!
 //! Each call of the interpreter links something on its own native stack into the chain: an entry
 //! frame, or in 3.11 a `_PyCFrame`. Its address says where among the native frames these belong.
+//! Earlier releases link in nothing.
 
 use profiler_common::python::{
     BYTES_WITH_LINES, Field, Item, LINE_TABLE_BYTES, MOST_FRAMES, TEXT_BYTES,
@@ -10,7 +11,7 @@ use profiler_common::walk_end;
 
 use super::super::objects::{copy_rest, copy_start};
 use super::super::room;
-use super::{ENTRY_FRAME, Record, fetch, fetched, member, offset, stage, stop, walk};
+use super::{ENTRY_FRAME, Record, fetch, fetched, has_anchors, member, offset, stage, stop, walk};
 use crate::bpf::memory::{opaque, user};
 
 const FRAMES_IN_A_TURN: usize = 16;
@@ -55,7 +56,14 @@ pub fn end_at_anchor(record: &mut Record) {
 /// An anchor if one is next, then a frame.
 #[inline(always)]
 fn step(record: &mut Record) -> Option<()> {
-    if is_at_anchor(record)? {
+    if !has_anchors(record) {
+        let frame = opaque(&walk(record).node);
+        if frame == 0 {
+            stop(record, walk_end::ROOT);
+            return None;
+        }
+        fetch(record, frame, offset(record, Field::FrameInstruction) + 8)?;
+    } else if is_at_anchor(record)? {
         if offset(record, Field::CallPrevious) != 0 {
             let call = opaque(&walk(record).call);
             add_anchor(record, call)?;
@@ -82,7 +90,8 @@ fn step(record: &mut Record) -> Option<()> {
             walk(record).node = opaque(&walk(record).call);
             end_at_anchor(record);
         }
-        None => walk(record).stage = stage::SKIP,
+        None if has_anchors(record) => walk(record).stage = stage::SKIP,
+        None => stop(record, walk_end::TOO_LONG),
     }
     None
 }
@@ -115,19 +124,25 @@ fn add_frame(record: &mut Record, into: *mut u8) -> Option<()> {
     walk(record).frames += 1;
 
     fetch_code(record, code)?;
-    instruction -= match offset(record, Field::CodeCopies) {
-        0 => code + offset(record, Field::CodeInstructions),
-        _ => user(fetched::<u64>(record, Field::CodeCopies) + 8 + 8 * copy),
-    };
-    let instruction = instruction / 2;
-    let is_inside = instruction < fetched(record, Field::ObjectSize);
+    let mut units: u64 = fetched(record, Field::ObjectSize);
+    if has_anchors(record) {
+        instruction -= match offset(record, Field::CodeCopies) {
+            0 => code + offset(record, Field::CodeInstructions),
+            _ => user(fetched::<u64>(record, Field::CodeCopies) + 8 + 8 * copy),
+        };
+        instruction /= 2;
+    } else {
+        // The frame has its number, and the code's length is in another object.
+        instruction &= u64::from(u32::MAX);
+        units = instruction + 1;
+    }
+    let is_inside = instruction < units;
     // SAFETY: the caller made room for an item, two texts and a table. No alignment is needed.
     let item = unsafe { &mut *into.cast::<Item>() };
     (item.anchor, item.first_line) = (0, fetched(record, Field::CodeFirstLine));
     item.instruction = if is_inside { instruction as i32 } else { -1 };
     let texts: [u64; 2] = [fetched(record, Field::CodeName), fetched(record, Field::CodeFile)];
-    let (table, units): (u64, u64) =
-        (fetched(record, Field::CodeLines), fetched(record, Field::ObjectSize));
+    let table: u64 = fetched(record, Field::CodeLines);
 
     let mut bytes = size_of::<Item>();
     for (which, text) in texts.into_iter().enumerate() {

@@ -8,7 +8,7 @@ mod threads;
 
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::python::Field;
+use profiler_common::python::{FIRST_WITH_ANCHORS, Field};
 use profiler_common::walk_end;
 
 use super::super::memory::{opaque, user};
@@ -145,6 +145,11 @@ fn stop(record: &mut Record, end: u16) {
 #[inline(always)]
 fn offset(record: &Record, field: Field) -> u64 {
     table_entry(record, field as usize)
+}
+
+#[inline(always)]
+fn has_anchors(record: &Record) -> bool {
+    offset(record, Field::Minor) >= FIRST_WITH_ANCHORS.into()
 }
 
 #[inline(always)]

@@ -12,7 +12,7 @@ use aya_ebpf::maps::Array;
 use profiler_common::python::{END_OF_STATE, Field};
 use profiler_common::{Snapshot, walk_end};
 
-use super::{ENTRY_FRAME, Record, frames, offset, stage, stop, walk};
+use super::{ENTRY_FRAME, Record, frames, has_anchors, offset, stage, stop, walk};
 use crate::bpf::arch::{PTHREAD_BELOW, THREAD_POINTER_LAGS};
 use crate::bpf::bounds::FARTHEST_TOP;
 use crate::bpf::memory::{opaque, user};
@@ -50,7 +50,7 @@ pub fn begin(record: &mut Record) {
 #[inline(always)]
 fn identity(record: &Record, thread_pointer: u64) -> [u64; 3] {
     let id = offset(record, Field::ThreadId);
-    match THREAD_POINTER_LAGS && record.header.tid == record.header.pid {
+    match THREAD_POINTER_LAGS && has_anchors(record) && record.header.tid == record.header.pid {
         // `native_thread_id` follows it.
         true => [id + 8, record.header.ns_pid.into(), 1],
         false => [id, thread_pointer - (PTHREAD_BELOW - 1), PTHREAD_BELOW],
@@ -138,12 +138,15 @@ fn enter(record: &mut Record, thread: u64) -> bool {
     }
     // From 3.15 on, an idle state has one entry frame.
     let is_idle = frame == 0
-        || (user::<u8>(frame + offset(record, Field::FrameOwner)) >= ENTRY_FRAME
+        || (has_anchors(record)
+            && user::<u8>(frame + offset(record, Field::FrameOwner)) >= ENTRY_FRAME
             && user::<u64>(frame + offset(record, Field::FramePrevious)) == 0);
     if !is_idle {
+        // Without anchors, the frames of several states could not be put in order.
+        let goes_on = opaque(&walk(record).has_several) != 0 && has_anchors(record);
         let walk = walk(record);
         (walk.node, walk.stage) = (frame, stage::COPY);
-        walk.resume_at = if opaque(&walk.has_several) != 0 { thread } else { 0 };
+        walk.resume_at = if goes_on { thread } else { 0 };
     }
     !is_idle
 }

@@ -4,10 +4,19 @@
 // so that a patch release may move its members.
 #define Py_BUILD_CORE 1
 #include <Python.h>
+#include <stddef.h>
 
+#if PY_MINOR_VERSION >= 11
 #include <internal/pycore_frame.h>
+#else
+#include <frameobject.h>
+#endif
+#if PY_MINOR_VERSION >= 9
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
+#else
+#include <internal/pycore_pystate.h>
+#endif
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>
 #endif
@@ -43,12 +52,30 @@ static size_t kind_bit(void) {
     return kind;
 }
 
-int main(void) {
-    MEMBER(RuntimeInterpreters, _PyRuntimeState, interpreters.head, runtime_state.interpreters_head);
-    MEMBER(InterpreterNext, PyInterpreterState, next, interpreter_state.next);
+#if PY_MINOR_VERSION < 11
+static void print_frames(void) {
+    IS(InterpreterThreads, offsetof(PyInterpreterState, tstate_head));
+    IS(ThreadFrame, offsetof(PyThreadState, frame));
+    IS(CallFrame, 0);
+    IS(CallPrevious, 0);
+    IS(FrameCode, offsetof(PyFrameObject, f_code));
+    IS(FramePrevious, offsetof(PyFrameObject, f_back));
+    _Static_assert(offsetof(PyFrameObject, f_lasti) % 8 == 0, "it is read as a word");
+    IS(FrameInstruction, offsetof(PyFrameObject, f_lasti));
+    IS(FrameOwner, 0);
+    IS(FrameCopy, 0);
+    IS(CodeCopies, 0);
+    IS(CodeName, offsetof(PyCodeObject, co_name));
+#if PY_MINOR_VERSION < 10
+    IS(CodeLines, offsetof(PyCodeObject, co_lnotab));
+#else
+    IS(CodeLines, offsetof(PyCodeObject, co_linetable));
+#endif
+    IS(CodeInstructions, sizeof(PyCodeObject));
+}
+#else
+static void print_frames(void) {
     MEMBER(InterpreterThreads, PyInterpreterState, threads.head, interpreter_state.threads_head);
-    MEMBER(ThreadNext, PyThreadState, next, thread_state.next);
-    MEMBER(ThreadId, PyThreadState, thread_id, thread_state.thread_id);
     MEMBER(ThreadFrame, PyThreadState, cframe, thread_state.current_frame);
 #if PY_MINOR_VERSION < 13
     IS(CallFrame, offsetof(_PyCFrame, current_frame) + 1);
@@ -73,10 +100,19 @@ int main(void) {
     IS(CodeCopies, 0);
 #endif
     MEMBER(CodeName, PyCodeObject, co_qualname, code_object.qualname);
-    MEMBER(CodeFile, PyCodeObject, co_filename, code_object.filename);
-    MEMBER(CodeFirstLine, PyCodeObject, co_firstlineno, code_object.firstlineno);
     MEMBER(CodeLines, PyCodeObject, co_linetable, code_object.linetable);
     MEMBER(CodeInstructions, PyCodeObject, co_code_adaptive, code_object.co_code_adaptive);
+}
+#endif
+
+int main(void) {
+    MEMBER(RuntimeInterpreters, _PyRuntimeState, interpreters.head, runtime_state.interpreters_head);
+    MEMBER(InterpreterNext, PyInterpreterState, next, interpreter_state.next);
+    MEMBER(ThreadNext, PyThreadState, next, thread_state.next);
+    MEMBER(ThreadId, PyThreadState, thread_id, thread_state.thread_id);
+    print_frames();
+    MEMBER(CodeFile, PyCodeObject, co_filename, code_object.filename);
+    MEMBER(CodeFirstLine, PyCodeObject, co_firstlineno, code_object.firstlineno);
     MEMBER(ObjectType, PyObject, ob_type, pyobject.ob_type);
     MEMBER(ObjectSize, PyVarObject, ob_size, bytes_object.ob_size);
 #if PY_MINOR_VERSION >= 13
@@ -94,5 +130,6 @@ int main(void) {
 #endif
     MEMBER(BytesData, PyBytesObject, ob_sval, bytes_object.ob_sval);
     MEMBER(TextLength, PyASCIIObject, length, unicode_object.length);
+    IS(Minor, PY_MINOR_VERSION);
     return 0;
 }

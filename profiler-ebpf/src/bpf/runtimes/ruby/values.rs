@@ -1,0 +1,70 @@
+//! Ruby's strings, arrays and symbols.
+
+use super::{Record, layout, offset};
+use crate::bpf::memory::user;
+use crate::bpf::runtimes::script::Text;
+
+const TYPE: u64 = 0x1f;
+const CLASS: u64 = 2;
+const MODULE: u64 = 3;
+const STRING: u64 = 5;
+const ARRAY: u64 = 7;
+const INTERNAL: u64 = 0x1a;
+/// A string with this has its bytes elsewhere, and an array with it has its elements within.
+const PLACE: u64 = 1 << 13;
+
+/// The kinds of internal object.
+pub const SPECIAL_VARIABLES: u64 = 2;
+pub const METHOD: u64 = 6;
+pub const CODE: u64 = 7;
+
+#[inline(always)]
+pub fn is_internal(flags: u64, kind: u64) -> bool {
+    flags & (0xf << 12 | TYPE) == kind << 12 | INTERNAL
+}
+
+#[inline(always)]
+pub fn is_class_or_module(flags: u64) -> bool {
+    matches!(flags & TYPE, CLASS | MODULE)
+}
+
+#[inline(always)]
+pub fn text(record: &Record, string: u64) -> Option<Text> {
+    let [flags, _, bytes, address]: [u64; 4] = user(string);
+    (flags & TYPE == STRING).then_some(())?;
+    if flags & PLACE != 0 {
+        return Some(Text { address, bytes });
+    }
+    let start = offset(&layout(record).embedded_text);
+    // In 3.1 the bytes take the length's place, and that is among the flags.
+    let bytes = if start == 16 { flags >> 14 & 0x1f } else { bytes };
+    Some(Text { address: string + start, bytes })
+}
+
+/// 0 unless it is an array. No index here can be past the end of a sound one.
+#[inline(always)]
+fn element(array: u64, index: u64) -> u64 {
+    let [flags, _, _, _, elsewhere]: [u64; 5] = user(array);
+    let elements = if flags & PLACE != 0 { array + 16 } else { elsewhere };
+    if flags & TYPE == ARRAY { user(elements + 8 * index) } else { 0 }
+}
+
+/// A path is a string, or a pair of it as it was given and as it is. Evaluated code has only the first.
+#[inline(always)]
+pub fn real_path(path: u64) -> u64 {
+    const LARGEST_NIL: u64 = 8;
+    match element(path, 1) {
+        0 => path,
+        1..=LARGEST_NIL => element(path, 0),
+        real => real,
+    }
+}
+
+/// The string of a symbol's id.
+#[inline(always)]
+pub fn symbol_name(record: &Record, id: u64) -> u64 {
+    const IN_A_ROW: u64 = 512;
+    let serial = if id > offset(&layout(record).last_operator) { id >> 4 } else { id };
+    let row = element(user(record.work.attachment.base), serial / IN_A_ROW);
+    element(row, serial % IN_A_ROW * 2)
+}

@@ -1,0 +1,1 @@
+../../../../profiler-common/src/php.rs

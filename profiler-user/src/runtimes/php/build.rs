@@ -1,0 +1,46 @@
+//! Which PHP a file holds, and where that one keeps what we read.
+
+use object::{Architecture, Object};
+
+use super::layouts::LAYOUTS;
+use crate::arch::{ARCHITECTURE, evaluators};
+use crate::binary::Elf;
+use crate::model::{CompiledFrame, ElfAddress, Readable, Recognised, Uninterpreted};
+use crate::runtimes::evaluators::Functions;
+
+/// No symbol has the version, but every build has this header to send.
+const HEADER: &[u8] = b"X-Powered-By: PHP/";
+
+pub fn recognise(file: &Elf) -> Option<Recognised> {
+    let evaluator = file.exported("execute_ex")?;
+    let globals = file.exported("executor_globals");
+    if globals.is_none() {
+        file.exported("executor_globals_offset")?;
+    }
+    let [major, minor, patch] = version(file).unwrap_or_default();
+    let layout = LAYOUTS.iter().find(|(release, _)| *release == (major, minor));
+    let readable = layout.ok_or(Uninterpreted::UnknownVersion).and_then(|(_, layout)| {
+        let is_known = [ARCHITECTURE, file.object.architecture()] == [Architecture::X86_64; 2];
+        let functions = Functions::of(file);
+        let found = globals.zip(functions.at(evaluator)).filter(|_| is_known);
+        let (globals, evaluator) = found.ok_or(Uninterpreted::UnknownBuild)?;
+        let shapes = evaluators::php_frames(functions.code(&evaluator));
+        Ok(Readable {
+            base: ElfAddress(globals),
+            settings: bytemuck::bytes_of(layout).to_vec(),
+            evaluator: Some(functions.with_cold_part(evaluator)),
+            compiled: Some(CompiledFrame { shapes, is_evaluators: true }),
+            ..Readable::default()
+        })
+    });
+    let kind = if globals.is_none() { ", thread-safe" } else { "" };
+    Some(Recognised { title: format!("PHP {major}.{minor}.{patch}{kind}"), readable })
+}
+
+fn version(file: &Elf) -> Option<[u8; 3]> {
+    let (_, constants) = file.section(".rodata").ok()?;
+    let after = &constants[memchr::memmem::find(&constants, HEADER)? + HEADER.len()..];
+    let parts = after.get(..12).unwrap_or(after).split(|byte| !byte.is_ascii_digit());
+    let numbers = parts.take(3).map(|digits| str::from_utf8(digits).ok()?.parse().ok());
+    numbers.collect::<Option<Vec<u8>>>()?.try_into().ok()
+}
