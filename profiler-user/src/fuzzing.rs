@@ -122,7 +122,9 @@ pub fn interpreter(bytes: &[u8]) {
     };
     // CPython's settings end in its minor version.
     let pythons = [10u32, 11].map(|minor| instance(0, bytemuck::bytes_of(&[minor; 28]).to_vec()));
-    for instance in (0..).map_while(|it| instance(it, Vec::new())).chain(pythons.into_iter().flatten()) {
+    for instance in
+        (0..).map_while(|it| instance(it, Vec::new())).chain(pythons.into_iter().flatten())
+    {
         let mut calls = Vec::new();
         instance.frames(bytes, &mut calls);
         for end in [WalkEnd::Root, WalkEnd::TooLong, WalkEnd::Broken] {

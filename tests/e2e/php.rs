@@ -4,14 +4,17 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use nsprof_tests::{Burn, Cmd, Container, Sample, Scene, debian, eventually, line_of, oldest_and_newest, paths, php};
+use nsprof_tests::{
+    Burn, Cmd, Container, Sample, Scene, debian, eventually, line_of, oldest_and_newest, paths, php,
+};
 
 use crate::stories::{Run, assert_order, assert_refused, frame, record_running};
 
 const MODULE: &str = "[php]";
 const SOURCE: &str = "php/stories.php";
-const STORIES: &str = "builtin plain anonymous through_c generators alphabets deep too_deep";
-const PLAIN: [&str; 4] = ["Shop\\timed", "Shop\\plain", "Shop\\Cart::checkout", "Shop\\Cart::total"];
+const STORIES: &str = "hot builtin plain anonymous through_c generators alphabets deep too_deep";
+const PLAIN: [&str; 4] =
+    ["Shop\\timed", "Shop\\plain", "Shop\\Cart::checkout", "Shop\\Cart::total"];
 const HOT: &str = "Shop\\hot";
 
 fn stories(php: impl AsRef<Path>, flags: &str, words: &str) -> Cmd {
@@ -25,7 +28,8 @@ fn record(version: &str, flags: &str, words: &str) -> Run {
     let (container, php) = match php::debian_root(version) {
         Some(root) => (debian::container(&scene, &root), format!("/usr/bin/php{version}").into()),
         None => {
-            let (prefix, container) = (php::conda_prefix(version), Container::new(&scene).with_host_system());
+            let (prefix, container) =
+                (php::conda_prefix(version), Container::new(&scene).with_host_system());
             (container.with_mount(&prefix, prefix.to_str().unwrap()), prefix.join("bin/php"))
         }
     };
@@ -39,7 +43,10 @@ fn versions() -> Vec<&'static str> {
 fn runs() -> impl Iterator<Item = &'static Run> {
     static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| {
         let fibers = |version| if version == "8.0" { "" } else { "fibers" };
-        versions().into_iter().map(|it| record(it, "", &format!("300 {STORIES} {}", fibers(it)))).collect()
+        versions()
+            .into_iter()
+            .map(|it| record(it, "", &format!("300 {STORIES} {}", fibers(it))))
+            .collect()
     });
     // The test runner shows this only if the test fails.
     RUNS.iter().inspect(|run| eprintln!("{}", run.title))
@@ -59,7 +66,10 @@ fn assert_plain(run: &Run) {
         assert_eq!(frame(sample, PLAIN[3]).start_line, line_of(SOURCE, "function total"));
         for (name, mark) in [(PLAIN[2], "// from checkout"), (PLAIN[3], "// from total")] {
             let frame = frame(sample, name);
-            assert!(frame.file.ends_with(SOURCE) && frame.line == line_of(SOURCE, mark), "{frame:?}");
+            assert!(
+                frame.file.ends_with(SOURCE) && frame.line == line_of(SOURCE, mark),
+                "{frame:?}"
+            );
         }
     }
 }
@@ -93,7 +103,10 @@ fn generators_and_fibers() {
         run.assert_story("generators", &["Shop\\generators", "Shop\\numbers", HOT]);
         if run.title.ends_with("\"fibers\"") {
             let fiber = run.assert_story("fibers", &["Shop\\in_fiber", HOT]);
-            assert!(fiber.samples.iter().all(|it| run.frames(it)[0].name == "Shop\\in_fiber"), "{fiber}");
+            assert!(
+                fiber.samples.iter().all(|it| run.frames(it)[0].name == "Shop\\in_fiber"),
+                "{fiber}"
+            );
         }
     }
 }
@@ -114,10 +127,14 @@ fn opcache_and_its_jit() {
         let extension = if version == "8.5" { "" } else { "-dzend_extension=opcache" };
         for jit in ["tracing", "function"] {
             // Files that have just been checked out are cached too.
-            let flags = format!("{extension} -dopcache.enable_cli=1 -dopcache.file_update_protection=0 -dopcache.jit_buffer_size=8M -dopcache.jit={jit}");
-            let run = record(version, &flags, "300 builtin plain through_c");
+            let flags = format!(
+                "{extension} -dopcache.enable_cli=1 -dopcache.file_update_protection=0 -dopcache.jit_buffer_size=8M -dopcache.jit={jit}"
+            );
+            let run = record(version, &flags, "300 hot plain through_c");
             assert_plain(&run);
-            let is_compiled = |it: &Sample| it.stack.last().is_some_and(|it| it.name == "Shop\\spin" && it.line == 0);
+            let is_compiled = |it: &Sample| {
+                it.stack.last().is_some_and(|it| it.name == "Shop\\spin" && it.line == 0)
+            };
             run.under("plain", &PLAIN).filter(is_compiled).assert_at_least(0.5, run.burn("plain"));
             run.assert_story("through_c", &["usort", "Shop\\compare", HOT]);
         }
@@ -128,15 +145,26 @@ fn opcache_and_its_jit() {
 #[test]
 fn php_fpm() {
     let (scene, root) = (Scene::new(), php::debian_root("8.2").unwrap());
-    let pool = "[global]\nerror_log=/dev/stderr\n[www]\nlisten=socket\npm=static\npm.max_children=1\n";
+    let pool =
+        "[global]\nerror_log=/dev/stderr\n[www]\nlisten=socket\npm=static\npm.max_children=1\n";
     fs::write(scene.path("fpm.conf"), pool).unwrap();
-    let server = Cmd::new(root.join("usr/sbin/php-fpm8.2")).words("-n -F -R -y fpm.conf -p").arg(scene.path(""));
-    let _server = scene.start(server.env(&format!("LD_LIBRARY_PATH={}/usr/lib/x86_64-linux-gnu", root.display())));
+    let server = Cmd::new(root.join("usr/sbin/php-fpm8.2"))
+        .words("-n -F -R -y fpm.conf -p")
+        .arg(scene.path(""));
+    let _server = scene
+        .start(server.env(&format!("LD_LIBRARY_PATH={}/usr/lib/x86_64-linux-gnu", root.display())));
     assert!(eventually(|| scene.path("socket").exists()), "php-fpm has not started");
     let request = |milliseconds: u32| {
         let script = paths::workload_sources().join(SOURCE);
-        let variables = format!("REQUEST_METHOD=GET MILLISECONDS={milliseconds} SCRIPT_FILENAME={}", script.display());
-        Burn::all_in(&scene.run(Cmd::new("cgi-fcgi").words("-bind -connect socket").env(&variables)).stdout())
+        let variables = format!(
+            "REQUEST_METHOD=GET MILLISECONDS={milliseconds} SCRIPT_FILENAME={}",
+            script.display()
+        );
+        Burn::all_in(
+            &scene
+                .run(Cmd::new("cgi-fcgi").words("-bind -connect socket").env(&variables))
+                .stdout(),
+        )
     };
     let profiler = scene.start_recording("");
     request(100);
@@ -170,5 +198,10 @@ fn a_thread_safe_build_is_refused_with_a_reason() {
         int main(int argc, char **argv) { if (*argv[1] == '0') { write(1, "paused\n", 7); pause(); } execute_ex(3e8); }"#;
     fs::write(scene.path("zts.c"), source).unwrap();
     scene.run(Cmd::new("cc").words("-rdynamic -include unistd.h zts.c -o php")).exited_with(0);
-    assert_refused(&scene, |words| Cmd::new(scene.path("php")).words(words), "PHP 8.4.1, thread-safe", "unknown_build");
+    assert_refused(
+        &scene,
+        |words| Cmd::new(scene.path("php")).words(words),
+        "PHP 8.4.1, thread-safe",
+        "unknown_build",
+    );
 }

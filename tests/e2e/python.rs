@@ -99,7 +99,8 @@ impl Run {
     }
 
     fn name<'a>(&self, qualified: &'a str) -> &'a str {
-        let is_older = ["3.8", "3.9", "3.10"].iter().any(|it| self.python.to_string_lossy().ends_with(it));
+        let is_older =
+            ["3.8", "3.9", "3.10"].iter().any(|it| self.python.to_string_lossy().ends_with(it));
         qualified.rsplit_once('.').filter(|_| is_older).map_or(qualified, |(_, name)| name)
     }
 
@@ -119,8 +120,9 @@ impl Run {
     #[track_caller]
     fn assert_ends_in(&self, burn: &str, calls: &[&str]) -> Profile {
         let calls = self.names(calls);
-        let under =
-            self.profile.filter(|sample| is_whole(sample) && python_names(sample).ends_with(&calls));
+        let under = self
+            .profile
+            .filter(|sample| is_whole(sample) && python_names(sample).ends_with(&calls));
         under.assert_amounts_to(self.burn(burn));
         under
     }
@@ -137,7 +139,8 @@ fn names_files_and_lines() {
             assert_eq!(sample.label("ns_pid"), "1");
             assert!(python_frames(sample).all(|frame| frame.file.ends_with(SOURCE)), "{sample:?}");
             for (name, mark) in callers {
-                let frame = python_frames(sample).find(|frame| frame.name == run.name(name)).unwrap();
+                let frame =
+                    python_frames(sample).find(|frame| frame.name == run.name(name)).unwrap();
                 assert_eq!(frame.line, line_of(SOURCE, mark), "{name}");
             }
             let position = |name| sample.stack.iter().position(|frame| frame.name == name);

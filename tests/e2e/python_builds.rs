@@ -49,9 +49,15 @@ fn an_older_python_that_is_stripped() {
     for python in [root.join("usr/bin/python3.9"), embedder.path] {
         let scene = Scene::new();
         let ffi = root.join("usr/lib/x86_64-linux-gnu/libffi.so.7");
-        let preload = format!("LD_PRELOAD={}:{}", ffi.display(), ffi.with_file_name("libpython3.9.so.1.0").display());
+        let preload = format!(
+            "LD_PRELOAD={}:{}",
+            ffi.display(),
+            ffi.with_file_name("libpython3.9.so.1.0").display()
+        );
         let home = format!("PYTHONHOME={}/usr", root.display());
-        let [_, burn] = scene.record("", stories(python, "300 plain through_c").env(&preload).env(&home)).burns();
+        let [_, burn] = scene
+            .record("", stories(python, "300 plain through_c").env(&preload).env(&home))
+            .burns();
         in_story(&scene.profile(), &["through_c", "called_back", "hot"]).assert_amounts_to(&burn);
     }
 }

@@ -15,7 +15,11 @@ pub struct Run {
 
 impl Run {
     /// Records the command as PID 1 of the container.
-    pub fn record(module: &'static str, (scene, container): (&Scene, Container), command: Cmd) -> Self {
+    pub fn record(
+        module: &'static str,
+        (scene, container): (&Scene, Container),
+        command: Cmd,
+    ) -> Self {
         let (sources, title) = (paths::workload_sources(), format!("{:?}", command.to_command()));
         let container = container.with_mount(&sources, sources.to_str().unwrap());
         let output = scene.record("", container.running(command));
@@ -34,8 +38,11 @@ impl Run {
 
     /// The samples of a story whose script frames have these calls, one after the other.
     pub fn under(&self, story: &str, calls: &[&str]) -> Profile {
-        let is_them = |frames: &[&Frame]| frames.iter().map(|it| it.name.as_str()).eq(calls.iter().copied());
-        self.profile.labelled("thread", story).filter(|it| self.frames(it).windows(calls.len()).any(is_them))
+        let is_them =
+            |frames: &[&Frame]| frames.iter().map(|it| it.name.as_str()).eq(calls.iter().copied());
+        self.profile
+            .labelled("thread", story)
+            .filter(|it| self.frames(it).windows(calls.len()).any(is_them))
     }
 
     /// The story has its time in whole stacks, under these calls.
@@ -93,11 +100,24 @@ pub fn assert_refused(scene: &Scene, workload: impl Fn(&str) -> Cmd, title: &str
 /// No message promises that something would add their frames.
 #[test]
 fn other_interpreters_get_a_true_message() {
-    let perl = ("/usr/bin/perl", "$|=1; if (!shift) { print qq(paused\n); <STDIN> } $a += $_ for 1..1e7", "Perl");
-    let lua = ("lua5.4", "if (...) == '0' then print('paused') io.stdout:flush() io.read() end for i = 1, 1e8 do end", "Lua");
+    let perl = (
+        "/usr/bin/perl",
+        "$|=1; if (!shift) { print qq(paused\n); <STDIN> } $a += $_ for 1..1e7",
+        "Perl",
+    );
+    let lua = (
+        "lua5.4",
+        "if (...) == '0' then print('paused') io.stdout:flush() io.read() end for i = 1, 1e8 do end",
+        "Lua",
+    );
     for (program, script, title) in [perl, lua] {
         let scene = Scene::new();
         std::fs::write(scene.path("script"), script).unwrap();
-        assert_refused(&scene, |words| Cmd::new(program).arg("script").words(words), title, "unknown_language");
+        assert_refused(
+            &scene,
+            |words| Cmd::new(program).arg("script").words(words),
+            title,
+            "unknown_language",
+        );
     }
 }

@@ -70,7 +70,8 @@ fn clippy_for_bpf() -> Result<()> {
 }
 
 fn c_and_cpp() -> Result<()> {
-    let headers = [layouts::python::probe_flags((15, false)), layouts::php::probe_flags("8.5")].concat();
+    let headers =
+        [layouts::python::probe_flags((15, false)), layouts::php::probe_flags("8.5")].concat();
     let flags = format!("{C_FLAGS} -Werror {}", java::jni_flags());
     let flags = || flags.split(' ').chain(headers.iter().map(String::as_str));
     let files = sources(&["*.c", "*.cpp"])?;
@@ -140,7 +141,10 @@ fn ruby() -> Result<()> {
 }
 
 fn php() -> Result<()> {
-    in_workspace("phpcs").arg("--standard=tests/workloads/php/phpcs.xml").args(sources(&["*.php"])?).run()
+    in_workspace("phpcs")
+        .arg("--standard=tests/workloads/php/phpcs.xml")
+        .args(sources(&["*.php"])?)
+        .run()
 }
 
 fn shell() -> Result<()> {

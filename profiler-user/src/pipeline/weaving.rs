@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use crate::model::{Address, FrameShape, Sample, Uninterpreted, Unnamed, UserFrame, UserStack, WalkEnd};
+use crate::model::{
+    Address, FrameShape, Sample, Uninterpreted, Unnamed, UserFrame, UserStack, WalkEnd,
+};
 use crate::process::{Attached, LoadedRuntime, Mapping};
 use crate::runtimes::perf_map::Jit;
 use crate::runtimes::{Call, Calls, Instance, Native, Woven, weave};
@@ -22,8 +24,8 @@ pub struct Interpreters {
     in_stack: Vec<LoadedRuntime>,
     /// Its native frames that only stand for interpreted ones.
     trampolines: HashSet<Address>,
-    /// Those in code that the attached interpreter compiled.
-    compiled: HashSet<Address>,
+    /// Those in code that the attached interpreter compiled, and whether a perf map names each.
+    compiled: HashMap<Address, bool>,
     /// Its innermost frame, if that is in generated code whose name has not come yet.
     unnamed_leaf: Option<Address>,
     /// It has a frame in generated code that the attached runtime has not named.
@@ -88,9 +90,12 @@ impl Interpreters {
             return Code::Described(described, next);
         }
         if let Some((shape, is_evaluators)) = self.compiled_frame(mapping, site, sample) {
-            self.compiled.insert(address);
-            // What a perf map names stays.
-            if !is_evaluators && jit.at(address, sample.time).is_err() {
+            if matches!(jit.code(site, sample), Some(Code::Pending)) {
+                return Code::Pending;
+            }
+            let is_named = jit.at(address, sample.time).is_ok();
+            self.compiled.insert(address, is_named);
+            if !is_evaluators && !is_named {
                 self.trampolines.insert(address);
             }
             return Code::Mapped(Rule::Shape(shape));
@@ -123,9 +128,15 @@ impl Interpreters {
     }
 
     /// The frame's shape and whether it is the evaluator's, if the attached interpreter compiled the code.
-    fn compiled_frame(&self, mapping: &Mapping, site: Site, sample: &Sample) -> Option<(FrameShape, bool)> {
+    fn compiled_frame(
+        &self,
+        mapping: &Mapping,
+        site: Site,
+        sample: &Sample,
+    ) -> Option<(FrameShape, bool)> {
         let (attached, sp) = self.attached.as_ref().zip(site.sp)?;
-        let compiled = attached.compiled().filter(|it| it.is_evaluators != mapping.region.is_anonymous())?;
+        let compiled =
+            attached.compiled().filter(|it| it.is_evaluators != mapping.region.is_anonymous())?;
         let memory = Memory::of(sample.user.as_ref()?);
         let fitted = |shape: &FrameShape| {
             let &FrameShape::Sized { depth, saved_fp } = shape else { return None };
@@ -220,19 +231,24 @@ impl Interpreters {
         let kind = |address| match loaded.has_evaluator_at(address) {
             Some(true) => Native::Evaluator,
             _ if loaded.has_code_at(address) => Native::Own,
-            _ if compiles_in_place && self.compiled.contains(&address) => Native::Evaluator,
-            _ => Native::Foreign,
+            _ => match self.compiled.get(&address).filter(|_| compiles_in_place) {
+                Some(true) => Native::NamedEvaluator,
+                Some(false) => Native::Evaluator,
+                None => Native::Foreign,
+            },
         };
         // Compiled code does not say where it is until it calls another function of the script's.
-        let is_compiled = |frame: &NativeFrame| self.compiled.contains(&frame.address);
-        let runner = native.iter().find(|it| is_compiled(it) || kind(it.address) == Native::Evaluator);
+        let is_compiled = |frame: &NativeFrame| self.compiled.contains_key(&frame.address);
+        let runner =
+            native.iter().find(|it| is_compiled(it) || kind(it.address) == Native::Evaluator);
         if let Some(Call::Frame(innermost)) = self.calls.first_mut()
             && runner.is_some_and(is_compiled)
         {
             innermost.line = 0;
         }
-        let stands_in =
-            |it: &NativeFrame| self.trampolines.contains(&it.address) || loaded.has_handler_at(it.address);
+        let stands_in = |it: &NativeFrame| {
+            self.trampolines.contains(&it.address) || loaded.has_handler_at(it.address)
+        };
         let kept: Vec<_>;
         if native.iter().any(stands_in) {
             kept = native.iter().filter(|frame| !stands_in(frame)).cloned().collect();

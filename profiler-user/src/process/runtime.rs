@@ -6,7 +6,8 @@ use std::rc::Rc;
 use super::state::Process;
 use super::{Lookup, Mapping, Module};
 use crate::model::{
-    Address, Attachment, CompiledFrame, ElfAddress, Interpreter, Readable, Time, Trampolines, Uninterpreted,
+    Address, Attachment, CompiledFrame, ElfAddress, Interpreter, Readable, Time, Trampolines,
+    Uninterpreted,
 };
 use crate::runtimes::Instance;
 
@@ -75,8 +76,7 @@ impl LoadedRuntime {
             (it.readable().is_some(), is_executable, Reverse(it.mapped.1), it.mapped.0)
         };
         let is_sampled = evidence == Evidence::Sampled && self.readable().is_some();
-        self != current
-            && (is_sampled || rank(self) > rank(current) || !is_still_mapped())
+        self != current && (is_sampled || rank(self) > rank(current) || !is_still_mapped())
     }
 
     /// An address in its code.
@@ -117,7 +117,9 @@ impl LoadedRuntime {
     pub fn has_handler_at(&self, address: Address) -> bool {
         let address = ElfAddress(address.0.wrapping_sub(self.bias));
         let handlers = self.readable().map_or(&[][..], |it| &it.handlers);
-        handlers.get(handlers.partition_point(|it| it.end <= address)).is_some_and(|it| it.contains(&address))
+        handlers
+            .get(handlers.partition_point(|it| it.end <= address))
+            .is_some_and(|it| it.contains(&address))
     }
 
     pub fn compiled(&self) -> Option<&CompiledFrame> {

@@ -35,14 +35,18 @@ impl<'a> Functions<'a> {
     }
 
     /// The one that has the most of these addresses after its start, and how many.
-    pub fn most_entered(&self, addresses: impl Iterator<Item = u64>) -> Option<(Range<u64>, usize)> {
+    pub fn most_entered(
+        &self,
+        addresses: impl Iterator<Item = u64>,
+    ) -> Option<(Range<u64>, usize)> {
         let mut entries = BTreeMap::<_, BTreeSet<_>>::new();
         for address in addresses {
             if let Some(function) = self.at(address).filter(|it| it.start != address) {
                 entries.entry((function.start, function.end)).or_default().insert(address);
             }
         }
-        let counted = entries.into_iter().map(|((start, end), entries)| (start..end, entries.len()));
+        let counted =
+            entries.into_iter().map(|((start, end), entries)| (start..end, entries.len()));
         counted.max_by_key(|&(_, count)| count)
     }
 

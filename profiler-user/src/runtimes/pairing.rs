@@ -38,7 +38,9 @@ pub fn pair<'a>(
     let entries = calls.iter().filter(|call| matches!(call, Call::Entry)).count();
     let is_from_root = is_native_whole && end == WalkEnd::Root && evaluators.len() <= entries + 1;
     let (mut unpaired, idle) = match is_from_root {
-        true => (entries.saturating_sub(evaluators.len()), evaluators.len().saturating_sub(entries)),
+        true => {
+            (entries.saturating_sub(evaluators.len()), evaluators.len().saturating_sub(entries))
+        }
         false => (0, 0),
     };
     let mut anchors = evaluators[idle..].iter().copied().chain(std::iter::repeat(FARTHEST));

@@ -16,7 +16,8 @@ const LUA_BYTES: u64 = 768 << 10;
 
 pub fn recognise(file: &Elf) -> Option<Recognised> {
     let &(_, title) = INTERPRETERS.iter().find(|(symbol, _)| file.exported(symbol).is_some())?;
-    let is_embedded = title.starts_with("Lua") && file.code_segments().any(|it| it.size > LUA_BYTES);
+    let is_embedded =
+        title.starts_with("Lua") && file.code_segments().any(|it| it.size > LUA_BYTES);
     let readable = Err(Uninterpreted::UnknownLanguage);
     (!is_embedded).then(|| Recognised { title: title.into(), readable })
 }

@@ -23,6 +23,8 @@ pub enum Native {
     Own,
     /// In the function that runs its frames.
     Evaluator,
+    /// In compiled code that has taken that function's place, and that keeps its name from a perf map.
+    NamedEvaluator,
 }
 
 pub type Calls = Vec<Call>;
@@ -44,7 +46,9 @@ pub fn weave(
 ) -> Woven {
     let gave_up_search =
         end == WalkEnd::TooLong && matches!(calls.last(), None | Some(Call::EndOfChain));
-    let is_evaluator = |frame: &NativeFrame| kind(frame.address) == Native::Evaluator;
+    let is_evaluator = |frame: &NativeFrame| {
+        matches!(kind(frame.address), Native::Evaluator | Native::NamedEvaluator)
+    };
     let paired = pairing::pair((native, is_native_whole), is_evaluator, (calls, end));
     let (native, is_native_whole, calls) = match &paired {
         Some(it) => (it.native, it.is_native_whole, &*it.calls),
@@ -100,7 +104,9 @@ pub fn weave(
             }
         };
         let (callees, callers) = rest.split_at(taken);
-        let replaced = callees.last().is_some_and(|runner| kind(runner.address) != Native::Foreign);
+        let replaced = callees
+            .last()
+            .is_some_and(|runner| matches!(kind(runner.address), Native::Own | Native::Evaluator));
         let kept = &callees[..taken - usize::from(replaced)];
         is_incomplete |= evaluators(kept) > std::mem::take(&mut excused);
         plain(kept, frames);

@@ -23,7 +23,7 @@ def timed(story, thread = story)
 end
 
 def spin(count)
-  count -= 1 while count != 0 # in spin
+  count -= 1 while count >= 1 # in spin
 end
 
 def hot(milliseconds = MILLISECONDS)

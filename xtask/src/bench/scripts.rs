@@ -32,16 +32,26 @@ pub fn measure_ruby(options: &Options) -> Result<Table> {
     let mut table = Table::default();
     if options.includes("cost") {
         let ruby = Cmd::new(conda::ruby("3.4")).arg("--disable-gems");
-        cost(("Ruby", "[ruby]"), ruby.arg(paths::workload_sources().join("ruby/gaps.rb")), options, &mut table)?;
+        cost(
+            ("Ruby", "[ruby]"),
+            ruby.arg(paths::workload_sources().join("ruby/gaps.rb")),
+            options,
+            &mut table,
+        )?;
     }
     let library = conda::ruby("3.4").with_file_name("../lib/ruby/3.4.0/rdoc");
     let rdoc = |flags| {
-        let rdoc = Cmd::new(conda::ruby("3.4")).words(flags).arg(conda::ruby("3.4").with_file_name("rdoc"));
+        let rdoc = Cmd::new(conda::ruby("3.4"))
+            .words(flags)
+            .arg(conda::ruby("3.4").with_file_name("rdoc"));
         rdoc.words("--quiet --output pages").arg(&library)
     };
-    let rubocop = Cmd::new("/usr/bin/ruby").words("/usr/bin/rubocop --cache=false --force-default-config");
+    let rubocop =
+        Cmd::new("/usr/bin/ruby").words("/usr/bin/rubocop --cache=false --force-default-config");
     let rubocop = rubocop.words("--format=offenses /usr/lib/ruby/3.1.0/net");
-    for (job, command) in [("rdoc", rdoc("")), ("rdoc with YJIT", rdoc("--yjit")), ("rubocop", rubocop)] {
+    for (job, command) in
+        [("rdoc", rdoc("")), ("rdoc with YJIT", rdoc("--yjit")), ("rubocop", rubocop)]
+    {
         if options.includes(job) {
             compare(job, command, &mut table)?;
         }
@@ -58,7 +68,12 @@ pub fn measure_php(options: &Options) -> Result<Table> {
     if options.includes("cost") {
         let extensions = format!("-dextension_dir={}", addon().path.with_file_name("").display());
         let php = Cmd::new("/usr/bin/php8.2").arg("-n").arg(extensions);
-        cost(("PHP", "[php]"), php.arg(paths::workload_sources().join("php/gaps.php")), options, &mut table)?;
+        cost(
+            ("PHP", "[php]"),
+            php.arg(paths::workload_sources().join("php/gaps.php")),
+            options,
+            &mut table,
+        )?;
     }
     for job in ["dokuwiki", "phpcs"].into_iter().filter(|job| options.includes(job)) {
         // A stack that is cut may be under it too.
@@ -72,12 +87,25 @@ pub fn measure_php(options: &Options) -> Result<Table> {
 }
 
 fn addon() -> Program {
-    Program::from_c("gaps.so", &["bench/gaps_addon.c", "bench/gaps.c"], "-shared -fPIC -Wl,-Bsymbolic")
+    Program::from_c(
+        "gaps.so",
+        &["bench/gaps_addon.c", "bench/gaps.c"],
+        "-shared -fPIC -Wl,-Bsymbolic",
+    )
 }
 
-fn cost((language, module): (&str, &str), script: Cmd, options: &Options, table: &mut Table) -> Result<()> {
+fn cost(
+    (language, module): (&str, &str),
+    script: Cmd,
+    options: &Options,
+    table: &mut Table,
+) -> Result<()> {
     let workload = |_: &str| script.clone().arg(addon());
-    warm::measure(&Subject { language, depth: DEPTH, module, workload: &workload, peer: None }, options, table)
+    warm::measure(
+        &Subject { language, depth: DEPTH, module, workload: &workload, peer: None },
+        options,
+        table,
+    )
 }
 
 fn record(job: &str, options: &Options) -> Profile {
@@ -91,7 +119,8 @@ fn record(job: &str, options: &Options) -> Profile {
 fn add_coverage(job: &str, profile: &Profile, module: &str, table: &mut Table) -> Result<()> {
     let count = |profile: &Profile| profile.samples.iter().map(|it| it.count).sum::<u64>() as f64;
     ensure!(count(profile) >= 1000.0, "{job} ran too little:\n{profile}");
-    let share = |holds: &dyn Fn(&Sample) -> bool| 100.0 * count(&profile.filter(holds)) / count(profile);
+    let share =
+        |holds: &dyn Fn(&Sample) -> bool| 100.0 * count(&profile.filter(holds)) / count(profile);
     let with_frames = share(&|sample| sample.stack.iter().any(|it| it.module == module));
     let what = format!("{job}: have their script's frames, of {} samples", count(profile));
     table.row(what, with_frames, "%").target(Target::AtLeast(99.0));
@@ -102,7 +131,8 @@ fn add_coverage(job: &str, profile: &Profile, module: &str, table: &mut Table) -
 fn compare(job: &str, command: Cmd, table: &mut Table) -> Result<()> {
     eprintln!("  {job}");
     let scene = Scene::new();
-    let peer = Cmd::new(rbspy()).words("record --silent --rate 701 --nonblocking --format collapsed");
+    let peer =
+        Cmd::new(rbspy()).words("record --silent --rate 701 --nonblocking --format collapsed");
     let peer = peer.words("--no-drop-root --raw-file peer.gz --file peer.folded");
     scene.run(peers::nsprof_record().on(peer.on(command)));
     let profile = scene.profile().filter(|sample| sample.label("exe").contains("/ruby"));
@@ -117,13 +147,17 @@ fn compare(job: &str, command: Cmd, table: &mut Table) -> Result<()> {
     let (mut ours, mut theirs) = (Totals::default(), Totals::default());
     for sample in &profile.samples {
         let frames = sample.stack.iter().filter(|it| it.module == "[ruby]" && !it.file.is_empty());
-        ours.add(frames.map(|it| key(&it.name, &base_name(&it.file))).collect(), sample.count as f64);
+        ours.add(
+            frames.map(|it| key(&it.name, &base_name(&it.file))).collect(),
+            sample.count as f64,
+        );
     }
     let folded = fs::read_to_string(scene.path("peer.folded"))?;
     for (stack, count) in folded.lines().filter_map(|line| line.rsplit_once(' ')) {
         let frames = stack.split(';').filter(|it| !it.contains("[c function]"));
         let frames = frames.filter_map(|it| it.rsplit_once(':')?.0.split_once(" - "));
-        theirs.add(frames.map(|(name, file)| key(name, &base_name(file))).collect(), count.parse()?);
+        theirs
+            .add(frames.map(|(name, file)| key(name, &base_name(file))).collect(), count.parse()?);
     }
     agreement::add_difference(job, &ours, &theirs, table)
 }

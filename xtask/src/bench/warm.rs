@@ -89,7 +89,9 @@ fn run(subject: &Subject, case: Case, placement: &Placement, span: Duration) -> 
         Case::NativeUnprofiled | Case::Native => {
             Program::from_c("gaps", &["bench/gaps.c"], "-fomit-frame-pointer").steps(NATIVE_DEPTH)
         }
-        Case::Peer => (subject.workload)(subject.peer.unwrap_or_default().1).arg(subject.depth.to_string()),
+        Case::Peer => {
+            (subject.workload)(subject.peer.unwrap_or_default().1).arg(subject.depth.to_string())
+        }
         _ => (subject.workload)("").arg(subject.depth.to_string()),
     };
     let workload =

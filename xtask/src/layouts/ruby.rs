@@ -42,14 +42,17 @@ fn releases(manifest: PathBuf) -> Result<Vec<([u8; 3], PathBuf)>> {
     let described = cargo("metadata --format-version=1 --manifest-path").arg(manifest).read()?;
     let described: Value = serde_json::from_str(&described)?;
     let mut packages = described["packages"].as_array().into_iter().flatten();
-    let found = packages.find(|it| it["name"] == BINDINGS).and_then(|it| it["manifest_path"].as_str());
-    let sources = PathBuf::from(found.context("cargo did not fetch the bindings")?).with_file_name("src");
+    let found =
+        packages.find(|it| it["name"] == BINDINGS).and_then(|it| it["manifest_path"].as_str());
+    let sources =
+        PathBuf::from(found.context("cargo did not fetch the bindings")?).with_file_name("src");
     let release = |file: PathBuf| {
         let numbers = file.file_stem()?.to_str()?.strip_prefix("ruby_")?.split('_');
         let numbers: Vec<u8> = numbers.map(|it| it.parse().ok()).collect::<Option<_>>()?;
         Some((numbers.try_into().ok().filter(|it| *it >= OLDEST)?, file))
     };
-    let mut releases: Vec<_> = fs::read_dir(sources)?.filter_map(|it| release(it.ok()?.path())).collect();
+    let mut releases: Vec<_> =
+        fs::read_dir(sources)?.filter_map(|it| release(it.ok()?.path())).collect();
     releases.sort();
     Ok(releases)
 }

@@ -20,7 +20,8 @@ pub fn add(record: &mut Record, tags: u16, text: Text, [line, first_line]: [u32;
     // SAFETY: there is room for an item. The processor needs no alignment.
     let item = unsafe { &mut *into.cast::<Item>() };
     *item = Item { tags, text_bytes: text.bytes.min(TEXT_BYTES.into()) as u16, line, first_line };
-    let (bytes, into) = (opaque(&item.text_bytes) & TEXT_BYTES, into.wrapping_add(size_of::<Item>()));
+    let (bytes, into) =
+        (opaque(&item.text_bytes) & TEXT_BYTES, into.wrapping_add(size_of::<Item>()));
     // SAFETY: the mask keeps the length within the room.
     if unsafe { bpf_probe_read_user(into.cast(), bytes.into(), text.address as _) } != 0 {
         return None;

@@ -29,7 +29,11 @@ const GENERATORS: [(&[&str], &str, &str); 9] = [
     (&["libcoreclr"], ".NET", "set DOTNET_PerfMapEnabled=1"),
     (&["beam.smp"], "Erlang", "run it with +JPperf true"),
     (&["ruby", "libruby"], "Ruby", "run it with --yjit-perf (3.3 or later)"),
-    (&["php", "libphp"], "PHP", "these are regular expressions, which PCRE compiles and does not name"),
+    (
+        &["php", "libphp"],
+        "PHP",
+        "these are regular expressions, which PCRE compiles and does not name",
+    ),
     (&["wasmtime"], "Wasmtime", "run it with --profile=perfmap"),
     (&["libjulia"], "Julia", "set ENABLE_JITPROFILING=1"),
 ];

@@ -2,6 +2,7 @@
 
 use object::{Architecture, Object};
 
+use super::abi::Layout;
 use super::layouts::LAYOUTS;
 use crate::arch::{ARCHITECTURE, evaluators};
 use crate::binary::Elf;
@@ -10,6 +11,17 @@ use crate::runtimes::evaluators::Functions;
 
 /// No symbol has the version, but every build has this header to send.
 const HEADER: &[u8] = b"X-Powered-By: PHP/";
+/// Neither Debian nor conda-forge has this release, so these are counted from its `zend_compile.h`.
+const IN_8_3: ((u8, u8), Layout) = (
+    (8, 3),
+    Layout {
+        current_frame: 488,
+        instruction_count: 76,
+        instructions: 80,
+        file: 144,
+        first_line: 152,
+    },
+);
 
 pub fn recognise(file: &Elf) -> Option<Recognised> {
     let evaluator = file.exported("execute_ex")?;
@@ -18,7 +30,7 @@ pub fn recognise(file: &Elf) -> Option<Recognised> {
         file.exported("executor_globals_offset")?;
     }
     let [major, minor, patch] = version(file).unwrap_or_default();
-    let layout = LAYOUTS.iter().find(|(release, _)| *release == (major, minor));
+    let layout = LAYOUTS.iter().chain([&IN_8_3]).find(|(release, _)| *release == (major, minor));
     let readable = layout.ok_or(Uninterpreted::UnknownVersion).and_then(|(_, layout)| {
         let is_known = [ARCHITECTURE, file.object.architecture()] == [Architecture::X86_64; 2];
         let functions = Functions::of(file);

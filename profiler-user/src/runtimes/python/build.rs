@@ -15,7 +15,8 @@ const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 /// How each handler's name begins in a tail-calling build.
 const HANDLER: &[u8] = b"_TAIL_CALL_";
 /// Before 3.11 no symbol has the version, but each release exports something that the last did not.
-const ADDED_IN: [(&str, u64); 3] = [("PyModule_AddObjectRef", 10), ("PyFrame_GetCode", 9), ("Py_BytesMain", 8)];
+const ADDED_IN: [(&str, u64); 3] =
+    [("PyModule_AddObjectRef", 10), ("PyFrame_GetCode", 9), ("Py_BytesMain", 8)];
 /// `_PyRuntime` begins with this from 3.13 on, then its version and whether it is free-threaded.
 const COOKIE: &[u8] = b"xdebugpy";
 /// Until a release candidate, the list of debug offsets may change.

@@ -86,7 +86,8 @@ mod tests {
     #[test]
     fn older_forms() {
         let table = [0, 1, 4, 127, 0, 73, 2, 0xff];
-        let lines = |is_whole| [0, 2, 4, 6].map(|byte| line_before_3_10(&table, is_whole, 10, byte));
+        let lines =
+            |is_whole| [0, 2, 4, 6].map(|byte| line_before_3_10(&table, is_whole, 10, byte));
         assert_eq!(lines(true), [11, 11, 211, 210].map(Some));
         assert_eq!(lines(false), [Some(11), Some(11), Some(211), None]);
         let table = [4, 1, 0, 127, 2, 73, 2, 0x80, 2, 0xff];

@@ -34,7 +34,8 @@ impl FrameReader {
                 continue;
             }
             let [name, file, table] = item.ends.map(|end| bytes.split_off(..usize::from(end)));
-            let (name, file) = (name?.get(item.starts[0].into()..)?, file?.get(item.starts[1].into()..)?);
+            let (name, file) =
+                (name?.get(item.starts[0].into()..)?, file?.get(item.starts[1].into()..)?);
             let table = table?.split_at_checked(item.starts[2].into())?;
             let function = self.function(&item, name, file)?;
             // From 3.13 on, a frame of CPython's own stands between a caller and an `__init__`.

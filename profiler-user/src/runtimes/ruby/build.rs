@@ -60,7 +60,8 @@ fn symbol_names(file: &Elf, functions: &Functions) -> Option<u64> {
 /// `vm_exec_core`: a table has the address within it of each instruction's code.
 fn instruction_loop(file: &Elf, functions: &Functions) -> Option<Range<u64>> {
     let relocated = file.resolved_slots(R_X86_64_RELATIVE).into_iter().map(|(_, address)| address);
-    let constants = [".data.rel.ro", ".rodata"].map(|name| file.section(name).unwrap_or_default().1);
+    let constants =
+        [".data.rel.ro", ".rodata"].map(|name| file.section(name).unwrap_or_default().1);
     let words = constants.iter().flat_map(|it| it.as_chunks().0).copied().map(u64::from_le_bytes);
     let (core, entries) = functions.most_entered(relocated.chain(words))?;
     (entries >= INSTRUCTIONS).then_some(core)

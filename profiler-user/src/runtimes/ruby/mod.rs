@@ -57,7 +57,8 @@ fn name(Parts { name: label, owner, is_singleton }: Parts) -> Option<String> {
     if is_body || owner.is_empty() || owner.starts_with('#') {
         return (!label.is_empty()).then(|| label.into());
     }
-    let (within, sign) = (&label[..label.len() - method.len()], if is_singleton { '.' } else { '#' });
+    let (within, sign) =
+        (&label[..label.len() - method.len()], if is_singleton { '.' } else { '#' });
     Some(format!("{within}{owner}{sign}{method}"))
 }
 
@@ -70,7 +71,12 @@ mod tests {
         for (label, owner, is_singleton, expected) in [
             ("total", "Cart", false, "Cart#total"),
             ("<<", "Shop::Cart", true, "Shop::Cart.<<"),
-            ("rescue in block (2 levels) in total", "Cart", false, "rescue in block (2 levels) in Cart#total"),
+            (
+                "rescue in block (2 levels) in total",
+                "Cart",
+                false,
+                "rescue in block (2 levels) in Cart#total",
+            ),
             ("block in <class:Cart>", "Cart", false, "block in <class:Cart>"),
             ("sold in May", "Cart", false, "Cart#sold in May"),
             ("total", "#<Module:0x7f00>::Cart", false, "total"),

@@ -43,7 +43,8 @@ impl FrameReader {
             } else {
                 let [file, owner] = [(tag::HAS_FILE, file), (tag::HAS_OWNER, owner)]
                     .map(|(tag, text)| if has(tag) { text } else { &[] });
-                let function = self.function([text, owner, file], has(tag::SINGLETON), item.first_line)?;
+                let function =
+                    self.function([text, owner, file], has(tag::SINGLETON), item.first_line)?;
                 calls.push(Call::Frame(Line { function, line: item.line }));
                 calls.extend(has(tag::ENTRY).then_some(Call::Entry));
             }
@@ -51,8 +52,14 @@ impl FrameReader {
         Some(())
     }
 
-    fn function(&mut self, texts: [&[u8]; 3], is_singleton: bool, start_line: u32) -> Option<Arc<Function>> {
-        let numbers = [texts[0].len() as u32, texts[1].len() as u32, is_singleton.into(), start_line];
+    fn function(
+        &mut self,
+        texts: [&[u8]; 3],
+        is_singleton: bool,
+        start_line: u32,
+    ) -> Option<Arc<Function>> {
+        let numbers =
+            [texts[0].len() as u32, texts[1].len() as u32, is_singleton.into(), start_line];
         self.key.clear();
         self.key.extend_from_slice(bytemuck::bytes_of(&numbers));
         texts.iter().for_each(|text| self.key.extend_from_slice(text));
@@ -62,7 +69,8 @@ impl FrameReader {
         // PHP puts an anonymous class's place after a NUL.
         let [name, owner, file] = texts.map(|bytes| text::borrowed(text::until_nul(bytes)));
         let name = (self.name)(Parts { name: &name, owner: &owner, is_singleton })?;
-        let function = Arc::new(Function { file: file.into(), start_line, ..Function::called(name) });
+        let function =
+            Arc::new(Function { file: file.into(), start_line, ..Function::called(name) });
         self.function_bytes += size_of::<Function>() + 3 * self.key.len();
         if self.function_bytes > limits::INTERPRETED_NAME_BYTES {
             (self.functions, self.function_bytes) = Default::default();
@@ -87,7 +95,9 @@ mod tests {
         let mut calls = Calls::new();
         FrameReader::new(|it| Some(format!("{}/{}", it.owner, it.name))).read(bytes, &mut calls);
         let described = |call: &Call| match call {
-            Call::Frame(Line { function, line }) => format!("{} {}:{line}", function.name, function.file),
+            Call::Frame(Line { function, line }) => {
+                format!("{} {}:{line}", function.name, function.file)
+            }
             _ => "entry".into(),
         };
         calls.iter().map(described).collect()
@@ -97,7 +107,8 @@ mod tests {
     #[test]
     fn files_and_owners_are_sent_once() {
         let both = tag::HAS_FILE | tag::HAS_OWNER;
-        let items = [(tag::FILE, "f"), (tag::OWNER, "A"), (both, "b"), (0, "Ab"), (both | tag::ENTRY, "c")];
+        let items =
+            [(tag::FILE, "f"), (tag::OWNER, "A"), (both, "b"), (0, "Ab"), (both | tag::ENTRY, "c")];
         let bytes: Vec<_> = items.iter().flat_map(|&(tags, text)| item(tags, text)).collect();
         assert_eq!(read(&bytes), ["A/b f:7", "/Ab :7", "A/c f:7", "entry"]);
     }

@@ -130,9 +130,8 @@ fn add_source(record: &mut Record, function: u64, stored: u64) -> Option<[u32; 2
     let first: u64 = fetched(record, offset(&layout(record).instructions));
     let count: u32 = fetched(record, offset(&layout(record).instruction_count));
     // One that is not at the start of an instruction becomes huge.
-    let is_inside = |at: u64| {
-        at.wrapping_sub(first).rotate_right(INSTRUCTION_BYTES.ilog2()) < u64::from(count)
-    };
+    let is_inside =
+        |at: u64| at.wrapping_sub(first).rotate_right(INSTRUCTION_BYTES.ilog2()) < u64::from(count);
     let newest = opaque(&walk(record).newest_instruction);
     let instruction = if is_inside(newest) { newest } else { stored };
     let line = if is_inside(instruction) { user(instruction + INSTRUCTION_LINE) } else { 0 };
