@@ -13,7 +13,9 @@ pub const TEXT_BYTES: u16 = 1023;
 pub struct Item {
     /// Bits from [`tag`].
     pub tags: u16,
-    pub text_bytes: u16,
+    /// Those that follow the item, and how many of them are an object's header and not text.
+    pub bytes: u16,
+    pub header_bytes: u32,
     /// Of a frame. 0 where it is not known.
     pub line: u32,
     pub first_line: u32,

@@ -138,26 +138,24 @@ fn compare(job: &str, command: Cmd, table: &mut Table) -> Result<()> {
     let profile = scene.profile().filter(|sample| sample.label("exe").contains("/ruby"));
     add_coverage(job, &profile, "[ruby]", table)?;
 
-    // Without its class, and without what says how deep a block is.
-    let key = |name: &str, file: &str| {
-        let method = name.rsplit([' ', '#', '.']).next().unwrap_or(name);
-        format!("{}{method} {file}", if name.starts_with("block ") { "block in " } else { "" })
-    };
-    let base_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
     let (mut ours, mut theirs) = (Totals::default(), Totals::default());
     for sample in &profile.samples {
-        let frames = sample.stack.iter().filter(|it| it.module == "[ruby]" && !it.file.is_empty());
-        ours.add(
-            frames.map(|it| key(&it.name, &base_name(&it.file))).collect(),
-            sample.count as f64,
-        );
+        let frames = sample.stack.iter().filter(|it| it.module == "[ruby]");
+        ours.add(frames.filter_map(|it| method(&it.name, &it.file)).collect(), sample.count as f64);
     }
     let folded = fs::read_to_string(scene.path("peer.folded"))?;
     for (stack, count) in folded.lines().filter_map(|line| line.rsplit_once(' ')) {
-        let frames = stack.split(';').filter(|it| !it.contains("[c function]"));
-        let frames = frames.filter_map(|it| it.rsplit_once(':')?.0.split_once(" - "));
-        theirs
-            .add(frames.map(|(name, file)| key(name, &base_name(file))).collect(), count.parse()?);
+        let frames = stack.split(';').filter_map(|it| it.rsplit_once(':')?.0.split_once(" - "));
+        theirs.add(frames.filter_map(|(name, file)| method(name, file)).collect(), count.parse()?);
     }
     agreement::add_difference(job, &ours, &theirs, table)
+}
+
+/// Its name without its class or a block's depth, and its file's. rbspy leaves out the top level of
+/// a file, and what is written in Ruby but built in.
+fn method(label: &str, file: &str) -> Option<String> {
+    let is_comparable = file.starts_with('/') && file.ends_with(".rb") && !label.ends_with('>');
+    let name = label.rsplit([' ', '#', '.']).next().filter(|_| is_comparable)?;
+    let within = if label.starts_with("block ") { "block in " } else { "" };
+    Some(format!("{within}{name} {}", file.rsplit('/').next()?))
 }

@@ -3,6 +3,7 @@
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use profiler_common::script::{Item, TEXT_BYTES};
 
+use super::objects::copy_start;
 use super::room;
 use crate::bpf::memory::opaque;
 use crate::bpf::record::Record;
@@ -14,18 +15,37 @@ pub struct Text {
     pub bytes: u64,
 }
 
+/// With its header. A helper's call costs more than reading too much does.
+const USUAL_STRING_BYTES: u64 = 128;
+const ROOM: usize = TEXT_BYTES as usize + 1;
+
+/// Adds an item with the text of a string object. `contents` finds that by the object's first words.
 #[inline(always)]
-pub fn add(record: &mut Record, tags: u16, text: Text, [line, first_line]: [u32; 2]) -> Option<()> {
-    let into = room::<{ size_of::<Item>() + TEXT_BYTES as usize }>(record)?;
+pub fn add(
+    record: &mut Record,
+    (tags, [line, first_line]): (u16, [u32; 2]),
+    string: u64,
+    contents: impl FnOnce(&[u64; 4]) -> Option<Text>,
+) -> Option<()> {
+    let item = room::<{ size_of::<Item>() + ROOM }>(record)?;
     // SAFETY: there is room for an item. The processor needs no alignment.
-    let item = unsafe { &mut *into.cast::<Item>() };
-    *item = Item { tags, text_bytes: text.bytes.min(TEXT_BYTES.into()) as u16, line, first_line };
-    let (bytes, into) =
-        (opaque(&item.text_bytes) & TEXT_BYTES, into.wrapping_add(size_of::<Item>()));
-    // SAFETY: the mask keeps the length within the room.
-    if unsafe { bpf_probe_read_user(into.cast(), bytes.into(), text.address as _) } != 0 {
-        return None;
+    let (into, item) = (item.wrapping_add(size_of::<Item>()), unsafe { &mut *item.cast::<Item>() });
+    (item.tags, item.line, item.first_line) = (tags, line, first_line);
+    let copied =
+        copy_start::<ROOM>(into, string, size_of::<[u64; 4]>() as u64, USUAL_STRING_BYTES)?;
+    // SAFETY: as above.
+    let text = contents(unsafe { &*into.cast() })?;
+    let (start, bytes) = (text.address.wrapping_sub(string), text.bytes.min(TEXT_BYTES.into()));
+    if start <= copied && start + bytes <= copied {
+        (item.header_bytes, item.bytes) = (start as u32, (start + bytes) as u16);
+    } else {
+        (item.header_bytes, item.bytes) = (0, bytes as u16);
+        let bytes = opaque(&item.bytes) & TEXT_BYTES;
+        // SAFETY: the mask keeps the length within the room.
+        if unsafe { bpf_probe_read_user(into.cast(), bytes.into(), text.address as _) } != 0 {
+            return None;
+        }
     }
-    record.header.runtime.bytes += size_of::<Item>() as u32 + u32::from(bytes);
+    record.header.runtime.bytes += size_of::<Item>() as u32 + u32::from(opaque(&item.bytes));
     Some(())
 }

@@ -34,7 +34,8 @@ impl FrameReader {
         let (mut file, mut owner) = (&[][..], &[][..]);
         while !bytes.is_empty() {
             let item: Item = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Item>())?);
-            let text = bytes.split_off(..item.text_bytes.min(abi::TEXT_BYTES).into())?;
+            let text = bytes.split_off(..item.bytes.min(abi::TEXT_BYTES).into())?;
+            let text = text.get(item.header_bytes as usize..)?;
             let has = |tag| item.tags & tag != 0;
             if has(tag::FILE) {
                 file = text;
@@ -87,8 +88,9 @@ mod tests {
     use super::*;
 
     fn item(tags: u16, text: &str) -> Vec<u8> {
-        let item = Item { tags, text_bytes: text.len() as u16, line: 7, first_line: 5 };
-        [bytemuck::bytes_of(&item), text.as_bytes()].concat()
+        let item =
+            Item { tags, bytes: text.len() as u16 + 2, header_bytes: 2, line: 7, first_line: 5 };
+        [bytemuck::bytes_of(&item), b"..", text.as_bytes()].concat()
     }
 
     fn read(bytes: &[u8]) -> Vec<String> {

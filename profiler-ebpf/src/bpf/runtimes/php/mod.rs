@@ -6,7 +6,7 @@ use profiler_common::php::Layout;
 use profiler_common::script::tag;
 use profiler_common::walk_end;
 
-use super::objects::{member, read_struct};
+use super::objects::{copy_start, member, read_struct};
 use super::script::{self, Text};
 use crate::bpf::arch::PHP_INSTRUCTION;
 use crate::bpf::memory::{opaque, user};
@@ -89,7 +89,9 @@ fn step(record: &mut Record) -> Option<()> {
     if function == 0 {
         return Some(());
     }
-    read_struct(&mut walk(record).function, function, function::CLASS + 8)?;
+    // An internal function is smaller, and may end its page.
+    let (size, into) = (offset(&layout(record).first_line) + 4, walk(record).function.as_mut_ptr());
+    let copied = copy_start::<256>(into, function, function::CLASS + 8, size)?;
     let (kind, name): (u8, u64) = (fetched(record, 0), fetched(record, function::NAME));
     let (mut tags, mut lines) = (0, [0; 2]);
     match kind {
@@ -97,35 +99,38 @@ fn step(record: &mut Record) -> Option<()> {
         function::INTERNAL if name == 0 => return stop_at_root(record),
         function::INTERNAL => {}
         function::USER | function::EVAL => {
-            lines = add_source(record, function, stored)?;
+            if copied < size {
+                read_struct(&mut walk(record).function, function, size)?;
+            }
+            lines = add_source(record, stored)?;
             tags = tag::HAS_FILE | if is_top { tag::ENTRY } else { 0 };
         }
         _ => return None,
     }
     walk(record).newest_instruction = 0;
     let class: u64 = fetched(record, function::CLASS);
-    if name == 0 {
-        return script::add(record, tags, Text { address, bytes: 0 }, lines);
-    }
-    if class != 0 {
+    if name != 0 && class != 0 {
         tags |= tag::HAS_OWNER;
         if class != opaque(&walk(record).class) {
             walk(record).class = class;
-            script::add(record, tag::OWNER, text(user(class + CLASS_NAME))?, [0; 2])?;
+            add(record, (tag::OWNER, [0; 2]), user(class + CLASS_NAME))?;
         }
     }
-    script::add(record, tags, text(name)?, lines)
+    // Code at a file's top level has no name, and any object will do for none.
+    let string = if name == 0 { function } else { name };
+    script::add(record, (tags, lines), string, |words| match name {
+        0 => Some(Text { address: string, bytes: 0 }),
+        _ => contents(string, words),
+    })
 }
 
 /// Returns the current line and the first.
 #[inline(always)]
-fn add_source(record: &mut Record, function: u64, stored: u64) -> Option<[u32; 2]> {
-    let size = offset(&layout(record).first_line) + 4;
-    read_struct(&mut walk(record).function, function, size)?;
+fn add_source(record: &mut Record, stored: u64) -> Option<[u32; 2]> {
     let file: u64 = fetched(record, offset(&layout(record).file));
     if file != opaque(&walk(record).file) {
         walk(record).file = file;
-        script::add(record, tag::FILE, text(file)?, [0; 2])?;
+        add(record, (tag::FILE, [0; 2]), file)?;
     }
     let first: u64 = fetched(record, offset(&layout(record).instructions));
     let count: u32 = fetched(record, offset(&layout(record).instruction_count));
@@ -138,11 +143,15 @@ fn add_source(record: &mut Record, function: u64, stored: u64) -> Option<[u32; 2
     Some([line, fetched(record, offset(&layout(record).first_line))])
 }
 
+#[inline(always)]
+fn add(record: &mut Record, item: (u16, [u32; 2]), string: u64) -> Option<()> {
+    script::add(record, item, string, |words| contents(string, words))
+}
+
 /// Of a `zend_string`.
 #[inline(always)]
-fn text(string: u64) -> Option<Text> {
+fn contents(string: u64, &[counts, _, bytes, _]: &[u64; 4]) -> Option<Text> {
     const STRING: u64 = 6;
-    let [counts, _, bytes]: [u64; 3] = user(string);
     (counts >> 32 & 0xf == STRING).then_some(Text { address: string + 24, bytes })
 }
 

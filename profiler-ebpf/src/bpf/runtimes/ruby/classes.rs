@@ -3,31 +3,38 @@
 use profiler_common::ruby::class_form;
 use profiler_common::script::tag;
 
-use super::{Record, flag, layout, offset, settings, stage, values, walk};
+use super::{Record, fetched, flag, layout, offset, settings, stage, values, walk};
 use crate::bpf::memory::{opaque, user};
-use crate::bpf::runtimes::script;
+use crate::bpf::runtimes::objects::read_struct;
 
 /// Links that one step follows.
-const SCOPES: usize = 3;
+const SCOPES: usize = 2;
 const SHAPES: usize = 8;
 const SHAPE_BYTES: u64 = 32;
 const SHAPE_PARENT: u64 = 28;
 
+/// Goes on to the scope around this one, unless it is a method's own. Returns its flags.
+#[inline(always)]
+pub fn enter_scope(record: &mut Record, scope: u64) -> Option<u64> {
+    let [method, outer, flags]: [u64; 3] = user(scope - 16);
+    walk(record).method = method;
+    walk(record).scope = if flags & flag::LOCAL != 0 { 0 } else { outer & !3 };
+    // The flags are a tagged integer.
+    (flags & 1 != 0).then_some(flags)
+}
+
 #[inline(always)]
 pub fn find_method(record: &mut Record) -> Option<u64> {
-    let (mut scope, mut method) = (opaque(&walk(record).scope), None);
     for _ in 0..SCOPES {
-        let [entry, outer, flags]: [u64; 3] = user(scope - 16);
-        // The flags are a tagged integer.
-        (flags & 1 != 0).then_some(())?;
-        if flags & flag::LOCAL != 0 {
-            method = Some(entry);
-            break;
-        }
-        scope = outer & !3;
+        match opaque(&walk(record).scope) {
+            0 => break,
+            scope => enter_scope(record, scope)?,
+        };
     }
-    walk(record).scope = scope;
-    let Some(method) = method else { return Some(stage::SCOPE) };
+    if opaque(&walk(record).scope) != 0 {
+        return Some(stage::SCOPE);
+    }
+    let method = opaque(&walk(record).method);
     let mut entry: [u64; 5] = user(method);
     // A method that has used `$~` has that in its entry's place.
     if values::is_internal(entry[0], values::SPECIAL_VARIABLES) {
@@ -51,11 +58,12 @@ pub fn find_method(record: &mut Record) -> Option<u64> {
 
 #[inline(always)]
 fn find_class_name(record: &mut Record, mut class: u64) -> Option<u64> {
-    let (mut flags, singleton): (u64, _) = (user(class), offset(&layout(record).singleton_flag));
+    let (mut flags, singleton) =
+        (fetch_class(record, class)?, offset(&layout(record).singleton_flag));
     if flags & singleton != 0 {
         walk(record).owner_tags = tag::SINGLETON.into();
         class = variable(record, class, &layout(record).class_attached)[1];
-        flags = user(class);
+        flags = fetch_class(record, class)?;
     }
     (values::is_class_or_module(flags) && flags & singleton == 0).then_some(())?;
     let [key, name] = variable(record, class, &layout(record).class_name);
@@ -72,13 +80,20 @@ fn find_class_name(record: &mut Record, mut class: u64) -> Option<u64> {
     }
 }
 
-/// Its key, where it has one, and its value.
+/// Returns its flags.
 #[inline(always)]
-fn variable(record: &Record, class: u64, member: &u16) -> [u64; 2] {
+fn fetch_class(record: &mut Record, class: u64) -> Option<u64> {
+    let size = offset(&layout(record).class_name) + 8;
+    read_struct(&mut walk(record).fetched, class, size).map(|()| fetched(record, 0))
+}
+
+/// Of the class that was fetched. Its key, where it has one, and its value.
+#[inline(always)]
+fn variable(record: &mut Record, class: u64, member: &u16) -> [u64; 2] {
     match opaque(&layout(record).class_form) {
         class_form::TABLE => table_entry(class),
         class_form::SHAPE => [0, user(user(class + 32))],
-        _ => [0, user(class + offset(member))],
+        _ => [0, fetched(record, offset(member))],
     }
 }
 
@@ -122,7 +137,7 @@ pub fn check_shape(record: &mut Record) -> Option<u64> {
 pub fn add_owner(record: &mut Record) -> Option<()> {
     let name = Some(opaque(&walk(record).class_name)).filter(|&name| name != 0)?;
     walk(record).class_name = 0;
-    script::add(record, tag::OWNER, values::text(record, name)?, [0; 2])?;
+    values::add_string(record, (tag::OWNER, [0; 2]), name)?;
     walk(record).owner_tags |= u64::from(tag::HAS_OWNER);
     Some(())
 }

@@ -12,7 +12,6 @@ use profiler_common::script::tag;
 use profiler_common::walk_end;
 
 use super::objects::{member, read_struct};
-use super::script;
 use crate::bpf::memory::{opaque, user};
 use crate::bpf::record::Record;
 
@@ -49,8 +48,10 @@ struct Walk {
     context: u64,
     frame: u64,
     bottom: u64,
-    /// These are of the frame at hand. A C method's name is 0 until its entry is read.
+    /// These are of the frame at hand. The scope is 0 once its method's entry is found, and a C
+    /// method's name is 0 until then.
     scope: u64,
+    method: u64,
     name: u64,
     lines: [u32; 2],
     tags: u64,
@@ -110,8 +111,8 @@ fn read_frame(record: &mut Record) -> Option<u64> {
     }
     walk(record).frame = frame + offset(&layout(record).frame_size);
     let [instruction, _, code, _, scope]: [u64; 5] = user(frame);
-    let flags: u64 = user(scope);
-    (walk(record).scope, walk(record).name) = (scope, 0);
+    let flags = classes::enter_scope(record, scope)?;
+    walk(record).name = 0;
     (walk(record).tags, walk(record).lines) = (0, opaque(&[0; 2]));
     match flags & flag::KIND {
         flag::C_METHOD => Some(stage::SCOPE),
@@ -139,7 +140,7 @@ fn read_code(record: &mut Record, code: u64, instruction: u64) -> Option<()> {
     let path: u64 = fetched(record, location);
     if path != opaque(&walk(record).path) {
         walk(record).path = path;
-        script::add(record, tag::FILE, values::text(record, values::real_path(path))?, [0; 2])?;
+        values::add_string(record, (tag::FILE, [0; 2]), values::real_path(path))?;
     }
     Some(())
 }
@@ -148,10 +149,9 @@ fn read_code(record: &mut Record, code: u64, instruction: u64) -> Option<()> {
 fn write_frame(record: &mut Record) -> Option<u64> {
     classes::add_owner(record);
     let name = opaque(&walk(record).name);
-    let name = values::text(record, name)?;
     let tags = opaque(&walk(record).tags) | opaque(&walk(record).owner_tags);
     let lines = opaque(&walk(record).lines);
-    script::add(record, tags as u16, name, lines).map(|()| stage::FRAME)
+    values::add_string(record, (tags as u16, lines), name).map(|()| stage::FRAME)
 }
 
 #[inline(always)]

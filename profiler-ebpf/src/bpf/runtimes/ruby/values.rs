@@ -2,7 +2,7 @@
 
 use super::{Record, layout, offset};
 use crate::bpf::memory::user;
-use crate::bpf::runtimes::script::Text;
+use crate::bpf::runtimes::script::{self, Text};
 
 const TYPE: u64 = 0x1f;
 const CLASS: u64 = 2;
@@ -29,16 +29,17 @@ pub fn is_class_or_module(flags: u64) -> bool {
 }
 
 #[inline(always)]
-pub fn text(record: &Record, string: u64) -> Option<Text> {
-    let [flags, _, bytes, address]: [u64; 4] = user(string);
-    (flags & TYPE == STRING).then_some(())?;
-    if flags & PLACE != 0 {
-        return Some(Text { address, bytes });
-    }
+pub fn add_string(record: &mut Record, item: (u16, [u32; 2]), string: u64) -> Option<()> {
     let start = offset(&layout(record).embedded_text);
-    // In 3.1 the bytes take the length's place, and that is among the flags.
-    let bytes = if start == 16 { flags >> 14 & 0x1f } else { bytes };
-    Some(Text { address: string + start, bytes })
+    script::add(record, item, string, |&[flags, _, bytes, address]| {
+        (flags & TYPE == STRING).then_some(())?;
+        if flags & PLACE != 0 {
+            return Some(Text { address, bytes });
+        }
+        // In 3.1 the bytes take the length's place, and that is among the flags.
+        let bytes = if start == 16 { flags >> 14 & 0x1f } else { bytes };
+        Some(Text { address: string + start, bytes })
+    })
 }
 
 /// 0 unless it is an array. No index here can be past the end of a sound one.
@@ -53,11 +54,14 @@ fn element(array: u64, index: u64) -> u64 {
 #[inline(always)]
 pub fn real_path(path: u64) -> u64 {
     const LARGEST_NIL: u64 = 8;
-    match element(path, 1) {
-        0 => path,
-        1..=LARGEST_NIL => element(path, 0),
-        real => real,
+    let [flags, _, mut given, mut real, elsewhere]: [u64; 5] = user(path);
+    if flags & TYPE != ARRAY {
+        return path;
     }
+    if flags & PLACE == 0 {
+        [given, real] = user(elsewhere);
+    }
+    if real <= LARGEST_NIL { given } else { real }
 }
 
 /// The string of a symbol's id.
