@@ -59,12 +59,12 @@ end
 def plain = Shop::Cart.checkout
 
 # Its first variable looks like a name.
-Nameless = [Class.new do
+NAMELESS = [Class.new do
   @name = 'Decoy'
   def work = hot
 end].freeze
 
-def anonymous = Nameless[0].new.work
+def anonymous = NAMELESS[0].new.work
 
 def rescued
   raise 'on purpose'
