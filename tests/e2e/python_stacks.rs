@@ -148,3 +148,17 @@ fn perf_trampolines() {
         }
     }
 }
+
+/// Code that the experimental JIT has compiled is under the function that it came from.
+#[test]
+fn compiled_by_the_jit() {
+    for python in &with_a_gil(13..) {
+        let scene = Scene::new();
+        let burn = scene.record("", stories(python, "400 with_gil").env("PYTHON_JIT=1")).burn();
+        let calls = ["<module>", "main", "timed", "with_gil", "hot"];
+        let hot = scene.profile().filter(|sample| python_names(sample) == calls);
+        hot.assert_amounts_to(&burn);
+        let is_on = hot.frames().any(|frame| frame.module == "[anon]");
+        assert!(is_on, "{} compiled nothing in\n{hot}", python.display());
+    }
+}
