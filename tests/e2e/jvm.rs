@@ -154,6 +154,17 @@ fn between_frames() {
     }
 }
 
+/// The first compiler makes `tiny` so short that its epilogue lies where a prologue might.
+#[test]
+fn the_shortest_methods_have_their_callers() {
+    for home in jdks() {
+        let run = record(&home, "-XX:TieredStopAtLevel=1", "2000 calls");
+        let tiny = run.profile.under(&["Stories.tiny"]);
+        let called = tiny.under(&["Stories.calls"]).filter(is_whole);
+        assert!(!called.samples.is_empty() && called.time() >= tiny.time().mul_f64(0.9), "{tiny}");
+    }
+}
+
 #[test]
 fn native_code_in_both_directions() {
     for run in runs() {

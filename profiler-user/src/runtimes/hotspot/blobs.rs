@@ -1,5 +1,7 @@
 //! Reads what is at an address of the code cache: which methods, and how to leave their frame.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -160,12 +162,7 @@ impl<M: ReadMemory> BlobReader<'_, M> {
         }
         let complete = code.start.wrapping_add(layout.frame_complete.of(memory, blob)?);
         let [entry, replacement] = layout.entries.each_ref().map(|part| part.of(memory, blob));
-        let prologue_end = match address.wrapping_sub(replacement?) {
-            _ if address < complete => Some(complete),
-            past => {
-                (past < PROLOGUE_BYTES).then(|| (address - past).saturating_add(PROLOGUE_BYTES))
-            }
-        };
+        let prologue_end = prologue_end(address, code.start..complete, replacement?);
         let shape = match prologue_end {
             // The first instruction may have become a jump, and those before it make no frame.
             _ if address <= entry? && address < complete => whole_frame(0),
@@ -233,6 +230,16 @@ impl<M: ReadMemory> BlobReader<'_, M> {
     }
 }
 
+/// Where the prologue that `address` is in ends: the method's `first`, or the one at its entry for
+/// on-stack replacement. A method with no such entry gives the start of its code for it.
+fn prologue_end(address: u64, first: Range<u64>, replacement: u64) -> Option<u64> {
+    let second = replacement..replacement.saturating_add(PROLOGUE_BYTES);
+    match address < first.end {
+        true => Some(first.end),
+        false => (replacement != first.start && second.contains(&address)).then_some(second.end),
+    }
+}
+
 fn stub(name: String, code: Code, address: u64, depth: u32) -> (Vec<Line>, Step) {
     if name.contains("continuation") {
         return (vec![Function::called(PARTLY_MOUNTED).into()], Step::Root);
@@ -247,4 +254,18 @@ fn stub(name: String, code: Code, address: u64, depth: u32) -> (Vec<Line>, Step)
         },
     };
     (vec![Function::called(name).into()], step)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A getter's epilogue is nearer to its start than a prologue may be long.
+    #[test]
+    fn only_a_true_entry_for_replacement_has_a_prologue() {
+        assert_eq!(prologue_end(0x108, 0x100..0x10c, 0x100), Some(0x10c));
+        assert_eq!(prologue_end(0x115, 0x100..0x10c, 0x100), None);
+        assert_eq!(prologue_end(0x188, 0x100..0x10c, 0x180), Some(0x180 + PROLOGUE_BYTES));
+        assert_eq!(prologue_end(0x115, 0x100..0x10c, 0x180), None);
+    }
 }
