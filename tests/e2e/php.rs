@@ -90,7 +90,7 @@ fn names_files_and_lines() {
 fn built_in_functions_and_native_frames_are_in_order() {
     for run in runs() {
         let calls = ["Shop\\through_c", "usort", "Shop\\compare", HOT];
-        let order = ["php_execute_script", calls[0], calls[1], "zend_call_function", calls[2]];
+        let order = ["zend_execute", calls[0], calls[1], "zend_call_function", calls[2]];
         assert_order(&run.assert_story("through_c", &calls), &order);
         run.under("builtin", &["Shop\\builtin", "md5"]).assert_at_least(0.8, run.burn("builtin"));
     }
