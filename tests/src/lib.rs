@@ -38,6 +38,7 @@ pub mod pypi;
 mod scene;
 pub mod servers;
 mod share;
+mod steal;
 mod terminal;
 mod versions;
 mod wait;

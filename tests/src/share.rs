@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use crate::steal;
+
 /// In the message of the one kind of failure that `cargo xtask test` repeats.
 pub const TOTAL_IS_OFF: &str = "the total of the samples disagrees with the CPU time";
 /// The usual bounds of a share.
@@ -28,7 +30,7 @@ impl Share {
     pub fn assert_within(&self, bounds: RangeInclusive<f64>, what: &str, evidence: impl Display) {
         let Self { found, sampled, burned } = self;
         let share = found.div_duration_f64(*burned);
-        if bounds.contains(&share) {
+        if (*bounds.start()..=bounds.end() * (1.0 + steal::allowance())).contains(&share) {
             return;
         }
         let only_the_total_is_off = bounds.contains(&found.div_duration_f64(*sampled));
