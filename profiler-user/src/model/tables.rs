@@ -78,6 +78,8 @@ pub enum GoRole {
     Park,
     /// Any other that sets the stack pointer itself.
     WritesStackPointer,
+    /// Assembly that has moved the stack pointer this far below its saved link register.
+    Lowered(u16),
 }
 
 impl UnwindTables {

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use nsprof_tests::guest::{Guest, arm64_kernels};
-use nsprof_tests::{C_FLAGS, Cmd, Diagnosis, Machine, Profile, Program, Scene, Spin, paths};
+use nsprof_tests::{
+    C_FLAGS, Cmd, Diagnosis, Machine, Profile, Program, Sample, Scene, Spin, paths,
+};
 
 use crate::python::python_frames;
 use crate::stacks::{assert_99_percent_whole, is_whole, passes_through};
@@ -168,7 +170,15 @@ fn generated_code() {
 fn go_programs() {
     for guest in &*GUESTS {
         let profile = guest.profile("go").filter(|sample| sample.label("exe").contains("go_"));
-        assert_99_percent_whole(&profile);
+        // These stacks are cut, and emulation makes the starting of threads a large part of a run.
+        let starts_a_thread = |sample: &Sample| {
+            sample.stack.iter().any(|it| ["pthread_create", "clone"].contains(&it.name.as_str()))
+        };
+        assert_99_percent_whole(&profile.filter(|sample| !starts_a_thread(sample)));
+        let lowered = ["main.main", "stacks/lowered.Call", "stacks/lowered.spin"];
+        let spinning = profile.under(&lowered[2..]);
+        let led_to = spinning.filter(|sample| passes_through(sample, &lowered));
+        assert!(led_to.time() > spinning.time().mul_f64(0.9), "{spinning}");
         for calls in [
             "main.main main.descend main.descend main.leaf",
             "main.main main.callC runtime.asmcgocall",

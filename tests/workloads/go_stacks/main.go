@@ -14,7 +14,11 @@ static void c_work(void) {
 */
 import "C"
 
-import "time"
+import (
+	"time"
+
+	"stacks/lowered"
+)
 
 var kept [][]*int
 
@@ -56,7 +60,8 @@ func callC() {
 }
 
 func main() {
-	for _, work := range []func(){func() { descend(300) }, allocate, readClock, callC} {
+	// The collector could not scan lowered.Call's frame, so that comes before any allocation.
+	for _, work := range []func(){lowered.Call, func() { descend(300) }, allocate, readClock, callC} {
 		for start := time.Now(); time.Since(start) < 200*time.Millisecond; {
 			work()
 		}

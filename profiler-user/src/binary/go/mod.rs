@@ -8,6 +8,7 @@ use std::ops::Range;
 use values::{Values, value_at};
 
 use super::Elf;
+use crate::arch::LINK;
 use crate::model::{FrameShape, GoRole, limits, text};
 
 const GO_1_18: u32 = 0xffff_fff0;
@@ -227,9 +228,19 @@ impl<'a> GoTable<'a> {
         self.functions().flat_map(|function| {
             let flags = self.tail(&function).and_then(|tail| tail.get(1).copied()).unwrap_or(0);
             let role = role(self.name(&function).unwrap_or_default(), flags);
+            // A prologue that saves a link register makes the whole frame in one step.
+            let mut frame = 0;
             self.values(&function, word(function.record, 4)).map(move |(code, depth)| {
-                let shape = match (u32::try_from(depth), role) {
+                let depth = u32::try_from(depth);
+                if frame == 0 {
+                    frame = depth.unwrap_or(0);
+                }
+                let shape = match (depth, role) {
                     (_, None) => FrameShape::Root,
+                    (Ok(depth), Some(GoRole::Plain)) if LINK.is_some() && depth > frame => {
+                        let lowered = |by| FrameShape::Go { depth, role: GoRole::Lowered(by) };
+                        u16::try_from(depth - frame).map_or(FrameShape::Unknown, lowered)
+                    }
                     (Ok(depth), Some(role)) => FrameShape::Go { depth, role },
                     (Err(_), _) => FrameShape::Unknown,
                 };
