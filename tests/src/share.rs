@@ -30,10 +30,13 @@ impl Share {
     pub fn assert_within(&self, bounds: RangeInclusive<f64>, what: &str, evidence: impl Display) {
         let Self { found, sampled, burned } = self;
         let share = found.div_duration_f64(*burned);
-        if (*bounds.start()..=bounds.end() * (1.0 + steal::allowance())).contains(&share) {
+        let only_the_total_is_off = bounds.contains(&found.div_duration_f64(*sampled));
+        // Short pauses add samples. Long ones swallow ticks, and the CPU clock leaves out only most of them.
+        let (allowance, (low, high)) = (steal::allowance(), bounds.into_inner());
+        let low = if only_the_total_is_off { low * (1.0 - allowance / 2.0) } else { low };
+        if (low..=high * (1.0 + allowance)).contains(&share) {
             return;
         }
-        let only_the_total_is_off = bounds.contains(&found.div_duration_f64(*sampled));
         let cause = if only_the_total_is_off { TOTAL_IS_OFF } else { "samples are misplaced" };
         panic!(
             "{cause}: {what} has {found:.1?}, {:.1}% of the {burned:.1?} burned, \

@@ -22,7 +22,7 @@ pub(crate) fn start_counting() {
     LazyLock::force(&AT_START);
 }
 
-/// The fraction by which samples may exceed a CPU time. It is 0 on a machine that has its CPUs to itself.
+/// The fraction by which samples may differ from a CPU time. It is 0 on a machine that has its CPUs to itself.
 pub(crate) fn allowance() -> f64 {
     let ([stolen_before, run_before], [stolen, run]) = (*AT_START, stolen_and_run());
     (BURST * (stolen - stolen_before) as f64 / (run - run_before).max(1) as f64).min(MOST)
