@@ -29,6 +29,8 @@ for clock in monotonic tsc; do run "dump-$clock" jit dump $clock emit bare load 
 stop_recording
 
 record go -F 199 -- sh -c 'go_stacks && for _ in 1 2 3; do go_switches; done'
+# shellcheck disable=SC2046
+record threads -F 499 -- stripped $(yes 'burn-thread brief 0' | head -n 600)
 record xz -F 97 -- sh -c 'head -c 600000 /programs/perl | /programs/xz -T2 -3 --block-size=200KiB >/dev/null'
 # shellcheck disable=SC2016
 record perl -F 97 -- perl -e '$h{$_} = join q(,), sort map { $_ * 3 } 1..20 for 1..10000'

@@ -175,7 +175,7 @@ fn walk(
         let is_planted = matches!(rule, Rule::Signal | Rule::FiberEntry);
         frames.push(at(if is_planted { Address(address) } else { inside }));
 
-        if is_root(&rule, stack, sp, &go) {
+        if is_root(&rule, stack, sp, &go) || arch::is_new_thread(stack) {
             return End::Root;
         }
         if let Rule::General(rule) = &rule {

@@ -171,9 +171,7 @@ fn go_programs() {
     for guest in &*GUESTS {
         let profile = guest.profile("go").filter(|sample| sample.label("exe").contains("go_"));
         // These stacks are cut, and emulation makes the starting of threads a large part of a run.
-        let starts_a_thread = |sample: &Sample| {
-            sample.stack.iter().any(|it| ["pthread_create", "clone"].contains(&it.name.as_str()))
-        };
+        let starts_a_thread = |sample: &Sample| passes_through(sample, &["pthread_create"]);
         assert_99_percent_whole(&profile.filter(|sample| !starts_a_thread(sample)));
         let lowered = ["main.main", "stacks/lowered.Call", "stacks/lowered.spin"];
         let spinning = profile.under(&lowered[2..]);
@@ -198,8 +196,21 @@ fn go_programs() {
 fn real_programs() {
     for guest in &*GUESTS {
         for name in ["xz", "perl", "sqlite", "aes-128-gcm", "chacha20-poly1305", "sha512", "rsa"] {
-            assert_99_percent_whole(&guest.profile(name));
+            // The guest's shell has no unwind tables.
+            let is_debians = |sample: &Sample| !sample.label("exe").ends_with("busybox");
+            assert_99_percent_whole(&guest.profile(name).filter(is_debians));
         }
+    }
+}
+
+/// Until its first instruction a thread has its parent's registers, but none of its callers.
+#[test]
+fn a_new_thread_begins_in_clone() {
+    for guest in &*GUESTS {
+        let profile = guest.profile("threads");
+        let new = profile.filter(|sample| passes_through(sample, &["clone", "ret_from_fork"]));
+        assert!(!new.samples.is_empty(), "{profile}");
+        assert!(new.samples.iter().all(|sample| sample.stack[0].name == "clone"), "{new}");
     }
 }
 

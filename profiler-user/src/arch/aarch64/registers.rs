@@ -36,6 +36,14 @@ pub fn is_64_bit(stack: &UserStack) -> bool {
     stack.registers.0[USER_MODE.0] & 0x1f == USER_MODE.1
 }
 
+/// Whether the thread has only just come out of `clone`, on the empty stack that it was given. The
+/// tables there describe its parent, whose link register it still has.
+pub fn is_new_thread(stack: &UserStack) -> bool {
+    const CLONE: u64 = 220;
+    let [result, given_stack, call, sp] = [0, 1, 8, SP.into()].map(|it| stack.registers.0[it]);
+    call == CLONE && result == 0 && given_stack == sp
+}
+
 /// For each register, how far above a signal trampoline's stack pointer it is saved.
 pub fn signal_slots() -> [u64; REGISTERS as usize] {
     IN_PT_REGS.map(|word| SAVED_REGISTERS + word as u64 * 8)

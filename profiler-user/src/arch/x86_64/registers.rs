@@ -31,6 +31,11 @@ pub fn is_64_bit(stack: &UserStack) -> bool {
     stack.registers.0[USER_MODE.0] & 0xffff == USER_MODE.1
 }
 
+/// With no link register, a thread that has only just come out of `clone` has no caller of its parent's.
+pub fn is_new_thread(_: &UserStack) -> bool {
+    false
+}
+
 /// For each register, how far above a signal trampoline's stack pointer it is saved.
 pub fn signal_slots() -> [u64; REGISTERS as usize] {
     IN_SIGCONTEXT.map(|word| SIGCONTEXT + word * 8)
