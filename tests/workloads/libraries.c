@@ -81,6 +81,9 @@ static KEPT void boost_fiber(void) {
     jump_fcontext(make_fcontext(stack + sizeof stack, sizeof stack, boost_entry), NULL);
 }
 
+// OpenBLAS exports this, and declares it in no header.
+int blas_thread_shutdown_(void);
+
 int main(int count, char **words) {
 #define WAY(function) {#function, function}
     const struct {
@@ -89,6 +92,8 @@ int main(int count, char **words) {
     } ways[] = {WAY(aes_gcm), WAY(powm), WAY(dgemm), WAY(ucontext_fiber), WAY(boost_fiber)};
     keep_proc();
     openblas_set_num_threads(1);
+    // Its idle pool would spin under this thread's name, and be taken for part of the burn.
+    CHECK(blas_thread_shutdown_());
     for (size_t way = 0; count == 3 && way < sizeof ways / sizeof *ways; way++) {
         if (strcmp(words[1], ways[way].name) == 0) {
             milliseconds = strtol(words[2], NULL, 10);
