@@ -46,10 +46,9 @@ fn stored(case: &str) -> Profile {
 /// are, and not the time that they add up to.
 #[track_caller]
 fn assert_named(process: &Profile) {
-    let count = |profile: &Profile| profile.samples.iter().map(|sample| sample.count).sum::<u64>();
     let [outer, middle, hot] = SPIN.burn_frames();
-    let named = count(&process.under(&["main", &outer, &middle, &hot]));
-    assert!(named >= 5 && named * 10 >= count(process) * 8, "too few names in\n{process}");
+    let named = process.under(&["main", &outer, &middle, &hot]).count();
+    assert!(named >= 5 && named * 10 >= process.count() * 8, "too few names in\n{process}");
     process.assert_no_wrong_name(&SPIN);
 }
 

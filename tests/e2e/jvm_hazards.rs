@@ -24,7 +24,7 @@ fn assert_churn_is_named(home: &Path, flags: &str, generations: u32) {
     let named = theirs.filter(|sample| has_class(sample, true)).time();
     assert!(named > theirs.time() / 2, "{} {flags}:\n{theirs}", home.display());
     let is_doubted = |sample: &Sample| java_frames(sample).any(|it| it.name.is_empty());
-    let doubted: u64 = theirs.filter(is_doubted).samples.iter().map(|it| it.count).sum();
+    let doubted: u64 = theirs.filter(is_doubted).count();
     assert!(theirs.counted("frames unnamed (code_unconfirmed)") >= doubted, "{theirs}");
 }
 

@@ -63,12 +63,11 @@ fn comments_give_the_counts() {
     let scene = Scene::new();
     let burn = scene.record("", Spin::named("spin").build().steps("burn 300")).burn();
     let profile = scene.profile();
-    let count = |part: &Profile| part.samples.iter().map(|sample| sample.count).sum::<u64>();
-    let lost = count(&profile.under(&["[lost]"]));
+    let lost = profile.under(&["[lost]"]).count();
     profile.of(&burn).assert_amounts_to(&burn);
-    assert_eq!(profile.counted("samples taken"), count(&profile) - lost, "{profile}");
+    assert_eq!(profile.counted("samples taken"), profile.count() - lost, "{profile}");
     assert_eq!(profile.counted("samples lost"), lost, "{profile}");
-    assert_eq!(profile.counted("stacks truncated"), count(&profile.under(&["[truncated]"])));
+    assert_eq!(profile.counted("stacks truncated"), profile.under(&["[truncated]"]).count());
 }
 
 /// Go's own pprof reads the file, and finds the burn in the hottest function.

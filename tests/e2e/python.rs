@@ -259,8 +259,7 @@ fn deep_stacks() {
             run.profile.filter(|sample| !is_whole(sample) && python_names(sample) == innermost);
         cut.under(&["native_hot"]).assert_amounts_to(run.burn("too_deep"));
         assert!(cut.samples.iter().all(|sample| sample.stack[1].name == "descend"), "{cut}");
-        let samples: u64 = cut.samples.iter().map(|sample| sample.count).sum();
-        assert!(cut.counted("stacks truncated") >= samples, "{cut}");
+        assert!(cut.counted("stacks truncated") >= cut.count(), "{cut}");
     }
 }
 

@@ -110,8 +110,10 @@ fn too_many_nested_interpreters() {
     let profile = scene.profile();
     let inner = profile.filter(|sample| python_names(sample).ends_with(&["in_tower", "hot"]));
     inner.assert_amounts_to(&burn);
-    let samples: u64 = inner.samples.iter().map(|sample| sample.count).sum();
-    assert!(profile.counted(&format!("{MISSING} (too_many_threads)")) >= samples, "{profile}");
+    assert!(
+        profile.counted(&format!("{MISSING} (too_many_threads)")) >= inner.count(),
+        "{profile}"
+    );
 }
 
 /// With trampolines each function is there once, in whole stacks. A forked child is inside some that

@@ -107,10 +107,7 @@ fn too_deep_is_truncated() {
     let burn = scene.record("", stacks("cc", NO_FRAME_POINTERS).steps("too_deep 250")).burn();
     let cut = scene.profile().filter(|sample| !is_whole(sample));
     cut.under(&["descend", "spin_outer", "spin_middle", "spin_hot"]).assert_amounts_to(&burn);
-    assert_eq!(
-        cut.counted("stacks truncated"),
-        cut.samples.iter().map(|sample| sample.count).sum::<u64>()
-    );
+    assert_eq!(cut.counted("stacks truncated"), cut.count());
 }
 
 /// The kernel's walk of the frame pointers goes on where the snapshot ends.

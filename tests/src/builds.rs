@@ -92,7 +92,7 @@ impl Profile {
         for frame in theirs.frames().filter(|frame| Path::new(&frame.module) == module) {
             assert!(frame.name.is_empty() || frame.name.ends_with("@plt"), "{frame:?} in\n{self}");
         }
-        let samples = within.samples.iter().map(|sample| sample.count).sum::<u64>();
+        let samples = within.count();
         let counted = self.counted(&format!("frames unnamed ({reason})"));
         assert!(counted >= samples * 9 / 10, "too few are counted as {reason} in\n{self}");
     }

@@ -101,6 +101,11 @@ impl Profile {
         self.samples.iter().map(|sample| sample.time).sum()
     }
 
+    /// How many samples were taken. Each of `samples` stands for one or more.
+    pub fn count(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.count).sum()
+    }
+
     pub fn frames(&self) -> impl Iterator<Item = &Frame> {
         self.samples.iter().flat_map(|sample| &sample.stack)
     }

@@ -46,7 +46,7 @@ impl Totals {
 
 /// `profile` has the samples with the runtime's frames.
 pub fn add_roots(job: &str, profile: &Profile, table: &mut Table) -> Result<()> {
-    let count = |profile: &Profile| profile.samples.iter().map(|it| it.count).sum::<u64>() as f64;
+    let count = |profile: &Profile| profile.count() as f64;
     ensure!(count(profile) >= 1000.0, "{job} ran too little:\n{profile}");
     let roots: BTreeMap<_, _> =
         profile.samples.iter().map(|it| (it.stack[0].address, &it.stack[0])).collect();

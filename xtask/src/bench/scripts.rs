@@ -117,7 +117,7 @@ fn record(job: &str, options: &Options) -> Profile {
 }
 
 fn add_coverage(job: &str, profile: &Profile, module: &str, table: &mut Table) -> Result<()> {
-    let count = |profile: &Profile| profile.samples.iter().map(|it| it.count).sum::<u64>() as f64;
+    let count = |profile: &Profile| profile.count() as f64;
     ensure!(count(profile) >= 1000.0, "{job} ran too little:\n{profile}");
     let share =
         |holds: &dyn Fn(&Sample) -> bool| 100.0 * count(&profile.filter(holds)) / count(profile);

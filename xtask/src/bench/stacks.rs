@@ -71,7 +71,7 @@ pub fn measure(options: &Options) -> Result<Table> {
 }
 
 fn add_job(job: &str, profile: &Profile, perf: f64, table: &mut Table) -> Result<()> {
-    let count = |profile: &Profile| profile.samples.iter().map(|it| it.count).sum::<u64>() as f64;
+    let count = |profile: &Profile| profile.count() as f64;
     ensure!(count(profile) >= 200.0, "{job} ran too little:\n{profile}");
     let rest = profile.filter(|sample| !is_true_root(&sample.stack[0]));
     let false_roots = rest.filter(|sample| sample.stack[0].name != "[truncated]");
