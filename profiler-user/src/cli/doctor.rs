@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::symbols;
 use crate::doctor::{self, Cause, Check, Machine, OverlayFile, Status};
-use crate::model::{Pid, text};
+use crate::model::{EventKind, Pid, text};
 use crate::session::inspect::{
     FileReport, InterpreterReport, JitReport, Problem, ProcessReport, find_own, inspect,
 };
@@ -80,6 +80,7 @@ async fn trial(machine: &Machine) -> Vec<Check> {
     let target = Target { pids: vec![Pid::own()], ..Target::default() };
     let config = Config {
         target,
+        events: vec![EventKind::Cpu],
         period: PERIOD,
         conditions: Vec::new(),
         symbols: SymbolSources::default(),

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::{Args, value_parser};
+use indexmap::IndexSet;
 
 use super::{UsageError, symbols};
 use crate::doctor;
+use crate::model::{EVENTS, EventKind};
 use crate::profile::{Labels, Matcher};
 use crate::session::{Config, Target};
 
@@ -25,6 +27,9 @@ pub struct Sampling {
     /// Keep only samples whose labels match: KEY=GLOB or KEY!=GLOB
     #[arg(long = "where", value_name = "MATCH")]
     pub conditions: Vec<Matcher>,
+    /// What to record: cpu, wait (time off the CPU) or memory (growth) [default: cpu]
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',', value_parser = event)]
+    event: Vec<EventKind>,
     /// Samples per second on each CPU [default: 99]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = value_parser!(u32).range(1..))]
     pub frequency: Option<u32>,
@@ -34,6 +39,12 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    /// In the order in which they were named, each once.
+    pub fn events(&self) -> Vec<EventKind> {
+        let named: IndexSet<_> = self.event.iter().copied().collect();
+        if named.is_empty() { vec![EventKind::default()] } else { named.into_iter().collect() }
+    }
+
     pub fn config(&self, frequency: u32, has_command: bool) -> Result<Config> {
         check_frequency(frequency)?;
         // Targets are looked up in `/proc`, and a foreign one would get them the blame.
@@ -42,6 +53,7 @@ impl Sampling {
         }
         Ok(Config {
             target: Target::find(&self.pid, &self.cgroup, has_command)?,
+            events: self.events(),
             period: Duration::from_secs(1) / frequency,
             conditions: self.conditions.clone(),
             symbols: symbols::sources(&self.symbols)?,
@@ -49,6 +61,14 @@ impl Sampling {
             most_memory: None,
         })
     }
+}
+
+fn event(text: &str) -> Result<EventKind, String> {
+    let found = EVENTS.iter().find(|event| event.flag.eq_ignore_ascii_case(text.trim()));
+    found.map(|event| event.kind).ok_or_else(|| {
+        let known = EVENTS.each_ref().map(|event| event.flag).join(", ");
+        format!("the events are {known}; for wall time, record cpu,wait")
+    })
 }
 
 fn check_frequency(frequency: u32) -> Result<()> {

@@ -6,10 +6,15 @@ use std::ops::AddAssign;
 pub enum EventKind {
     #[default]
     Cpu,
+    Wait,
+    Memory,
 }
 
 /// All that profiles and views know about an event.
 pub struct EventInfo {
+    pub kind: EventKind,
+    /// What users type after `-e`.
+    pub flag: &'static str,
     /// As in "3.20s of CPU".
     pub name: &'static str,
     /// pprof's sample type for the event's weights, and their unit.
@@ -20,8 +25,41 @@ pub struct EventInfo {
 }
 
 /// In the order of [`EventKind`].
-pub const EVENTS: [EventInfo; 1] =
-    [EventInfo { name: "CPU", sample_type: "cpu", unit: "nanoseconds", rate_unit: Some("cores") }];
+pub const EVENTS: [EventInfo; 3] = [
+    EventInfo {
+        kind: EventKind::Cpu,
+        flag: "cpu",
+        name: "CPU",
+        sample_type: "cpu",
+        unit: "nanoseconds",
+        rate_unit: Some("cores"),
+    },
+    EventInfo {
+        kind: EventKind::Wait,
+        flag: "wait",
+        name: "waiting",
+        sample_type: "wait",
+        unit: "nanoseconds",
+        rate_unit: Some("threads"),
+    },
+    EventInfo {
+        kind: EventKind::Memory,
+        flag: "memory",
+        name: "memory growth",
+        sample_type: "growth",
+        unit: "bytes",
+        rate_unit: None,
+    },
+];
+
+/// Why a thread was off its CPU: the label `state`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum WaitState {
+    Runnable,
+    Sleeping,
+    Uninterruptible,
+}
 
 impl EventKind {
     pub fn info(self) -> &'static EventInfo {

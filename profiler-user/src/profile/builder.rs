@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::{Labels, Measure, Parsed, Profile, Value, proto};
-use crate::model::{Address, EventKind, FileOffset, Function, Line, Tally};
+use crate::model::{Address, EVENTS, EventKind, FileOffset, Function, Line, Tally};
 
 /// A stretch of code, as the process saw it.
 #[derive(Clone, Debug, Default)]
@@ -48,16 +48,21 @@ pub(super) fn id_of<T: Hash + Eq>(table: &mut IndexSet<T, RandomState>, entry: T
 }
 
 impl Builder {
-    /// The columns are `samples/count`, then the weights of each event. pprof shows the first
-    /// event's. `period` is the CPU clock's.
+    /// Each event has a column for its weights, and pprof shows that of the first one named.
+    /// `samples/count` and `period` are the CPU's alone, since servers take their product for CPU time.
     pub fn new(events: &[EventKind], period: Duration) -> Self {
-        let weights = events.iter().map(|&event| event.into());
+        let first = Measure::from(events.first().copied().unwrap_or_default());
+        let events: Vec<_> =
+            EVENTS.iter().map(|it| it.kind).filter(|it| events.contains(it)).collect();
+        let has_cpu = events.contains(&EventKind::Cpu);
+        let count = has_cpu.then(|| Measure::new("samples", "count"));
+        let columns: Vec<_> = count.into_iter().chain(events.iter().map(|&it| it.into())).collect();
         Self {
-            period: period.as_nanos() as i64,
-            period_measure: EventKind::Cpu.into(),
-            events: events.to_vec(),
-            columns: [Measure::new("samples", "count")].into_iter().chain(weights).collect(),
-            shown: 1,
+            shown: columns.iter().position(|column| *column == first).unwrap_or(0),
+            period: if has_cpu { period.as_nanos() as i64 } else { 1 },
+            period_measure: if has_cpu { EventKind::Cpu.into() } else { first },
+            events,
+            columns,
             strings: [String::new()].into_iter().collect(),
             ..Self::default()
         }
@@ -144,7 +149,8 @@ impl Builder {
         debug_assert!(self.events.contains(&event), "{event:?} has no column");
         let events = std::mem::take(&mut self.events);
         let weights = events.iter().map(|&column| if column == event { tally.weight } else { 0 });
-        let values = [tally.samples].into_iter().chain(weights);
+        let count = if event == EventKind::Cpu { tally.samples } else { 0 };
+        let values = events.contains(&EventKind::Cpu).then_some(count).into_iter().chain(weights);
         self.add_values(labels, &locations, values.map(|it| it.try_into().unwrap_or(i64::MAX)));
         self.events = events;
     }

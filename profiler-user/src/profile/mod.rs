@@ -20,6 +20,7 @@ mod parse;
 mod parsed;
 mod pgo;
 pub mod proto;
+mod resident;
 
 use std::io::{self, Write};
 
@@ -34,6 +35,7 @@ pub use parse::TooCostly;
 pub use parsed::{Measure, Parsed, Sample};
 use prost::Message;
 pub use proto::Profile;
+pub use resident::Resident;
 
 /// Ends a stack that could not be followed to its root.
 pub const TRUNCATED: &str = "[truncated]";
@@ -52,6 +54,11 @@ pub const PHP: &str = "[php]";
 pub const ANONYMOUS: &str = "(anonymous)";
 /// The whole stack of samples that were lost.
 pub const LOST: &str = "[lost]";
+
+/// The label of a wait's [`crate::model::WaitState`].
+pub const STATE: &str = "state";
+/// The label, always `true`, of a sleep so long that its thread did nothing else.
+pub const IDLE: &str = "idle";
 
 /// Frames without a name go by their module: a row for each address would bury the named ones.
 pub fn unknown_in(path: &str) -> String {

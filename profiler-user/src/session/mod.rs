@@ -28,7 +28,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::doctor::{self, Machine, Status};
 use crate::kernel::{self, Marks, Sampler, privileges};
-use crate::model::{Budget, Input, Pid, Shed, Time};
+use crate::model::{Budget, EventKind, Input, Pid, Shed, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher};
@@ -44,6 +44,8 @@ const HOUSEKEEPING: Duration = Duration::from_secs(1);
 
 pub struct Config {
     pub target: Target,
+    /// The first is the one that is shown.
+    pub events: Vec<EventKind>,
     pub period: Duration,
     pub conditions: Vec<Matcher>,
     pub symbols: SymbolSources,

@@ -1,0 +1,61 @@
+//! A process's resident size over time.
+//!
+//! It travels in a profile's comments. As a sample type, every tool would add up its readings.
+
+use serde::{Deserialize, Serialize};
+
+/// pprof does not show a comment that begins with `#`.
+const PREFIX: &str = "#resident ";
+/// For one process in one profile.
+const MOST_READINGS: usize = 120;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resident {
+    pub pid: u32,
+    /// When the process began, in nanoseconds since the machine did. It tells a PID's holders apart.
+    pub started: u64,
+    pub name: String,
+    /// Milliseconds since 1970 and bytes, oldest first.
+    pub readings: Vec<(i64, u64)>,
+}
+
+impl Resident {
+    pub fn comment(&self) -> String {
+        format!("{PREFIX}{}", serde_json::to_string(self).unwrap_or_default())
+    }
+
+    pub fn from_comment(comment: &str) -> Option<Self> {
+        serde_json::from_str(comment.strip_prefix(PREFIX)?).ok()
+    }
+
+    /// Drops readings past the limit, evenly in time. The first, the last and the peaks stay.
+    pub fn thin(&mut self) {
+        let [first, between @ .., last] = &self.readings[..] else { return };
+        if self.readings.len() <= MOST_READINGS {
+            return;
+        }
+        let step = last.0.abs_diff(first.0) / (MOST_READINGS as u64 / 2) + 1;
+        let stretch = |(time, _): &(i64, u64)| time.abs_diff(first.0) / step;
+        let stretches = between.chunk_by(|one, other| stretch(one) == stretch(other));
+        let peaks = stretches.filter_map(|stretch| stretch.iter().max_by_key(|(_, bytes)| bytes));
+        self.readings = [first].into_iter().chain(peaks).chain([last]).copied().collect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// However long a process is watched, its comment stays small and keeps its ends and its peak.
+    #[test]
+    fn thinning_keeps_the_peak() {
+        let mut resident = Resident { name: "a: 1\n".into(), ..Resident::default() };
+        for time in 0..10_000 {
+            resident.readings.push((time, if time == 777 { 9 } else { 1 }));
+            resident.thin();
+        }
+        assert!(resident.readings.len() <= MOST_READINGS);
+        assert!([(0, 1), (777, 9), (9999, 1)].iter().all(|it| resident.readings.contains(it)));
+        assert_eq!(Resident::from_comment(&resident.comment()), Some(resident));
+    }
+}
