@@ -2,17 +2,31 @@
 
 use std::time::Duration;
 
-use super::{Builder, LOST, Labels, MappedCode, Profile, TRUNCATED};
+use super::{Builder, LOST, Labels, MappedCode, Profile, Resident, TRUNCATED};
 use crate::model::{Address, EventKind, Function, Tally};
 
 /// Times are in seconds, and so is a sample. Each stack runs from its root, with `KEY=VALUE` words.
 pub fn profile(start: i64, length: u64, stacks: &[(&str, &str, u64)]) -> Profile {
-    let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_secs(1));
+    of_events(start, length, &[EventKind::Cpu], stacks)
+}
+
+/// The word `event=NAME` gives a stack's event, which is otherwise the first.
+pub fn of_events(
+    start: i64,
+    length: u64,
+    events: &[EventKind],
+    stacks: &[(&str, &str, u64)],
+) -> Profile {
+    let mut builder = Builder::new(events, Duration::from_secs(1));
     let module = MappedCode { path: "/app".into(), ..MappedCode::default() };
     for &(stack, words, samples) in stacks {
-        let mut labels = Labels::default();
+        let (mut labels, mut event) = (Labels::default(), events[0]);
         for (key, value) in words.split_whitespace().filter_map(|word| word.split_once('=')) {
-            labels.text(key, value);
+            match (key, value.parse()) {
+                ("event", _) => event = *events.iter().find(|it| it.info().flag == value).unwrap(),
+                ("pid", Ok(pid)) => labels.number(key, pid),
+                _ => labels.text(key, value),
+            }
         }
         let labels = builder.labels(&labels);
         let location = |name| match name {
@@ -21,7 +35,7 @@ pub fn profile(start: i64, length: u64, stacks: &[(&str, &str, u64)]) -> Profile
         };
         let locations = stack.rsplit(';').map(location).collect();
         let tally = Tally { samples, weight: samples * 1_000_000_000 };
-        builder.add(labels, locations, EventKind::Cpu, tally);
+        builder.add(labels, locations, event, tally);
     }
     builder.finish(start * 1_000_000_000, Duration::from_secs(length), &[])
 }
@@ -32,5 +46,13 @@ pub fn with_waits(mut profile: Profile, weight: i64) -> Profile {
     profile.string_table.push("waits".into());
     profile.sample_type.push(super::proto::ValueType { kind, unit });
     profile.sample.iter_mut().for_each(|sample| sample.value.push(weight));
+    profile
+}
+
+pub fn with_residents(mut profile: Profile, residents: &[Resident]) -> Profile {
+    for resident in residents {
+        profile.comment.push(profile.string_table.len() as i64);
+        profile.string_table.push(resident.comment());
+    }
     profile
 }

@@ -4,34 +4,49 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Builder, Copier, Parsed, Profile};
-use crate::model::EventKind;
+use super::{Builder, Copier, Measure, Parsed, Profile, Resident, Residents};
+use crate::model::{EVENTS, EventKind};
 
 #[derive(Default)]
 pub struct Merger {
-    /// Made for the first profile's columns.
+    /// Made for the first profile's columns, with room for the events that it lacks.
     builder: Option<Builder>,
-    /// Whether every profile has had each of them.
-    is_common: Vec<bool>,
+    /// For each column.
+    states: Vec<Column>,
+    /// If so, a later profile's CPU samples take the period over.
+    began_without_cpu: bool,
     start: Option<i64>,
     duration: i64,
     /// The sums of the comments `KEY: N`.
     counts: IndexMap<String, u64>,
+    residents: Residents,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Column {
+    Unused,
+    Summed,
+    /// Some profile does not give its share, so the sum would be wrong.
+    Partial,
 }
 
 impl Merger {
     pub fn add(&mut self, profile: &Parsed) {
         let builder = self.builder.get_or_insert_with(|| {
-            self.is_common = vec![true; profile.columns.len()];
-            Builder::like(profile)
+            self.began_without_cpu = profile.column(&EventKind::Cpu.into()).is_none();
+            with_room_for_events(profile)
         });
         // As pprof does. Each sample has its own weight, so the period is only a remark.
         builder.period = builder.period.max(profile.period);
-        let columns = builder.columns.iter();
-        let columns: Vec<_> =
-            columns.map(|ours| profile.columns.iter().position(|theirs| theirs == ours)).collect();
-        for (is_common, column) in self.is_common.iter_mut().zip(&columns) {
-            *is_common &= column.is_some();
+        self.states.resize(builder.columns.len(), Column::Unused);
+        let columns: Vec<_> = builder.columns.iter().map(|ours| profile.column(ours)).collect();
+        for ((state, measure), column) in self.states.iter_mut().zip(&builder.columns).zip(&columns)
+        {
+            *state = (*state).max(match column {
+                Some(_) => Column::Summed,
+                None if is_of_unrecorded_event(measure, profile) => Column::Unused,
+                None => Column::Partial,
+            });
         }
         let mut copier = Copier::new(profile, builder);
         let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());
@@ -52,6 +67,7 @@ impl Merger {
                 *sum = sum.saturating_add(count);
             }
         }
+        self.residents.add(&profile.comments);
         self.start = self.start.into_iter().chain(Some(profile.start).filter(|&at| at > 0)).min();
         self.duration = self.duration.saturating_add(profile.duration);
     }
@@ -62,17 +78,48 @@ impl Merger {
     }
 
     pub fn finish(self) -> Profile {
-        let comments: Vec<_> =
-            self.counts.iter().map(|(key, count)| format!("{key}: {count}")).collect();
-        let builder =
+        let counts = self.counts.iter().map(|(key, count)| format!("{key}: {count}"));
+        let residents = self.residents.largest_first().into_iter().map(Resident::comment);
+        let comments: Vec<_> = counts.chain(residents).collect();
+        let mut builder =
             self.builder.unwrap_or_else(|| Builder::new(&[EventKind::Cpu], Duration::ZERO));
+        let dropped = (0..self.states.len()).filter(|&it| self.states[it] != Column::Summed);
+        // Their names are not to stay behind in the string table.
+        dropped.clone().for_each(|column| builder.columns[column] = Measure::default());
+        let cpu = builder.columns.iter().position(|column| *column == EventKind::Cpu.into());
         let duration = Duration::from_nanos(self.duration as u64);
         let mut profile = builder.finish(self.start.unwrap_or(0), duration, &comments);
-        for column in (0..self.is_common.len()).rev().filter(|&column| !self.is_common[column]) {
-            profile.remove_column(column);
+        if let Some(cpu) = cpu.filter(|_| self.began_without_cpu) {
+            profile.period_type = Some(profile.sample_type[cpu].clone());
+        }
+        dropped.rev().for_each(|column| profile.remove_column(column));
+        // pprof shows the last column without being told.
+        if profile.sample_type.last().is_some_and(|it| it.kind == profile.default_sample_type) {
+            profile.default_sample_type = 0;
         }
         profile
     }
+}
+
+/// An agent may be restarted with other events, so a later profile may have more of them.
+fn with_room_for_events(first: &Parsed) -> Builder {
+    let events = EVENTS.iter().map(|event| event.kind.into());
+    let columns: Vec<_> = [Measure::samples()].into_iter().chain(events).collect();
+    let is_ours = columns.iter().filter(|it| first.column(it).is_some()).eq(&first.columns);
+    match columns.iter().position(|column| column == first.measure()) {
+        Some(shown) if is_ours => {
+            let period_measure = first.period_measure.clone();
+            Builder::like(&Parsed { columns, shown, period_measure, ..Parsed::default() })
+        }
+        _ => Builder::like(first),
+    }
+}
+
+/// Whether a column that the profile lacks is simply zero in it.
+fn is_of_unrecorded_event(measure: &Measure, profile: &Parsed) -> bool {
+    let lacks_cpu = profile.column(&EventKind::Cpu.into()).is_none();
+    profile.columns.iter().any(|column| column.event().is_some())
+        && (measure.event().is_some() || (*measure == Measure::samples() && lacks_cpu))
 }
 
 #[cfg(test)]
@@ -103,5 +150,38 @@ mod tests {
         let whole = example::profile(5, 1, &[("main", "", 3)]);
         let sum = merged(&[whole.clone(), Parsed::of(&whole).unwrap().for_pgo().unwrap()]);
         assert_eq!((sum.sample_type.len(), &sum.sample[0].value[..]), (1, &[6_000_000_000][..]));
+    }
+
+    /// Windows with different events add up to all of their columns, as one recording has them.
+    #[test]
+    fn events_may_differ() {
+        let waits = example::of_events(5, 1, &[EventKind::Wait], &[("main", "event=wait", 4)]);
+        let sum = merged(&[waits, example::profile(6, 1, &[("main", "", 3)])]);
+        let sum = Parsed::of(&sum).unwrap();
+        assert_eq!(
+            sum.columns,
+            [Measure::samples(), EventKind::Cpu.into(), EventKind::Wait.into()]
+        );
+        assert_eq!(sum.values(&sum.samples[0]), [3, 3_000_000_000, 4_000_000_000]);
+        assert_eq!((sum.shown, sum.period_measure), (2, EventKind::Cpu.into()));
+    }
+
+    /// A process's readings are joined in the order of time, and only the largest processes stay.
+    #[test]
+    fn resident_sizes_are_joined() {
+        let window = |time: i64| {
+            let resident = |pid: u32| Resident {
+                pid,
+                started: 7,
+                name: format!("at: {time}"),
+                readings: vec![(time, pid.into())],
+            };
+            let residents: Vec<_> = (1..=500).map(resident).collect();
+            example::with_residents(example::profile(time, 1, &[]), &residents)
+        };
+        let sum = Parsed::of(&merged(&[window(2), window(1)])).unwrap();
+        let readings = vec![(1, 500), (2, 500)];
+        let largest = Resident { pid: 500, started: 7, name: "at: 2".into(), readings };
+        assert_eq!((&sum.comments[0], sum.comments.len()), (&largest.comment(), 100));
     }
 }

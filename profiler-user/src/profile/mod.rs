@@ -35,7 +35,7 @@ pub use parse::TooCostly;
 pub use parsed::{Measure, Parsed, Sample};
 use prost::Message;
 pub use proto::Profile;
-pub use resident::Resident;
+pub use resident::{Resident, Residents};
 
 /// Ends a stack that could not be followed to its root.
 pub const TRUNCATED: &str = "[truncated]";

@@ -20,6 +20,11 @@ impl Measure {
         Self { kind: kind.to_owned(), unit: unit.to_owned() }
     }
 
+    /// The number of CPU samples.
+    pub fn samples() -> Self {
+        Self::new("samples", "count")
+    }
+
     /// Absent for another tool's sample type.
     pub fn event(&self) -> Option<&'static EventInfo> {
         EVENTS.iter().find(|event| event.sample_type == self.kind && event.unit == self.unit)
@@ -103,6 +108,10 @@ impl Parsed {
 
     pub fn measure(&self) -> &Measure {
         &self.columns[self.shown]
+    }
+
+    pub fn column(&self, measure: &Measure) -> Option<usize> {
+        self.columns.iter().position(|column| column == measure)
     }
 
     pub fn length(&self) -> Duration {

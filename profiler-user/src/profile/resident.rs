@@ -2,12 +2,17 @@
 //!
 //! It travels in a profile's comments. As a sample type, every tool would add up its readings.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// pprof does not show a comment that begins with `#`.
 const PREFIX: &str = "#resident ";
 /// For one process in one profile.
 const MOST_READINGS: usize = 120;
+/// In a sum of profiles. The largest stay.
+const MOST_PROCESSES: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resident {
@@ -28,6 +33,10 @@ impl Resident {
         serde_json::from_str(comment.strip_prefix(PREFIX)?).ok()
     }
 
+    pub fn peak(&self) -> u64 {
+        self.readings.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0)
+    }
+
     /// Drops readings past the limit, evenly in time. The first, the last and the peaks stay.
     pub fn thin(&mut self) {
         let [first, between @ .., last] = &self.readings[..] else { return };
@@ -39,6 +48,40 @@ impl Resident {
         let stretches = between.chunk_by(|one, other| stretch(one) == stretch(other));
         let peaks = stretches.filter_map(|stretch| stretch.iter().max_by_key(|(_, bytes)| bytes));
         self.readings = [first].into_iter().chain(peaks).chain([last]).copied().collect();
+    }
+}
+
+/// The resident sizes in many profiles, joined by process.
+#[derive(Clone, Default)]
+pub struct Residents(BTreeMap<(u32, u64), Resident>);
+
+impl Residents {
+    /// Takes those among a profile's comments. Profiles may come in any order.
+    pub fn add(&mut self, comments: &[String]) {
+        for new in comments.iter().filter_map(|comment| Resident::from_comment(comment)) {
+            let Resident { pid, started, name, readings } = new;
+            let known = self.0.entry((pid, started));
+            let known = known.or_insert_with(|| Resident { pid, started, ..Resident::default() });
+            // An exec changes the name.
+            if readings.last() >= known.readings.last() {
+                known.name = name;
+            }
+            known.readings.extend(readings);
+            known.readings.sort_unstable();
+            known.readings.dedup();
+            known.thin();
+        }
+        if self.0.len() > MOST_PROCESSES {
+            let smallest = self.largest_first().into_iter().skip(MOST_PROCESSES);
+            let smallest: Vec<_> = smallest.map(|it| (it.pid, it.started)).collect();
+            smallest.iter().for_each(|key| _ = self.0.remove(key));
+        }
+    }
+
+    pub fn largest_first(&self) -> Vec<&Resident> {
+        let mut all: Vec<_> = self.0.values().collect();
+        all.sort_by_cached_key(|resident| Reverse(resident.peak()));
+        all
     }
 }
 

@@ -1,10 +1,13 @@
 //! What profiles add up to. It keeps only what its views will show.
 
+use std::cell::LazyCell;
+
 use anyhow::{Result, ensure};
+use foldhash::HashSet;
 
 use super::{Coverage, Detail, Frames, StackTable, Totals};
 use crate::model::{EventKind, text};
-use crate::profile::{LOST, Matcher, Measure, Merger, Parsed, Profile, TRUNCATED};
+use crate::profile::{LOST, Matcher, Measure, Merger, Parsed, Profile, Resident, TRUNCATED};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
@@ -132,18 +135,31 @@ impl Aggregate {
     }
 }
 
-/// A profile's comments count the whole of it. Of a part, only these counts can be known.
+/// A profile's comments are about the whole of it. Of a part, only some counts of CPU samples can be
+/// known, and the resident sizes of the processes that are left.
 fn recount(profile: &mut Parsed) {
     let is_ours = profile.comments.iter().any(|comment| comment.starts_with("samples taken"));
-    let count = |wanted: fn(Option<&str>) -> bool| {
-        let samples = profile.samples.iter().filter(|sample| wanted(profile.marker(sample)));
-        samples.map(|sample| profile.values(sample)[0]).fold(0, i64::saturating_add)
-    };
-    let counts = [
-        ("samples taken", count(|marker| marker != Some(LOST))),
-        ("samples lost", count(|marker| marker == Some(LOST))),
-        ("stacks truncated", count(|marker| marker == Some(TRUNCATED))),
-    ];
-    profile.comments =
-        counts.iter().filter(|_| is_ours).map(|(key, count)| format!("{key}: {count}")).collect();
+    let mut comments = Vec::new();
+    if let Some(column) = profile.column(&Measure::samples()).filter(|_| is_ours) {
+        let count = |wanted: fn(Option<&str>) -> bool| {
+            let samples = profile.samples.iter().filter(|sample| wanted(profile.marker(sample)));
+            samples.map(|sample| profile.values(sample)[column]).fold(0, i64::saturating_add)
+        };
+        let counts = [
+            ("samples taken", count(|marker| marker != Some(LOST))),
+            ("samples lost", count(|marker| marker == Some(LOST))),
+            ("stacks truncated", count(|marker| marker == Some(TRUNCATED))),
+        ];
+        comments.extend(counts.map(|(key, count)| format!("{key}: {count}")));
+    }
+    let pids = LazyCell::new(|| {
+        let sets: HashSet<_> = profile.samples.iter().map(|it| it.label_set as usize).collect();
+        let pids = sets.into_iter().map(|set| profile.label(&profile.label_sets[set], "pid"));
+        pids.filter_map(|pid| pid.parse().ok()).collect::<HashSet<u32>>()
+    });
+    let is_left =
+        |it: &&String| Resident::from_comment(it).is_some_and(|it| pids.contains(&it.pid));
+    comments.extend(profile.comments.iter().filter(is_left).cloned());
+    drop(pids);
+    profile.comments = comments;
 }

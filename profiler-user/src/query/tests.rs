@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use super::*;
-use crate::profile::{Parsed, Profile, example};
+use crate::profile::{Parsed, Profile, Resident, example};
 use crate::session::SymbolSources;
 
 const SECOND: i64 = 1_000_000_000;
@@ -114,4 +114,15 @@ fn slices_grow_with_the_input() {
     .unwrap();
     assert!((200..=400).contains(&stack_table.slices(Side::Current).count()));
     assert_eq!(stack_table.sums()[&(0, 0)], [3000 * SECOND, 0]);
+}
+
+/// Conditions leave the resident sizes of those processes alone whose samples they leave.
+#[test]
+fn conditions_choose_resident_sizes() {
+    let resident = |pid| Resident { pid, readings: vec![(1, 2)], ..Resident::default() };
+    let profile = example::profile(1, 1, &[("f", "pid=1 comm=a", 1), ("f", "pid=2 comm=b", 1)]);
+    let profile = example::with_residents(profile, &[resident(1), resident(2)]);
+    let mut profile = Parsed::of(&profile).unwrap();
+    Aggregate::default().select(&mut profile, &["comm=b".parse().unwrap()], Side::Current);
+    assert_eq!(profile.comments, [resident(2).comment()]);
 }
