@@ -22,6 +22,11 @@ pub const LARGEST_PART: u64 = 2 << 20;
 /// Merges after each window. It is few, so that new windows do not wait behind a backlog.
 const MOST_MERGES: usize = 4;
 
+/// Whether two profiles were recorded with the same events and frequency.
+pub fn are_alike(one: &Parsed, other: &Parsed) -> bool {
+    (&one.columns, one.shown, one.period) == (&other.columns, other.shown, other.period)
+}
+
 impl Store {
     pub(super) fn compact(&mut self, now: Uptime) {
         for _ in 0..MOST_MERGES {
@@ -76,9 +81,7 @@ impl Store {
         // A window that cannot be read begins the next run, and is counted then.
         let joins = |file: &&Stored| {
             let next = (merger.memory() < MOST_MEMORY).then(|| read(file).ok()).flatten();
-            next.filter(|next| next.period == opening.period && next.columns == opening.columns)
-                .map(|next| merger.add(&next))
-                .is_some()
+            next.filter(|next| are_alike(next, &opening)).map(|next| merger.add(&next)).is_some()
         };
         let joined: Vec<_> = rest.iter().take_while(joins).collect();
         let Some(last) = joined.last() else { return Ok(()) };

@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use super::Name;
-use super::compaction::LARGEST_PART;
+use super::compaction::{LARGEST_PART, are_alike};
 use crate::profile::{Merger, Parsed};
 
 /// The most that a merged file may unpack to. Merging stops far below this.
@@ -45,6 +45,10 @@ fn is_inside(folder: &Path, name: &Name, whole: &Parsed) -> bool {
             return error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound);
         }
     };
+    // The subtraction below would not see an event that only one of them has.
+    if !are_alike(&part, whole) {
+        return false;
+    }
     // Samples have their host's name and their PID as labels, so another run's go below zero.
     part.scale(-1.0);
     let mut rest = Merger::default();

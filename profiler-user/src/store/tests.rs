@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::model::{Address, EventKind, Tally};
-use crate::profile::{Builder, Counts, Labels, MappedCode, Parsed, example};
+use crate::profile::{Builder, Counts, Labels, MappedCode, Parsed};
 
 const EPOCH: i64 = 1_700_000_000;
 const HOUR: i64 = 3600;
@@ -172,16 +172,36 @@ fn merging_stops_at_seams() {
     assert_eq!(cpu_milliseconds(folder.path()), SAMPLES * (3 * 10 + 9 * 20));
 }
 
-/// A merge keeps only the columns that all its windows have, so it never crosses a change of events.
+/// Ten seconds in which each of these events has the weight 5.
+fn window_of(events: &[EventKind], start: i64) -> Profile {
+    let mut builder = Builder::new(events, Duration::from_millis(10));
+    for &event in events {
+        let (labels, frame) = (builder.labels(&Labels::default()), builder.synthetic("work"));
+        builder.add(labels, vec![frame], event, Tally { samples: 1, weight: 5 });
+    }
+    builder.finish((EPOCH + start) * 1_000_000_000, Duration::from_secs(10), &[])
+}
+
+/// No merge crosses a change of events, so each event keeps its total.
 #[test]
-fn merging_loses_no_column() {
+fn merging_loses_no_event() {
+    use EventKind::{Cpu, Memory, Wait};
     let folder = TempDir::new().unwrap();
     let mut store = open(&folder, room_for(1), 0);
-    fill(&mut store, 0..2, 10);
-    store.add(&example::with_waits(window(20, 10), 5), uptime(30)).unwrap();
+    let runs: [&[_]; 5] = [&[Cpu], &[Cpu, Wait], &[Wait, Cpu], &[Wait], &[Memory]];
+    for (start, events) in (0..).step_by(10).zip(runs.iter().flat_map(|run| [run, run])) {
+        store.add(&window_of(events, start), uptime(start + 10)).unwrap();
+    }
     fill(&mut store, 20..21, 10);
-    store.compact(uptime(DAY));
-    assert_eq!(ranges(&folder), [(1, 2), (3, 3), (4, 4)]);
+    (0..2).for_each(|_| store.compact(uptime(DAY)));
+    assert_eq!(ranges(&folder), [(1, 2), (3, 4), (5, 6), (7, 8), (9, 10), (11, 11)]);
+    for ((_, merged), events) in on_disk(folder.path()).iter().zip(runs) {
+        let merged = Parsed::of(merged).unwrap();
+        let weights = merged.columns.iter().zip(merged.values(&merged.samples[0]));
+        let weights = weights.filter(|(column, _)| column.event().is_some());
+        assert_eq!(Vec::from_iter(weights.map(|(_, weight)| *weight)), vec![10; events.len()]);
+        assert_eq!(*merged.measure(), events[0].into());
+    }
 }
 
 /// Whichever parts a crash leaves beside their merged file, the next start counts each window once.
@@ -254,18 +274,21 @@ fn another_runs_windows_are_kept() {
 /// Another host's window can have the numbers and the times of a part of our merged file.
 #[test]
 fn a_name_is_no_proof_of_being_a_part() {
-    let [other, folder] = [(); 2].map(|()| TempDir::new().unwrap());
-    let mut store = open(&folder, room_for(31), 0);
-    fill(&mut store, 0..31, 10);
-    assert_eq!(store.tidy(uptime(DAY)).merged, 30);
-    drop(store);
-    let mut theirs = window(0, 10);
-    theirs.string_table.iter_mut().filter(|it| *it == "server").for_each(|it| *it = "other".into());
-    open(&other, ROOMY, 0).add(&theirs, uptime(10)).unwrap();
-    copy_profiles(&other, &folder);
-    assert_eq!(open(&folder, ROOMY, DAY).tidy(uptime(DAY)), Upkeep::default());
-    assert_eq!(ranges(&folder), [(1, 1), (1, 30), (31, 31)]);
-    assert_eq!(Listing::read(folder.path()).unwrap().stored.len(), 3);
+    let mut of_another_process = window(0, 10);
+    let names = of_another_process.string_table.iter_mut();
+    names.filter(|it| *it == "server").for_each(|it| *it = "other".into());
+    for theirs in [of_another_process, window_of(&[EventKind::Wait], 0)] {
+        let [other, folder] = [(); 2].map(|()| TempDir::new().unwrap());
+        let mut store = open(&folder, room_for(31), 0);
+        fill(&mut store, 0..31, 10);
+        assert_eq!(store.tidy(uptime(DAY)).merged, 30);
+        drop(store);
+        open(&other, ROOMY, 0).add(&theirs, uptime(10)).unwrap();
+        copy_profiles(&other, &folder);
+        assert_eq!(open(&folder, ROOMY, DAY).tidy(uptime(DAY)), Upkeep::default());
+        assert_eq!(ranges(&folder), [(1, 1), (1, 30), (31, 31)]);
+        assert_eq!(Listing::read(folder.path()).unwrap().stored.len(), 3);
+    }
 }
 
 /// With room for 55% of the windows, as 1 GiB is for a week of 30 KB ones, none is deleted.
