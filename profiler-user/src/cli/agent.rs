@@ -14,7 +14,8 @@ use super::signals::StopSignals;
 use super::{UsageError, values};
 use crate::agent::{Agent, Listeners, MemoryLimits, QueryConfig};
 use crate::export::{Destination, Exporters, Protocol};
-use crate::profile::Labels;
+use crate::model::EventKind;
+use crate::profile::{IDLE, Labels, STATE};
 use crate::session::{Config, Session};
 use crate::store::{Limits, Store};
 
@@ -87,12 +88,13 @@ pub async fn run(arguments: Arguments, flags: &ArgMatches) -> Result<ExitCode> {
     let (options, mut destinations) = arguments.with_lower_layers(flags)?;
     destinations.extend(options.shorthands()?);
     let frequency = options.sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
+    let sampled = describe(&options.sampling.events(), frequency);
     let labels = options.labels()?;
     let label_keys = labels.iter().map(|(key, _)| key.clone()).collect();
     let memory = MemoryLimits::choose(options.max_memory);
     let most_memory = Some(memory.agent);
     let config = Config { labels, most_memory, ..options.sampling.config(frequency, false)? };
-    let exporters = Exporters::prepare(destinations, label_keys)
+    let exporters = Exporters::prepare(destinations, label_keys, &config.events)
         .map_err(|error| UsageError(format!("{error:#}")))?;
     let listeners = Listeners::bind(options.listen, options.web)?;
     let mut stops = StopSignals::catch()?;
@@ -118,10 +120,20 @@ pub async fn run(arguments: Arguments, flags: &ArgMatches) -> Result<ExitCode> {
     )?;
     let interval = options.interval.unwrap_or(DEFAULT_INTERVAL);
     let every = humantime::format_duration(interval);
-    log::info!("sampling at {frequency} Hz; a window every {every} goes to {}", folder.display());
+    log::info!("sampling {sampled}; a window every {every} goes to {}", folder.display());
     agent.run(interval, stops.next()).await;
     agent.stop(stops.insisted()).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Only the CPU has a frequency, and by itself it needs no name.
+fn describe(events: &[EventKind], frequency: u32) -> String {
+    let described = events.iter().map(|event| match event {
+        EventKind::Cpu if events.len() == 1 => format!("at {frequency} Hz"),
+        EventKind::Cpu => format!("cpu at {frequency} Hz"),
+        other => other.info().flag.to_owned(),
+    });
+    described.collect::<Vec<_>>().join(", ")
 }
 
 impl Arguments {
@@ -141,7 +153,13 @@ impl Arguments {
 impl Options {
     fn labels(&self) -> Result<Labels> {
         let mut labels = Labels::default();
+        let has_waits = self.sampling.events().contains(&EventKind::Wait);
         for (key, value) in &self.label {
+            if has_waits && [STATE, IDLE].contains(&key.as_str()) {
+                bail!(UsageError(format!(
+                    "with the wait event, nsprof sets the label `{key}` itself; choose another key"
+                )));
+            }
             if !labels.get(key).is_empty() {
                 bail!(UsageError(format!("the label `{key}` is given twice")));
             }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::Protocol;
 use super::unnamed::UnnamedFrames;
+use crate::model::{EVENTS, EventKind};
 
 const TENANT_HEADER: &str = "x-scope-orgid";
 
@@ -30,6 +31,8 @@ pub struct Destination {
     pub(super) labels: Option<Vec<String>>,
     #[serde(default, rename = "where", deserialize_with = "one_or_many")]
     pub(super) conditions: Vec<String>,
+    #[serde(default, rename = "event", deserialize_with = "one_or_many")]
+    events: Vec<String>,
     pub(super) unnamed: Option<UnnamedFrames>,
 }
 
@@ -64,6 +67,21 @@ impl Destination {
             "credentials in a URL are refused: use `username` and `password_file`"
         );
         Ok(url)
+    }
+
+    /// Those that `event` names, or else all.
+    pub(super) fn events(&self) -> Result<Vec<EventKind>> {
+        if self.events.is_empty() {
+            return Ok(EVENTS.iter().map(|event| event.kind).collect());
+        }
+        let names = self.events.iter().flat_map(|names| names.split(','));
+        let events = names.map(|name| {
+            let found = EVENTS.iter().find(|event| event.flag.eq_ignore_ascii_case(name.trim()));
+            let known = EVENTS.each_ref().map(|event| event.flag).join(", ");
+            let unknown = || format!("cannot read `{name}` in `event`: the events are {known}");
+            found.map(|event| event.kind).with_context(unknown)
+        });
+        events.collect()
     }
 
     /// For logs and metrics, so without the query, which may hold a key.

@@ -33,6 +33,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::kernel::privileges;
+use crate::model::EventKind;
 use crate::store::Queue;
 
 /// For secret files and a store that belong to another user.
@@ -55,6 +56,7 @@ impl Exporters {
     pub fn prepare(
         destinations: Vec<Destination>,
         extra_label_keys: Vec<String>,
+        recorded: &[EventKind],
     ) -> Result<Prepared> {
         let mut routes = Vec::new();
         for (index, destination) in destinations.iter().enumerate() {
@@ -67,6 +69,9 @@ impl Exporters {
                 "{} is given twice, and would count everything twice",
                 destination.name()?
             );
+            if !destination.events()?.iter().any(|event| recorded.contains(event)) {
+                log::warn!("{}: its `event` names none that is recorded; see --event", route.name);
+            }
             routes.push(route);
         }
         Ok(Prepared(routes))

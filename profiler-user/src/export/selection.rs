@@ -1,6 +1,7 @@
 //! Which samples a destination gets, and with which labels.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
@@ -8,19 +9,25 @@ use foldhash::HashMap;
 use super::Destination;
 use super::protocol::is_numeric;
 use super::splitter::Piece;
+use crate::model::EventKind;
 use crate::profile::proto::Label;
-use crate::profile::{Builder, Copier, Matcher, Parsed, Profile, Sample, TRUNCATED};
+use crate::profile::{
+    Builder, Copier, IDLE, Matcher, Measure, Parsed, Profile, STATE, Sample, TRUNCATED,
+};
 
 /// A server makes a series of each set of labels, so these are the ones that seldom change.
 const USUAL_KEYS: [&str; 5] = ["service_name", "node", "namespace", "pod", "container"];
-/// Pyroscope takes 30, and needs some for itself.
+/// Marks a series that is not the CPU's, so that each event is queued and held back by itself.
+/// It is never sent.
+const EVENT_MARK: &str = "__event__";
+/// Pyroscope takes 30, and needs some for itself. Two are left for a wait's own.
 const MOST_KEYS: usize = 24;
 const LONGEST_KEY: usize = 1024;
 const LONGEST_VALUE: usize = 2048;
 /// Of a deeper stack, Pyroscope would drop the leaf end.
 const DEEPEST_STACK: usize = 1000;
 
-/// Labels under the server's names for them, sorted by name.
+/// Labels under the server's names for them, sorted by name, and then any [`EVENT_MARK`].
 pub type SeriesLabels = Vec<(String, String)>;
 
 /// Our key for each of the server's names.
@@ -29,6 +36,7 @@ pub type Keys = BTreeMap<String, String>;
 pub struct Selection {
     keys: Keys,
     conditions: Vec<Matcher>,
+    events: Vec<EventKind>,
 }
 
 /// A window's chosen samples, series by series, in an order that is the same on every reading.
@@ -39,6 +47,7 @@ pub struct SelectedWindow<'a> {
 }
 
 struct WholeSeries<'a> {
+    event: EventKind,
     labels: SeriesLabels,
     samples: Vec<&'a Sample>,
     /// How many samples the earlier series have that a server may take for this one.
@@ -48,7 +57,8 @@ struct WholeSeries<'a> {
 /// Samples of one series.
 pub struct Series<'a> {
     pub window: &'a Parsed,
-    pub labels: &'a SeriesLabels,
+    pub event: EventKind,
+    pub labels: &'a [(String, String)],
     pub samples: &'a [&'a Sample],
     /// Of the first sample. It is added to the window's start, as nanoseconds, because Pyroscope
     /// keeps only one profile for each series and timestamp.
@@ -68,10 +78,17 @@ impl Selection {
             }
         }
         ensure!(keys.len() <= MOST_KEYS, "more than {MOST_KEYS} labels: choose some with `labels`");
+        if destination.labels.is_none() {
+            keys.extend([STATE, IDLE].map(|key| (key.to_owned(), key.to_owned())));
+        }
         let conditions = destination.conditions.iter().map(|text| {
             text.parse().map_err(|error| anyhow!("cannot read `{text}` in `where`: {error}"))
         });
-        Ok(Self { keys, conditions: conditions.collect::<Result<_>>()? })
+        Ok(Self {
+            keys,
+            conditions: conditions.collect::<Result<_>>()?,
+            events: destination.events()?,
+        })
     }
 
     pub fn keys(&self) -> &Keys {
@@ -79,22 +96,32 @@ impl Selection {
     }
 
     pub fn choose<'a>(&self, window: &'a Parsed, keys: &Keys) -> SelectedWindow<'a> {
-        let mut alike = BTreeMap::<&SeriesLabels, Vec<_>>::new();
         let series_of: Vec<_> =
             window.label_sets.iter().map(|set| self.series_of(window, set, keys)).collect();
-        for sample in &window.samples {
-            if let Some(labels) = &series_of[sample.label_set as usize] {
-                alike.entry(labels).or_default().push(sample);
+        let mut alike = BTreeMap::new();
+        for &event in &self.events {
+            let Some(column) = column_of(window, &event.into()) else { continue };
+            let mut of_event = BTreeMap::<&SeriesLabels, Vec<_>>::new();
+            for sample in window.samples.iter().filter(|it| window.values(it)[column] != 0) {
+                if let Some(labels) = &series_of[sample.label_set as usize] {
+                    of_event.entry(labels).or_default().push(sample);
+                }
+            }
+            let mark = (event != EventKind::Cpu)
+                .then(|| (EVENT_MARK.to_owned(), event.info().flag.to_owned()));
+            for (labels, samples) in of_event {
+                let labels: SeriesLabels = labels.iter().chain(&mark).cloned().collect();
+                alike.insert(labels, (event, samples));
             }
         }
         // Pyroscope drops numeric attributes, and so joins the series that differ only in them.
         let mut passed = HashMap::<SeriesLabels, usize>::default();
-        let series = alike.into_iter().map(|(labels, samples)| {
+        let series = alike.into_iter().map(|(labels, (event, samples))| {
             let texts = labels.iter().filter(|(name, _)| !is_numeric(name)).cloned().collect();
             let passed = passed.entry(texts).or_default();
             let first_position = *passed;
             *passed += samples.len();
-            WholeSeries { labels: labels.clone(), samples, first_position }
+            WholeSeries { event, labels, samples, first_position }
         });
         SelectedWindow { window, series: series.collect() }
     }
@@ -107,6 +134,10 @@ impl Selection {
         });
         window.matches(set, &self.conditions).then(|| sent.collect())
     }
+}
+
+fn column_of(window: &Parsed, measure: &Measure) -> Option<usize> {
+    window.columns.iter().position(|column| column == measure)
 }
 
 /// Servers keep names that begin with two underscores for themselves.
@@ -134,9 +165,11 @@ impl SelectedWindow<'_> {
     pub fn part(&self, pieces: &[Piece]) -> Vec<Series<'_>> {
         let part = pieces.iter().map(|piece| {
             let whole = &self.series[piece.series];
+            let sent = whole.labels.iter().take_while(|(name, _)| name != EVENT_MARK).count();
             Series {
                 window: self.window,
-                labels: &whole.labels,
+                event: whole.event,
+                labels: &whole.labels[..sent],
                 samples: &whole.samples[piece.samples.clone()],
                 position: whole.first_position + piece.samples.start,
             }
@@ -146,10 +179,15 @@ impl SelectedWindow<'_> {
 }
 
 impl Series<'_> {
-    /// A profile of these samples alone, without labels: those that differed only in a label that
-    /// is not sent become one.
+    /// A profile of these samples and this event alone, without labels: samples that differed only
+    /// in a label that is not sent become one. It has no comments, which name processes.
     pub fn to_profile(&self) -> Profile {
-        let (window, mut builder) = (self.window, Builder::like(self.window));
+        let window = self.window;
+        let count = (self.event == EventKind::Cpu).then(|| Measure::new("samples", "count"));
+        let measures = count.into_iter().chain([self.event.into()]);
+        let columns: Vec<_> = measures.map(|measure| column_of(window, &measure)).collect();
+        let period = Duration::from_nanos(window.period.unsigned_abs());
+        let mut builder = Builder::new(&[self.event], period);
         let mut copier = Copier::new(window, &mut builder);
         let no_labels = copier.labels(&[]);
         for sample in self.samples {
@@ -157,7 +195,8 @@ impl Series<'_> {
             let kept = window.stack(sample).iter().take(DEEPEST_STACK - usize::from(is_too_deep));
             let mut stack: Vec<_> = kept.map(|&location| copier.location(location)).collect();
             stack.extend(is_too_deep.then(|| copier.builder.synthetic(TRUNCATED)));
-            copier.builder.add_values(no_labels, &stack, window.values(sample).iter().copied());
+            let values = columns.iter().map(|it| it.map_or(0, |it| window.values(sample)[it]));
+            copier.builder.add_values(no_labels, &stack, values);
         }
         builder.finish(
             window.start.saturating_add_unsigned(self.position as u64),

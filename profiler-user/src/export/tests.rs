@@ -5,11 +5,12 @@ use reqwest::StatusCode;
 use super::backlog::Backlog;
 use super::held_series::{Blame, HeldSeries};
 use super::response::{ResponseClass, StuckReason};
-use super::selection::{Keys, SelectedWindow, Selection, SeriesLabels};
+use super::selection::{Keys, SelectedWindow, Selection, Series, SeriesLabels};
 use super::splitter::{Piece, Splitter};
 use super::{Destination, Exporters, Protocol, pause};
-use crate::model::EventKind;
-use crate::profile::{Builder, Labels, Parsed, TRUNCATED, example};
+use crate::model::EventKind::{Cpu, Memory, Wait};
+use crate::model::Tally;
+use crate::profile::{Builder, IDLE, Labels, Parsed, Resident, STATE, TRUNCATED, example};
 use crate::store::{Limits, Store};
 
 fn destination(settings: &str) -> Destination {
@@ -19,7 +20,7 @@ fn destination(settings: &str) -> Destination {
 
 /// One sample for each service, PID and stack.
 fn window(samples: impl IntoIterator<Item = (&'static str, i64, Vec<String>)>) -> Parsed {
-    let mut builder = Builder::new(&[EventKind::Cpu], Duration::from_millis(10));
+    let mut builder = Builder::new(&[Cpu], Duration::from_millis(10));
     for (service, pid, stack) in samples {
         let mut labels = Labels::default();
         labels.text("service_name", service);
@@ -74,7 +75,7 @@ fn series_follow_the_label_policy() {
     let sent = |settings| -> Vec<String> {
         let selected = choose(&window, settings);
         let part = selected.part(&everything(&selected));
-        let describe = |series: &super::selection::Series| {
+        let describe = |series: &Series| {
             let labels = series.labels.iter().map(|(name, value)| format!("{name}={value} "));
             let [sample] = &series.to_profile().sample[..] else { panic!("one stack") };
             format!("{}{}", labels.collect::<String>(), sample.value[0])
@@ -86,25 +87,111 @@ fn series_follow_the_label_policy() {
     assert_eq!(sent("labels = ['pid']\nwhere = 'service_name=w*'"), ["pid=1 1", "pid=3 1"]);
 }
 
-/// Servers get each column's own values, whatever the period is.
-#[test]
-fn every_column_is_sent() {
-    let mut window = example::with_waits(example::profile(1, 1, &[("main", "", 3)]), 5);
-    window.sample[0].value[1] = 4;
-    let window = Parsed::of(&window).unwrap();
-    let selected = choose(&window, "");
-    let part = selected.part(&everything(&selected));
-    assert_eq!(part[0].to_profile().sample[0].value, [3, 4, 5]);
+/// A window of every event, in which one stack has both run and grown.
+fn window_of_every_event() -> Parsed {
+    let mut builder = Builder::new(&[Memory, Wait, Cpu], Duration::from_millis(10));
+    for (event, own_labels, weight) in [
+        (Cpu, &[][..], 30_000_000),
+        (Memory, &[], 4096),
+        (Wait, &[(STATE, "runnable")], 5),
+        (Wait, &[(STATE, "sleeping"), (IDLE, "true")], 7),
+    ] {
+        let mut labels = Labels::default();
+        labels.text("service_name", "web");
+        own_labels.iter().for_each(|(key, value)| labels.text(key, *value));
+        let (labels, frame) = (builder.labels(&labels), builder.synthetic("work"));
+        builder.add(labels, vec![frame], event, Tally { samples: 3, weight });
+    }
+    let resident = Resident { name: "secret".into(), ..Resident::default() };
+    Parsed::of(&builder.finish(1, Duration::from_secs(10), &[resident.comment()])).unwrap()
+}
 
-    let (body, mut plain) = (Protocol::Otlp.encode(&part).unwrap(), Vec::new());
+/// Each event has series of its own, with only its own values. `event`, `where` and `labels` choose.
+#[test]
+fn series_follow_the_events() {
+    let window = window_of_every_event();
+    let sent = |settings| -> Vec<String> {
+        let selected = choose(&window, settings);
+        let describe = |series: &Series| {
+            let profile = series.to_profile();
+            assert!(!profile.string_table.concat().contains("secret"));
+            let labels = series.labels.iter().map(|(_, value)| format!("{value} "));
+            let [sample] = &profile.sample[..] else { panic!("one stack") };
+            format!("{:?} {}{:?}", series.event, labels.collect::<String>(), sample.value)
+        };
+        selected.part(&everything(&selected)).iter().map(describe).collect()
+    };
+    let [idle, cpu, memory, runnable] = [
+        "Wait true web sleeping [7]",
+        "Cpu web [3, 30000000]",
+        "Memory web [4096]",
+        "Wait web runnable [5]",
+    ];
+    assert_eq!(sent(""), [idle, cpu, memory, runnable]);
+    assert_eq!(sent("event = 'memory'"), [memory]);
+    assert_eq!(sent("event = ['wait', 'cpu', 'wait']\nwhere = 'idle!=true'"), [cpu, runnable]);
+    assert_eq!(sent("labels = []"), ["Cpu [3, 30000000]", "Memory [4096]", "Wait [12]"]);
+}
+
+/// The CPU's requests, and its series' names in a note, do not depend on what else is recorded.
+#[test]
+fn other_events_leave_the_cpu_as_it_is() {
+    let mixed = window_of_every_event();
+    let mut builder = Builder::new(&[Cpu], Duration::from_millis(10));
+    let mut labels = Labels::default();
+    labels.text("service_name", "web");
+    let (labels, frame) = (builder.labels(&labels), builder.synthetic("work"));
+    builder.add_values(labels, &[frame], [3, 30_000_000]);
+    let alone = Parsed::of(&builder.finish(1, Duration::from_secs(10), &[])).unwrap();
+    let both = [choose(&mixed, "event = 'cpu'"), choose(&alone, "")];
+    assert!(both.iter().all(|selected| selected.labels().eq([&service("web")])));
+    for protocol in [Protocol::Pyroscope, Protocol::Otlp, Protocol::Parca] {
+        let [mixed, alone] = both.each_ref().map(|it| protocol.encode(&it.part(&everything(it))));
+        assert_eq!(mixed.unwrap(), alone.unwrap());
+    }
+}
+
+/// By OTLP only the CPU has a CPU period, and no period is 0: Pyroscope files by these.
+#[test]
+fn otlp_gives_each_event_its_types() {
+    let window = window_of_every_event();
+    let selected = choose(&window, "labels = []");
+    let body = Protocol::Otlp.encode(&selected.part(&everything(&selected))).unwrap();
+    let mut plain = Vec::new();
     std::io::copy(&mut flate2::read::GzDecoder::new(&*body), &mut plain).unwrap();
     let request: super::protocol::otlp_messages::Request = prost::Message::decode(&*plain).unwrap();
     let strings = request.dictionary.unwrap().string_table;
-    let sent = request.resource_profiles[0].scope_profiles[0].profiles.iter().map(|profile| {
-        let kind = profile.sample_type.as_ref().unwrap().type_strindex;
-        (&*strings[kind as usize], profile.samples[0].values[0])
+    let sent = request.resource_profiles.iter().map(|resource| {
+        let [profile] = &resource.scope_profiles[0].profiles[..] else { panic!("one profile") };
+        let types = [&profile.sample_type, &profile.period_type].into_iter().flatten();
+        let texts = types.flat_map(|it| [it.type_strindex, it.unit_strindex]);
+        let texts: Vec<_> = texts.map(|index| &*strings[index as usize]).collect();
+        format!("{} {} x {}", texts.join(":"), profile.samples[0].values[0], profile.period)
     });
-    assert_eq!(sent.collect::<Vec<_>>(), [("samples", 3), ("waits", 5)]);
+    let expected = [
+        "samples:count:cpu:nanoseconds 3 x 10000000",
+        "memory_growth:bytes:memory_growth:bytes 4096 x 1",
+        "off_cpu:nanoseconds:off_cpu:nanoseconds 12 x 1",
+    ];
+    assert_eq!(sent.collect::<Vec<_>>(), expected);
+}
+
+/// A column that is no event's has no name on a server, and stays at home.
+#[test]
+fn an_unknown_column_is_not_sent() {
+    let window = example::with_waits(example::profile(1, 1, &[("main", "", 3)]), 5);
+    let window = Parsed::of(&window).unwrap();
+    let selected = choose(&window, "");
+    let [series] = &selected.part(&everything(&selected))[..] else { panic!("one series") };
+    assert_eq!(series.to_profile().sample[0].value, [3, 3_000_000_000]);
+}
+
+/// The labels of waits take no place from those of the user.
+#[test]
+fn the_most_labels_are_still_taken() {
+    let keys: Vec<_> = (0..20).map(|number| format!("key{number}")).collect();
+    assert!(Selection::new(&destination(""), &keys[1..]).is_ok());
+    assert!(Selection::new(&destination(""), &keys).is_err());
 }
 
 /// A stack too deep for a server keeps its leaf end, and says that it was cut.
@@ -269,7 +356,7 @@ fn partial_success_is_a_refusal() {
 /// Whatever cannot work is refused at the start, in words that repeat no secret.
 #[test]
 fn bad_destinations_are_refused() {
-    let refusal = |all| format!("{:#}", Exporters::prepare(all, Vec::new()).err().unwrap());
+    let refusal = |all| format!("{:#}", Exporters::prepare(all, Vec::new(), &[Cpu]).err().unwrap());
     let with_password = "http://me:hunter2@127.0.0.1:1".parse().unwrap();
     for (bad, expected) in [
         (Destination::shorthand(Protocol::Otlp, with_password), "credentials in a URL"),
@@ -283,6 +370,7 @@ fn bad_destinations_are_refused() {
         (destination("labels = ['__name__']"), "cannot be a label"),
         (destination("labels = ['a.b', 'a_b']"), "both be sent"),
         (destination("where = ['pod']"), "KEY=GLOB"),
+        (destination("event = 'cpu,heap'"), "`heap` in `event`: the events are cpu, wait, memory"),
     ] {
         let refusal = refusal(vec![bad]);
         assert!(refusal.contains(expected) && !refusal.contains("hunter2"), "{refusal}");

@@ -4,6 +4,7 @@ pub mod grpc;
 mod otlp;
 pub mod otlp_messages;
 mod parca;
+mod profile_type;
 mod pyroscope;
 
 use std::io::{Read, Write};
@@ -156,7 +157,7 @@ struct RawSample {
 }
 
 fn named_labels(profile_name: &str, series: &Series) -> Vec<Label> {
-    let mut labels = series.labels.clone();
+    let mut labels = series.labels.to_vec();
     labels.push(("__name__".into(), profile_name.into()));
     labels.sort();
     labels.into_iter().map(|(name, value)| Label { name, value }).collect()

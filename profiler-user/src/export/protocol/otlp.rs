@@ -6,7 +6,8 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 
-use super::{Encoded, Series, gzip, otlp_messages as otlp};
+use super::profile_type::typed_profile;
+use super::{Encoded, Protocol, Series, gzip, otlp_messages as otlp};
 use crate::profile::{Profile, proto};
 
 /// The release of opentelemetry-proto whose layout we send. Profiles are not yet stable in it.
@@ -45,7 +46,7 @@ pub fn encode(part: &[Series]) -> Encoded {
     let resources = part.iter().map(|series| {
         let scope =
             otlp::Scope { name: "nsprof".into(), version: env!("CARGO_PKG_VERSION").into() };
-        let profiles = tables.profiles(&series.to_profile());
+        let profiles = vec![tables.profile(&typed_profile(series, Protocol::Otlp))];
         let attributes = series.labels.iter().map(|(name, value)| attribute(name, value)).collect();
         otlp::ResourceProfiles {
             resource: Some(otlp::Resource { attributes }),
@@ -98,33 +99,23 @@ struct Tables {
 }
 
 impl Tables {
-    /// An OTLP profile has one sample type, so each column becomes one. The column that the period
-    /// measures is left out: receivers take it to be the count times the period.
-    fn profiles(&mut self, from: &Profile) -> Vec<otlp::Profile> {
+    /// An OTLP profile has one sample type, so only the first column goes. For the CPU that is the
+    /// count, which receivers multiply by the period.
+    fn profile(&mut self, from: &Profile) -> otlp::Profile {
         let locations: Vec<_> = from.location.iter().map(|at| self.location(from, at)).collect();
-        let stacks = from.sample.iter().map(|sample| {
+        let samples = from.sample.iter().map(|sample| {
             let stack = sample.location_id.iter().map(|id| locations[*id as usize - 1]);
-            self.stacks.index(otlp::Stack { location_indices: stack.collect() })
+            let stack_index = self.stacks.index(otlp::Stack { location_indices: stack.collect() });
+            otlp::Sample { stack_index, values: vec![sample.value[0]] }
         });
-        let stacks: Vec<_> = stacks.collect();
-        let columns = from.sample_type.iter().enumerate();
-        let sent = columns.filter(|(_, kind)| Some(*kind) != from.period_type.as_ref());
-        let profiles = sent.map(|(column, sample_type)| {
-            let samples = from.sample.iter().zip(&stacks).filter(|(it, _)| it.value[column] != 0);
-            let samples = samples.map(|(sample, &stack_index)| otlp::Sample {
-                stack_index,
-                values: vec![sample.value[column]],
-            });
-            otlp::Profile {
-                samples: samples.collect(),
-                sample_type: Some(self.value_type(from, sample_type)),
-                time_unix_nano: from.time_nanos.cast_unsigned(),
-                duration_nano: from.duration_nanos.cast_unsigned(),
-                period_type: from.period_type.as_ref().map(|it| self.value_type(from, it)),
-                period: from.period,
-            }
-        });
-        profiles.collect()
+        otlp::Profile {
+            samples: samples.collect(),
+            sample_type: Some(self.value_type(from, &from.sample_type[0])),
+            time_unix_nano: from.time_nanos.cast_unsigned(),
+            duration_nano: from.duration_nanos.cast_unsigned(),
+            period_type: from.period_type.as_ref().map(|it| self.value_type(from, it)),
+            period: from.period,
+        }
     }
 
     fn value_type(&mut self, from: &Profile, of: &proto::ValueType) -> otlp::ValueType {

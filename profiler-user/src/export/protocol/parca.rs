@@ -2,10 +2,11 @@
 
 use prost::Message;
 
-use super::{Encoded, Label, RawSample, Series, grpc, gzip, named_labels};
+use super::profile_type::typed_profile;
+use super::{Encoded, Label, Protocol, RawSample, Series, grpc, gzip, named_labels};
 
 pub const PATH: &str = "/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw";
-/// Parca's page knows this name as a CPU profile.
+/// Parca's page knows this name, and tells the profiles under it apart by their types.
 const PROFILE_NAME: &str = "parca_agent";
 
 #[derive(Message)]
@@ -32,7 +33,7 @@ struct LabelSet {
 pub fn encode(part: &[Series]) -> Encoded {
     let mut uncompressed_size = 0;
     let series = part.iter().map(|series| {
-        let profile = gzip(&series.to_profile());
+        let profile = gzip(&typed_profile(series, Protocol::Parca));
         let labels = LabelSet { labels: named_labels(PROFILE_NAME, series) };
         uncompressed_size += profile.uncompressed_size + labels.encoded_len();
         let samples = vec![RawSample { raw_profile: profile.body }];

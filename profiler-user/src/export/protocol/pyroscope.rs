@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use prost::Message;
 
-use super::{Encoded, Label, RawSample, Series, gzip, named_labels};
+use super::profile_type::{self, typed_profile};
+use super::{Encoded, Label, Protocol, RawSample, Series, gzip, named_labels};
 
 pub const PATH: &str = "/push.v1.PusherService/Push";
 pub const LONGEST_DELAY: Duration = Duration::from_secs(3600);
@@ -26,8 +27,10 @@ struct RawProfileSeries {
 /// The request is compressed as a whole, because its profiles share most of their strings.
 pub fn encode(part: &[Series]) -> Encoded {
     let series = part.iter().map(|series| RawProfileSeries {
-        labels: named_labels("process_cpu", series),
-        samples: vec![RawSample { raw_profile: series.to_profile().encode_to_vec() }],
+        labels: named_labels(profile_type::name(series.event), series),
+        samples: vec![RawSample {
+            raw_profile: typed_profile(series, Protocol::Pyroscope).encode_to_vec(),
+        }],
     });
     gzip(&PushRequest { series: series.collect() })
 }
