@@ -42,6 +42,9 @@ fn mistakes_in_the_file() {
         ("[send]\nurl = 'x'".into(), "in double brackets"),
         ("# a comment\nretain = 7".into(), "line 2: bad `retain`"),
         ("dir = ['a', 'b']".into(), "expected a string"),
+        ("event = ['cpu', 'heap']".into(), "line 1: bad `event`: the events are cpu, wait, memory"),
+        (format!("{send}event = 'heap'"), "`heap` in `event`: the events are cpu, wait, memory"),
+        ("event = 'cpu,wait'\nlabel.idle = 'no'".into(), "sets the label `idle` itself"),
         ("frequency = 0".into(), "line 1: bad `frequency`"),
         ("otlp = 'http://me:hunter2@localhost:1'".into(), "credentials in a URL are refused"),
     ] {
@@ -61,6 +64,7 @@ fn mistakes_elsewhere() {
         ("--label region", "expected KEY=VALUE"),
         ("--label pid=1", "sets `pid` itself"),
         ("--label a=1 --label a=2", "given twice"),
+        ("-e wait --label state=ohio", "with the wait event, nsprof sets the label `state` itself"),
         ("--interval 1ms", "at least 100ms"),
         ("--max-disk 5", "such as 500MB"),
         ("--web 7070", "expected ADDR:PORT"),
@@ -68,6 +72,8 @@ fn mistakes_elsewhere() {
         scene.run(Cmd::agent(flags)).refused_with(2).said(complaint);
     }
     scene.run(Cmd::agent("").env("NSPROF_RETAIN=soon")).refused_with(2).said("bad NSPROF_RETAIN");
+    let wall = Cmd::agent("").env("NSPROF_EVENT=cpu,wall");
+    scene.run(wall).refused_with(2).said("bad NSPROF_EVENT: the events are");
     let misspelt = Cmd::agent("--label a=1 --label a=2").env("NSPROF_INTERVALL=1s");
     scene.run(misspelt).refused_with(2).said("did you mean NSPROF_INTERVAL?");
 }

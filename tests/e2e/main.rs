@@ -17,6 +17,7 @@ mod empty_root;
 mod exec;
 mod export;
 mod export_access;
+mod export_events;
 mod export_faults;
 mod export_grpc;
 mod files;

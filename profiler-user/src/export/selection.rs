@@ -100,7 +100,7 @@ impl Selection {
             window.label_sets.iter().map(|set| self.series_of(window, set, keys)).collect();
         let mut alike = BTreeMap::new();
         for &event in &self.events {
-            let Some(column) = column_of(window, &event.into()) else { continue };
+            let Some(column) = window.column(&event.into()) else { continue };
             let mut of_event = BTreeMap::<&SeriesLabels, Vec<_>>::new();
             for sample in window.samples.iter().filter(|it| window.values(it)[column] != 0) {
                 if let Some(labels) = &series_of[sample.label_set as usize] {
@@ -134,10 +134,6 @@ impl Selection {
         });
         window.matches(set, &self.conditions).then(|| sent.collect())
     }
-}
-
-fn column_of(window: &Parsed, measure: &Measure) -> Option<usize> {
-    window.columns.iter().position(|column| column == measure)
 }
 
 /// Servers keep names that begin with two underscores for themselves.
@@ -183,9 +179,9 @@ impl Series<'_> {
     /// in a label that is not sent become one. It has no comments, which name processes.
     pub fn to_profile(&self) -> Profile {
         let window = self.window;
-        let count = (self.event == EventKind::Cpu).then(|| Measure::new("samples", "count"));
+        let count = (self.event == EventKind::Cpu).then(Measure::samples);
         let measures = count.into_iter().chain([self.event.into()]);
-        let columns: Vec<_> = measures.map(|measure| column_of(window, &measure)).collect();
+        let columns: Vec<_> = measures.map(|measure| window.column(&measure)).collect();
         let period = Duration::from_nanos(window.period.unsigned_abs());
         let mut builder = Builder::new(&[self.event], period);
         let mut copier = Copier::new(window, &mut builder);

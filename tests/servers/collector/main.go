@@ -60,13 +60,13 @@ func refusal(request pprofile.Profiles) error {
 	return answer.Err()
 }
 
-// isTwin tells series apart by their string attributes, since Pyroscope drops the others.
-func isTwin(resource pprofile.ResourceProfiles, profile pprofile.Profile) bool {
+// isTwin tells series apart by their type and string attributes, since Pyroscope drops the others.
+func isTwin(resource pprofile.ResourceProfiles, profile pprofile.Profile, profileType string) bool {
 	labels := map[string]string{}
 	for name, value := range resource.Resource().Attributes().All() {
 		labels[name] = value.Str()
 	}
-	_, found := seen.LoadOrStore(fmt.Sprint(labels, uint64(profile.Time())), true)
+	_, found := seen.LoadOrStore(fmt.Sprint(profileType, labels, uint64(profile.Time())), true)
 	return found
 }
 
@@ -83,10 +83,12 @@ func (printer) ConsumeProfiles(_ context.Context, request pprofile.Profiles) err
 	}
 	tables := request.Dictionary()
 	text := func(index int32) string { return tables.StringTable().At(int(index)) }
+	name := func(of pprofile.ValueType) string { return text(of.TypeStrindex()) + ":" + text(of.UnitStrindex()) }
 	for _, resource := range request.ResourceProfiles().All() {
 		for _, scope := range resource.ScopeProfiles().All() {
 			for _, profile := range scope.Profiles().All() {
-				if isTwin(resource, profile) {
+				profileType := name(profile.SampleType()) + ":" + name(profile.PeriodType())
+				if isTwin(resource, profile, profileType) {
 					report(map[string]any{"twin": true})
 					continue
 				}
@@ -94,11 +96,11 @@ func (printer) ConsumeProfiles(_ context.Context, request pprofile.Profiles) err
 					stack, buildIDs := resolve(tables, sample)
 					report(map[string]any{
 						"labels":    resource.Resource().Attributes().AsRaw(),
-						"type":      text(profile.SampleType().TypeStrindex()),
+						"type":      profileType,
 						"start":     uint64(profile.Time()),
 						"stack":     stack,
 						"build_ids": buildIDs,
-						"nanos":     sample.Values().At(0) * profile.Period(),
+						"weight":    sample.Values().At(0) * profile.Period(),
 					})
 				}
 			}

@@ -1,6 +1,6 @@
 // A stand-in for Pyroscope, on its published API, that prints each request and each sample as a
 // line of JSON. It fails on demand: while its -answer file holds a status, or "slow", so does it.
-// A status followed by a service's name is for that service alone.
+// A status followed by the name of a service or a profile is for that one alone.
 package main
 
 import (

@@ -35,7 +35,7 @@ func (pusher) Push(
 		for _, label := range series.Labels {
 			seriesLabels[label.Name] = label.Value
 		}
-		if unwanted != "" && seriesLabels["service_name"] == unwanted {
+		if unwanted != "" && (seriesLabels["service_name"] == unwanted || seriesLabels["__name__"] == unwanted) {
 			failure = connect.NewError(faults[status], errors.New("not this service"))
 			continue
 		}
@@ -55,9 +55,10 @@ func (pusher) Push(
 				}
 				report(map[string]any{
 					"labels": labels,
+					"type":   profileType(seriesLabels["__name__"], profile),
 					"start":  profile.TimeNanos,
 					"stack":  functions(profile, sample),
-					"nanos":  sample.Value[0] * profile.Period,
+					"weight": sample.Value[0] * profile.Period,
 				})
 			}
 		}
@@ -66,6 +67,14 @@ func (pusher) Push(
 		return nil, failure
 	}
 	return connect.NewResponse(&push.PushResponse{}), nil
+}
+
+// profileType is what Pyroscope files the profile's first column under.
+func profileType(name string, profile *pprof.Profile) string {
+	for _, of := range []*pprof.ValueType{profile.SampleType[0], profile.PeriodType} {
+		name += ":" + profile.StringTable[of.Type] + ":" + profile.StringTable[of.Unit]
+	}
+	return name
 }
 
 // functions gives a sample's stack, outermost first. As in Pyroscope's flame graph, a location with

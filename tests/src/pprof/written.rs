@@ -77,6 +77,19 @@ impl Written {
         self
     }
 
+    /// Makes the last sample one of another event, such as `["wait", "nanoseconds"]`.
+    pub fn weighing(&mut self, weight: i64, sample_type: [&str; 2]) -> &mut Self {
+        let [kind, unit] = sample_type.map(|text| self.string(text));
+        let wire::Profile { sample_types, samples, .. } = &mut self.profile;
+        if sample_types.iter().all(|it| it.kind != kind) {
+            sample_types.push(wire::ValueType { kind, unit });
+        }
+        samples.iter_mut().for_each(|sample| sample.values.resize(sample_types.len(), 0));
+        let values = sample_types.iter().map(|it| if it.kind == kind { weight } else { 0 });
+        samples.last_mut().expect("a sample").values = values.collect();
+        self
+    }
+
     pub fn save(&self, path: &Path) {
         fs::write(path, packed(&self.profile)).expect("room for the profile");
     }

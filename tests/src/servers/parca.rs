@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::Read;
-use std::time::Duration;
 
 use flate2::read::GzDecoder;
 use prost::Message;
@@ -33,32 +32,58 @@ impl Parca {
 
     /// Likewise, for profiles that are filed under another name.
     pub fn query_named(&self, name: &str, selector: &str) -> Received {
+        self.query_type(&format!("{name}:samples:count:cpu:nanoseconds:delta"), selector)
+    }
+
+    /// Likewise, for one of [`Self::profile_types`].
+    pub fn query_type(&self, profile_type: &str, selector: &str) -> Received {
         let parameters = [
             "mode=MODE_MERGE",
             "report_type=REPORT_TYPE_PPROF",
             "merge.start=2020-01-01T00:00:00Z",
             "merge.end=2200-01-01T00:00:00Z",
-            &format!("merge.query={name}:samples:count:cpu:nanoseconds:delta{selector}"),
+            &format!("merge.query={profile_type}{selector}"),
         ];
-        let curl = Cmd::new("curl").words("--silent --show-error --get");
-        let curl = parameters.iter().fold(curl, |curl, one| curl.arg("--data-urlencode").arg(one));
-        let scene = &self.0.scene;
-        let answer = scene.run(curl.arg(format!("{}/api/profiles/query", self.0.url())));
-        let answer: Value = serde_json::from_str(&answer.exited_with(0).stdout()).expect("JSON");
+        let (answer, scene) = (self.ask("query", &parameters), &self.0.scene);
         let encoded = answer["pprof"].as_str().unwrap_or_else(|| panic!("Parca says {answer}"));
         fs::write(scene.path("answer"), encoded).expect("the folder is ours");
         let gzipped = scene.run(Cmd::new("base64").words("--decode answer")).stdout_bytes;
         let mut bytes = Vec::new();
         GzDecoder::new(&*gzipped).read_to_end(&mut bytes).expect("a gzipped profile");
         let profile = wire::Profile::decode(&*bytes).expect("a profile.proto");
-        Received(profile.samples.iter().map(|sample| resolve(&profile, sample)).collect())
+        let samples = profile.samples.iter().map(|sample| ReceivedSample {
+            profile_type: profile_type.to_owned(),
+            ..resolve(&profile, sample)
+        });
+        Received(samples.collect())
+    }
+
+    /// All that its page would offer, sorted.
+    pub fn profile_types(&self) -> Vec<String> {
+        let answer = self.ask("types", &[]);
+        let types = answer["types"].as_array().unwrap_or_else(|| panic!("Parca says {answer}"));
+        let describe = |fields: &Value| {
+            let keys = ["name", "sampleType", "sampleUnit", "periodType", "periodUnit"];
+            let name = keys.map(|key| fields[key].as_str().unwrap_or_default()).join(":");
+            if fields["delta"] == true { name + ":delta" } else { name }
+        };
+        let mut types: Vec<_> = types.iter().map(describe).collect();
+        types.sort();
+        types
+    }
+
+    fn ask(&self, call: &str, parameters: &[&str]) -> Value {
+        let curl = Cmd::new("curl").words("--silent --show-error --get");
+        let curl = parameters.iter().fold(curl, |curl, one| curl.arg("--data-urlencode").arg(one));
+        let answer = self.0.scene.run(curl.arg(format!("{}/api/profiles/{call}", self.0.url())));
+        serde_json::from_str(&answer.exited_with(0).stdout()).expect("JSON")
     }
 }
 
 fn resolve(profile: &wire::Profile, sample: &wire::Sample) -> ReceivedSample {
     let lines = sample.location_ids.iter().flat_map(|id| &profile.location(*id).lines);
     let stack = lines.rev().map(|line| profile.string(profile.function(line).name).to_owned());
-    // Parca has already multiplied the count by the period.
-    let time = Duration::from_nanos(sample.values[0] as u64);
-    ReceivedSample { stack: stack.collect(), time, ..ReceivedSample::default() }
+    // Parca has already multiplied a count by its period.
+    let weight = sample.values[0] as u64;
+    ReceivedSample { stack: stack.collect(), weight, ..ReceivedSample::default() }
 }

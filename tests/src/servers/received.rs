@@ -19,7 +19,10 @@ pub struct ReceivedSample {
     /// Outermost first.
     pub stack: Vec<String>,
     pub build_ids: Vec<String>,
-    pub time: Duration,
+    /// As `NAME:SAMPLE_TYPE:UNIT:PERIOD_TYPE:UNIT`. The collector has no name.
+    pub profile_type: String,
+    /// In nanoseconds or bytes.
+    pub weight: u64,
 }
 
 impl ReceivedSample {
@@ -29,25 +32,31 @@ impl ReceivedSample {
             start: record["start"].as_u64()?,
             stack: from_value(record["stack"].clone()).unwrap_or_default(),
             build_ids: from_value(record["build_ids"].clone()).unwrap_or_default(),
-            time: Duration::from_nanos(record["nanos"].as_u64()?),
+            profile_type: record["type"].as_str()?.to_owned(),
+            weight: record["weight"].as_u64()?,
         })
     }
 }
 
 impl Received {
     pub fn time(&self) -> Duration {
-        self.0.iter().map(|sample| sample.time).sum()
+        self.time_where(|_| true)
     }
 
     pub fn time_where(&self, holds: impl Fn(&ReceivedSample) -> bool) -> Duration {
-        self.0.iter().filter(|sample| holds(sample)).map(|sample| sample.time).sum()
+        Duration::from_nanos(self.weight_where(holds))
+    }
+
+    pub fn weight_where(&self, holds: impl Fn(&ReceivedSample) -> bool) -> u64 {
+        self.0.iter().filter(|sample| holds(sample)).map(|sample| sample.weight).sum()
     }
 
     /// Whether each series arrived oldest first.
     pub fn is_in_order(&self) -> bool {
         let mut latest = BTreeMap::new();
         self.0.iter().all(|sample| {
-            latest.insert(format!("{:?}", sample.labels), sample.start) <= Some(sample.start)
+            let series = format!("{}{:?}", sample.profile_type, sample.labels);
+            latest.insert(series, sample.start) <= Some(sample.start)
         })
     }
 
@@ -62,7 +71,7 @@ impl Received {
     #[track_caller]
     pub fn assert_named(&self, program: &Program, burn: &Burn) {
         let burning = self.burning(program);
-        let found = burning.iter().map(|sample| sample.time).sum();
+        let found = Duration::from_nanos(burning.iter().map(|sample| sample.weight).sum());
         // A server knows no threads, so the burn's series stand for its thread.
         let sampled = self.time_where(|sample| burning.iter().any(|it| it.labels == sample.labels));
         let share = Share { found, sampled, burned: burn.time };
