@@ -30,9 +30,12 @@ pub const RED_ZONE_BYTES: u64 = 128;
 /// high one. BPF on Linux 5.10 can only add atomically, so each bit has one side that sets it.
 pub const MARK_WORDS: usize = 4 * 1024 * 1024 / PIDS_PER_WORD as usize;
 pub const PIDS_PER_WORD: u32 = 32;
-/// The program of each runtime, by its number.
-pub const RUNTIME_PROGRAMS: [&str; 5] =
-    ["nsprof_python", "nsprof_hotspot", "nsprof_v8", "nsprof_ruby", "nsprof_php"];
+/// The runtimes by number. Each has a program `HOOK_NAME` for each kind of hook.
+pub const RUNTIME_PROGRAMS: [&str; 5] = ["python", "hotspot", "v8", "ruby", "php"];
+/// The kernel allows this many tail calls.
+pub const RUNTIME_TURNS: u32 = 32;
+/// Waits and memory may each take this many stacks on a CPU for each period of its clock.
+pub const STACKS_IN_A_PERIOD: u64 = 4;
 /// Processes with an interpreter: this many for each PID modulo the number of buckets.
 pub const ATTACHMENT_WAYS: usize = 8;
 pub const ATTACHMENT_BUCKETS: usize = 512;
@@ -77,6 +80,23 @@ pub struct Offsets {
     pub node_name: u32,
     /// Its end follows it.
     pub mm_env_start: u32,
+    pub task_state: u32,
+    pub task_on_cpu: u32,
+    /// These two are 0 on a kernel without `CONFIG_SCHED_INFO`.
+    pub task_arrivals: u32,
+    pub task_run_delay: u32,
+    pub task_signal: u32,
+    pub signal_live: u32,
+    pub signal_exit_code: u32,
+    pub signal_oom_mm: u32,
+}
+
+/// The flags of a page allocation that is a process's own memory: those in `mask` equal `value`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct PageFlags {
+    pub mask: u32,
+    pub value: u32,
 }
 
 /// Fixed before loading. The verifier drops the code that these settings rule out.
@@ -91,6 +111,9 @@ pub struct Settings {
     pub pid_ns_inode: u32,
     /// Bits from [`setting`].
     pub flags: u32,
+    pub page_bytes: u64,
+    /// For a single page, and the two ways in which a huge one is asked for.
+    pub own_pages: [PageFlags; 3],
     pub offsets: Offsets,
 }
 
@@ -118,18 +141,21 @@ pub struct CgroupKey {
     pub id: u64,
 }
 
-/// One CPU's counts, a cache line of its own. User space reads them through a mapping, because
+/// One CPU's counts, in cache lines of their own. User space reads them through a mapping, because
 /// the kernel skips our program while a map syscall runs.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Counters {
-    /// Samples for which the ring had no room.
-    pub ring_full: u64,
+    /// By event, the number and the weight of the samples that could not be sent.
+    pub lost: [[u64; 2]; event::COUNT],
     /// Ticks on which the kernel did not run us, noticed while a target was running.
     pub skipped: u64,
     pub last_tick: u64,
-    /// Set by user space: which record and which stack slots the CPU works in.
-    pub workspace: u64,
+    /// Waits of threads for which the table had no room.
+    pub unfollowed: u64,
+    /// By event, set by user space: which record and which stack slots the CPU works in. One event's
+    /// program can interrupt another's.
+    pub workspaces: [u64; event::COUNT],
     pub unused: [u64; 4],
 }
 
@@ -164,6 +190,18 @@ pub struct Attachment {
     pub settings: [u64; 14],
 }
 
+/// What a runtime's program keeps from one turn to the next. A sample's header follows it.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Work {
+    pub attachment: Attachment,
+    /// Those that came before this one.
+    pub turns: u32,
+    /// Where in the body the runtime's part begins.
+    pub start: u32,
+    pub scratch: [u64; 48],
+}
+
 /// What a runtime's program added to a sample.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -178,6 +216,69 @@ pub struct RuntimePart {
 
 pub mod event {
     pub const CPU: u64 = 0;
+    pub const WAIT: u64 = 1;
+    pub const MEMORY: u64 = 2;
+    pub const COUNT: usize = 3;
+}
+
+/// A record in the ring that is no sample. Its size tells it from one.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Notice {
+    /// One of [`notice`].
+    pub kind: u32,
+    /// A process's or a thread's.
+    pub id: u32,
+    pub value: i64,
+    /// A process's name, in words so that emptying it needs no call.
+    pub comm: [u64; 2],
+}
+
+pub mod notice {
+    /// A signal has ended a process. The value is its number.
+    pub const KILLED: u32 = 0;
+    pub const KILLED_FOR_MEMORY: u32 = 1;
+    /// The value is by how much a thread's short waits were longer than their samples' weights.
+    pub const WAIT_BALANCE: u32 = 2;
+}
+
+/// A stretch of time off the CPU, up to the sample's time.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Wait {
+    pub since: u64,
+    /// The last part of it, after the thread was woken and before it got a CPU.
+    pub runnable: u64,
+    /// One of [`wait_state`]: how it began.
+    pub state: u32,
+    /// One of [`wait_stage`].
+    pub stage: u32,
+}
+
+pub mod wait_state {
+    pub const RUNNABLE: u32 = 0;
+    pub const SLEEPING: u32 = 1;
+    pub const UNINTERRUPTIBLE: u32 = 2;
+}
+
+pub mod wait_stage {
+    /// It is over, and the weight is its length.
+    pub const WHOLE: u32 = 0;
+    /// It is over, and the sample stands for other short waits too.
+    pub const SHORT: u32 = 1;
+    pub const PARKED: u32 = 2;
+    /// Parked, and now waiting only for a CPU.
+    pub const WOKEN: u32 = 3;
+}
+
+/// What the task iterator writes before the sample of a parked thread, which lacks user memory.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Parked {
+    pub sample_bytes: u64,
+    /// How often the thread has been given a CPU, as in `/proc/PID/schedstat`.
+    pub arrivals: u64,
+    pub environment: [u64; 2],
 }
 
 pub mod walk_end {
@@ -215,6 +316,11 @@ pub struct SampleHeader {
     /// With `end_code`, tells this program from the process's next. Both are 0 without an `mm`.
     pub start_stack: u64,
     pub end_code: u64,
+    pub thread_pointer: u64,
+    /// The start and the size of the thread's alternate stack for signals.
+    pub signal_stack: [u64; 2],
+    /// Only for that event.
+    pub wait: Wait,
     /// The stack from the stack pointer up, and a stretch that its callers may be in: the top of a
     /// very deep stack, or the stack that was left for a signal handler's or Go's scheduler's.
     pub snapshots: [Snapshot; 2],

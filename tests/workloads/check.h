@@ -4,6 +4,7 @@
 #include <err.h>
 
 #define CHECK(call) checked((long)(call), #call)
+#define REQUIRE(condition) checked((condition) ? 0 : -1, #condition)
 
 static inline long checked(long result, const char *call) {
     if (result < 0) {

@@ -6,8 +6,7 @@ use profiler_common::{
 
 use super::arch;
 use super::go;
-use super::memory::{kernel, user};
-use super::settings::offset;
+use super::memory::user;
 
 const PAGE: u64 = PAGE_BYTES as u64;
 pub const REACH: u64 = (SNAPSHOT_PAGES as u64 - 1) * PAGE;
@@ -29,9 +28,9 @@ pub struct StackBounds {
 }
 
 #[inline(always)]
-pub fn find(header: &mut SampleHeader, task: u64) -> StackBounds {
+pub fn find(header: &mut SampleHeader) -> StackBounds {
     let (sp, start_stack) = (arch::stack_pointer(&header.registers), header.start_stack);
-    let thread_pointer: u64 = kernel(task + offset!(task_thread_pointer));
+    let thread_pointer = header.thread_pointer;
     // libc puts the thread pointer just above a thread's stack.
     let depth = |sp: u64| start_stack.wrapping_sub(sp).min(thread_pointer.wrapping_sub(sp));
     let top = |sp: u64| (depth(sp) <= REACH).then(|| sp + depth(sp));
@@ -43,7 +42,7 @@ pub fn find(header: &mut SampleHeader, task: u64) -> StackBounds {
     let [low, high, saved, ..] = header.goroutine;
     let is_in_goroutine = |address: u64| address.wrapping_sub(low) < high.wrapping_sub(low);
 
-    let [signal_stack, size]: [u64; 2] = kernel(task + offset!(task_signal_stack));
+    let [signal_stack, size] = header.signal_stack;
     if sp.wrapping_sub(signal_stack) < size {
         let end = signal_stack + size;
         let interrupted = arch::interrupted_stack_pointer(end);

@@ -2,11 +2,29 @@
 //!
 //! `bpf_get_ns_current_pid_tgid` does not serve: it misses tasks in child namespaces.
 
+use aya_ebpf::bindings::task_struct;
+use aya_ebpf::helpers::bpf_get_current_task;
+
 use super::memory::kernel;
 use super::settings::{offset, setting};
 
 /// PID namespaces nest at most 32 deep (`MAX_PID_NS_LEVEL`).
 const LEVELS: u32 = 33;
+
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub address: u64,
+    /// For a task other than the current one: the pointer as the verifier knows it.
+    pub typed: Option<*mut task_struct>,
+}
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self { address: unsafe { bpf_get_current_task() }, typed: None }
+    }
+}
 
 /// A `struct pid`: one number for each namespace from the root down to the task's own.
 #[derive(Clone, Copy)]

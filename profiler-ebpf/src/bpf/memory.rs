@@ -52,6 +52,6 @@ pub fn opaque<T: Copy>(value: &T) -> T {
 /// An entry of an array in which each CPU uses only entries of its own.
 #[inline(always)]
 pub fn own_entry<T>(array: &Array<T>, index: u32) -> Option<&'static mut T> {
-    // SAFETY: the sampling program does not nest, so nothing else on this CPU holds the entry.
+    // SAFETY: no event's program nests in itself, and each changes only what is its event's.
     array.get_ptr_mut(index).map(|entry| unsafe { &mut *entry })
 }

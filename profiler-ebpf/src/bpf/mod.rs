@@ -1,9 +1,11 @@
 mod arch;
 mod bounds;
 mod cgroups;
+mod deaths;
 mod description;
 mod events;
 mod go;
+mod hooks;
 mod identity;
 mod memory;
 mod record;

@@ -3,12 +3,15 @@
 use aya_ebpf::bindings::{
     BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
 };
+use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
-use profiler_common::{Counters, SAMPLE_BODY_BYTES, SampleHeader, StackRef, WALKED_FRAMES};
+use profiler_common::{
+    Counters, Notice, SAMPLE_BODY_BYTES, SampleHeader, StackRef, WALKED_FRAMES, Work,
+};
 
+use super::hooks::Hook;
 use super::memory::{opaque, own_entry};
-use super::runtimes::Work;
 use super::settings::setting;
 use super::{description, stack_ids};
 
@@ -31,7 +34,26 @@ static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
 pub static RECORDS: Array<Record> = Array::with_max_entries(1, 0);
 
 #[map]
-pub static COUNTERS: Array<Counters> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static COUNTERS: Array<Counters> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+/// This CPU's.
+#[inline(always)]
+pub fn counters() -> Option<&'static mut Counters> {
+    // SAFETY: the helper takes no arguments.
+    own_entry(&COUNTERS, unsafe { bpf_get_smp_processor_id() })
+}
+
+/// Past the end of every map on a CPU that has been given none.
+#[inline(always)]
+pub fn workspace(hook: &impl Hook) -> u32 {
+    let workspace = counters().and_then(|it| it.workspaces.get(hook.event() as usize));
+    workspace.map_or(u32::MAX, |&workspace| workspace as u32)
+}
+
+#[inline(always)]
+pub fn of(hook: &impl Hook) -> Option<&'static mut Record> {
+    own_entry(&RECORDS, workspace(hook))
+}
 
 /// The end of the ring is for samples without a snapshot, which are 1/200 the size.
 #[inline(always)]
@@ -58,14 +80,27 @@ pub fn body_bytes(header: &SampleHeader) -> usize {
 
 /// Or counts it as lost.
 #[inline(always)]
-pub fn send(record: &Record, cpu: u32) -> Option<()> {
+pub fn send(record: &Record) -> Option<()> {
     if !output(record) {
         description::forget(&record.header);
         stack_ids::forget(record.header.kernel_stack);
         stack_ids::forget(record.header.user_stack);
-        own_entry(&COUNTERS, cpu)?.ring_full += 1;
+        count_lost(opaque(&record.header.event), record.header.weight);
     }
     Some(())
+}
+
+#[inline(always)]
+pub fn count_lost(event: u64, weight: u64) -> Option<()> {
+    let [samples, weights] = counters()?.lost.get_mut(event as usize)?;
+    (*samples, *weights) = (*samples + 1, *weights + weight);
+    Some(())
+}
+
+/// Notices are small, and the end of the ring is kept from snapshots, so one is hardly ever lost.
+#[inline(always)]
+pub fn notify(notice: &Notice) {
+    SAMPLES.output::<Notice>(notice, BPF_RB_NO_WAKEUP.into()).ok();
 }
 
 #[inline(always)]

@@ -1,13 +1,13 @@
 //! Takes a sample of the current task, whatever the event.
 
 use aya_ebpf::bindings::BPF_F_USER_STACK;
-use aya_ebpf::programs::PerfEventContext;
 use profiler_common::{
     CGROUP_TEXT_BYTES, DEEP_SNAPSHOT_PAGES, ENVIRONMENT_PAGES, RED_ZONE_BYTES, SNAPSHOT_PAGES,
-    SampleHeader, flag, setting as flags,
+    SampleHeader, StackRef, WALKED_FRAMES, event, flag, setting as flags,
 };
 
-use super::identity::{Numbers, leader_of};
+use super::hooks::Hook;
+use super::identity::{Numbers, Task, leader_of};
 use super::memory::{kernel, kernel_into, opaque};
 use super::record::{self, Record, sent};
 use super::settings::{enabled, offset};
@@ -20,36 +20,31 @@ const IO_WORKER: u32 = 0x10;
 
 /// Fills in the stacks of a task that [`identify`] has accepted, and sends the sample.
 #[inline(always)]
-pub fn take(
-    record: &mut Record,
-    context: &PerfEventContext,
-    task: u64,
-    (cpu, workspace): (u32, u32),
-) -> Option<()> {
-    capture_stacks(record, context, workspace, task, record::has_room_for_snapshot());
-    record.header.cgroup_bytes = 0;
-    record.header.environment.bytes = 0;
-    record.header.runtime.base = opaque(&0);
-    record.header.runtime.bytes = 0;
+pub fn take(record: &mut Record, hook: &impl Hook, task: Task, event: u64) -> Option<()> {
+    begin(&mut record.header, task, event, hook.is_in_user());
+    capture_stacks(record, hook, event);
     if description::take_turn(&record.header) {
-        describe(record, task);
+        describe(record, task.address);
     }
     if enabled(flags::RUNTIMES) && opaque(&record.header.flags) & flag::READABLE != 0 {
-        runtimes::hand_over(record, context);
+        runtimes::hand_over(record, hook);
     }
-    record::send(record, cpu)
+    record::send(record)
 }
 
-/// Says who is running, or `None` for a task that we are not to look at.
+/// Says who a task is, or `None` for one that we are not to look at.
 #[inline(always)]
-pub fn identify(header: &mut SampleHeader, context: &PerfEventContext, task: u64) -> Option<()> {
+pub fn identify(
+    header: &mut SampleHeader,
+    task: u64,
+    wants_idle_task: impl FnOnce() -> bool,
+) -> Option<()> {
     let leader = leader_of(task);
     let numbers = Numbers::of(leader);
     let innermost = numbers.innermost_level();
     let level = numbers.profiler_level(innermost)?;
     let pid = numbers.at(level);
-    let idle = pid == 0 && !arch::interrupted_softirq(context, task);
-    if idle || !target::is_target(task, pid) {
+    if (pid == 0 && !wants_idle_task()) || !target::is_target(task, pid) {
         return None;
     }
     header.pid = pid;
@@ -63,45 +58,72 @@ pub fn identify(header: &mut SampleHeader, context: &PerfEventContext, task: u64
     Some(())
 }
 
+/// Empties the sample, and fills in what the kernel knows of the task's user side.
 #[inline(always)]
-fn capture_stacks(
-    record: &mut Record,
-    context: &PerfEventContext,
-    workspace: u32,
-    task: u64,
-    room_for_snapshot: bool,
-) -> Option<()> {
-    let Record { header, body, .. } = record;
-    let in_user = arch::interrupted_user(context);
-    header.user_stack = NO_STACK;
+pub fn begin(header: &mut SampleHeader, task: Task, event: u64, in_user: bool) -> Option<()> {
+    (header.event, header.kernel_stack, header.user_stack) = (event, NO_STACK, NO_STACK);
     header.snapshots[0].bytes = 0;
     header.snapshots[1].bytes = 0;
     header.goroutine[0] = opaque(&0);
     header.goroutine[1] = 0;
-    header.kernel_stack = if in_user {
-        NO_STACK
-    } else {
-        stack_ids::walk(context, workspace, body.first_chunk_mut()?, 0)
-    };
-
-    read_program(header, task, in_user)?;
+    header.cgroup_bytes = 0;
+    header.environment.bytes = 0;
+    header.runtime.base = opaque(&0);
+    header.runtime.bytes = 0;
+    read_program(header, task.address, in_user)?;
     arch::read_user_registers(&mut header.registers, task);
+    kernel_into(&mut header.thread_pointer, task.address + offset!(task_thread_pointer));
+    kernel_into(&mut header.signal_stack, task.address + offset!(task_signal_stack));
     if !arch::has_run_in_user_space(&header.registers) {
         header.flags = 0;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn capture_stacks(record: &mut Record, hook: &impl Hook, event: u64) -> Option<()> {
+    let Record { header, body, .. } = record;
+    // Memory belongs to the code that touched it. The fault handler's frames are always the same.
+    let is_users = event == event::MEMORY && opaque(&header.flags) & flag::USER_REGISTERS != 0;
+    if !(hook.is_in_user() || is_users) {
+        header.kernel_stack = stack_ids::walk(hook, body.first_chunk_mut()?, 0);
+    }
+    if opaque(&header.flags) & flag::USER_REGISTERS == 0 {
         return None;
     }
-    if !room_for_snapshot {
+    if !record::has_room_for_snapshot() {
         header.flags |= flag::CROWDED;
         return None;
     }
-    if !(in_user || enabled(flags::READ_USER_FROM_KERNEL)) {
+    if !(hook.is_in_user() || enabled(flags::READ_USER_FROM_KERNEL)) {
         return None;
     }
+    copy_user_stack(
+        record,
+        #[inline(always)]
+        |frames| stack_ids::walk(hook, frames, BPF_F_USER_STACK.into()),
+    )
+}
+
+/// Never loaded: a worker interprets it, on the record of a parked thread.
+#[unsafe(link_section = "raw_tp")]
+#[unsafe(no_mangle)]
+fn parked_stack(record: &mut Record) -> u32 {
+    copy_user_stack(record, |_| NO_STACK);
+    0
+}
+
+#[inline(always)]
+fn copy_user_stack(
+    record: &mut Record,
+    walk_frame_pointers: impl FnOnce(&mut [u64; WALKED_FRAMES]) -> StackRef,
+) -> Option<()> {
+    let Record { header, body, .. } = record;
     header.flags |= flag::READABLE;
-    let bounds = bounds::find(header, task);
+    let bounds = bounds::find(header);
     if bounds.continues {
-        let frames = body.get_mut(sent(&header.kernel_stack)..)?.first_chunk_mut()?;
-        header.user_stack = stack_ids::walk(context, workspace, frames, BPF_F_USER_STACK.into());
+        header.user_stack =
+            walk_frame_pointers(body.get_mut(sent(&header.kernel_stack)..)?.first_chunk_mut()?);
     }
     let rest = body.get_mut(sent(&header.kernel_stack) + sent(&header.user_stack)..)?;
     let rest = rest.as_mut_ptr().cast::<u8>();

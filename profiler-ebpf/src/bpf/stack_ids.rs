@@ -7,10 +7,11 @@
 use aya_ebpf::helpers::generated::bpf_get_stack;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use aya_ebpf::programs::PerfEventContext;
 use profiler_common::{NO_STACK_ID, SLOT_FRAMES, STACK_SLOTS, StackRef, WALKED_FRAMES};
 
+use super::hooks::Hook;
 use super::memory::{kernel_into, opaque, own_entry};
+use super::record;
 
 /// The frames of a stack, then zeros.
 type Slot = [u64; SLOT_FRAMES];
@@ -22,16 +23,10 @@ pub const NO_STACK: StackRef = StackRef { id: NO_STACK_ID, sent_frames: 0 };
 
 /// Walks the kernel's stack, or with `BPF_F_USER_STACK` the user's frame pointers.
 #[inline(always)]
-pub fn walk(
-    context: &PerfEventContext,
-    workspace: u32,
-    frames: &mut [u64; WALKED_FRAMES],
-    which: u64,
-) -> StackRef {
+pub fn walk(hook: &impl Hook, frames: &mut [u64; WALKED_FRAMES], which: u64) -> StackRef {
     let room = size_of_val(frames) as u32;
     // SAFETY: the helper fills `frames`, with zeros after the last frame.
-    let bytes =
-        unsafe { bpf_get_stack(context.ctx.cast(), frames.as_mut_ptr().cast(), room, which) };
+    let bytes = unsafe { bpf_get_stack(hook.as_ptr(), frames.as_mut_ptr().cast(), room, which) };
     if bytes <= 0 {
         return NO_STACK;
     }
@@ -44,7 +39,7 @@ pub fn walk(
     // Without `opaque` the compiler loads every frame first, and overflows the BPF stack.
     let sum = first.iter().fold(0u64, |sum, frame| opaque(&sum).wrapping_add(opaque(frame)));
     let hash = (sum.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as u32;
-    let id = workspace * STACK_SLOTS as u32 + hash % STACK_SLOTS as u32;
+    let id = record::workspace(hook).wrapping_mul(STACK_SLOTS as u32) + hash % STACK_SLOTS as u32;
     let Some(slot) = own_entry(&STACKS, id) else {
         return StackRef { id: NO_STACK_ID, sent_frames };
     };

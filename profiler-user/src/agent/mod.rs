@@ -116,7 +116,7 @@ impl Agent {
                     }
                 }
             }
-            session.close_window();
+            session.close_window().await;
             open_window += 1;
             sinks.status.lock().note_progress(session, interval);
         }

@@ -11,6 +11,7 @@ mod memory;
 mod memory_limit;
 mod moved_text;
 mod overlay;
+mod parked;
 mod paths;
 mod pods;
 mod processes;
@@ -26,10 +27,12 @@ pub use locate::{Located, Search, Way, locate};
 pub use memory::{CachedMemory, ProcessMemory, ReadMemory};
 pub use memory_limit::{cgroup_memory_limit, usable_memory};
 pub use moved_text::compare_text;
+pub use parked::read_parked;
 pub use paths::{Candidate, Root};
 pub use pods::pod_names;
 pub use processes::{
-    children_by_parent, exit_watch, has_ended, process_of, status_numbers, visible_processes,
+    children_by_parent, exit_watch, has_ended, process_of, resident_bytes, status_numbers,
+    visible_processes,
 };
 pub use proof::prepare_proofs;
 pub use reading::OpenFiles;

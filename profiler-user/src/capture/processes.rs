@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use foldhash::HashMap;
+use procfs::FromRead;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, pidfd_open};
@@ -26,6 +27,12 @@ pub fn status_numbers(task: Pid, key: &str) -> Vec<u32> {
     let status = String::from_utf8_lossy(&status);
     let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
     line.split_whitespace().filter_map(|number| number.parse().ok()).collect()
+}
+
+/// `None` for a process that has ended. `statm` takes no lock that the process can hold.
+pub fn resident_bytes(pid: Pid) -> Option<u64> {
+    let pages = procfs::process::StatM::from_file(format!("/proc/{pid}/statm")).ok()?.resident;
+    (pages > 0).then(|| pages * procfs::page_size())
 }
 
 fn status(task: Pid, key: &str) -> Option<Pid> {

@@ -50,9 +50,13 @@ impl Command {
         self.0.wait().await.ok().and_then(code).map_or(1, |code| code as u8)
     }
 
+    /// Until it has been waited for, the PID is still its own.
+    pub fn pid(&self) -> Option<Pid> {
+        self.0.id().map(Pid)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        // Until it has been waited for, the PID is still its own.
-        if let Some(pid) = self.0.id().and_then(|pid| Pid(pid).to_rustix())
+        if let Some(pid) = self.pid().and_then(Pid::to_rustix)
             && let Err(error) = rustix::process::kill_process(pid, signal)
         {
             log::warn!("cannot signal the command: {error}");

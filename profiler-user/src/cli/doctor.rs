@@ -86,6 +86,7 @@ async fn trial(machine: &Machine) -> Vec<Check> {
         symbols: SymbolSources::default(),
         labels: Default::default(),
         most_memory: None,
+        is_attended: false,
     };
     let mut session = match Session::start_unchecked(config, machine) {
         Ok(session) => session,

@@ -3,6 +3,7 @@
 mod agent;
 mod command;
 mod config;
+mod deaths;
 mod doctor;
 mod generate;
 mod output;

@@ -13,7 +13,7 @@ use super::output::{self, Contents, Output};
 use super::recording::{Ending, Recording, Start, warn_if_empty};
 use super::sampling::Sampling;
 use super::sudo_user::SudoUser;
-use super::{UsageError, say, values};
+use super::{UsageError, deaths, say, values};
 use crate::kernel::privileges;
 use crate::pipeline::Finished;
 use crate::profile::{Parsed, Profile};
@@ -70,6 +70,9 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         .with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
     let ending = target.ending(arguments.duration);
     let ending = sample_until(ending, &mut session, &progress, has_timeline).await;
+    // After Ctrl-C, its signal has reached the command too.
+    let deaths =
+        if matches!(ending, Ending::Signal(_)) { Vec::new() } else { session.take_deaths() };
     progress.set_message("naming frames; Ctrl-C writes the profile as it is");
     let mut earlier = Vec::new();
     let finishing = session.finish_all(target.stops.insisted(), |window| earlier.push(window));
@@ -80,7 +83,11 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let is_saved = match add_up(earlier, &mut whole, &options) {
         Ok(aggregate) => {
             say(&view::summary(&aggregate, &whole.counts));
+            deaths::report(deaths, &target.named);
             warn_if_empty(&whole, frequency);
+            if arguments.sampling.is_cpu_of_a_target(has_command) && whole.counts.filtered == 0 {
+                say(&view::advice_on_waiting(&aggregate));
+            }
             let contents = Contents { profile: &whole.profile, aggregate: &aggregate, by: None };
             output::write_all(&arguments.output, &contents, owner.as_ref())
         }
@@ -115,7 +122,7 @@ async fn sample_until(
         {
             let now = session.progress();
             (closed, earlier) = (Instant::now(), [earlier[0] + now.samples, earlier[1] + now.lost]);
-            session.close_window();
+            session.close_window().await;
         }
         if !progress.is_hidden() && drawn.elapsed() >= REDRAW {
             drawn = Instant::now();

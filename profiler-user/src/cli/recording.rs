@@ -18,8 +18,9 @@ use super::signals::StopSignals;
 use super::sudo_user::SudoUser;
 use crate::capture;
 use crate::kernel::sys;
+use crate::model::Pid;
 use crate::pipeline::Finished;
-use crate::session::Session;
+use crate::session::{Config, Session};
 
 const DEFAULT_FREQUENCY: u32 = 99;
 /// How long a command has to end after a signal, before we go on without it.
@@ -43,6 +44,8 @@ pub struct Recording {
 pub struct WatchedTarget {
     pub stops: StopSignals,
     pub command: Option<Command>,
+    /// The command, or those of `-p`.
+    pub named: Vec<Pid>,
     processes: Vec<AsyncFd<OwnedFd>>,
 }
 
@@ -59,7 +62,8 @@ impl Start<'_> {
     pub fn begin(self, check: impl FnOnce() -> Result<()>) -> Result<Result<Recording, ExitCode>> {
         let has_command = !self.command.is_empty();
         let frequency = self.sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
-        let config = self.sampling.config(frequency, has_command)?;
+        let config = Config { is_attended: true, ..self.sampling.config(frequency, has_command)? };
+        let mut named = config.target.pids.clone();
         check()?;
         // A cgroup never ends, so with one among the targets neither does the recording.
         let pids = config.target.pids.iter().filter(|_| config.target.cgroups.is_empty());
@@ -81,11 +85,12 @@ impl Start<'_> {
                 }
             }
         }
+        named.extend(command.as_ref().and_then(Command::pid));
         let signalling = if has_command { CapabilitySet::KILL } else { CapabilitySet::empty() };
         session.reduce_privileges(self.capabilities | signalling);
         Ok(Ok(Recording {
             session,
-            target: WatchedTarget { stops, command, processes },
+            target: WatchedTarget { stops, command, named, processes },
             frequency,
         }))
     }
@@ -94,7 +99,7 @@ impl Start<'_> {
 impl WatchedTarget {
     /// Safe to cancel.
     pub async fn ending(&mut self, duration: Option<Duration>) -> Ending {
-        let Self { stops, command, processes } = self;
+        let Self { stops, command, processes, .. } = self;
         let all_gone = async {
             for process in processes.iter() {
                 process.readable().await.ok();

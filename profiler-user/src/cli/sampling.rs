@@ -45,6 +45,13 @@ impl Sampling {
         if named.is_empty() { vec![EventKind::default()] } else { named.into_iter().collect() }
     }
 
+    /// Whether what is shown is the CPU time of something less than the machine, and waits are not recorded.
+    pub fn is_cpu_of_a_target(&self, has_command: bool) -> bool {
+        let events = self.events();
+        let has_target = has_command || !self.pid.is_empty() || !self.cgroup.is_empty();
+        has_target && events[0] == EventKind::Cpu && !events.contains(&EventKind::Wait)
+    }
+
     pub fn config(&self, frequency: u32, has_command: bool) -> Result<Config> {
         check_frequency(frequency)?;
         // Targets are looked up in `/proc`, and a foreign one would get them the blame.
@@ -59,6 +66,7 @@ impl Sampling {
             symbols: symbols::sources(&self.symbols)?,
             labels: Labels::default(),
             most_memory: None,
+            is_attended: false,
         })
     }
 }

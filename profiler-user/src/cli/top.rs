@@ -123,7 +123,7 @@ async fn show(recording: Recording, span: Duration) -> Result<()> {
         // The last window waits for the last samples, since no other will take them.
         let is_last = is_ending && !session.has_waiting_samples();
         if !has_ended && (is_last || turn % REVIEWS_IN_A_WINDOW == 0) {
-            session.close_window();
+            session.close_window().await;
             has_ended = is_last;
         }
         // A terminal that takes no output keeps at most the newest form of each window waiting.

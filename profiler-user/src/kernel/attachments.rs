@@ -21,16 +21,32 @@ impl Attachments {
         Ok(Self([pids, map(entries, SLOTS * size_of::<abi::Attachment>())?]))
     }
 
+    fn pids(&self) -> &[AtomicU32] {
+        // SAFETY: the mapping has this many, lives as long as `self`, and is only used atomically.
+        unsafe { std::slice::from_raw_parts(self.0[0].as_ptr().cast(), SLOTS) }
+    }
+
+    /// In the bucket of `pid`.
+    fn slot_with(&self, pid: Pid, holder: u32) -> Option<usize> {
+        let first = pid.0 as usize % ATTACHMENT_BUCKETS * ATTACHMENT_WAYS;
+        (first..first + ATTACHMENT_WAYS)
+            .find(|&it| self.pids()[it].load(Ordering::SeqCst) == holder)
+    }
+
+    /// The bytes that a runtime's program is given for this process.
+    pub fn get(&self, pid: Pid) -> Option<Vec<u8>> {
+        let slot = self.slot_with(pid, pid.0)?;
+        // SAFETY: in bounds and aligned, and only this thread writes it.
+        let entry = unsafe { self.0[1].as_ptr().cast::<abi::Attachment>().add(slot).read() };
+        Some(bytemuck::bytes_of(&entry).to_vec())
+    }
+
     /// A process that finds its bucket full stays unattached, and its samples are counted as such.
     pub fn set(&self, pid: Pid, attachment: Option<&Attachment>) {
-        let [pids, entries] = &self.0;
-        // SAFETY: the mapping has this many, lives as long as `self`, and is only used atomically.
-        let pids: &[AtomicU32] = unsafe { std::slice::from_raw_parts(pids.as_ptr().cast(), SLOTS) };
-        let first = pid.0 as usize % ATTACHMENT_BUCKETS * ATTACHMENT_WAYS;
-        let slot_of = |pid| {
-            (first..first + ATTACHMENT_WAYS).find(|&it| pids[it].load(Ordering::SeqCst) == pid)
+        let (pids, entries) = (self.pids(), &self.0[1]);
+        let Some(slot) = self.slot_with(pid, pid.0).or_else(|| self.slot_with(pid, 0)) else {
+            return;
         };
-        let Some(slot) = slot_of(pid.0).or_else(|| slot_of(0)) else { return };
         pids[slot].store(0, Ordering::SeqCst);
         let Some(Attachment { runtime, base, settings, .. }) = attachment else { return };
         let mut entry =

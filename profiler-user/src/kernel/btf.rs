@@ -1,11 +1,12 @@
 //! Finds the members of the kernel's structs. Rust has no CO-RE, so the programs get their
 //! offsets as read-only globals.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use btf_rs::{Backend, Btf, Member, Struct, Type};
+use btf_rs::{Backend, Btf, Enum, EnumMember, Member, Struct, Type};
 
 use super::abi::Offsets;
 use super::sys;
@@ -18,16 +19,25 @@ const KERNEL_STACK_BYTES: usize = 16 << 10;
 pub struct Build {
     pub offsets: Offsets,
     pub has_task_pt_regs: bool,
+    pub has_sched_exit: bool,
+    /// The numbers of the page allocator's flags, by name.
+    pub page_flags: HashMap<String, u32>,
 }
 
-pub fn read() -> Result<Build> {
+/// Finding the page allocator's flags takes a pass over every type.
+pub fn read(with_page_flags: bool) -> Result<Build> {
     // The mapped backend is many times quicker, but sysfs cannot be mapped before Linux 6.16.
     let mapped = |path: &Path| Btf::from_file_with_backend(path, Backend::Mmap);
     let from_copy =
         || anyhow::Ok(mapped(&sys::private_copy(File::open(PATH).context(PATH)?)?.path())?);
     let btf = Types(mapped(Path::new(PATH)).or_else(|_| from_copy())?);
-    let helper = btf.0.resolve_types_by_name("bpf_task_pt_regs").unwrap_or_default();
-    Ok(Build { offsets: offsets(&btf)?, has_task_pt_regs: !helper.is_empty() })
+    let has = |name| btf.0.resolve_ids_by_name(name).is_ok_and(|ids| !ids.is_empty());
+    Ok(Build {
+        offsets: offsets(&btf)?,
+        has_task_pt_regs: has("bpf_task_pt_regs"),
+        has_sched_exit: has("btf_trace_sched_exit_tp"),
+        page_flags: with_page_flags.then(|| btf.page_flags()).flatten().unwrap_or_default(),
+    })
 }
 
 fn offsets(btf: &Types) -> Result<Offsets> {
@@ -40,7 +50,16 @@ fn offsets(btf: &Types) -> Result<Offsets> {
     let link = btf.named("cgrp_cset_link")?;
     let cgroup = btf.follow(&link, "cgrp")?;
     let directory = btf.follow(&cgroup, "kn")?;
+    let signal = btf.follow(&task, "signal")?;
     Ok(Offsets {
+        task_state: btf.offset(&task, "__state").or_else(|_| btf.offset(&task, "state"))?,
+        task_on_cpu: btf.offset(&task, "on_cpu").unwrap_or(0),
+        task_arrivals: btf.offset(&task, "sched_info.pcount").unwrap_or(0),
+        task_run_delay: btf.offset(&task, "sched_info.run_delay").unwrap_or(0),
+        task_signal: btf.offset(&task, "signal")?,
+        signal_live: btf.offset(&signal, "live")?,
+        signal_exit_code: btf.offset(&signal, "group_exit_code")?,
+        signal_oom_mm: btf.offset(&signal, "oom_mm")?,
         task_flags: btf.offset(&task, "flags")?,
         task_stack: btf.offset(&task, "stack")?,
         task_mm: btf.offset(&task, "mm")?,
@@ -82,6 +101,18 @@ fn offsets(btf: &Types) -> Result<Offsets> {
 struct Types(Btf);
 
 impl Types {
+    /// They are in an enum that has no name.
+    fn page_flags(&self) -> Option<HashMap<String, u32>> {
+        (1..).map_while(|id| self.0.resolve_type_by_id(id).ok()).find_map(|found| {
+            let Type::Enum(Enum { members, .. }) = found else { return None };
+            let flag = |member: &EnumMember| {
+                let name = self.0.resolve_name(member).ok()?;
+                Some((name.strip_prefix("___GFP_")?.strip_suffix("_BIT")?.to_owned(), member.val()))
+            };
+            Some(HashMap::from_iter(members.iter().map_while(flag))).filter(|it| !it.is_empty())
+        })
+    }
+
     fn named(&self, name: &str) -> Result<Struct> {
         let mut types = self.0.resolve_types_by_name(name)?.into_iter();
         let found = types

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use super::abi::{SAMPLE_BODY_BYTES, SLOT_FRAMES, STACK_SLOTS};
+use super::abi::{SAMPLE_BODY_BYTES, SLOT_FRAMES, STACK_SLOTS, STACKS_IN_A_PERIOD};
+use crate::model::EventKind;
 
 const MIB: u64 = 1 << 20;
 /// CPUs that may come online beyond those at the start, at least.
 const SPARE_CPUS: u32 = 8;
+const MOST_THREADS: u64 = 65_536;
 
 #[derive(Clone, Copy)]
 pub struct Footprint {
@@ -14,13 +16,26 @@ pub struct Footprint {
     /// How many CPUs can be sampled at once. Some virtual machines declare hundreds that they never
     /// have, so a CPU is given its working memory when it comes online.
     pub workspaces: u32,
+    /// Each event has a record on each CPU. That of parked threads comes before them.
+    events: u32,
+    first_record: u32,
+    /// How many can have their waits followed.
+    pub threads: u32,
     pub sample_ring: u64,
     /// For each CPU.
     pub record_ring: usize,
 }
 
 impl Footprint {
-    pub fn new(possible_cpus: u32, online: u32, period: Duration, most_memory: u64) -> Self {
+    pub fn new(
+        (possible_cpus, online): (u32, u32),
+        events: &[EventKind],
+        period: Duration,
+        most_memory: u64,
+    ) -> Self {
+        let has_waits = events.contains(&EventKind::Wait);
+        let stacks = |&event| if event == EventKind::Cpu { 1 } else { STACKS_IN_A_PERIOD as u32 };
+        let period = period / events.iter().map(stacks).sum::<u32>().max(1);
         // Room for a tenth of a second of 64 KiB snapshots from every CPU: on a busy machine the
         // reader can be held up for tens of milliseconds.
         let wanted = f64::from(online) * 64.0 * 1024.0 / period.as_secs_f64() / 10.0;
@@ -28,6 +43,9 @@ impl Footprint {
         Self {
             possible_cpus,
             workspaces: possible_cpus.min(online + SPARE_CPUS.max(online / 4)),
+            events: events.len() as u32,
+            first_record: has_waits.into(),
+            threads: if has_waits { (most_memory / 4096).min(MOST_THREADS) as u32 } else { 1 },
             sample_ring: (wanted as u64).clamp(2 * MIB, largest).next_power_of_two(),
             // Bursts come from one process at a time, so a large machine can do with less per CPU.
             // 512 KiB is what `perf_event_mlock_kb` allows without CAP_IPC_LOCK.
@@ -35,11 +53,24 @@ impl Footprint {
         }
     }
 
+    /// The record that a CPU works in, for the event at this position.
+    pub fn record(&self, workspace: u32, event: u32) -> u32 {
+        self.first_record + workspace * self.events + event
+    }
+
+    pub fn records(&self) -> u32 {
+        self.record(self.workspaces, 0)
+    }
+
     pub fn bytes(&self) -> u64 {
         /// The programs, and the maps whose size is fixed.
         const FIXED: u64 = 3 * MIB;
-        let for_a_cpu = SAMPLE_BODY_BYTES + STACK_SLOTS * SLOT_FRAMES * 8 + self.record_ring + 8192;
-        FIXED + self.sample_ring + u64::from(self.workspaces) * for_a_cpu as u64
+        const THREAD_BYTES: usize = 144;
+        let record = SAMPLE_BODY_BYTES + STACK_SLOTS * SLOT_FRAMES * 8;
+        let varying = self.workspaces as usize * (self.record_ring + 8192)
+            + self.records() as usize * record
+            + self.threads as usize * THREAD_BYTES;
+        FIXED + self.sample_ring + varying as u64
     }
 }
 
@@ -51,8 +82,14 @@ mod tests {
     #[test]
     fn size_follows_the_cpus_that_there_are() {
         let fast = Duration::from_millis(1);
-        assert!(Footprint::new(512, 2, fast, u64::MAX).bytes() < 32 * MIB);
-        assert_eq!(Footprint::new(64, 64, fast, u64::MAX).sample_ring, 64 * MIB);
-        assert_eq!(Footprint::new(64, 64, fast, 200 * MIB).sample_ring, 16 * MIB);
+        assert!(Footprint::new((512, 2), &[EventKind::Cpu], fast, u64::MAX).bytes() < 32 * MIB);
+        assert_eq!(
+            Footprint::new((64, 64), &[EventKind::Cpu], fast, u64::MAX).sample_ring,
+            64 * MIB
+        );
+        assert_eq!(
+            Footprint::new((64, 64), &[EventKind::Cpu], fast, 200 * MIB).sample_ring,
+            16 * MIB
+        );
     }
 }

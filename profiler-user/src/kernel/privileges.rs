@@ -20,7 +20,9 @@ pub fn keep_only(mut kept: CapabilitySet) {
         let held = capabilities(None)?;
         // A narrow capability that we lack is stood in for by the wide one that it was split from.
         let lacking = kept - held.permitted;
-        if lacking.intersects(CapabilitySet::PERFMON | CapabilitySet::CHECKPOINT_RESTORE) {
+        let narrow =
+            CapabilitySet::PERFMON | CapabilitySet::CHECKPOINT_RESTORE | CapabilitySet::BPF;
+        if lacking.intersects(narrow) {
             kept |= CapabilitySet::SYS_ADMIN;
         }
         if lacking.contains(CapabilitySet::DAC_READ_SEARCH) {

@@ -1,31 +1,39 @@
 //! Loads the BPF object and configures it for this kernel and this target.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, Map, MapData, ProgramArray, RingBuf};
-use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
+use aya::maps::{HashMap, Map, MapData, RingBuf};
+use aya::programs::{PerfEvent, ProgramFd};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::abi::{self, CgroupKey, Settings, setting};
+use super::btf::{self, Build};
+use super::events::{memory, wait};
 use super::footprint::Footprint;
+use super::hooks::{Hook, Link, attach_tracepoint, program};
 use super::shared::{CpuCounters, Marks};
-use super::{Attachments, Failure, Features, Step, btf};
+use super::{Attachments, Failure, Features, ParkedThread, Step};
+use crate::model::EventKind;
 
 #[cfg(target_arch = "x86_64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.bpf.o");
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.bpf.o");
 #[cfg(target_arch = "aarch64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.bpf.o");
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.bpf.o");
 
 /// With this variable, no interpreter's frames are read. The benchmark measures their cost by it.
 const NATIVE_ONLY: &str = "NSPROF_NATIVE_ONLY";
 
-/// Which tasks to sample: every visible one when there is nothing here.
+/// What to sample, and in which tasks: every visible one, unless some are marked or in cgroups.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
+    pub events: Vec<EventKind>,
+    /// Whether to say when a signal ends a target.
+    pub has_deaths: bool,
     /// Processes will be named through [`Marks`].
     pub marked: bool,
     pub cgroups: Vec<Cgroup>,
@@ -41,13 +49,18 @@ pub struct Cgroup {
 
 /// Everything here is gone from the kernel when the process is: nothing is pinned.
 pub struct Program {
-    pub sample: ProgramFd,
+    /// For the CPUs' clocks.
+    pub sample: Option<ProgramFd>,
     pub ring: RingBuf<MapData>,
     pub counters: CpuCounters,
     pub marks: Option<Marks>,
     pub attachments: Attachments,
     pub log: Option<EbpfLogger<&'static dyn log::Log>>,
-    _loaded: Ebpf,
+    pub page_hook: Option<Link>,
+    wait_hooks: Option<[Link; 2]>,
+    _watchers: Vec<Link>,
+    build: Build,
+    loaded: Ebpf,
 }
 
 impl Program {
@@ -55,7 +68,8 @@ impl Program {
         let namespace =
             std::fs::metadata("/proc/self/ns/pid").map_err(Step::ReadNamespace.failed())?;
         let features = Features::detect();
-        let build = btf::read().map_err(Step::ReadBtf.failed())?;
+        let build =
+            btf::read(scope.events.contains(&EventKind::Memory)).map_err(Step::ReadBtf.failed())?;
         let flags = [
             (setting::EVERYTHING, !scope.marked && scope.cgroups.is_empty()),
             (setting::MARKED_PIDS, scope.marked),
@@ -72,25 +86,36 @@ impl Program {
                 .fold(0, |bits, cgroup| bits | 1 << (cgroup.hierarchy % 64)),
             pid_ns_inode: namespace.ino() as u32,
             flags: flags.iter().filter(|(_, on)| *on).map(|(bit, _)| bit).sum(),
+            page_bytes: rustix::param::page_size() as u64,
+            own_pages: memory::own_pages(|name| build.page_flags.get(name).copied()),
             offsets: build.offsets,
         };
         let _unlocked = features.maps_count_as_locked_memory().then(RaisedLockLimit::new);
         let mut ebpf =
             create_maps(&settings, scope, footprint).map_err(Step::CreateMaps.failed())?;
-        let sample = load_programs(&mut ebpf, scope).map_err(Step::LoadProgram.failed())?;
-        if settings.flags & setting::RUNTIMES != 0
-            && let Err(error) = load_runtimes(&mut ebpf)
-        {
-            log::debug!("{error:#}");
-            log::warn!(
-                "this kernel refuses the programs that read interpreters' frames; -v says why"
-            );
+        let has_cpu = scope.events.contains(&EventKind::Cpu);
+        let sample = has_cpu.then(|| load_sampler(&mut ebpf)).transpose();
+        let sample = sample.map_err(Step::LoadProgram.failed())?;
+        if settings.flags & setting::RUNTIMES != 0 {
+            load_runtimes(&mut ebpf, &scope.events, &build);
         }
-        Self::take_maps(ebpf, sample, scope, footprint.possible_cpus)
+        let watchers = [
+            (scope.marked, "nsprof_fork", "task_newtask"),
+            (scope.has_deaths, "nsprof_exit", "sched_process_exit"),
+        ];
+        let watchers = (watchers.into_iter().filter(|it| it.0))
+            .map(|(_, name, tracepoint)| attach_tracepoint(&mut ebpf, name, tracepoint));
+        let watchers = watchers.collect::<Result<_>>().map_err(Step::LoadProgram.failed())?;
+        Self::take_maps(ebpf, (sample, watchers, build), scope, footprint.possible_cpus)
             .map_err(Step::CreateMaps.failed())
     }
 
-    fn take_maps(mut ebpf: Ebpf, sample: ProgramFd, scope: &Scope, cpus: u32) -> Result<Self> {
+    fn take_maps(
+        mut ebpf: Ebpf,
+        (sample, watchers, build): (Option<ProgramFd>, Vec<Link>, Build),
+        scope: &Scope,
+        cpus: u32,
+    ) -> Result<Self> {
         let array = |name| match ebpf.map(name) {
             Some(Map::Array(array)) => Ok(array.fd()),
             _ => Err(anyhow::anyhow!("no array {name}")),
@@ -102,8 +127,30 @@ impl Program {
             attachments: Attachments::new(array("ATTACHED")?, array("ATTACHMENTS")?)?,
             ring: ebpf.take_map("SAMPLES").context("no ring")?.try_into()?,
             log: debugging().then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
-            _loaded: ebpf,
+            page_hook: None,
+            wait_hooks: None,
+            _watchers: watchers,
+            build,
+            loaded: ebpf,
         })
+    }
+
+    /// Attaches the events that are not a CPU's clock.
+    pub fn attach(&mut self, events: &[EventKind]) -> Result<()> {
+        let _unlocked = Features::detect().maps_count_as_locked_memory().then(RaisedLockLimit::new);
+        if events.contains(&EventKind::Wait) {
+            self.wait_hooks = Some(wait::attach(&mut self.loaded, &self.build)?);
+            wait::list_parked(&mut self.loaded)?;
+        }
+        if events.contains(&EventKind::Memory) {
+            self.page_hook = Some(memory::attach(&mut self.loaded)?);
+        }
+        Ok(())
+    }
+
+    /// `None` unless waits are followed.
+    pub fn parked(&mut self) -> Option<Result<Vec<ParkedThread>>> {
+        self.wait_hooks.as_ref().map(|_| wait::list_parked(&mut self.loaded))
     }
 }
 
@@ -148,9 +195,10 @@ fn create_maps(settings: &Settings, scope: &Scope, footprint: Footprint) -> Resu
         .override_global("SETTINGS", bytemuck::bytes_of(settings), true)
         .override_global(aya_log::LEVEL, &log_level, false)
         .map_max_entries("SAMPLES", settings.ring_bytes.try_into()?)
-        .map_max_entries("RECORDS", footprint.workspaces)
+        .map_max_entries("RECORDS", footprint.records())
+        .map_max_entries("THREADS", footprint.threads)
         .map_max_entries("COUNTERS", footprint.possible_cpus)
-        .map_max_entries("STACKS", footprint.workspaces * abi::STACK_SLOTS as u32)
+        .map_max_entries("STACKS", footprint.records() * abi::STACK_SLOTS as u32)
         .map_max_entries("MARKS", if scope.marked { abi::MARK_WORDS as u32 } else { 1 })
         .map_max_entries("CGROUPS", scope.cgroups.len().max(1).try_into()?);
     let mut ebpf = loader.load(OBJECT)?;
@@ -164,29 +212,22 @@ fn create_maps(settings: &Settings, scope: &Scope, footprint: Footprint) -> Resu
     Ok(ebpf)
 }
 
-fn load_programs(ebpf: &mut Ebpf, scope: &Scope) -> Result<ProgramFd> {
-    if scope.marked {
-        // A raw tracepoint needs neither tracefs nor kprobes.
-        let fork: &mut RawTracePoint =
-            ebpf.program_mut("nsprof_fork").context("no program")?.try_into()?;
-        fork.load()?;
-        fork.attach("task_newtask")?;
-    }
-    let sample: &mut PerfEvent =
-        ebpf.program_mut("nsprof_sample").context("no program")?.try_into()?;
+fn load_sampler(ebpf: &mut Ebpf) -> Result<ProgramFd> {
+    let sample: &mut PerfEvent = program(ebpf, "nsprof_sample")?;
     sample.load()?;
     Ok(sample.fd()?.try_clone()?)
 }
 
 /// Now, because the capability to load a program is given up after start-up.
-fn load_runtimes(ebpf: &mut Ebpf) -> Result<()> {
-    for (number, name) in (0..).zip(abi::RUNTIME_PROGRAMS) {
-        let program: &mut PerfEvent = ebpf.program_mut(name).context("no program")?.try_into()?;
-        program.load()?;
-        let program = program.fd()?.try_clone()?;
-        let mut table: ProgramArray<_> =
-            ebpf.map_mut("RUNTIMES").context("no RUNTIMES")?.try_into()?;
-        table.set(number, &program, 0)?;
+fn load_runtimes(ebpf: &mut Ebpf, events: &[EventKind], build: &Build) {
+    let hook = |event: &EventKind| match event {
+        EventKind::Cpu => Hook::Tick,
+        EventKind::Wait => wait::hook(build),
+        EventKind::Memory => memory::HOOK,
+    };
+    let hooks: BTreeSet<_> = events.iter().map(hook).collect();
+    if let Err(error) = hooks.into_iter().try_for_each(|hook| hook.load_runtimes(ebpf)) {
+        log::debug!("{error:#}");
+        log::warn!("this kernel refuses the programs that read interpreters' frames; -v says why");
     }
-    Ok(())
 }

@@ -9,14 +9,15 @@ use std::time::Duration;
 
 use rustix::event::epoll;
 
+use super::events::BY_NUMBER;
 use super::events::cpu::Clock;
 use super::footprint::Footprint;
 use super::perf::RecordRing;
 use super::program::Program;
 use super::records::{self, Decoded};
-use super::samples::SampleDecoder;
-use super::{Attachments, Failure, Marks, Scope, Step, Witness, now};
-use crate::model::{Input, Missed, Pid, Record, Time};
+use super::samples::{self, SampleDecoder};
+use super::{Attachments, Failure, Marks, ParkedThread, Scope, Step, Witness, now};
+use crate::model::{EventKind, Input, Missed, Pid, Record, Tally, Time};
 
 /// How long one drain may go on when samples come as fast as they are taken.
 const LONGEST_DRAIN: Duration = Duration::from_millis(20);
@@ -25,6 +26,7 @@ pub struct Sampler {
     program: Program,
     decoder: SampleDecoder,
     records: Records,
+    events: Vec<EventKind>,
     period: Duration,
     footprint: Footprint,
     has_warned_of_cpus: bool,
@@ -69,18 +71,20 @@ impl Sampler {
             epoll::create(epoll::CreateFlags::CLOEXEC).map_err(Step::Attach.failed())?;
         let mut records = Records::default();
         let online = online_cpus()?;
-        let footprint = Footprint::new(possible, online.len() as u32, period, most_memory);
+        let footprint =
+            Footprint::new((possible, online.len() as u32), &scope.events, period, most_memory);
         for cpu in online {
             records.add_cpu(cpu, footprint, &readiness)?;
         }
         let program = Program::load(scope, period, footprint)?;
         watch(&readiness, &program.ring)?;
         records.filter = program.marks.clone().filter(|_| scope.cgroups.is_empty());
-        let decoder = SampleDecoder::new(footprint.workspaces);
+        let decoder = SampleDecoder::new(footprint.records());
         Ok(Self {
             program,
             decoder,
             records,
+            events: scope.events.clone(),
             period,
             footprint,
             has_warned_of_cpus: false,
@@ -104,8 +108,18 @@ impl Sampler {
         self.footprint.bytes()
     }
 
-    /// Starts the clock of every CPU that has none.
     pub fn start(&mut self) -> Result<(), Failure> {
+        self.start_clocks()?;
+        self.program.attach(&self.events).map_err(Step::LoadProgram.failed())
+    }
+
+    /// For every CPU that has none.
+    fn start_clocks(&mut self) -> Result<(), Failure> {
+        // One that has gone gives up its records. If it comes back, it must not use another's.
+        let counters = &self.program.counters;
+        (0..self.footprint.possible_cpus)
+            .filter(|number| self.records.cpus.get(number).is_none_or(|it| it.workspace.is_none()))
+            .for_each(|number| counters.set_workspaces(number, [None; _]));
         let taken: BTreeSet<_> = self.records.cpus.values().filter_map(|it| it.workspace).collect();
         let mut free = (0..self.footprint.workspaces).filter(|it| !taken.contains(it));
         for (&number, cpu) in self.records.cpus.iter_mut().filter(|(_, cpu)| cpu.clock.is_none()) {
@@ -119,15 +133,25 @@ impl Sampler {
                 }
                 break;
             };
-            self.program.counters.set_workspace(number, workspace);
-            cpu.clock =
-                Some(Clock::start(number, self.period, self.program.sample.as_fd(), &cpu.ring)?);
+            let record = |event| {
+                let position = self.events.iter().position(|&it| it == event)?;
+                Some(self.footprint.record(workspace, position as u32))
+            };
+            counters.set_workspaces(number, BY_NUMBER.map(record));
+            let program = self.program.sample.as_ref().map(AsFd::as_fd);
+            cpu.clock = Some(Clock::start(number, self.period, program, &cpu.ring)?);
         }
         Ok(())
     }
 
+    /// `None` unless waits are followed.
+    pub fn parked(&mut self) -> Option<anyhow::Result<Vec<ParkedThread>>> {
+        self.program.parked()
+    }
+
+    /// Waits are still followed, since a thread may wake before its stack has been read.
     pub fn stop(&mut self) {
-        self.is_stopped = true;
+        (self.is_stopped, self.program.page_hook) = (true, None);
         for cpu in self.records.cpus.values_mut() {
             cpu.clock = None;
         }
@@ -153,7 +177,7 @@ impl Sampler {
         if !added.is_empty() {
             self.records.queue.push_front((checked, Record::Gap { until: now() }));
         }
-        self.start()
+        self.start_clocks()
     }
 
     /// Delivers what has happened. Returns the time up to which everything has been delivered,
@@ -165,6 +189,10 @@ impl Sampler {
         self.records.read();
         let began = self.records.horizon;
         while let Some(item) = self.program.ring.next() {
+            if let Some(notice) = samples::notice(&item) {
+                deliver(Input::Record(began, notice));
+                continue;
+            }
             let Some(sample) = self.decoder.decode(&item) else {
                 log::error!("the BPF program sent a malformed sample");
                 continue;
@@ -185,12 +213,19 @@ impl Sampler {
     pub fn take_missed(&mut self) -> Missed {
         let mut total = Missed { throttles: self.records.throttles, ..Missed::default() };
         for counters in self.program.counters.read() {
-            total.ring_full += counters.ring_full;
+            for (total, [samples, weight]) in total.ring_full.iter_mut().zip(counters.lost) {
+                *total += Tally { samples, weight };
+            }
+            total.unfollowed += counters.unfollowed;
             total.skipped += counters.skipped;
         }
         let before = std::mem::replace(&mut self.reported, total);
         Missed {
-            ring_full: total.ring_full - before.ring_full,
+            ring_full: std::array::from_fn(|event| Tally {
+                samples: total.ring_full[event].samples - before.ring_full[event].samples,
+                weight: total.ring_full[event].weight - before.ring_full[event].weight,
+            }),
+            unfollowed: total.unfollowed - before.unfollowed,
             skipped: total.skipped - before.skipped,
             throttles: total.throttles - before.throttles,
         }
@@ -277,6 +312,6 @@ fn concerns(filter: Option<&Marks>, record: &Record) -> bool {
         Record::Fork { parent, child } => wanted(child) || (child != Pid(0) && wanted(parent)),
         Record::Exec { pid } | Record::Mmap { pid, .. } => wanted(pid),
         Record::Exit { pid, .. } => pid != Pid(0),
-        Record::Gap { .. } | Record::KernelCode { .. } => true,
+        _ => true,
     }
 }

@@ -2,11 +2,15 @@
 
 use std::rc::Rc;
 
-use super::abi::{RuntimePart, STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag, walk_end};
+use super::abi::{
+    self, Notice, RuntimePart, STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag, wait_stage,
+    wait_state, walk_end,
+};
 use super::events::BY_NUMBER;
 use crate::model::{
-    Address, Description, Goroutine, Incarnation, Interpreted, Layout, NsPid, Pid, Sample,
-    SavedRegisters, StackBytes, Time, UserStack, WalkEnd,
+    Address, Death, Description, EventKind, Goroutine, Incarnation, Interpreted, Layout, NsPid,
+    Pid, Record, Sample, SavedRegisters, StackBytes, Time, UserStack, Wait, WaitStage, WaitState,
+    WalkEnd,
 };
 
 pub struct SampleDecoder {
@@ -16,9 +20,9 @@ pub struct SampleDecoder {
 }
 
 impl SampleDecoder {
-    pub fn new(cpus: u32) -> Self {
+    pub fn new(records: u32) -> Self {
         let empty: Rc<[u64]> = Rc::default();
-        Self { stacks: vec![empty.clone(); cpus as usize * STACK_SLOTS], empty }
+        Self { stacks: vec![empty.clone(); records as usize * STACK_SLOTS], empty }
     }
 
     pub fn decode<'a>(&mut self, mut bytes: &'a [u8]) -> Option<Sample<'a>> {
@@ -42,8 +46,10 @@ impl SampleDecoder {
             (base != 0).then_some(Interpreted { runtime, base: Address(base), bytes, end });
         let [stack_low, stack_high, saved_stack_pointer, saved_address, address, saved_link] =
             header.goroutine.map(Address);
+        let event = *BY_NUMBER.get(header.event as usize)?;
         Some(Sample {
-            event: *BY_NUMBER.get(header.event as usize)?,
+            event,
+            wait: (event == EventKind::Wait).then(|| wait(header.wait)),
             weight: header.weight,
             time: Time(header.time),
             pid: Pid(header.pid),
@@ -94,6 +100,35 @@ impl SampleDecoder {
         }
         Some(frames)
     }
+}
+
+/// `None` for a sample.
+pub fn notice(bytes: &[u8]) -> Option<Record> {
+    let &Notice { kind, id, value, comm } = bytemuck::try_from_bytes(bytes).ok()?;
+    Some(match kind {
+        abi::notice::WAIT_BALANCE => Record::WaitBalance { tid: Pid(id), nanoseconds: value },
+        _ => Record::Killed(Death {
+            pid: Pid(id),
+            comm: bytemuck::cast(comm),
+            signal: value as i32,
+            is_for_memory: kind == abi::notice::KILLED_FOR_MEMORY,
+        }),
+    })
+}
+
+fn wait(abi::Wait { since, runnable, state, stage }: abi::Wait) -> Wait {
+    let state = match state {
+        wait_state::RUNNABLE => WaitState::Runnable,
+        wait_state::UNINTERRUPTIBLE => WaitState::Uninterruptible,
+        _ => WaitState::Sleeping,
+    };
+    let stage = match stage {
+        wait_stage::SHORT => WaitStage::Short,
+        wait_stage::PARKED => WaitStage::Parked,
+        wait_stage::WOKEN => WaitStage::Woken,
+        _ => WaitStage::Whole,
+    };
+    Wait { since: Time(since), runnable, state, stage }
 }
 
 fn copied<'a>(snapshot: Snapshot, bytes: &mut &'a [u8]) -> Option<StackBytes<'a>> {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::abi::{Counters, MARK_WORDS, PIDS_PER_WORD};
+use super::abi::{Counters, MARK_WORDS, PIDS_PER_WORD, event};
 use crate::model::Pid;
 
 pub fn map(array: impl AsFd, bytes: usize) -> io::Result<MmapRaw> {
@@ -50,12 +50,13 @@ impl CpuCounters {
         map(array, cpus * size_of::<Counters>()).map(Self)
     }
 
-    /// Only while the CPU is not being sampled.
-    pub fn set_workspace(&self, cpu: u32, workspace: u32) {
+    /// By event, the records that the CPU works in. Without one, that event is not sampled there.
+    pub fn set_workspaces(&self, cpu: u32, records: [Option<u32>; event::COUNT]) {
+        let records = records.map(|record| record.unwrap_or(u32::MAX).into());
         if (cpu as usize) < self.0.len() / size_of::<Counters>() {
             let counters = self.0.as_mut_ptr().cast::<Counters>().wrapping_add(cpu as usize);
-            // SAFETY: in bounds and aligned, and the kernel's side only reads this word.
-            unsafe { (&raw mut (*counters).workspace).write_volatile(workspace.into()) };
+            // SAFETY: in bounds and aligned, and the kernel's side only reads these words.
+            unsafe { (&raw mut (*counters).workspaces).write_volatile(records) };
         }
     }
 

@@ -47,6 +47,11 @@ impl Features {
         self.version < [5, 11, 0]
     }
 
+    /// Whether `unprivileged_bpf_disabled` can also refuse the use of a program that is loaded.
+    pub fn iterating_needs_privilege(self) -> bool {
+        self.version < [5, 19, 0]
+    }
+
     /// Whether to use `bpf_task_pt_regs`. Its fallback is wrong on a kernel with FRED, which pads
     /// the stack, and a vendor may bring both to an older version.
     pub fn task_pt_regs(self, is_in_btf: bool) -> bool {

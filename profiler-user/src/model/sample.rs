@@ -7,7 +7,9 @@ use std::rc::Rc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, EventKind, FileOffset, Inode, Interpreted, NsPid, Pid, Time};
+use super::{
+    Address, EVENTS, EventKind, FileOffset, Inode, Interpreted, NsPid, Pid, Tally, Time, WaitState,
+};
 
 pub enum Input<'a> {
     Sample(&'a Sample<'a>),
@@ -45,6 +47,22 @@ pub enum Record {
         name: String,
         loaded: bool,
     },
+    Killed(Death),
+    /// By how many nanoseconds a thread's short waits were longer than their samples' weights.
+    WaitBalance {
+        tid: Pid,
+        nanoseconds: i64,
+    },
+}
+
+/// A target that a signal has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Death {
+    pub pid: Pid,
+    pub comm: Comm,
+    pub signal: i32,
+    /// The OOM killer sent it.
+    pub is_for_memory: bool,
 }
 
 /// An executable mapping.
@@ -132,6 +150,7 @@ pub struct Sample<'a> {
     /// How much of the event it stands for, in the event's unit.
     pub weight: u64,
     pub time: Time,
+    pub wait: Option<Wait>,
     pub pid: Pid,
     pub ns_pid: NsPid,
     pub tid: Pid,
@@ -148,6 +167,28 @@ pub struct Sample<'a> {
     /// The interrupted address, then return addresses.
     pub kernel_stack: Rc<[u64]>,
     pub user: Option<UserStack<'a>>,
+}
+
+/// A stretch of time off the CPU, up to its sample's time.
+#[derive(Clone, Copy, Debug)]
+pub struct Wait {
+    pub since: Time,
+    /// The last nanoseconds of it, after the thread was woken and before it got a CPU.
+    pub runnable: u64,
+    /// How it began.
+    pub state: WaitState,
+    pub stage: WaitStage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WaitStage {
+    /// It is over, and the weight is its length.
+    Whole,
+    /// It is over, and the sample stands for other short waits too.
+    Short,
+    Parked,
+    /// Parked, and now waiting only for a CPU.
+    Woken,
 }
 
 #[derive(Clone, Debug)]
@@ -215,6 +256,11 @@ impl std::fmt::Debug for StackBytes<'_> {
 }
 
 impl Sample<'_> {
+    /// Whether it is of a wait that has not ended.
+    pub fn is_parked(&self) -> bool {
+        self.wait.is_some_and(|wait| matches!(wait.stage, WaitStage::Parked | WaitStage::Woken))
+    }
+
     /// Without the description, which is taken in before a sample can have to wait.
     pub fn to_owned(&self) -> Sample<'static> {
         let user = self.user.as_ref().map(|user| {
@@ -248,12 +294,13 @@ impl Sample<'_> {
             }
         });
         let Self { event, weight, time, pid, ns_pid, tid, incarnation, in_exec, .. } = *self;
-        let Self { comm, thread, is_kernel_thread, cgroup_set, .. } = *self;
+        let Self { comm, thread, is_kernel_thread, cgroup_set, wait, .. } = *self;
         let (description, kernel_stack) = (None, self.kernel_stack.clone());
         Sample {
             event,
             weight,
             time,
+            wait,
             pid,
             ns_pid,
             tid,
@@ -273,7 +320,10 @@ impl Sample<'_> {
 /// Samples that never reached user space, since they were last asked for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Missed {
-    pub ring_full: u64,
+    /// By event.
+    pub ring_full: [Tally; EVENTS.len()],
+    /// Waits of threads for which the kernel's table had no room.
+    pub unfollowed: u64,
     /// Ticks that the kernel did not deliver: interrupts were off, the hypervisor had the CPU, the
     /// event was throttled, or a BPF map syscall was running.
     pub skipped: u64,

@@ -1,24 +1,35 @@
 //! A sample's way into the open window: unwind, weave, count.
 
 use super::unwinding::{Cut, Unwound};
+use super::waits::Parts;
 use super::{Pipeline, ProcessView, Task};
-use crate::model::{Sample, Shed};
+use crate::model::{EventKind, Sample, Shed, Tally, Wait, WaitStage};
 use crate::process::Evidence;
+use crate::profile::Loss;
 use crate::unwind::Site;
 
 impl Pipeline {
-    pub(super) fn sample(&mut self, sample: &Sample) {
-        let process = self.processes.sampled(sample);
-        if process.is_launcher {
-            return;
-        }
-        let view = ProcessView {
-            task: Task::new(sample, process.executable.clone(), process.process_labels.clone()),
+    /// `None` for our own code, on its way to starting a command.
+    pub(super) fn view(&mut self, sample: &Sample) -> Option<ProcessView> {
+        let process = Some(self.processes.sampled(sample)).filter(|it| !it.is_launcher)?;
+        let labels = process.process_labels.clone();
+        Some(ProcessView {
+            task: Task::new(sample, process.executable.clone(), labels, &self.settings),
             space: process.space.clone(),
             jit: process.jit.clone(),
             attached: process.attached.clone(),
             allowance: process.allowance.clone(),
-        };
+        })
+    }
+
+    pub(super) fn sample(&mut self, sample: &Sample) {
+        if self.waits.is_past_the_end(sample) {
+            return;
+        }
+        let Some(view) = self.view(sample) else { return };
+        if sample.event == EventKind::Memory {
+            self.growth.sampled(sample, &view.task);
+        }
         if let Err(site) = self.record(sample, &view, false) {
             self.waiting.push((sample.to_owned(), view, site));
             let budget = self.settings.budget;
@@ -46,37 +57,82 @@ impl Pipeline {
 
     /// Adds a sample to the open window, or says at which frame it is better to wait for a reply.
     fn record(&mut self, sample: &Sample, view: &ProcessView, last_try: bool) -> Result<(), Site> {
-        let Some(task) = self.window.task(&view.task, &self.settings) else { return Ok(()) };
-        let unwound = self.unwind(sample, view, last_try)?;
-        let is_whole = self.weave(sample, unwound);
-        self.count(task, sample, view, is_whole);
+        let Some(task) = self.window.task(&view.task, &self.settings) else {
+            self.leave_out(sample);
+            return Ok(());
+        };
+        let is_whole = if let Some((frames, is_whole)) = self.waits.known_stack(sample) {
+            self.frames.clone_from(frames);
+            *is_whole
+        } else {
+            let unwound = self.unwind(sample, view, last_try)?;
+            let Some(is_whole) = self.weave(sample, unwound) else { return Ok(()) };
+            is_whole
+        };
+        match sample.wait {
+            Some(wait) => self.count_wait(sample, wait, view, is_whole),
+            None => _ = self.count((task, sample.weight), sample, view, is_whole),
+        }
         Ok(())
     }
 
-    /// Fills `self.frames`, counts what they lack, and says whether they reach their root.
-    fn weave(&mut self, sample: &Sample, Unwound { is_whole, cut }: Unwound) -> bool {
-        let counts = &mut self.window.counts;
-        counts.crowded_out += u64::from(cut == Some(Cut::FullRing));
-        counts.rationed += u64::from(cut == Some(Cut::Rationed));
-        counts.given_up += u64::from(cut == Some(Cut::SlowFile));
+    /// For a sample that `--where` rules out, or that the window has no room for.
+    fn leave_out(&mut self, sample: &Sample) {
+        let parts = sample.wait.map(|wait| self.waits.count(sample, wait).weights);
+        let weight = parts.map_or(sample.weight, |[one, other]| one.1 + other.1);
+        if self.window.is_overflowing(&self.settings) {
+            self.window.counts.lose(Loss::WindowFull, sample.event, Tally { samples: 1, weight });
+        } else {
+            self.window.counts.filtered += 1;
+        }
+    }
+
+    /// Fills `self.frames`, counts what they lack, and says whether they reach their root. `None` is
+    /// for a parked thread that is to be read again.
+    fn weave(&mut self, sample: &Sample, Unwound { is_whole, cut }: Unwound) -> Option<bool> {
         let native = (&*self.native, is_whole);
         let combined = self.interpreters.combine(native, sample.user.as_ref(), &mut self.frames);
         if let Some(address) = combined.unattached_at {
             self.processes.notice_runtime(sample.pid, address, Evidence::Sampled);
         }
+        let stack = (&*self.frames, combined.is_whole);
+        self.waits.accept(sample, stack, combined.problem.is_some()).then_some(())?;
+        let counts = &mut self.window.counts;
+        counts.crowded_out += u64::from(cut == Some(Cut::FullRing));
+        counts.rationed += u64::from(cut == Some(Cut::Rationed));
+        counts.given_up += u64::from(cut == Some(Cut::SlowFile));
         if let Some(problem) = combined.problem {
             *counts.uninterpreted.entry(problem).or_default() += 1;
         }
-        combined.is_whole
+        Some(combined.is_whole)
     }
 
-    /// When memory is short, only the leaf is kept.
-    fn count(&mut self, task: u32, sample: &Sample, view: &ProcessView, is_whole: bool) {
+    /// A wait is a sleep and then a wait for a CPU, and each counts under its own state.
+    fn count_wait(&mut self, sample: &Sample, wait: Wait, view: &ProcessView, is_whole: bool) {
+        let Parts { mut weights, length } = self.waits.count(sample, wait);
+        weights.sort_by_key(|&(_, weight)| weight);
+        for (state, weight) in weights.into_iter().filter(|&(_, weight)| weight > 0) {
+            let task = self.window.intern_task(&view.task.in_wait(state, &length), &self.settings);
+            let stack = self.count((task, weight), sample, view, is_whole);
+            if wait.stage == WaitStage::Short {
+                self.window.short_waits.insert(sample.tid, stack);
+            }
+        }
+    }
+
+    /// Returns the stack's index. When memory is short, only the leaf is kept.
+    fn count(
+        &mut self,
+        who: (u32, u64),
+        sample: &Sample,
+        view: &ProcessView,
+        is_whole: bool,
+    ) -> usize {
         let depth = sample.kernel_stack.len() + self.frames.len();
         let kept = if depth <= 1 || self.has_room_for_callers() { depth } else { 1 };
         self.count_shed(Shed::Callers, (kept < depth).into());
         let kernel_frames = &sample.kernel_stack[..kept.min(sample.kernel_stack.len())];
         let frames = (kernel_frames, &self.frames[..kept - kernel_frames.len()]);
-        self.window.add(task, sample, frames, view, is_whole && kept == depth, &mut self.kernel);
+        self.window.add(who, sample, frames, view, is_whole && kept == depth, &mut self.kernel)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::naming::{self, describe};
+use super::naming::describe;
 use super::window::{Source, Window};
 use super::{Finished, Pipeline};
 use crate::runtimes::Instance;
@@ -38,7 +38,7 @@ impl Pipeline {
             window.want_all();
             let mut shown = lacking(window, &self.kernel);
             if shown != window.shown {
-                let finished = naming::to_profile(window, &self.kernel, &self.settings);
+                let finished = self.profile_of(window);
                 if finished.counts.unnamed.is_empty() && matches!(shown, Shown::Lacking([_, 0, _]))
                 {
                     shown = Shown::Complete;

@@ -5,6 +5,7 @@
 //! work in slices.
 
 mod counting;
+mod growth;
 mod live;
 mod meter;
 mod naming;
@@ -14,6 +15,7 @@ mod task;
 mod tests;
 mod unwinding;
 mod waiting;
+mod waits;
 mod weaving;
 mod window;
 
@@ -21,12 +23,16 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
+use growth::Growth;
 use task::Task;
 use waiting::{ProcessView, Waiting};
+use waits::Waits;
 use weaving::Interpreters;
 use window::Window;
 
-use crate::model::{Budget, Input, Missed, Pid, Record, Time, UserFrame, limits};
+use crate::model::{
+    Budget, EVENTS, EventKind, Input, Missed, Pid, Record, Sample, Time, UserFrame, limits,
+};
 use crate::process::{Allowance, Evidence, Files, Membership, Outbox, Processes, Reply, Request};
 use crate::profile::{Counts, Labels, Loss, Matcher, Profile};
 use crate::symbols::KernelNames;
@@ -43,7 +49,10 @@ const KERNEL_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Default)]
 pub struct Settings {
+    pub events: Vec<EventKind>,
     pub period: Duration,
+    /// Whether samples get the label `tid`.
+    pub has_tids: bool,
     /// Labels of every sample.
     pub labels: Labels,
     pub conditions: Vec<Matcher>,
@@ -75,6 +84,8 @@ pub struct Pipeline {
     files: Files,
     kernel: KernelNames,
     waiting: Waiting,
+    waits: Waits,
+    growth: Growth,
     window: Window,
     /// Closed windows that wait for their names, oldest first.
     closed: VecDeque<Window>,
@@ -113,6 +124,8 @@ impl Pipeline {
             settings,
             kernel: KernelNames::default(),
             waiting: Waiting::default(),
+            waits: Waits::new(start),
+            growth: Growth::default(),
             window: Window::new(0, start, wall_clock),
             closed: VecDeque::new(),
             ended: Time(0),
@@ -134,11 +147,46 @@ impl Pipeline {
             Input::Record(_, Record::KernelCode { range, name, loaded }) => {
                 self.kernel.generated(range, name, loaded)
             }
+            Input::Record(_, Record::WaitBalance { tid, nanoseconds }) => {
+                if self.waits.end.is_none() {
+                    self.window.balance(tid, nanoseconds);
+                }
+            }
             Input::Record(time, record) => {
                 self.window.counts.record_gaps += u64::from(matches!(record, Record::Gap { .. }));
                 self.processes.apply(time, record, &mut self.files);
             }
         }
+    }
+
+    /// Each parked thread, and when its wait began. It comes before any sample that is newer.
+    pub fn listed_parked(&mut self, waits: impl Iterator<Item = (Pid, Time)>) {
+        self.waits.listed(waits, self.now);
+    }
+
+    /// For a sample without user memory. `false` says that its stack has to be read first.
+    pub fn count_parked(&mut self, sample: &Sample) -> bool {
+        let needs_no_stack = sample.user.is_none()
+            || self.waits.known_stack(sample).is_some()
+            || self.view(sample).is_none_or(|view| view.task.is_ruled_out(&self.settings));
+        if needs_no_stack {
+            self.sample(sample);
+        }
+        needs_no_stack
+    }
+
+    pub fn has_waiting_parked(&self) -> bool {
+        self.waiting.samples().any(Sample::is_parked)
+    }
+
+    /// Whether some parked thread's stack is worth reading again at once.
+    pub fn take_second_look(&mut self) -> bool {
+        std::mem::take(&mut self.waits.wants_second_look)
+    }
+
+    /// Waits count only up to this time.
+    pub fn end_waits(&mut self, end: Time) {
+        self.waits.end = Some(end);
     }
 
     /// Every record from before the reply was made must have been pushed.
@@ -148,6 +196,8 @@ impl Pipeline {
             Reply::Scanned(pid, scan) => self.processes.scanned(pid, scan, &mut self.files),
             Reply::Surveyed => self.processes.surveyed(),
             Reply::Gone(pid, time) => self.processes.gone(pid, time),
+            Reply::Resident(pid, bytes) => self.resident_read(pid, bytes),
+            Reply::Parked(..) => {}
             Reply::Located(ticket, result) => {
                 if let Some((pid, address)) = self.files.located(ticket, result, self.now) {
                     self.processes.notice_runtime(pid, address, Evidence::Mapped);
@@ -171,7 +221,10 @@ impl Pipeline {
 
     pub fn missed(&mut self, missed: Missed) {
         let counts = &mut self.window.counts;
-        *counts.lost.entry(Loss::RingFull).or_default() += missed.ring_full;
+        for (event, tally) in EVENTS.iter().zip(missed.ring_full) {
+            counts.lose(Loss::RingFull, event.kind, tally);
+        }
+        counts.unfollowed += missed.unfollowed;
         counts.skipped_ticks += missed.skipped;
         counts.throttles += missed.throttles;
     }
@@ -189,6 +242,7 @@ impl Pipeline {
         if sweep {
             self.swept = now;
             self.processes.probe(now);
+            self.outbox.send(self.growth.due_requests(now));
             self.files.sweep(now);
         }
         if now.since(self.forgot) >= FORGET_EVERY {
@@ -275,9 +329,14 @@ impl Pipeline {
                 return None;
             }
         }
-        let finished = naming::to_profile(window, &self.kernel, &self.settings);
+        let finished = self.profile_of(window);
         self.retire_oldest();
         Some(finished)
+    }
+
+    fn profile_of(&self, window: &Window) -> Finished {
+        let idle_after = self.waits.idle_after(self.closed.back().unwrap_or(window).end);
+        naming::to_profile(window, &self.kernel, &self.settings, idle_after)
     }
 
     fn is_awaited(&self, window: &Window) -> bool {

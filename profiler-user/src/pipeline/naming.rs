@@ -1,5 +1,6 @@
 //! Puts names to a closed window's frames, and makes a profile of it.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -10,10 +11,16 @@ use crate::model::{
     Address, EventKind, FileOffset, Line, Name, Region, Tally, Time, Unnamed, text,
 };
 use crate::process::Module;
-use crate::profile::{self, Builder, Counts, Labels, MappedCode};
+use crate::profile::{self, Builder, Counts, Labels, MappedCode, Resident};
 use crate::runtimes::Instance;
 use crate::runtimes::perf_map::{Jit, JitFunction};
 use crate::symbols::KernelNames;
+
+/// How the names begin of the functions through which a hook is reached, and how deep they can be.
+const HOOKS: [&str; 4] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_", "finish_task_switch"];
+const HOOK_DEPTH: usize = 8;
+/// In one profile, the largest.
+const RESIDENT_PROCESSES: usize = 256;
 
 /// A frame, once it is in the profile.
 #[derive(Clone)]
@@ -32,11 +39,18 @@ struct Namer<'a> {
     frames: Vec<Option<Named>>,
     /// Frames in generated code, which can be in one function at one time and another later.
     generated: HashMap<(u32, Option<*const JitFunction>), Option<Named>>,
+    is_hook: HashMap<u32, bool>,
 }
 
-pub fn to_profile(window: &Window, kernel: &KernelNames, settings: &Settings) -> Finished {
+/// A sleep of `idle_after` nanoseconds is idle.
+pub fn to_profile(
+    window: &Window,
+    kernel: &KernelNames,
+    settings: &Settings,
+    idle_after: u64,
+) -> Finished {
     let (builder, counts) =
-        (Builder::new(&[EventKind::Cpu], settings.period), window.counts.clone());
+        (Builder::new(&settings.events, settings.period), window.counts.clone());
     let mut namer = Namer {
         window,
         kernel,
@@ -44,6 +58,7 @@ pub fn to_profile(window: &Window, kernel: &KernelNames, settings: &Settings) ->
         counts,
         frames: vec![None; window.frames.len()],
         generated: HashMap::default(),
+        is_hook: HashMap::default(),
     };
     let wanted =
         |labels: &Labels| settings.conditions.iter().all(|condition| condition.holds(labels));
@@ -58,12 +73,17 @@ pub fn to_profile(window: &Window, kernel: &KernelNames, settings: &Settings) ->
         let [number, frames @ ..] = &**stack else { continue };
         let Some((task, _)) = window.tasks.get_index(*number as usize) else { continue };
         let labels = label_sets[*number as usize].get_or_insert_with(|| {
-            Some(task.labels(settings)).filter(wanted).map(|labels| namer.builder.labels(&labels))
+            let mut labels = task.labels(settings);
+            if task.is_idle(idle_after) {
+                labels.text(profile::IDLE, "true");
+            }
+            Some(labels).filter(wanted).map(|labels| namer.builder.labels(&labels))
         });
         let Some(labels) = *labels else {
             namer.counts.filtered += tally.samples;
             continue;
         };
+        let frames = if task.event == EventKind::Cpu { frames } else { namer.below_hook(frames) };
         if namer.counts.taken == 0 {
             namer.begin_with_executable(task, frames);
         }
@@ -81,10 +101,31 @@ pub fn to_profile(window: &Window, kernel: &KernelNames, settings: &Settings) ->
         }
         namer.counts.taken += tally.samples;
     }
-    namer.finish(settings)
+    let resident = window.resident.values().filter(|(task, _)| wanted(&task.labels(settings)));
+    let mut resident: Vec<_> = resident.map(|(_, resident)| resident).collect();
+    resident.sort_by_key(|it| (Reverse(it.readings.iter().map(|it| it.1).max()), it.pid));
+    resident.truncate(RESIDENT_PROCESSES);
+    namer.finish(settings, &resident)
 }
 
 impl Namer<'_> {
+    /// Leaves out our own hook's frames, and the scheduler's, which end every wait's stack alike.
+    fn below_hook<'f>(&mut self, frames: &'f [u32]) -> &'f [u32] {
+        let Self { window, kernel, is_hook, .. } = self;
+        let is_hooks = |&index: &u32| {
+            *is_hook.entry(index).or_insert_with(|| {
+                let frame = window.frames.get_index(index as usize);
+                let frame = frame.filter(|&&it| matches!(window.source(it), Source::Kernel));
+                let lines = frame.and_then(|it| kernel.describe(Address(it.position)).1.ok());
+                let name = lines.iter().flatten().next().map_or("", |line| &line.function.name);
+                ["__schedule", "schedule"].contains(&name)
+                    || HOOKS.iter().any(|it| name.starts_with(it))
+            })
+        };
+        let innermost = &frames[..HOOK_DEPTH.min(frames.len().saturating_sub(1))];
+        &frames[innermost.iter().rposition(is_hooks).map_or(0, |last| last + 1)..]
+    }
+
     fn begin_with_executable(&mut self, task: &Task, frames: &[u32]) -> Option<u64> {
         let executable = task.executable.get()?.1.module().ok()?;
         let is_in_it = |&&frame: &&u32| {
@@ -134,7 +175,7 @@ impl Namer<'_> {
         named.location
     }
 
-    fn finish(self, settings: &Settings) -> Finished {
+    fn finish(self, settings: &Settings, resident: &[&Resident]) -> Finished {
         let Self { window, mut builder, mut counts, frames, generated, .. } = self;
         for Named { unnamed, uses, .. } in
             frames.into_iter().chain(generated.into_values()).flatten()
@@ -145,15 +186,14 @@ impl Namer<'_> {
             }
         }
         // Whose time it was is not known, so it is kept whatever `--where` says.
-        if counts.total_lost() > 0 {
+        for (&event, &tally) in counts.lost_weights.iter().filter(|(_, it)| it.samples > 0) {
             let (labels, lost) =
                 (builder.labels(&settings.labels), builder.synthetic(profile::LOST));
-            let samples = counts.total_lost();
-            let weight = samples.saturating_mul(settings.period.as_nanos() as u64);
-            builder.add(labels, vec![lost], EventKind::Cpu, Tally { samples, weight });
+            builder.add(labels, vec![lost], event, tally);
         }
-        let profile =
-            builder.finish(window.wall_clock, window.end.since(window.start), &counts.comments());
+        let mut comments = counts.comments();
+        comments.extend(resident.iter().map(|it| it.comment()));
+        let profile = builder.finish(window.wall_clock, window.end.since(window.start), &comments);
         Finished { profile, counts }
     }
 }

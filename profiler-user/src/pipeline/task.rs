@@ -4,20 +4,26 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use super::Settings;
-use crate::model::{Comm, EventKind, NsPid, Pid, Sample, text};
+use super::waits::Length;
+use crate::model::{Comm, EventKind, NsPid, Pid, Sample, WaitState, text};
 use crate::process::{Executable, ProcessLabels};
-use crate::profile::Labels;
+use crate::profile::{IDLE, Labels, STATE};
 
 /// Labels that are known with the first sample. The others can come later.
-const EARLY_LABELS: [&str; 4] = ["pid", "ns_pid", "comm", "thread"];
+const EARLY_LABELS: [&str; 5] = ["pid", "ns_pid", "tid", "comm", "thread"];
 
 #[derive(Clone)]
 pub struct Task {
     pub event: EventKind,
     pid: Pid,
     ns_pid: NsPid,
-    comm: Comm,
+    /// Absent unless it is to be a label.
+    tid: Option<Pid>,
+    pub comm: Comm,
     thread: Comm,
+    state: Option<WaitState>,
+    /// For a sleep that may turn out to be idle.
+    sleep: Option<Length>,
     is_kernel_thread: bool,
     pub executable: Rc<Executable>,
     process_labels: Rc<ProcessLabels>,
@@ -28,9 +34,33 @@ impl Task {
         sample: &Sample,
         executable: Rc<Executable>,
         process_labels: Rc<ProcessLabels>,
+        settings: &Settings,
     ) -> Self {
         let Sample { event, pid, ns_pid, comm, thread, is_kernel_thread, .. } = *sample;
-        Self { event, pid, ns_pid, comm, thread, is_kernel_thread, executable, process_labels }
+        let (tid, state, sleep) = (settings.has_tids.then_some(sample.tid), None, None);
+        Self {
+            event,
+            pid,
+            ns_pid,
+            tid,
+            comm,
+            thread,
+            state,
+            sleep,
+            is_kernel_thread,
+            executable,
+            process_labels,
+        }
+    }
+
+    pub fn in_wait(&self, state: WaitState, length: &Option<Length>) -> Self {
+        let sleep = length.clone().filter(|_| state == WaitState::Sleeping);
+        Self { state: Some(state), sleep, ..self.clone() }
+    }
+
+    /// `after` is in nanoseconds.
+    pub fn is_idle(&self, after: u64) -> bool {
+        self.sleep.as_ref().is_some_and(|length| length.get() >= after)
     }
 
     fn key(&self) -> impl Hash + Eq {
@@ -40,6 +70,7 @@ impl Task {
             self.ns_pid,
             self.comm,
             self.thread,
+            (self.tid, self.state, self.sleep.as_ref().map(Rc::as_ptr)),
             Rc::as_ptr(&self.executable),
             Rc::as_ptr(&self.process_labels),
         )
@@ -49,6 +80,8 @@ impl Task {
         let mut labels = settings.labels.clone();
         labels.number("pid", self.pid.0.into());
         labels.number("ns_pid", self.ns_pid.0.into());
+        self.tid.inspect(|tid| labels.number("tid", tid.0.into()));
+        self.state.inspect(|&state| labels.text(STATE, <&str>::from(state)));
         labels.text("comm", text::from_bytes(text::until_nul(&self.comm)));
         labels.text("thread", text::from_bytes(text::until_nul(&self.thread)));
         if let Some((path, backing)) = self.executable.get() {
@@ -83,6 +116,7 @@ impl Task {
             "exe" if self.executable.get().is_some_and(|(_, file)| file.is_being_located()) => {
                 false
             }
+            STATE | IDLE if self.event == EventKind::Wait => false,
             "exe" | "build_id" => !labels.get(key).is_empty(),
             _ => {
                 EARLY_LABELS.contains(&key)

@@ -47,6 +47,10 @@ impl Waiting {
         self.samples.len()
     }
 
+    pub fn samples(&self) -> impl Iterator<Item = &Sample<'static>> {
+        self.samples.iter().map(|(sample, ..)| sample)
+    }
+
     pub fn push(&mut self, entry: Entry) {
         self.bytes += size(&entry.0);
         self.samples.push_back(entry);

@@ -13,11 +13,11 @@ use indexmap::{IndexMap, IndexSet};
 use super::live::Shown;
 use super::{ProcessView, Settings, Task};
 use crate::model::{
-    Address, Described, FileOffset, Function, Line, Region, Sample, Tally, Time, Unnamed,
+    Address, Described, FileOffset, Function, Line, Pid, Region, Sample, Tally, Time, Unnamed,
     UserFrame, limits,
 };
 use crate::process::{Backing, Lookup, Mapping, Module};
-use crate::profile::{Counts, Loss};
+use crate::profile::{Counts, Resident};
 use crate::runtimes::perf_map::Jit;
 use crate::symbols::{GeneratedCode, KernelNames};
 
@@ -88,6 +88,10 @@ pub struct Window {
     pub stacks: IndexMap<Box<[u32]>, Tally, RandomState>,
     /// By index into `stacks`, the time and weight of each sample whose names depend on its time.
     pub times: HashMap<usize, Vec<(Time, u64)>>,
+    /// By thread, the index into `stacks` of its last short wait.
+    pub short_waits: HashMap<Pid, usize>,
+    /// By process and its start, with the task whose labels `--where` goes by.
+    pub resident: HashMap<(Pid, Time), (Task, Resident)>,
     pub shown: Shown,
     stack_words: usize,
     stack: Vec<u32>,
@@ -107,29 +111,43 @@ impl Window {
         &self.sources[frame.source as usize]
     }
 
-    /// The task's index, or `None` if its sample has been counted out.
+    pub fn is_overflowing(&self, settings: &Settings) -> bool {
+        self.stack_words > limits::WINDOW_FRAMES.min(2 * settings.budget.window_frames)
+    }
+
+    /// The task's index, or `None` if `--where` rules it out or the window overflows.
     pub fn task(&mut self, task: &Task, settings: &Settings) -> Option<u32> {
-        if self.stack_words > limits::WINDOW_FRAMES.min(2 * settings.budget.window_frames) {
-            *self.counts.lost.entry(Loss::WindowFull).or_default() += 1;
-            return None;
-        }
+        let index = (!self.is_overflowing(settings)).then(|| self.intern_task(task, settings))?;
+        (!self.tasks[index as usize]).then_some(index)
+    }
+
+    pub fn intern_task(&mut self, task: &Task, settings: &Settings) -> u32 {
         let index = self.tasks.get_index_of(task).unwrap_or_else(|| {
             self.stack_words += size_of::<Task>();
             self.tasks.insert_full(task.clone(), task.is_ruled_out(settings)).0
         });
-        self.counts.filtered += u64::from(self.tasks[index]);
-        (!self.tasks[index]).then_some(index as u32)
+        index as u32
     }
 
+    /// Makes a thread's total exact, by the weight of its last short wait. On average it adds nothing.
+    pub fn balance(&mut self, tid: Pid, nanoseconds: i64) {
+        if let Some(index) = self.short_waits.remove(&tid).filter(|it| !self.times.contains_key(it))
+        {
+            let weight = &mut self.stacks[index].weight;
+            *weight = weight.saturating_add_signed(nanoseconds).max(1);
+        }
+    }
+
+    /// Returns the stack's index.
     pub fn add(
         &mut self,
-        task: u32,
-        sample @ &Sample { time, weight, .. }: &Sample,
+        (task, weight): (u32, u64),
+        sample @ &Sample { time, .. }: &Sample,
         (kernel_stack, user): (&[u64], &[UserFrame]),
         view: &ProcessView,
         whole: bool,
         kernel: &mut KernelNames,
-    ) {
+    ) -> usize {
         self.stack.clear();
         self.stack.push(task);
         for (depth, &address) in kernel_stack.iter().enumerate() {
@@ -194,6 +212,7 @@ impl Window {
             self.stack_words += 4;
             self.times.entry(index).or_default().push((time, weight));
         }
+        index
     }
 
     fn push_kernel_frame(&mut self, address: Address, kernel: &mut KernelNames) {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use crate::kernel::ParkedThread;
 use crate::model::{
     Address, Attachment, Comparison, ElfAddress, FileInfo, HeldFile, KernelName, Name, Pid,
     PodName, Scan, TextQuery, Ticket, Time, Trace, TraceQuery, Unnamed, UnwindTables, WantedFile,
@@ -38,6 +39,7 @@ pub enum Request {
     Scan(Pid),
     /// Say so if every thread of the process has ended.
     Probe(Pid),
+    Resident(Pid),
     Locate(Ticket, WantedFile),
     ReadTables(Ticket, Arc<HeldFile>),
     Trace(Ticket, Arc<HeldFile>, Vec<TraceQuery>),
@@ -58,6 +60,10 @@ pub enum Reply {
     Surveyed,
     /// The process had ended by this time.
     Gone(Pid, Time),
+    /// In bytes, unless the process has ended.
+    Resident(Pid, Option<u64>),
+    /// One job's threads, with their stacks if those could be read. The session takes these in.
+    Parked(Pid, Vec<ParkedThread>),
     Located(Ticket, Result<Arc<HeldFile>, Unnamed>),
     Tables(Ticket, Result<UnwindTables, Unnamed>),
     Traced(Ticket, Result<Vec<Trace>, Unnamed>),

@@ -51,6 +51,11 @@ impl Processes {
         self.processes.len()
     }
 
+    /// When a live process began, if a sample has said.
+    pub fn started(&self, pid: Pid) -> Option<Time> {
+        self.processes.get(&pid)?.started
+    }
+
     /// A process, which may be one that we have not met.
     fn process(&mut self, pid: Pid) -> &mut Process {
         self.with_instances(pid).0
@@ -119,7 +124,7 @@ impl Processes {
                     self.suspects.insert(pid, Backoff::default());
                 }
             }
-            Record::Mmap { .. } | Record::KernelCode { .. } => {}
+            _ => {}
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Shed, Uninterpreted, Unnamed};
+use crate::model::{EventKind, Shed, Tally, Uninterpreted, Unnamed};
 
 /// Why samples are in the `[lost]` stack.
 #[derive(
@@ -28,6 +28,10 @@ pub struct Counts {
     /// Stacks that were truncated because their process had used up its time for unwinding.
     pub rationed: u64,
     pub lost: BTreeMap<Loss, u64>,
+    /// The same samples, by event.
+    pub lost_weights: BTreeMap<EventKind, Tally>,
+    /// Waits of threads that the kernel's table had no room for. How long they were is not known.
+    pub unfollowed: u64,
     /// Clock ticks that the kernel did not deliver. Whose time they were is not known.
     pub skipped_ticks: u64,
     pub throttles: u64,
@@ -56,6 +60,10 @@ impl Counts {
         self.given_up += other.given_up;
         self.rationed += other.rationed;
         self.skipped_ticks += other.skipped_ticks;
+        self.unfollowed += other.unfollowed;
+        for (event, tally) in other.lost_weights {
+            *self.lost_weights.entry(event).or_default() += tally;
+        }
         self.throttles += other.throttles;
         self.record_gaps += other.record_gaps;
         self.evictions += other.evictions;
@@ -65,6 +73,11 @@ impl Counts {
         add_to(&mut self.unnamed, other.unnamed);
         add_to(&mut self.uninterpreted, other.uninterpreted);
         self.remedies.extend(other.remedies);
+    }
+
+    pub fn lose(&mut self, why: Loss, event: EventKind, tally: Tally) {
+        *self.lost.entry(why).or_default() += tally.samples;
+        *self.lost_weights.entry(event).or_default() += tally;
     }
 
     pub fn total_lost(&self) -> u64 {
@@ -99,6 +112,7 @@ impl Counts {
             ("stacks cut by a slow file", self.given_up),
             ("stacks cut by costly unwinding", self.rationed),
             ("ticks skipped by the kernel", self.skipped_ticks),
+            ("waits of too many threads", self.unfollowed),
             ("times throttled", self.throttles),
             ("gaps in process records", self.record_gaps),
             ("cache evictions", self.evictions),

@@ -4,6 +4,7 @@ mod debuginfod;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod hard_stacks;
 pub mod inspect;
+mod parked;
 mod pressure;
 pub mod replay;
 mod services;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 pub use debuginfod::{Debuginfod, Servers};
+use foldhash::HashMap;
 use pressure::Pressure;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
@@ -27,8 +29,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::doctor::{self, Machine, Status};
-use crate::kernel::{self, Marks, Sampler, privileges};
-use crate::model::{Budget, EventKind, Input, Pid, Shed, Time};
+use crate::kernel::{self, Features, Marks, Sampler, Scope, privileges};
+use crate::model::{Budget, Death, EventKind, Input, Pid, Record, Shed, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher};
@@ -40,6 +42,10 @@ const QUICK_TICK: Duration = Duration::from_millis(20);
 const GATHER: Duration = Duration::from_millis(2);
 /// How long the last window, which has no next one to catch up in, waits for downloads.
 const LAST_DOWNLOADS: Duration = Duration::from_millis(1500);
+/// How long a window stays open past its time, for the stacks of its parked threads.
+const PARKED_PATIENCE: Duration = Duration::from_secs(1);
+/// Of the deaths that are kept. Scripts end their own children by the thousand.
+const MOST_DEATHS: usize = 4096;
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
 
 pub struct Config {
@@ -53,6 +59,8 @@ pub struct Config {
     pub labels: Labels,
     /// Bytes for the profiler, its workers and its kernel maps together.
     pub most_memory: Option<u64>,
+    /// Someone waits for the result, and wants to know of single threads, and of targets that are killed.
+    pub is_attended: bool,
 }
 
 pub struct Session {
@@ -71,6 +79,10 @@ pub struct Session {
     trickle: Time,
     kept_house: Time,
     pressure: Pressure,
+    has_waits: bool,
+    /// By process, the jobs that are reading its parked threads.
+    parked_jobs: HashMap<Pid, usize>,
+    deaths: Vec<Death>,
     pub budget: Budget,
     /// As it was before we raised it, for a command to inherit.
     pub open_files_limit: Rlimit,
@@ -99,8 +111,10 @@ impl Session {
             Resource::Nofile,
             Rlimit { current: open_files_limit.maximum, ..open_files_limit },
         )?;
+        let events = config.events.clone();
+        let has_waits = events.contains(&EventKind::Wait);
         let mut sampler = Sampler::open(
-            &config.target.scope(),
+            &Scope { events, has_deaths: config.is_attended, ..config.target.scope() },
             config.period,
             config.most_memory.unwrap_or(u64::MAX),
         )
@@ -112,7 +126,9 @@ impl Session {
         let (sender, replies) = mpsc::unbounded_channel();
         let services = Services::new(config.symbols, handles, budget, sender)?;
         let settings = pipeline::Settings {
+            events: config.events,
             period: config.period,
+            has_tids: config.is_attended && has_waits,
             labels: with_node(config.labels),
             conditions: config.conditions,
             own_cgroups: crate::capture::own_cgroups(),
@@ -140,13 +156,19 @@ impl Session {
             trickle: Time(0),
             kept_house: start,
             pressure: Pressure::new(budget),
+            has_waits,
+            parked_jobs: HashMap::default(),
+            deaths: Vec::new(),
             budget,
             open_files_limit,
         })
     }
 
     /// Gives up every capability but those that sampling goes on needing, and `also`.
-    pub fn reduce_privileges(&self, also: CapabilitySet) {
+    pub fn reduce_privileges(&self, mut also: CapabilitySet) {
+        if self.has_waits && Features::detect().iterating_needs_privilege() {
+            also |= CapabilitySet::BPF;
+        }
         // At this level, Debian's kernels want CAP_SYS_ADMIN for the events of a returning CPU.
         let is_paranoid = doctor::sysctl("perf_event_paranoid").is_some_and(|level| level > 2);
         let hotplug = if is_paranoid {
@@ -219,13 +241,21 @@ impl Session {
         if let Some(sampler) = &mut self.sampler {
             self.drained = sampler.drain(|event| {
                 records += usize::from(matches!(event, Input::Record(..)));
-                self.pipeline.push(event);
+                match event {
+                    Input::Record(_, Record::Killed(death)) => note_death(&mut self.deaths, death),
+                    event => self.pipeline.push(event),
+                }
             });
             self.pipeline.missed(sampler.take_missed());
         }
         self.more_to_drain = self.drained < began;
         loop {
-            self.arrived.drain(..).for_each(|reply| self.pipeline.reply(reply));
+            for reply in std::mem::take(&mut self.arrived) {
+                match reply {
+                    Reply::Parked(pid, threads) => self.take_in_parked(pid, &threads),
+                    reply => self.pipeline.reply(reply),
+                }
+            }
             self.pipeline.advance(self.drained);
             if !self.serve_requests() {
                 break;
@@ -259,13 +289,20 @@ impl Session {
         !self.arrived.is_empty()
     }
 
+    /// The targets that signals have ended by now.
+    pub fn take_deaths(&mut self) -> Vec<Death> {
+        self.work();
+        std::mem::take(&mut self.deaths)
+    }
+
     /// Whether the open window should be closed ahead of its time, for the sake of the budget.
     pub fn is_window_full(&self) -> bool {
         self.pipeline.is_window_full()
     }
 
     /// Ends the open window. The next begins at the same instant.
-    pub fn close_window(&mut self) {
+    pub async fn close_window(&mut self) {
+        self.settle_parked(PARKED_PATIENCE).await;
         self.work();
         self.pipeline.close_window(self.drained, kernel::wall_clock(self.drained));
         self.more_to_drain |= self.serve_requests();
@@ -296,6 +333,9 @@ impl Session {
     ) -> Finished {
         self.sampler.iter_mut().for_each(Sampler::stop);
         let end = kernel::now();
+        let parked = self.count_parked();
+        self.pipeline.end_waits(end);
+        self.read_parked(parked);
         let mut hurry = std::pin::pin!(hurry);
         let mut patience = Duration::MAX;
         let mut step = async |session: &mut Self, patience: &mut Duration| {
@@ -305,12 +345,14 @@ impl Session {
             }
         };
         self.work();
-        let is_unsettled = |session: &Self| {
-            session.pipeline.has_waiting_samples()
+        let mut looks_left = 1;
+        let mut is_unsettled = |session: &mut Self| {
+            session.awaits_parked(&mut looks_left)
+                || session.pipeline.has_waiting_samples()
                 || !session.replies.is_empty()
                 || (session.services.is_downloading() && session.drained < end + LAST_DOWNLOADS)
         };
-        while is_unsettled(&self) && !patience.is_zero() {
+        while is_unsettled(&mut self) && !patience.is_zero() {
             self.pipeline.catch_up();
             step(&mut self, &mut patience).await;
         }
@@ -333,6 +375,16 @@ impl Session {
         };
         self.services.pool.shut_down().await;
         finished
+    }
+}
+
+/// Two threads can each take themselves for their process's last.
+fn note_death(deaths: &mut Vec<Death>, death: Death) {
+    if deaths.len() == MOST_DEATHS {
+        deaths.remove(deaths.iter().position(|it| !it.is_for_memory).unwrap_or(0));
+    }
+    if deaths.last() != Some(&death) {
+        deaths.push(death);
     }
 }
 

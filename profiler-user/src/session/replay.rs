@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::{Services, SymbolSources};
 use crate::kernel::{self, Sampler, Scope, sys};
-use crate::model::{Budget, Input, Pid, Record, Sample, Time};
+use crate::model::{Budget, EventKind, Input, Pid, Record, Sample, Time};
 use crate::pipeline::{Pipeline, Settings};
 use crate::process::{Reply, Request};
 
@@ -48,8 +48,11 @@ pub struct Outcome {
 
 impl Recording {
     pub fn of(mut command: Command) -> Result<Self> {
-        let mut sampler =
-            Sampler::open(&Scope { marked: true, ..Scope::default() }, PERIOD, u64::MAX)?;
+        let mut sampler = Sampler::open(
+            &Scope { events: vec![EventKind::Cpu], marked: true, ..Scope::default() },
+            PERIOD,
+            u64::MAX,
+        )?;
         sys::prepare_command(
             &mut command,
             sampler.marks().context("no marks")?.clone(),
@@ -84,7 +87,12 @@ impl Recording {
     pub async fn replay(&mut self, scale: Scale) -> Result<Outcome> {
         let (sender, replies) = mpsc::unbounded_channel();
         let services = Services::new(SymbolSources::default(), 512, Budget::default(), sender)?;
-        let settings = Settings { period: PERIOD, most_held_files: 128, ..Settings::default() };
+        let settings = Settings {
+            events: vec![EventKind::Cpu],
+            period: PERIOD,
+            most_held_files: 128,
+            ..Settings::default()
+        };
         let mut player = Player {
             pipeline: Pipeline::new(settings, Time(0), 0),
             services,
@@ -138,7 +146,7 @@ fn renumbered(record: &Record, copy: u32) -> Record {
         Record::Fork { parent, child } => vec![parent, child],
         Record::Mmap { pid, tid, .. } | Record::Exit { pid, tid } => vec![pid, tid],
         Record::Exec { pid } => vec![pid],
-        Record::Gap { .. } | Record::KernelCode { .. } => vec![],
+        _ => vec![],
     };
     pids.into_iter().for_each(|pid| *pid = copy_of(*pid, copy));
     record

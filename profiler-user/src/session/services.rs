@@ -14,14 +14,14 @@ use tokio::task::spawn_local;
 use super::debuginfod::{Debuginfod, Servers};
 use super::unpacked::{State, Unpacked};
 use crate::capture::{self, Finder, Found};
-use crate::kernel;
+use crate::kernel::{self, ParkedThread};
 use crate::model::{Budget, FileIdentity, FileInfo, Handle, HeldFile, Name, Pid, Unnamed, limits};
 use crate::process::{Reply, Request};
 use crate::symbols::{Kallsyms, ProgramSizes, program_sizes};
 use crate::workers::Pool;
 use crate::workers::jobs::{
-    CompareText, ListPods, Locate, NameFile, NameKernel, ReadRuntime, ReadTables, ScanProcess,
-    TraceFrames, Unpack,
+    CompareText, ListPods, Locate, NameFile, NameKernel, ReadParked, ReadRuntime, ReadTables,
+    ScanProcess, TraceFrames, Unpack,
 };
 
 /// How long the survey waits for one process before it goes on to the next.
@@ -123,6 +123,9 @@ impl Services {
             }
             // Only for a session that is sampling, which sees to it itself.
             Request::Attach(..) => return None,
+            Request::Resident(pid) => {
+                return Some(Reply::Resident(pid, capture::resident_bytes(pid)));
+            }
             Request::Scan(pid) => self.scan(pid),
             Request::Locate(ticket, wanted) => match self.finder.borrow_mut().find(wanted) {
                 Found::Held(file) => return Some(Reply::Located(ticket, Ok(file))),
@@ -198,6 +201,19 @@ impl Services {
             }),
         };
         None
+    }
+
+    /// If the process cannot be read, its threads still count, with what the kernel said of them.
+    pub fn read_parked(
+        self: &Rc<Self>,
+        pid: Pid,
+        threads: Vec<ParkedThread>,
+        attachment: Option<Vec<u8>>,
+    ) {
+        self.later(async move |services| {
+            let read = services.pool.run(pid, ReadParked(threads.clone(), attachment)).await;
+            Reply::Parked(pid, read.unwrap_or(threads))
+        });
     }
 
     async fn name(&self, file: &FileInfo, job: NameFile) -> Result<Vec<Name>, Unnamed> {

@@ -37,6 +37,7 @@ impl Target {
         Scope {
             marked: self.has_command || !self.pids.is_empty(),
             cgroups: self.cgroups.iter().map(|target| target.cgroup).collect(),
+            ..Scope::default()
         }
     }
 

@@ -14,7 +14,7 @@ mod units;
 pub use dataset::write_dataset;
 pub use folded::write_folded;
 pub use heading::{heading, span};
-pub use summary::summary;
+pub use summary::{advice_on_waiting, summary};
 pub use svg::write_svg;
 pub use table::{TableSize, tables};
 pub use units::{amount, title};

@@ -10,6 +10,21 @@ use crate::query::Aggregate;
 const HOTTEST: TableSize = TableSize { rows: 10, name_columns: 100, has_callers: false };
 const COSTLIEST_MODULES: usize = 5;
 
+/// In a shorter recording, too few samples are expected to tell.
+const SHORTEST_TO_JUDGE: i64 = 500_000_000;
+
+/// For a CPU profile whose target was mostly not running. Otherwise it is empty.
+pub fn advice_on_waiting(aggregate: &Aggregate) -> String {
+    let (cpu, wall) = (aggregate.current.total, aggregate.current.covered());
+    if wall < SHORTEST_TO_JUDGE || cpu >= wall / 2 {
+        return String::new();
+    }
+    let cores = cpu as f64 / wall as f64;
+    format!(
+        "the target was mostly not running ({cores:.2} cores): to see what it waited for, record with -e wait\n"
+    )
+}
+
 pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
     let table = tables(aggregate, HOTTEST);
     let mut summary = if table.is_empty() { table } else { format!("\n{table}\n") };
@@ -24,6 +39,11 @@ pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
     if counts.crowded_out > 0 {
         let cut = counts.crowded_out;
         writeln!(summary, "{cut:>9} truncated because nsprof fell behind: lower -F").ok();
+    }
+
+    if counts.unfollowed > 0 {
+        writeln!(summary, "{:>9} waits are missing: there are too many threads", counts.unfollowed)
+            .ok();
     }
 
     let mut interpreters: Vec<_> = counts.uninterpreted.iter().collect();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wire::Message;
 use crate::capture::{self, Located, OpenFiles, Search};
+use crate::kernel::ParkedThread;
 use crate::model::{
     Address, Comparison, ElfAddress, Handle, HeldFile, KernelName, Pid, Scan, SharedNames,
     TextQuery, Trace, TraceQuery, Unnamed, UnwindTables,
@@ -53,6 +54,7 @@ jobs!(
     NameFile,
     NameKernel,
     ReadRuntime,
+    ReadParked,
     CompareText,
     ListSources,
     ListPods,
@@ -192,6 +194,19 @@ impl Job for ReadRuntime {
 
     fn run(self) -> Result<Self::Output, Unnamed> {
         self.0.run().map(Box::new)
+    }
+}
+
+/// Threads of one process, and what its runtime's program is given.
+#[derive(Serialize, Deserialize)]
+pub struct ReadParked(pub Vec<ParkedThread>, pub Option<Vec<u8>>);
+
+impl Job for ReadParked {
+    const DOING: &str = "reading the stacks of waiting threads";
+    type Output = Vec<ParkedThread>;
+
+    fn run(self) -> Result<Self::Output, Unnamed> {
+        capture::read_parked(&self.0, self.1.as_deref())
     }
 }
 

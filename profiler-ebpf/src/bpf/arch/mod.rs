@@ -9,6 +9,7 @@ use aya_ebpf::programs::PerfEventContext;
 pub use host::*;
 use profiler_common::{REGISTER_WORDS, setting as flags};
 
+use super::identity::Task;
 use super::memory::{kernel, kernel_into};
 use super::settings::{enabled, offset};
 
@@ -23,12 +24,12 @@ fn interrupted(context: &PerfEventContext, register: usize) -> u64 {
 
 /// Reads the registers that the task had when it last entered the kernel.
 #[inline(always)]
-pub fn read_user_registers(registers: &mut Registers, task: u64) {
+pub fn read_user_registers(registers: &mut Registers, task: Task) {
     let address = if enabled(flags::TASK_PT_REGS) {
-        // SAFETY: the helpers exist when the flag is set, and take the current task.
-        unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
+        // SAFETY: the helpers exist when the flag is set, and take a task.
+        unsafe { bpf_task_pt_regs(task.typed.unwrap_or_else(|| bpf_get_current_task_btf())) as u64 }
     } else {
-        kernel::<u64>(task + offset!(task_stack)) + offset!(stack_user_registers)
+        kernel::<u64>(task.address + offset!(task_stack)) + offset!(stack_user_registers)
     };
     if let Some(words) = registers.first_chunk_mut::<USER_REGISTERS>() {
         kernel_into(words, address);

@@ -1,3 +1,6 @@
-//! What makes a sample be taken: a file for each event, with the program that its hook runs.
+//! What makes a sample be taken: a file or a folder for each event, with the programs of its hooks.
 
 mod cpu;
+mod memory;
+mod thinning;
+mod wait;

@@ -9,23 +9,50 @@ mod ruby;
 mod script;
 mod v8;
 
+use core::ffi::c_void;
+
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
-use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, ProgramArray};
-use aya_ebpf::programs::PerfEventContext;
+use aya_ebpf::maps::Array;
+use aya_ebpf::programs::{PerfEventContext, ProbeContext, RawTracePointContext};
 use profiler_common::{
-    ATTACHMENT_BUCKETS, ATTACHMENT_WAYS, Attachment, RUNTIME_PROGRAMS, SAMPLE_BODY_BYTES, walk_end,
+    ATTACHMENT_BUCKETS, ATTACHMENT_WAYS, Attachment, RUNTIME_TURNS, SAMPLE_BODY_BYTES, walk_end,
 };
 
-use super::memory::{kernel_into, opaque, own_entry};
-use super::record::{self, COUNTERS, RECORDS, Record};
+use super::hooks::Hook;
+use super::memory::{kernel_into, opaque};
+use super::record::{self, Record};
 
-/// The kernel allows this many tail calls.
-const MOST_TURNS: u32 = 32;
-
-#[map]
-static RUNTIMES: ProgramArray = ProgramArray::with_max_entries(RUNTIME_PROGRAMS.len() as u32, 0);
+/// A tail call can only reach a program of the caller's own type, so each kind of hook has a copy.
+macro_rules! programs {
+    ($($runtime:ident),+) => {$(
+        programs!(@one "perf_event", "tick_", $runtime, |context| {
+            take_turn(&PerfEventContext::new(context.cast()), $runtime::turn);
+            0
+        });
+        programs!(@one "raw_tp", "trace_", $runtime, |context| {
+            take_turn(&RawTracePointContext::new(context), $runtime::turn);
+            0
+        });
+        programs!(@one "kprobe", "probe_", $runtime, |context| {
+            take_turn(&ProbeContext::new(context), $runtime::turn);
+            0
+        });
+        // Never loaded: a worker interprets it, on the record of a parked thread.
+        programs!(@one "raw_tp", "parked_", $runtime, |record| {
+            // SAFETY: the worker passes a record that nothing else uses.
+            $runtime::turn(unsafe { &mut *record.cast() }).map_or(u32::MAX, u32::from)
+        });
+    )+};
+    (@one $section:literal, $hook:literal, $runtime:ident, |$argument:ident| $body:block) => {
+        const _: () = {
+            #[unsafe(link_section = $section)]
+            #[unsafe(export_name = concat!($hook, stringify!($runtime)))]
+            fn program($argument: *mut c_void) -> u32 $body
+        };
+    };
+}
+programs!(python, hotspot, v8, ruby, php);
 
 /// By PID modulo its length. Apart from the attachments, so that other processes read 32 bytes.
 #[map]
@@ -36,20 +63,9 @@ static ATTACHED: Array<[u32; ATTACHMENT_WAYS]> =
 static ATTACHMENTS: Array<Attachment> =
     Array::with_max_entries((ATTACHMENT_BUCKETS * ATTACHMENT_WAYS) as u32, BPF_F_MMAPABLE);
 
-/// What a runtime's program keeps from one turn to the next.
-#[repr(C)]
-pub struct Work {
-    pub attachment: Attachment,
-    /// Those that came before this one.
-    pub turns: u32,
-    /// Where in the body the runtime's part begins.
-    start: u32,
-    pub scratch: [u64; 48],
-}
-
 /// Returns only if the process has no runtime attached.
 #[inline(always)]
-pub fn hand_over(record: &mut Record, context: &PerfEventContext) -> Option<()> {
+pub fn hand_over(record: &mut Record, hook: &impl Hook) -> Option<()> {
     let (pid, bucket) = (record.header.pid, record.header.pid % ATTACHMENT_BUCKETS as u32);
     let way = ATTACHED.get(bucket)?.iter().position(|attached| opaque(attached) == pid)?;
     // Through a helper, so that the verifier checks what follows once, not for each way.
@@ -61,30 +77,25 @@ pub fn hand_over(record: &mut Record, context: &PerfEventContext) -> Option<()> 
     );
     (record.work.turns, record.work.start) = (0, record::body_bytes(&record.header) as u32);
     // SAFETY: nothing is held that would have to be released.
-    unsafe { RUNTIMES.tail_call(context, record.work.attachment.runtime) };
+    unsafe { hook.runtimes().tail_call(hook, record.work.attachment.runtime) };
     None
 }
 
 /// Gives `turn` the record until it returns one of [`walk_end`]. The verifier checks one turn, so a
 /// long walk costs no more to load than a short one.
 #[inline(always)]
-fn take_turn(
-    context: &PerfEventContext,
-    turn: impl FnOnce(&mut Record) -> Option<u16>,
-) -> Option<()> {
-    // SAFETY: the helper takes no arguments.
-    let cpu = unsafe { bpf_get_smp_processor_id() };
-    let record = own_entry(&RECORDS, own_entry(&COUNTERS, cpu)?.workspace as u32)?;
+fn take_turn(hook: &impl Hook, turn: fn(&mut Record) -> Option<u16>) -> Option<()> {
+    let record = record::of(hook)?;
     let end = turn(record);
     record.work.turns += 1;
-    if end.is_none() && record.work.turns < MOST_TURNS {
-        // SAFETY: as above.
-        unsafe { RUNTIMES.tail_call(context, record.work.attachment.runtime) };
+    if end.is_none() && record.work.turns < RUNTIME_TURNS {
+        // SAFETY: nothing is held that would have to be released.
+        unsafe { hook.runtimes().tail_call(hook, record.work.attachment.runtime) };
     }
     let Attachment { base, runtime, .. } = record.work.attachment;
     let part = &mut record.header.runtime;
     (part.base, part.runtime, part.end) = (base, runtime as u16, end.unwrap_or(walk_end::TOO_LONG));
-    record::send(record, cpu)
+    record::send(record)
 }
 
 /// Where in the body the first snapshot begins.

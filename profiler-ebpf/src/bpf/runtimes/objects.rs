@@ -1,19 +1,10 @@
 //! Reads a runtime's objects. A helper's call costs more than the bytes do, so reads are few and wide.
 
-use aya_ebpf::helpers::bpf_get_current_task;
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use profiler_common::PAGE_BYTES;
 
-use crate::bpf::memory::{kernel, opaque};
+use crate::bpf::memory::opaque;
 use crate::bpf::record::Record;
-use crate::bpf::settings::offset;
-
-/// The sampled thread's, from which its thread-local variables are found.
-#[inline(always)]
-pub fn thread_pointer() -> u64 {
-    // SAFETY: the helper takes no arguments.
-    kernel(unsafe { bpf_get_current_task() } + offset!(task_thread_pointer))
-}
 
 /// An entry of the attachment's settings, taken as a table of offsets for this version.
 #[inline(always)]

@@ -1,8 +1,11 @@
-//! What makes the BPF programs take a sample: a file for each event, here and in the BPF crate.
+//! What makes the BPF programs take a sample: a file or a folder for each event, here and in the BPF crate.
 
 pub mod cpu;
+pub mod memory;
+pub mod wait;
 
 use crate::model::EventKind;
 
 /// By the numbers in [`super::abi::event`].
-pub const BY_NUMBER: [EventKind; 1] = [EventKind::Cpu];
+pub const BY_NUMBER: [EventKind; super::abi::event::COUNT] =
+    [EventKind::Cpu, EventKind::Wait, EventKind::Memory];

@@ -49,6 +49,7 @@ pub struct Script {
 impl Script {
     pub fn new() -> Self {
         let settings = Settings {
+            events: vec![EventKind::Cpu],
             period: Duration::from_millis(1),
             most_held_files: 100,
             ..Settings::default()

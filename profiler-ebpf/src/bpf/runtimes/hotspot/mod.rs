@@ -3,8 +3,6 @@
 //!
 //! It does not unwind. Any word of the stack that points into the code cache may be a return address.
 
-use aya_ebpf::macros::perf_event;
-use aya_ebpf::programs::PerfEventContext;
 use profiler_common::hotspot::{CodeCache, FREE_SEGMENT, Stamp};
 use profiler_common::{RED_ZONE_BYTES, SAMPLE_BODY_BYTES, walk_end};
 
@@ -31,21 +29,18 @@ struct Search {
     segment: u64,
 }
 
-#[perf_event]
-pub fn nsprof_hotspot(context: PerfEventContext) -> u32 {
-    super::take_turn(&context, |record| {
-        if record.work.turns == 0 {
-            begin(record);
-        } else {
-            find_address(record);
-        }
-        stamp(record);
-        let is_over = opaque(&search(record).next) >= opaque(&search(record).end)
-            || opaque(&record.header.runtime.bytes) > MOST_STAMPS * size_of::<Stamp>() as u32
-            || opaque(&record.work.turns) >= TURNS;
-        is_over.then_some(walk_end::ROOT)
-    });
-    0
+#[inline(always)]
+pub fn turn(record: &mut Record) -> Option<u16> {
+    if record.work.turns == 0 {
+        begin(record);
+    } else {
+        find_address(record);
+    }
+    stamp(record);
+    let is_over = opaque(&search(record).next) >= opaque(&search(record).end)
+        || opaque(&record.header.runtime.bytes) > MOST_STAMPS * size_of::<Stamp>() as u32
+        || opaque(&record.work.turns) >= TURNS;
+    is_over.then_some(walk_end::ROOT)
 }
 
 #[inline(always)]

@@ -1,7 +1,5 @@
 //! PHP's frames: the chain of `zend_execute_data`, with names that are copied at the sample.
 
-use aya_ebpf::macros::perf_event;
-use aya_ebpf::programs::PerfEventContext;
 use profiler_common::php::Layout;
 use profiler_common::script::tag;
 use profiler_common::walk_end;
@@ -51,27 +49,24 @@ struct Walk {
     function: [u8; 256],
 }
 
-#[perf_event]
-pub fn nsprof_php(context: PerfEventContext) -> u32 {
-    super::take_turn(&context, |record| {
-        if record.work.turns == 0 {
-            let current = record.work.attachment.base + offset(&layout(record).current_frame);
-            let newest = PHP_INSTRUCTION.map_or(0, |word| record.header.registers[word]);
-            let walk = walk(record);
-            (walk.frame, walk.newest_instruction) = (user(current), newest);
-            (walk.file, walk.class) = (opaque(&0), opaque(&0));
+#[inline(always)]
+pub fn turn(record: &mut Record) -> Option<u16> {
+    if record.work.turns == 0 {
+        let current = record.work.attachment.base + offset(&layout(record).current_frame);
+        let newest = PHP_INSTRUCTION.map_or(0, |word| record.header.registers[word]);
+        let walk = walk(record);
+        (walk.frame, walk.newest_instruction) = (user(current), newest);
+        (walk.file, walk.class) = (opaque(&0), opaque(&0));
+    }
+    for _ in 0..FRAMES_IN_A_TURN {
+        // Whatever fails to be read leaves this as the result.
+        walk(record).end = walk_end::BROKEN.into();
+        if step(record).is_none() {
+            break;
         }
-        for _ in 0..FRAMES_IN_A_TURN {
-            // Whatever fails to be read leaves this as the result.
-            walk(record).end = walk_end::BROKEN.into();
-            if step(record).is_none() {
-                break;
-            }
-            walk(record).end = GOING_ON;
-        }
-        Some(opaque(&walk(record).end)).filter(|&end| end != GOING_ON).map(|end| end as u16)
-    });
-    0
+        walk(record).end = GOING_ON;
+    }
+    Some(opaque(&walk(record).end)).filter(|&end| end != GOING_ON).map(|end| end as u16)
 }
 
 #[inline(always)]

@@ -6,8 +6,6 @@
 mod frames;
 mod threads;
 
-use aya_ebpf::macros::perf_event;
-use aya_ebpf::programs::PerfEventContext;
 use profiler_common::python::{FIRST_WITH_ANCHORS, Field};
 use profiler_common::walk_end;
 
@@ -55,28 +53,25 @@ struct Walk {
     fetched: [u8; 256],
 }
 
-#[perf_event]
-pub fn nsprof_python(context: PerfEventContext) -> u32 {
-    super::take_turn(&context, |record| {
-        if record.work.turns == 0 {
-            threads::begin(record);
-        }
-        if matches!(stage_of(record), stage::SEARCH | stage::SKIP) {
-            follow_links(record);
-        }
-        if stage_of(record) == stage::COPY {
-            frames::copy_some(record);
-        }
-        if stage_of(record) == walk_end::ROOT.into() {
-            threads::resume(record);
-        }
-        let end = Some(stage_of(record)).filter(|&stage| stage < stage::SEARCH)? as u16;
-        if end == walk_end::BROKEN {
-            threads::forget(record);
-        }
-        Some(end)
-    });
-    0
+#[inline(always)]
+pub fn turn(record: &mut Record) -> Option<u16> {
+    if record.work.turns == 0 {
+        threads::begin(record);
+    }
+    if matches!(stage_of(record), stage::SEARCH | stage::SKIP) {
+        follow_links(record);
+    }
+    if stage_of(record) == stage::COPY {
+        frames::copy_some(record);
+    }
+    if stage_of(record) == walk_end::ROOT.into() {
+        threads::resume(record);
+    }
+    let end = Some(stage_of(record)).filter(|&stage| stage < stage::SEARCH)? as u16;
+    if end == walk_end::BROKEN {
+        threads::forget(record);
+    }
+    Some(end)
 }
 
 /// One loop for both lists, since each loop adds to the time that loading takes.

@@ -16,7 +16,6 @@ use super::{ENTRY_FRAME, Record, frames, has_anchors, offset, stage, stop, walk}
 use crate::bpf::arch::{PTHREAD_BELOW, THREAD_POINTER_LAGS};
 use crate::bpf::bounds::FARTHEST_TOP;
 use crate::bpf::memory::{opaque, user};
-use crate::bpf::runtimes::objects::thread_pointer;
 
 const SLOTS: u32 = 4096;
 
@@ -26,7 +25,7 @@ static PYTHON_THREADS: Array<u64> = Array::with_max_entries(SLOTS, 0);
 
 #[inline(always)]
 pub fn begin(record: &mut Record) {
-    let thread_pointer = thread_pointer();
+    let thread_pointer = record.header.thread_pointer;
     let newest: u64 =
         user(record.work.attachment.base + offset(record, Field::RuntimeInterpreters));
     let has_several: u64 = user(newest + offset(record, Field::InterpreterNext));

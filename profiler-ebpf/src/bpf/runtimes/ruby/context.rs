@@ -10,7 +10,6 @@ use profiler_common::walk_end;
 
 use super::{Record, layout, offset, stage, walk};
 use crate::bpf::memory::{opaque, user};
-use crate::bpf::runtimes::objects::thread_pointer;
 
 const SLOTS: u32 = 1024;
 const WORDS_IN_A_TURN: u64 = 64;
@@ -29,7 +28,7 @@ pub fn search(record: &mut Record) {
     let program = (start_stack ^ record.work.attachment.base) << DISTANCE.count_ones();
     let Some(slot) = RUBY_VARIABLES.get_ptr_mut((start_stack >> 4) as u32 % SLOTS) else { return };
     // SAFETY: the pointer is to a map value.
-    let (known, top) = (unsafe { slot.read_volatile() }, thread_pointer());
+    let (known, top) = (unsafe { slot.read_volatile() }, record.header.thread_pointer);
     walk(record).stage = walk_end::ROOT.into();
     if known & !DISTANCE == program {
         let context = user(top - (known & DISTANCE));

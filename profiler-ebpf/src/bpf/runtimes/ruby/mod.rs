@@ -5,8 +5,6 @@ mod context;
 mod lines;
 mod values;
 
-use aya_ebpf::macros::perf_event;
-use aya_ebpf::programs::PerfEventContext;
 use profiler_common::ruby::{Layout, Settings};
 use profiler_common::script::tag;
 use profiler_common::walk_end;
@@ -64,22 +62,19 @@ struct Walk {
     fetched: [u8; 256],
 }
 
-#[perf_event]
-pub fn nsprof_ruby(context: PerfEventContext) -> u32 {
-    super::take_turn(&context, |record| {
-        if record.work.turns == 0 || stage_of(record) == stage::SEARCH {
-            context::search(record);
-        }
-        if stage_of(record) > stage::SEARCH {
-            for _ in 0..STEPS_IN_A_TURN {
-                if step(record).is_none() {
-                    break;
-                }
+#[inline(always)]
+pub fn turn(record: &mut Record) -> Option<u16> {
+    if record.work.turns == 0 || stage_of(record) == stage::SEARCH {
+        context::search(record);
+    }
+    if stage_of(record) > stage::SEARCH {
+        for _ in 0..STEPS_IN_A_TURN {
+            if step(record).is_none() {
+                break;
             }
         }
-        Some(stage_of(record)).filter(|&stage| stage < stage::SEARCH).map(|end| end as u16)
-    });
-    0
+    }
+    Some(stage_of(record)).filter(|&stage| stage < stage::SEARCH).map(|end| end as u16)
 }
 
 #[inline(always)]
@@ -92,11 +87,7 @@ fn step(record: &mut Record) -> Option<()> {
 
 /// `work` returns the next stage.
 #[inline(always)]
-fn take_stage(
-    record: &mut Record,
-    stage: u64,
-    work: impl FnOnce(&mut Record) -> Option<u64>,
-) -> Option<()> {
+fn take_stage(record: &mut Record, stage: u64, work: fn(&mut Record) -> Option<u64>) -> Option<()> {
     if stage_of(record) == stage {
         walk(record).stage = work(record).unwrap_or(walk_end::BROKEN.into());
     }

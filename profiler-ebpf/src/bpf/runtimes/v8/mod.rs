@@ -4,8 +4,6 @@
 //! It follows frame pointers through the snapshot. Where a library has put that register to another
 //! use, it searches for the next link. A stamp for a word that was no frame does no harm.
 
-use aya_ebpf::macros::perf_event;
-use aya_ebpf::programs::PerfEventContext;
 use profiler_common::v8::{CODE_BEFORE, Settings, Stamp, TAG};
 use profiler_common::{RED_ZONE_BYTES, SAMPLE_BODY_BYTES, walk_end};
 
@@ -38,22 +36,19 @@ struct Walk {
     script_map: u64,
 }
 
-#[perf_event]
-pub fn nsprof_v8(context: PerfEventContext) -> u32 {
-    super::take_turn(&context, |record| {
-        if record.work.turns == 0 {
-            begin(record);
+#[inline(always)]
+pub fn turn(record: &mut Record) -> Option<u16> {
+    if record.work.turns == 0 {
+        begin(record);
+    }
+    for _ in 0..STEPS_IN_A_TURN {
+        if opaque(&walk(record).fp) != 0 {
+            follow(record);
+        } else if search(record).is_none() {
+            return Some(walk_end::ROOT);
         }
-        for _ in 0..STEPS_IN_A_TURN {
-            if opaque(&walk(record).fp) != 0 {
-                follow(record);
-            } else if search(record).is_none() {
-                return Some(walk_end::ROOT);
-            }
-        }
-        None
-    });
-    0
+    }
+    None
 }
 
 #[inline(always)]

@@ -1,0 +1,72 @@
+//! Memory that is first touched: the pages that the kernel allocates to be a process's own.
+//!
+//! Page faults would not do. One can bring a huge page, many bring none, and `MAP_POPULATE` needs none.
+
+use aya_ebpf::helpers::bpf_ktime_get_ns;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::PerCpuArray;
+use aya_ebpf::programs::RawTracePointContext;
+use profiler_common::{PageFlags, event};
+
+use super::thinning::{Stratum, Threshold};
+use crate::bpf::identity::Task;
+use crate::bpf::memory::opaque;
+use crate::bpf::settings::setting;
+use crate::bpf::{record, sample};
+
+/// The lowest threshold is 128 KiB.
+const LOWEST: u64 = 17;
+
+/// Every task's pages are thinned together, so that whose they are is asked only of those that remain.
+#[repr(C)]
+struct Pages {
+    threshold: Threshold<LOWEST>,
+    stratum: Stratum,
+    bytes: u64,
+}
+
+#[map]
+static PAGES: PerCpuArray<Pages> = PerCpuArray::with_max_entries(1, 0);
+
+#[raw_tracepoint(tracepoint = "mm_page_alloc")]
+pub fn nsprof_page(context: RawTracePointContext) -> u32 {
+    allocated(&context);
+    0
+}
+
+#[inline(always)]
+fn allocated(context: &RawTracePointContext) -> Option<()> {
+    let [page, order, flags] = [0, 1, 2].map(|index| context.arg::<u64>(index));
+    let fits = |kind: PageFlags| flags as u32 & kind.mask == kind.value;
+    let [single, huge, huge_nearby] = setting!(own_pages);
+    let is_own = if order as u32 == 0 { fits(single) } else { fits(huge) || fits(huge_nearby) };
+    if page == 0 || !is_own {
+        return None;
+    }
+    // SAFETY: the entry is this CPU's, and this program does not nest.
+    let pages = unsafe { &mut *PAGES.get_ptr_mut(0)? };
+    let (bytes, before) = (setting!(page_bytes) << (order % 32), pages.bytes);
+    pages.bytes += bytes;
+    // Reading the clock for every page would be most of the cost.
+    if (before ^ pages.bytes) >> LOWEST != 0 {
+        pages.threshold.relax(now());
+    }
+    let exponent = opaque(&pages.threshold.exponent());
+    let weight = if bytes >> exponent != 0 { bytes } else { pages.stratum.weigh(bytes, exponent) };
+    if opaque(&weight) == 0 {
+        return None;
+    }
+
+    let (record, task) = (record::of(context)?, Task::current());
+    record.header.weight = weight;
+    sample::identify(&mut record.header, task.address, || false)?;
+    record.header.time = now();
+    pages.threshold.spend(record.header.time);
+    sample::take(record, context, task, event::MEMORY)
+}
+
+#[inline(always)]
+fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_ktime_get_ns() }
+}

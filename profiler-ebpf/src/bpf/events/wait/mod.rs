@@ -1,0 +1,122 @@
+//! Time off a CPU.
+//!
+//! A wait's length is known only at its end, when the thread's stack is still as it was. So the switch
+//! to a thread decides whether its wait is kept, and the sample is taken a moment later, in the
+//! thread's own memory. [`parked`] finds the waits that have not ended.
+
+mod parked;
+mod threads;
+
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_ktime_get_ns};
+use aya_ebpf::macros::{kprobe, map, raw_tracepoint};
+use aya_ebpf::maps::PerCpuArray;
+use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
+use profiler_common::{event, wait_stage, wait_state};
+use threads::Thread;
+
+use super::thinning::Threshold;
+use crate::bpf::hooks::Hook;
+use crate::bpf::identity::Task;
+use crate::bpf::memory::opaque;
+use crate::bpf::{record, sample};
+
+/// The lowest threshold is a quarter of a millisecond.
+const LOWEST: u64 = 18;
+
+#[repr(C)]
+struct Cpu {
+    threshold: Threshold<LOWEST>,
+    /// Of the wait that has just ended, or 0 if that is not kept.
+    weight: u64,
+    since: u64,
+    until: u64,
+    stage: u32,
+}
+
+#[map]
+static RESUMED: PerCpuArray<Cpu> = PerCpuArray::with_max_entries(1, 0);
+
+#[inline(always)]
+fn this_cpu() -> Option<&'static mut Cpu> {
+    // SAFETY: the entry is this CPU's, and the scheduler does not nest.
+    RESUMED.get_ptr_mut(0).map(|cpu| unsafe { &mut *cpu })
+}
+
+#[inline(always)]
+fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_ktime_get_ns() }
+}
+
+#[raw_tracepoint(tracepoint = "sched_switch")]
+pub fn nsprof_switch(context: RawTracePointContext) -> u32 {
+    let is_idle_task = bpf_get_current_pid_tgid() == 0;
+    if !is_idle_task {
+        leave(context.arg(1), context.arg::<u64>(0) as u8 != 0);
+    }
+    arrive(context.arg(2));
+    0
+}
+
+#[inline(always)]
+fn leave(task: u64, is_preempted: bool) -> Option<()> {
+    let state = if is_preempted { Some(wait_state::RUNNABLE) } else { threads::state(task) };
+    let Some(state) = state else { return threads::forget(task) };
+    let thread = Thread::find(task).or_else(|| Thread::follow(task))?;
+    thread.begin_wait(task, state, now());
+    Some(())
+}
+
+#[inline(always)]
+fn arrive(task: u64) -> Option<()> {
+    let cpu = this_cpu()?;
+    // The kernel skips a kprobe while another program or a map syscall runs.
+    if cpu.weight != 0 {
+        record::count_lost(event::WAIT, core::mem::take(&mut cpu.weight));
+    }
+    let thread = Thread::find(task)?;
+    let since = core::mem::take(&mut thread.since);
+    if since == 0 {
+        return None;
+    }
+    let now = now();
+    cpu.threshold.relax(now);
+    let (length, exponent) = (now.saturating_sub(since), opaque(&cpu.threshold.exponent()));
+    (cpu.since, cpu.until) = (since, now);
+    // User space may have been told of its first part already.
+    if length >> exponent != 0 || thread.seen_parked == since {
+        (cpu.weight, cpu.stage) = (length, wait_stage::WHOLE);
+    } else {
+        (cpu.weight, cpu.stage) = (thread.weigh_short_wait(length, exponent), wait_stage::SHORT);
+    }
+    Some(())
+}
+
+/// From Linux 6.16.
+#[raw_tracepoint(tracepoint = "sched_exit_tp")]
+pub fn nsprof_resume(context: RawTracePointContext) -> u32 {
+    resume(&context);
+    0
+}
+
+/// On `finish_task_switch`.
+#[kprobe]
+pub fn nsprof_finish(context: ProbeContext) -> u32 {
+    resume(&context);
+    0
+}
+
+#[inline(always)]
+fn resume(hook: &impl Hook) -> Option<()> {
+    let cpu = this_cpu().filter(|cpu| cpu.weight != 0)?;
+    let (record, task) = (record::of(hook)?, Task::current());
+    let header = &mut record.header;
+    (header.weight, header.time) = (core::mem::take(&mut cpu.weight), cpu.until);
+    Thread::find(task.address)?.describe_wait(&mut header.wait, task.address);
+    (header.wait.since, header.wait.stage) = (cpu.since, cpu.stage);
+    if sample::identify(header, task.address, || false).is_none() {
+        return threads::forget(task.address);
+    }
+    cpu.threshold.spend(header.time);
+    sample::take(record, hook, task, event::WAIT)
+}

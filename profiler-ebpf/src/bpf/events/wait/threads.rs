@@ -1,0 +1,156 @@
+//! What is known of each target thread's waits.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap};
+use profiler_common::{Notice, Wait, notice, setting as flags, wait_state};
+
+use super::super::thinning::Stratum;
+use crate::bpf::identity::{Numbers, leader_of};
+use crate::bpf::memory::{kernel, opaque};
+use crate::bpf::settings::{enabled, offset, setting};
+use crate::bpf::{cgroups, record, target};
+
+const TASK_UNINTERRUPTIBLE: u32 = 0x2;
+const TASK_DEAD: u32 = 0x80;
+/// With `TASK_UNINTERRUPTIBLE`, a kernel thread that waits for work.
+const TASK_NOLOAD: u32 = 0x400;
+
+/// With fewer, whether a thread had samples says too much about its balance, which would bias it.
+const SAMPLES_TO_BALANCE: u64 = 4;
+
+const OUTSIDER_SLOTS: u32 = 512;
+/// About a tenth of a second, so that a set of cgroups is not taken for a later one at its address.
+const EPOCH_BITS: u32 = 27;
+
+#[repr(C)]
+pub struct Thread {
+    /// When its wait began, or 0 while it runs.
+    pub since: u64,
+    /// The beginning of the last wait that the task iterator reported.
+    pub seen_parked: u64,
+    /// The scheduler's sum of its waits for a CPU, at `since`.
+    run_delay: u64,
+    stratum: Stratum,
+    /// The length of its short waits less the weights of their samples, and how many samples those are.
+    balance: i64,
+    short_samples: u64,
+    tid: u32,
+    state: u32,
+}
+
+/// By the address of the task.
+#[map]
+static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, 0);
+
+/// Sets of cgroups that are in no target. A walk at every switch would cost a microsecond.
+#[map]
+static OUTSIDERS: Array<u64> = Array::with_max_entries(OUTSIDER_SLOTS, 0);
+
+/// One of [`wait_state`], or `None` for a task that will never run again.
+#[inline(always)]
+pub fn state(task: u64) -> Option<u32> {
+    match kernel::<u32>(task + offset!(task_state)) {
+        0 => Some(wait_state::RUNNABLE),
+        state if state & TASK_DEAD != 0 => None,
+        state if state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE => {
+            Some(wait_state::UNINTERRUPTIBLE)
+        }
+        _ => Some(wait_state::SLEEPING),
+    }
+}
+
+#[inline(always)]
+pub fn forget(task: u64) -> Option<()> {
+    Thread::find(task)?.settle();
+    THREADS.remove(task).ok()
+}
+
+/// Its id, if it is a target.
+#[inline(always)]
+fn target_tid(task: u64) -> Option<u32> {
+    let mut outsider = None;
+    if setting!(cgroup_hierarchies) != 0 && !enabled(flags::MARKED_PIDS) {
+        let set = cgroups::set_of(task);
+        let slot = OUTSIDERS.get_ptr_mut((set >> 9) as u32 % OUTSIDER_SLOTS)?;
+        let verdict = set ^ (super::now() >> EPOCH_BITS << 48);
+        // SAFETY: the pointer is to a map value.
+        if unsafe { slot.read_volatile() } == verdict {
+            return None;
+        }
+        outsider = Some((slot, verdict));
+    }
+    let numbers = Numbers::of(leader_of(task));
+    let level = numbers.profiler_level(numbers.innermost_level())?;
+    if target::is_target(task, numbers.at(level)) {
+        return Some(Numbers::of(task).at(level));
+    }
+    // SAFETY: as above.
+    outsider.inspect(|&(slot, verdict)| unsafe { slot.write_volatile(verdict) });
+    None
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn find(task: u64) -> Option<&'static mut Self> {
+        // SAFETY: a thread is on one CPU at a time, and any words are a valid `Thread`.
+        THREADS.get_ptr_mut(task).map(|thread| unsafe { &mut *thread })
+    }
+
+    /// Makes its entry, if it is a target.
+    #[inline(always)]
+    pub fn follow(task: u64) -> Option<&'static mut Self> {
+        Self::add(task, target_tid(task)?)
+    }
+
+    #[inline(always)]
+    pub fn add(task: u64, tid: u32) -> Option<&'static mut Self> {
+        // Plain zeros side by side would become a call to `memset`.
+        let zero = || opaque(&0u64);
+        let thread = Self {
+            since: zero(),
+            seen_parked: zero(),
+            run_delay: zero(),
+            stratum: Stratum::new(),
+            balance: zero() as i64,
+            short_samples: zero(),
+            tid,
+            state: 0,
+        };
+        THREADS.insert(&task, &thread, BPF_NOEXIST.into()).ok();
+        Self::find(task).or_else(|| {
+            record::counters()?.unfollowed += 1;
+            None
+        })
+    }
+
+    #[inline(always)]
+    pub fn begin_wait(&mut self, task: u64, state: u32, now: u64) {
+        (self.run_delay, self.state) = (kernel(task + offset!(task_run_delay)), state);
+        self.since = now;
+    }
+
+    #[inline(always)]
+    pub fn describe_wait(&self, wait: &mut Wait, task: u64) {
+        wait.state = self.state;
+        wait.runnable = kernel::<u64>(task + offset!(task_run_delay)).wrapping_sub(self.run_delay);
+    }
+
+    #[inline(always)]
+    pub fn weigh_short_wait(&mut self, length: u64, exponent: u64) -> u64 {
+        let weight = self.stratum.weigh(length, exponent);
+        self.balance += length as i64 - weight as i64;
+        self.short_samples += u64::from(weight != 0);
+        weight
+    }
+
+    /// Sends what makes its total exact.
+    #[inline(always)]
+    pub fn settle(&mut self) {
+        if self.short_samples >= SAMPLES_TO_BALANCE {
+            let (kind, id, value) = (notice::WAIT_BALANCE, self.tid, self.balance);
+            (self.balance, self.short_samples) = (0, opaque(&0));
+            record::notify(&Notice { kind, id, value, comm: [opaque(&0), opaque(&0)] });
+        }
+    }
+}

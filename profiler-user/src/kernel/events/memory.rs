@@ -1,0 +1,30 @@
+//! Memory that is first touched.
+
+use anyhow::Result;
+use aya::Ebpf;
+
+use crate::kernel::abi::PageFlags;
+use crate::kernel::hooks::{Hook, Link, attach_tracepoint};
+
+pub const HOOK: Hook = Hook::Tracepoint;
+
+pub fn attach(ebpf: &mut Ebpf) -> Result<Link> {
+    attach_tracepoint(ebpf, "nsprof_page", "mm_page_alloc")
+}
+
+/// How the kernel asks for a process's own pages, and not for the page cache's or to migrate one.
+/// `bit` gives the number of `___GFP_NAME_BIT`, which BTF has from Linux 6.9 on.
+pub fn own_pages(bit: impl Fn(&str) -> Option<u32>) -> [PageFlags; 3] {
+    let flag = |name, before| 1 << bit(name).unwrap_or(before);
+    let user = flag("HIGHMEM", 1) | flag("MOVABLE", 3) | flag("IO", 6) | flag("FS", 7);
+    let (write, no_retry, this_node) =
+        (flag("WRITE", 12), flag("NORETRY", 16), flag("THISNODE", 21));
+    let huge = user | flag("NOMEMALLOC", 19);
+    let kind = |value, without| PageFlags { mask: value | without, value };
+    // Read-ahead has `no_retry`, and a migration `this_node`. A huge fault's first try may have both.
+    [
+        kind(user, write | no_retry | this_node),
+        kind(huge, write | this_node),
+        kind(huge | this_node | no_retry, write),
+    ]
+}

@@ -1,0 +1,176 @@
+//! Runs our own BPF programs in a worker, for threads that the kernel cannot run them on.
+//!
+//! So every runtime's frames are read by one piece of code, whether its thread runs or not. Only what
+//! the compiler emits for those programs is here; the instruction set is RFC 9669.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+
+use crate::kernel::program::OBJECT;
+
+/// Fills the buffer from an address in the profiled process.
+pub type ReadUser<'a> = &'a dyn Fn(u64, &mut [u8]) -> Option<()>;
+
+/// The kernel's verifier accepts no path that is longer.
+const MOST_STEPS: usize = 1_000_000;
+/// The addresses that a program sees. The stack is followed by the one value of every map.
+const STACK: u64 = 1 << 32;
+const STACK_BYTES: usize = 512;
+const RECORD: u64 = 2 << 32;
+
+const MAP_LOOKUP: u64 = 1;
+const PROBE_READ_USER: u64 = 112;
+
+static PROGRAMS: LazyLock<HashMap<&str, &[u8]>> = LazyLock::new(|| {
+    let Ok(file) = object::File::parse(OBJECT) else { return HashMap::new() };
+    let program = |symbol: object::Symbol<'static, '_>| {
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        Some((symbol.name().ok()?, section.data_range(symbol.address(), symbol.size()).ok()??))
+    };
+    file.symbols().filter(|it| it.kind() == SymbolKind::Text).filter_map(program).collect()
+});
+
+/// The record is the program's argument. Its maps hold only hints, and here each is 0.
+pub fn run(name: &str, record: &mut [u8], read: ReadUser) -> Result<u32> {
+    execute(PROGRAMS.get(name).with_context(|| format!("no program {name}"))?, record, read)
+}
+
+fn execute(program: &[u8], record: &mut [u8], read: ReadUser) -> Result<u32> {
+    let (program, _) = program.as_chunks::<8>();
+    let mut memory = Memory { stack: [0; STACK_BYTES + 8], record };
+    let (mut registers, mut next) = ([0u64; 16], 0usize);
+    (registers[1], registers[10]) = (RECORD, STACK + STACK_BYTES as u64);
+    for _ in 0..MOST_STEPS {
+        let word = |at: usize| program.get(at).copied().map(u64::from_le_bytes);
+        let instruction = word(next).context("it ran past its end")?;
+        let (code, to, from) = (instruction as u8, instruction >> 8 & 15, instruction >> 12 & 15);
+        let (offset, immediate) = ((instruction >> 16) as i16, (instruction >> 32) as i32 as u64);
+        let (left, source) = (registers[to as usize], registers[from as usize]);
+        let right = if code & 0x08 == 0 { immediate } else { source };
+        let bytes = [4, 2, 1, 8][usize::from(code >> 3 & 3)];
+        let displaced = |base: u64| base.wrapping_add_signed(offset.into());
+        next += 1;
+        match code {
+            0x18 => {
+                registers[to as usize] =
+                    instruction >> 32 | word(next).context("it is cut short")? >> 32 << 32;
+                next += 1;
+            }
+            0x61 | 0x69 | 0x71 | 0x79 => {
+                let mut value = [0; 8];
+                value[..bytes].copy_from_slice(memory.at(displaced(source), bytes)?);
+                registers[to as usize] = u64::from_le_bytes(value);
+            }
+            0x62 | 0x6a | 0x72 | 0x7a | 0x63 | 0x6b | 0x73 | 0x7b => {
+                let value = if code & 1 == 0 { immediate } else { source };
+                memory.at(displaced(left), bytes)?.copy_from_slice(&value.to_le_bytes()[..bytes]);
+            }
+            0x85 if immediate == MAP_LOOKUP => registers[0] = STACK + STACK_BYTES as u64,
+            0x85 if immediate == PROBE_READ_USER => {
+                let into = memory.at(registers[1], registers[2] as u32 as usize)?;
+                registers[0] = if read(registers[3], into).is_some() {
+                    0
+                } else {
+                    into.fill(0);
+                    -libc::EFAULT as u64
+                };
+            }
+            0x95 => return Ok(registers[0] as u32),
+            _ if code & 7 == 5 => {
+                let is_taken = holds(code >> 4, left, right)?;
+                next = next.wrapping_add_signed(if is_taken { offset.into() } else { 0 });
+            }
+            _ if code & 7 == 7 && offset == 0 => {
+                registers[to as usize] = compute(code >> 4, left, right)?;
+            }
+            _ => bail!("unknown instruction {code:#x}"),
+        }
+    }
+    bail!("it did not end")
+}
+
+struct Memory<'a> {
+    stack: [u8; STACK_BYTES + 8],
+    record: &'a mut [u8],
+}
+
+impl Memory<'_> {
+    fn at(&mut self, address: u64, bytes: usize) -> Result<&mut [u8]> {
+        let (region, start) = if address < RECORD {
+            (&mut self.stack[..], STACK)
+        } else {
+            (&mut *self.record, RECORD)
+        };
+        let rest = region.get_mut(address.wrapping_sub(start) as usize..);
+        rest.and_then(|rest| rest.get_mut(..bytes)).context("an access is out of bounds")
+    }
+}
+
+fn holds(condition: u8, left: u64, right: u64) -> Result<bool> {
+    let signed = left.cast_signed().cmp(&right.cast_signed());
+    Ok(match condition {
+        0x0 => true,
+        0x1 => left == right,
+        0x2 => left > right,
+        0x3 => left >= right,
+        0x4 => left & right != 0,
+        0x5 => left != right,
+        0x6 => signed.is_gt(),
+        0x7 => signed.is_ge(),
+        0xa => left < right,
+        0xb => left <= right,
+        0xc => signed.is_lt(),
+        0xd => signed.is_le(),
+        _ => bail!("unknown helper or jump {condition:#x}"),
+    })
+}
+
+fn compute(operation: u8, left: u64, right: u64) -> Result<u64> {
+    Ok(match operation {
+        0x0 => left.wrapping_add(right),
+        0x1 => left.wrapping_sub(right),
+        0x2 => left.wrapping_mul(right),
+        0x3 => left.checked_div(right).unwrap_or(0),
+        0x4 => left | right,
+        0x5 => left & right,
+        0x6 => left.wrapping_shl(right as u32),
+        0x7 => left.wrapping_shr(right as u32),
+        0x8 => left.wrapping_neg(),
+        0x9 => left.checked_rem(right).unwrap_or(left),
+        0xa => left ^ right,
+        0xb => right,
+        0xc => left.cast_signed().wrapping_shr(right as u32).cast_unsigned(),
+        _ => bail!("unknown operation {operation:#x}"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A new compiler or runtime may bring an instruction or a helper that is not here. Each is
+    /// tried alone, so that one on a rare path is noticed too.
+    #[test]
+    fn every_instruction_of_our_programs_is_known() {
+        let programs = Vec::from_iter(PROGRAMS.iter().filter(|it| it.0.starts_with("parked_")));
+        assert_eq!(programs.len(), 1 + crate::kernel::abi::RUNTIME_PROGRAMS.len());
+        for (name, program) in programs {
+            for instruction in program.chunks(8).filter(|it| it[0] != 0) {
+                let error = execute(instruction, &mut [], &|_, _| None).err();
+                let error = error.map(|it| it.to_string()).unwrap_or_default();
+                assert!(!error.contains("unknown"), "{name}: {error} in {instruction:x?}");
+            }
+        }
+    }
+
+    /// `r0 = -1; if r0 == -1 goto +1; r0 = 0; exit`
+    #[test]
+    fn immediates_are_sign_extended() {
+        let program: [u64; 4] = [0xffff_ffff_0000_00b7, 0xffff_ffff_0001_0015, 0xb7, 0x95];
+        let result = execute(bytemuck::cast_slice(&program), &mut [], &|_, _| None);
+        assert_eq!(result.unwrap(), u32::MAX);
+    }
+}

@@ -1,0 +1,47 @@
+//! Time off a CPU.
+
+mod interpreter;
+mod parked;
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use aya::Ebpf;
+use aya::programs::{Iter, KProbe};
+pub use parked::{ParkedThread, list_parked};
+
+use crate::kernel::btf::Build;
+use crate::kernel::hooks::{Hook, Link, attach_tracepoint, program};
+
+const ITERATOR: &str = "nsprof_parked";
+/// The first function that a thread calls when it has a CPU again.
+const RESUMING: &str = "finish_task_switch";
+
+/// Where a thread's sample is taken as it resumes.
+pub fn hook(build: &Build) -> Hook {
+    if build.has_sched_exit { Hook::Tracepoint } else { Hook::Probe }
+}
+
+pub fn attach(ebpf: &mut Ebpf, build: &Build) -> Result<[Link; 2]> {
+    let is_built_in = build.offsets.task_run_delay != 0 && build.offsets.task_on_cpu != 0;
+    ensure!(is_built_in, "-e wait needs a kernel with CONFIG_SMP and CONFIG_SCHED_INFO");
+    program::<Iter>(ebpf, ITERATOR)?.load("task", &aya::Btf::from_sys_fs()?)?;
+    let resume = match hook(build) {
+        Hook::Tracepoint => attach_tracepoint(ebpf, "nsprof_resume", "sched_exit_tp")?,
+        _ => attach_probe(ebpf)
+            .context("before Linux 6.16, -e wait needs kprobes (CONFIG_KPROBES)")?,
+    };
+    Ok([attach_tracepoint(ebpf, "nsprof_switch", "sched_switch")?, resume])
+}
+
+fn attach_probe(ebpf: &mut Ebpf) -> Result<Link> {
+    // The compiler may have added a suffix, such as `.isra.0`.
+    let is_resuming =
+        |name: &&str| name.split('.').next() == Some(RESUMING) && !name.contains(".cold");
+    let symbols = fs::read_to_string("/proc/kallsyms")?;
+    let name = symbols.lines().filter_map(|line| line.split(' ').nth(2)).find(is_resuming);
+    let probe: &mut KProbe = program(ebpf, "nsprof_finish")?;
+    probe.load()?;
+    let link = probe.attach(name.with_context(|| format!("there is no {RESUMING}"))?, 0)?;
+    Ok(Box::new(probe.take_link(link)?))
+}
