@@ -21,12 +21,8 @@ pub fn read_parked(
         ..=LARGEST_CACHED => cached.read(address, into),
         _ => memory.read(address, into),
     };
-    let completed = |thread: &ParkedThread| {
-        thread.completed(attachment, &read).unwrap_or_else(|error| {
-            log::debug!("cannot read a {thread:?}: {error:#}");
-            thread.clone()
-        })
-    };
+    let completed =
+        |it: &ParkedThread| it.completed(attachment, &read).unwrap_or_else(|_| it.clone());
     Ok(threads.iter().map(completed).filter(is_still_parked).collect())
 }
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail};
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
 
 use crate::kernel::program::OBJECT;
 
@@ -16,7 +16,8 @@ pub type ReadUser<'a> = &'a dyn Fn(u64, &mut [u8]) -> Option<()>;
 
 /// The kernel's verifier accepts no path that is longer.
 const MOST_STEPS: usize = 1_000_000;
-/// The addresses that a program sees. The stack is followed by the one value of every map.
+/// The addresses that a program sees. The object is at 0, and the stack is followed by the one value
+/// of every map.
 const STACK: u64 = 1 << 32;
 const STACK_BYTES: usize = 512;
 const RECORD: u64 = 2 << 32;
@@ -24,14 +25,30 @@ const RECORD: u64 = 2 << 32;
 const MAP_LOOKUP: u64 = 1;
 const PROBE_READ_USER: u64 = 112;
 
-static PROGRAMS: LazyLock<HashMap<&str, &[u8]>> = LazyLock::new(|| {
+static PROGRAMS: LazyLock<HashMap<&str, Vec<u8>>> = LazyLock::new(|| {
     let Ok(file) = object::File::parse(OBJECT) else { return HashMap::new() };
-    let program = |symbol: object::Symbol<'static, '_>| {
-        let section = file.section_by_index(symbol.section_index()?).ok()?;
-        Some((symbol.name().ok()?, section.data_range(symbol.address(), symbol.size()).ok()??))
-    };
-    file.symbols().filter(|it| it.kind() == SymbolKind::Text).filter_map(program).collect()
+    let ours = file.symbols().filter_map(|it| Some((it.name().ok()?, it)));
+    let ours = ours.filter(|(name, _)| name.starts_with("parked_"));
+    ours.filter_map(|(name, symbol)| Some((name, linked(&file, &symbol)?))).collect()
 });
+
+/// A function's code, in which a constant's address is its place in the object.
+fn linked(file: &object::File, function: &object::Symbol) -> Option<Vec<u8>> {
+    let section = file.section_by_index(function.section_index()?).ok()?;
+    let mut code = section.data_range(function.address(), function.size()).ok()??.to_vec();
+    for (offset, relocation) in section.relocations() {
+        let start = offset.wrapping_sub(function.address()) as usize;
+        if let Some(immediate) = code.get_mut(start..).and_then(|it| it.get_mut(4..8))
+            && let RelocationTarget::Symbol(target) = relocation.target()
+        {
+            let target = file.symbol_by_index(target).ok()?;
+            let (home, _) = file.section_by_index(target.section_index()?).ok()?.file_range()?;
+            let addend: u32 = bytemuck::pod_read_unaligned(immediate);
+            immediate.copy_from_slice(&(addend + (home + target.address()) as u32).to_le_bytes());
+        }
+    }
+    Some(code)
+}
 
 /// The record is the program's argument. Its maps hold only hints, and here each is 0.
 pub fn run(name: &str, record: &mut [u8], read: ReadUser) -> Result<u32> {
@@ -61,7 +78,7 @@ fn execute(program: &[u8], record: &mut [u8], read: ReadUser) -> Result<u32> {
             }
             0x61 | 0x69 | 0x71 | 0x79 => {
                 let mut value = [0; 8];
-                value[..bytes].copy_from_slice(memory.at(displaced(source), bytes)?);
+                value[..bytes].copy_from_slice(memory.load(displaced(source), bytes)?);
                 registers[to as usize] = u64::from_le_bytes(value);
             }
             0x62 | 0x6a | 0x72 | 0x7a | 0x63 | 0x6b | 0x73 | 0x7b => {
@@ -98,6 +115,13 @@ struct Memory<'a> {
 }
 
 impl Memory<'_> {
+    fn load(&mut self, address: u64, bytes: usize) -> Result<&[u8]> {
+        match OBJECT.get(address as usize..).and_then(|rest| rest.get(..bytes)) {
+            Some(constant) => Ok(constant),
+            None => Ok(self.at(address, bytes)?),
+        }
+    }
+
     fn at(&mut self, address: u64, bytes: usize) -> Result<&mut [u8]> {
         let (region, start) = if address < RECORD {
             (&mut self.stack[..], STACK)
@@ -155,9 +179,8 @@ mod tests {
     /// tried alone, so that one on a rare path is noticed too.
     #[test]
     fn every_instruction_of_our_programs_is_known() {
-        let programs = Vec::from_iter(PROGRAMS.iter().filter(|it| it.0.starts_with("parked_")));
-        assert_eq!(programs.len(), 1 + crate::kernel::abi::RUNTIME_PROGRAMS.len());
-        for (name, program) in programs {
+        assert_eq!(PROGRAMS.len(), 1 + crate::kernel::abi::RUNTIME_PROGRAMS.len());
+        for (name, program) in &*PROGRAMS {
             for instruction in program.chunks(8).filter(|it| it[0] != 0) {
                 let error = execute(instruction, &mut [], &|_, _| None).err();
                 let error = error.map(|it| it.to_string()).unwrap_or_default();
