@@ -12,6 +12,7 @@ use crate::model::text;
 use crate::profile::Matcher;
 use crate::query::{
     AggregateOptions, Detail, LabelsKept, Query, ReadLimit, Selection, Source, TimeRange,
+    event_names,
 };
 use crate::session::SymbolSources;
 use crate::view;
@@ -44,6 +45,7 @@ pub struct Parameters {
     range: TimeRange,
     base: TimeRange,
     conditions: Vec<Matcher>,
+    event: Option<String>,
 }
 
 impl FromStr for Parameters {
@@ -51,7 +53,7 @@ impl FromStr for Parameters {
 
     fn from_str(query: &str) -> Result<Self, String> {
         let mut parameters = Self::default();
-        let Self { range, base, conditions } = &mut parameters;
+        let Self { range, base, conditions, event } = &mut parameters;
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             let time = || {
                 let time = value
@@ -65,6 +67,8 @@ impl FromStr for Parameters {
                 "until" => range.until = time()?,
                 "base-since" => base.since = time()?,
                 "base-until" => base.until = time()?,
+                "event" if event_names().any(|name| name == value) => *event = Some(value.into()),
+                "event" => return Err(format!("there is no event {}", text::printable(&value))),
                 "where"
                     if conditions.len() < MOST_CONDITIONS && value.len() <= LONGEST_CONDITION =>
                 {
@@ -91,7 +95,7 @@ impl WebQuery {
         privileges::make_expendable(query_config.query_heap)?;
 
         let sources = vec![Source::open(&query_config.store)?];
-        let Parameters { range, base, conditions } = parameters;
+        let Parameters { range, base, conditions, event } = parameters;
         let stack_table = match self {
             Self::Timeline => {
                 Some(Detail { labels: LabelsKept::All, has_stacks: false, has_times: true })
@@ -109,6 +113,7 @@ impl WebQuery {
             read_limit: Some(ReadLimit { bytes: MOST_BYTES, may_estimate: stack_table.is_some() }),
             conceals_addresses: true,
             options: AggregateOptions {
+                event,
                 pprof: stack_table.is_none(),
                 stack_table,
                 ..AggregateOptions::default()

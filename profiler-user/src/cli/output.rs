@@ -47,6 +47,7 @@ pub fn aggregate_options(outputs: &[Output], by: Option<&str>) -> AggregateOptio
     let labels = if has_times { LabelsKept::All } else { LabelsKept::Only(by.map(str::to_owned)) };
     let has_stack_table = any(&[Format::Folded, Format::Svg, Format::Html]);
     AggregateOptions {
+        every_event: any(&[Format::Pgo, Format::Html]),
         pprof: any(&[Format::Pprof, Format::Pgo, Format::Html]),
         keeps_tiers: any(&[Format::Folded]),
         stack_table: has_stack_table.then_some(Detail { labels, has_stacks: true, has_times }),

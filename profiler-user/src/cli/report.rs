@@ -11,9 +11,9 @@ use super::agent::DEFAULT_FOLDER;
 use super::output::{self, Contents, Output};
 use super::sudo_user::SudoUser;
 use super::{UsageError, say, symbols, values};
-use crate::model::EventKind;
+use crate::model::{EventKind, text};
 use crate::profile::Matcher;
-use crate::query::{Aggregate, AggregateOptions, Query, Selection, Source, TimeRange};
+use crate::query::{Aggregate, AggregateOptions, Query, Selection, Source, TimeRange, name_of};
 use crate::view::{self, TableSize};
 
 /// On a terminal: in one table, and in each of several.
@@ -28,6 +28,10 @@ pub struct Arguments {
     /// pprof files, agents' stores and folders of either; - is stdin [default: /var/lib/nsprof]
     #[arg(value_name = "FILE|DIR")]
     paths: Vec<PathBuf>,
+    /// What to show: cpu, wait, wall (cpu plus wait), memory, or a sample type of another tool's
+    /// file [default: the file's own]
+    #[arg(short, long, value_name = "NAME")]
+    event: Option<String>,
     /// From this time: RFC 3339, a local '2026-12-25 14:00', or a duration ago such as 10m
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     since: Option<i64>,
@@ -50,7 +54,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     base_until: Option<i64>,
     #[arg(short = 'n', long, value_name = "COUNT", help = format!(
-        "Print this many functions in each table [default: {ROWS} on a terminal, or {ROWS_OF_A_PART} there with --by or a base; else all]"
+        "Print this many rows in each table [default: {ROWS} on a terminal, or {ROWS_OF_A_PART} there for waits, memory, --by or a base; else all]"
     ))]
     rows: Option<usize>,
     /// Write the result here, and no table; the extension picks the format, and - is pprof on stdout
@@ -66,15 +70,16 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let query = arguments.query()?;
     let mut aggregate = query.answer().await?;
     aggregate.notes.iter().for_each(|note| log::warn!("{note}; passed over"));
+    explain_event(&aggregate)?;
     explain_gaps(&aggregate, &query)?;
     let heading = view::heading(&aggregate);
     if arguments.output.is_empty() {
-        print(&format!("{heading}\n{}", view::tables(&aggregate, arguments.size())))?;
+        print(&format!("{heading}\n{}", view::tables(&aggregate, arguments.size(&aggregate))))?;
         return Ok(ExitCode::SUCCESS);
     }
     let is_for_compiler = arguments.output.iter().any(Output::is_for_compiler);
     ensure!(
-        !is_for_compiler || aggregate.measure() == EventKind::Cpu.into(),
+        !is_for_compiler || aggregate.choice.events().contains(&EventKind::Cpu.info().flag),
         "a .pgo file needs CPU profiles"
     );
     say(&heading);
@@ -118,6 +123,7 @@ impl Arguments {
             base: has_base.then_some(Selection { sources: base, range: base_range }),
             conditions: self.conditions.clone(),
             options: AggregateOptions {
+                event: self.event.clone(),
                 totals: self.output.is_empty(),
                 by: self.by.clone(),
                 ..options
@@ -128,12 +134,13 @@ impl Arguments {
         })
     }
 
-    fn size(&self) -> TableSize {
+    fn size(&self, aggregate: &Aggregate) -> TableSize {
         let stdout = std::io::stdout();
         let columns = stdout
             .is_terminal()
             .then(|| ratatui::crossterm::terminal::size().map_or(80, |it| it.0));
         let has_parts = self.by.is_some()
+            || aggregate.has_places()
             || !self.base.is_empty()
             || self.base_since.or(self.base_until).is_some();
         let fitting = columns.map(|_| if has_parts { ROWS_OF_A_PART } else { ROWS });
@@ -151,6 +158,31 @@ fn checked_range(since: Option<i64>, until: Option<i64>, prefix: &str) -> Result
         bail!(UsageError(format!("{prefix}since must be before {prefix}until")));
     }
     Ok(TimeRange { since, until })
+}
+
+/// Says what else the profiles have, and fails if that is all they have.
+fn explain_event(aggregate: &Aggregate) -> Result<()> {
+    let (measure, others) = (aggregate.measure(), aggregate.choice.others());
+    let name = text::printable(name_of(&measure));
+    for (side, place) in [(Some(&aggregate.current), ""), (aggregate.base.as_ref(), " of the base")]
+    {
+        if side.is_some_and(|side| side.profiles == 0 && side.without_event > 0) {
+            let events = name.replace("wall", "cpu,wait");
+            bail!("the profiles{place} have no {name}, only {others}; record with -e {events}");
+        }
+    }
+    aggregate.note_on_windows().inspect(|note| log::warn!("{note}"));
+    match &aggregate.empty_default {
+        Some(default) => {
+            let default = text::printable(name_of(default));
+            log::warn!("{default} is all zero, so this is {name}; -e also takes {others}");
+        }
+        None if aggregate.choice.is_default() && aggregate.choice.events().len() > 1 => {
+            log::info!("this is {name}; -e also takes {others}");
+        }
+        None => {}
+    }
+    Ok(())
 }
 
 /// Says why a result is empty, or less than it seems.
@@ -171,6 +203,9 @@ fn explain_gaps(aggregate: &Aggregate, query: &Query) -> Result<()> {
             ),
             _ if coverage.total != 0 => {}
             _ if coverage.filtered != 0 => log::warn!("no samples{place}: --where matched none"),
+            _ if aggregate.choice.events().len() > 1 => {
+                log::warn!("no samples{place}: the profiles have none of this event");
+            }
             _ => log::warn!("no samples{place}: the profiles are empty"),
         }
         if coverage.filtered_lost != 0 {

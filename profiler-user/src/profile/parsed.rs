@@ -9,7 +9,7 @@ use super::{Matcher, proto};
 use crate::model::{Address, EVENTS, EventInfo, EventKind, FileOffset, Line, text};
 
 /// What a value counts: `cpu` in `nanoseconds`, say.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Measure {
     pub kind: String,
     pub unit: String,
@@ -23,6 +23,11 @@ impl Measure {
     /// The number of CPU samples.
     pub fn samples() -> Self {
         Self::new("samples", "count")
+    }
+
+    /// No profile has this column: it is the sum of two.
+    pub fn wall() -> Self {
+        Self::new("cpu+wait", "nanoseconds")
     }
 
     /// Absent for another tool's sample type.

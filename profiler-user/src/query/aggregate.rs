@@ -2,12 +2,17 @@
 
 use std::cell::LazyCell;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use foldhash::HashSet;
 
-use super::{Coverage, Detail, Frames, StackTable, Totals};
-use crate::model::{EventKind, text};
-use crate::profile::{LOST, Matcher, Measure, Merger, Parsed, Profile, Resident, TRUNCATED};
+use super::choice::{Choice, event_names, name_of};
+use super::coverage::Covered;
+use super::places::Places;
+use super::{Coverage, Detail, Frames, Shown, StackTable, Totals};
+use crate::model::EventKind;
+use crate::profile::{
+    LOST, Matcher, Measure, Merger, Parsed, Profile, Resident, Residents, TRUNCATED,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
@@ -18,6 +23,10 @@ pub enum Side {
 
 #[derive(Clone, Default)]
 pub struct AggregateOptions {
+    /// As `report -e` takes it. Without it, the first profile's default is shown.
+    pub event: Option<String>,
+    /// Whether the profiles' other events are added up too, for [`Aggregate::other_events`].
+    pub every_event: bool,
     pub totals: bool,
     /// The label that groups the totals.
     pub by: Option<String>,
@@ -37,14 +46,22 @@ impl AggregateOptions {
 
 #[derive(Default)]
 pub struct Aggregate {
-    /// The first profile's, which all the others must share.
-    measure: Option<Measure>,
+    options: AggregateOptions,
+    pub choice: Choice,
+    /// The default sample type, if it was all zero and another is shown for it.
+    pub empty_default: Option<Measure>,
     pub frames: Frames,
+    pub places: Places,
+    /// Of the current side, when memory is shown.
+    pub residents: Residents,
     pub current: Coverage,
     pub base: Option<Coverage>,
     pub totals: Option<Totals>,
     pub stack_table: Option<StackTable>,
     mergers: Option<[Merger; 2]>,
+    /// Of the current side's merger.
+    merged_time: Covered,
+    other_events: Vec<Aggregate>,
     /// Above 1, only one file in this many was read.
     pub stride: usize,
     /// What was passed over, and why.
@@ -53,7 +70,12 @@ pub struct Aggregate {
 
 impl Aggregate {
     pub fn new(options: &AggregateOptions, has_base: bool) -> Self {
+        let mut places = Places::default();
+        places.is_coarse = !options.has_functions();
         Self {
+            options: options.clone(),
+            choice: Choice::new(options.event.clone()),
+            places,
             frames: Frames::new(options.keeps_tiers),
             base: has_base.then(Coverage::default),
             totals: options.totals.then(|| Totals::new(options.by.clone())),
@@ -64,7 +86,24 @@ impl Aggregate {
     }
 
     pub fn measure(&self) -> Measure {
-        self.measure.clone().unwrap_or_else(|| EventKind::default().into())
+        self.choice.measure()
+    }
+
+    pub fn has_waits(&self) -> bool {
+        [EventKind::Wait.into(), Measure::wall()].contains(&self.measure())
+    }
+
+    pub fn is_of_memory(&self) -> bool {
+        self.measure() == EventKind::Memory.into()
+    }
+
+    pub fn has_places(&self) -> bool {
+        self.has_waits() || self.is_of_memory()
+    }
+
+    /// The same sums for each other event that the profiles have, and for wall time.
+    pub fn other_events(&self) -> impl Iterator<Item = &Self> {
+        self.other_events.iter().filter(|other| other.current.profiles > 0)
     }
 
     pub(super) fn coverage(&mut self, side: Side) -> &mut Coverage {
@@ -72,16 +111,22 @@ impl Aggregate {
     }
 
     /// Takes the samples that fail a condition out of a profile.
-    pub(super) fn select(&mut self, profile: &mut Parsed, conditions: &[Matcher], side: Side) {
+    pub(super) fn select(
+        &mut self,
+        profile: &mut Parsed,
+        conditions: &[Matcher],
+        side: Side,
+    ) -> Result<()> {
         if conditions.is_empty() {
-            return;
+            return Ok(());
         }
+        let columns = self.choice.columns(profile)?;
         let is_kept: Vec<_> =
             profile.label_sets.iter().map(|set| profile.matches(set, conditions)).collect();
         let coverage = self.coverage(side);
         let mut samples = std::mem::take(&mut profile.samples);
         for sample in samples.extract_if(.., |sample| !is_kept[sample.label_set as usize]) {
-            let value = profile.value(&sample);
+            let value = columns.as_ref().map_or(0, |columns| columns.value(profile, &sample));
             coverage.filtered = coverage.filtered.saturating_add(value);
             if profile.marker(&sample) == Some(LOST) {
                 coverage.filtered_lost = coverage.filtered_lost.saturating_add(value);
@@ -89,27 +134,75 @@ impl Aggregate {
         }
         profile.samples = samples;
         recount(profile);
+        Ok(())
     }
 
     pub fn add(&mut self, profile: &Parsed, side: Side) -> Result<()> {
-        let (ours, theirs) =
-            (self.measure.get_or_insert_with(|| profile.measure().clone()), profile.measure());
-        let shown = |it: &Measure| text::printable(&format!("{}/{}", it.kind, it.unit));
-        ensure!(ours == theirs, "it measures {}, and the others {}", shown(theirs), shown(ours));
-        self.coverage(side).add(profile);
-        if let Some(mergers) = &mut self.mergers {
+        let columns = self.choice.columns(profile)?;
+        if self.options.every_event && profile.columns.iter().any(|it| it.event().is_some()) {
+            self.add_to_other_events(profile, side)?;
+        }
+        // A file for one event leaves out the time without it, so that its rates are right.
+        let is_merged = columns.is_some() || self.choice.is_default() || self.options.every_event;
+        if let Some(mergers) = self.mergers.as_mut().filter(|_| is_merged) {
             mergers[side as usize].add(profile);
+            if side == Side::Current {
+                self.merged_time.add(profile);
+            }
+        }
+        let Some(columns) = columns else {
+            self.coverage(side).without_event += 1;
+            return Ok(());
+        };
+        let shown = |sample| Shown { sample, value: columns.value(profile, sample), place: 0 };
+        let mut samples: Vec<_> =
+            profile.samples.iter().map(shown).filter(|it| it.value != 0).collect();
+        self.coverage(side).add(profile, &samples);
+        if self.is_of_memory() && side == Side::Current {
+            self.residents.add(&profile.comments);
         }
         if self.totals.is_some() || self.stack_table.is_some() {
-            let located = self.frames.locate(profile);
+            let (located, has_places) = (self.frames.locate(profile), self.has_places());
+            if has_places {
+                self.places.assign(&mut samples, profile, &located, &self.frames);
+            }
             if let Some(totals) = &mut self.totals {
-                totals.add(profile, &located, self.frames.len(), side);
+                totals.add(profile, &samples, &located, self.frames.len(), has_places, side);
             }
             if let Some(stack_table) = &mut self.stack_table {
-                stack_table.add(profile, &located, side);
+                stack_table.add(profile, &samples, &located, side);
             }
         }
         Ok(())
+    }
+
+    fn add_to_other_events(&mut self, profile: &Parsed, side: Side) -> Result<()> {
+        if self.other_events.is_empty() {
+            let measure = self.measure();
+            let other = |name: &str| {
+                let (event, options) = (Some(name.to_owned()), self.options.clone());
+                let options =
+                    AggregateOptions { event, every_event: false, pprof: false, ..options };
+                Self::new(&options, self.base.is_some())
+            };
+            self.other_events =
+                event_names().filter(|it| *it != name_of(&measure)).map(other).collect();
+        }
+        self.other_events.iter_mut().try_for_each(|other| other.add(profile, side))
+    }
+
+    /// Says so if the event was recorded for only a part of the time.
+    pub fn note_on_windows(&self) -> Option<String> {
+        let sides = || [&self.current].into_iter().chain(&self.base);
+        let without: usize = sides().map(|side| side.without_event).sum();
+        let all = without + sides().map(|side| side.profiles).sum::<usize>();
+        let measure = self.measure();
+        let name = name_of(&measure);
+        (without > 0).then(|| {
+            format!(
+                "{without} of {all} profiles did not record {name}, and do not count in its rates"
+            )
+        })
     }
 
     /// The factor that scales the base to the length of the current side.
@@ -131,7 +224,14 @@ impl Aggregate {
             (base.start, base.comments) = (0, Vec::new());
             current.add(&base);
         }
-        Ok(Some(Profile { duration_nanos: self.current.covered(), ..current.finish() }))
+        let mut profile =
+            Profile { duration_nanos: self.merged_time.nanoseconds(), ..current.finish() };
+        let measure = self.measure();
+        let shown = profile.sample_type.iter().find(|it| profile.string(it.kind) == measure.kind);
+        if let Some(shown) = shown.filter(|_| !self.choice.is_default()) {
+            profile.default_sample_type = shown.kind;
+        }
+        Ok(Some(profile))
     }
 }
 

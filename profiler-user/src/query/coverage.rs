@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rangemap::RangeSet;
 
+use super::Shown;
 use crate::profile::{LOST, Parsed, TRUNCATED};
 
 #[derive(Clone, Default)]
@@ -12,6 +13,8 @@ pub struct Coverage {
     pub listed: usize,
     pub available: Option<Range<i64>>,
     pub profiles: usize,
+    /// Windows in which the event was not recorded. Nothing else here counts them.
+    pub without_event: usize,
     pub total: i64,
     /// The parts of the total in lost and in truncated stacks.
     pub lost: i64,
@@ -19,6 +22,12 @@ pub struct Coverage {
     /// Left out by the conditions, and the part of that whose labels were lost with its samples.
     pub filtered: i64,
     pub filtered_lost: i64,
+    time: Covered,
+}
+
+/// The time during which some profile was being taken.
+#[derive(Clone, Default)]
+pub(super) struct Covered {
     /// A set, so that hosts which ran side by side count their time once.
     spans: RangeSet<i64>,
     /// The length of the profiles that do not say when they were taken.
@@ -31,10 +40,9 @@ impl Coverage {
         self.available = Some(known.start.min(span.start)..known.end.max(span.end));
     }
 
-    pub(super) fn add(&mut self, profile: &Parsed) {
+    pub(super) fn add(&mut self, profile: &Parsed, samples: &[Shown]) {
         self.profiles += 1;
-        for sample in &profile.samples {
-            let value = profile.value(sample);
+        for &Shown { sample, value, .. } in samples {
             self.total = self.total.saturating_add(value);
             match profile.marker(sample) {
                 Some(LOST) => self.lost = self.lost.saturating_add(value),
@@ -42,6 +50,22 @@ impl Coverage {
                 _ => {}
             }
         }
+        self.time.add(profile);
+    }
+
+    /// From the first start to the last end.
+    pub fn span(&self) -> Option<Range<i64>> {
+        Some(self.time.spans.first()?.start..self.time.spans.last()?.end)
+    }
+
+    /// Nanoseconds during which some profile was being taken.
+    pub fn covered(&self) -> i64 {
+        self.time.nanoseconds()
+    }
+}
+
+impl Covered {
+    pub fn add(&mut self, profile: &Parsed) {
         match profile.span() {
             span if span.start == 0 => self.undated = self.undated.saturating_add(span.end),
             span if !span.is_empty() => self.spans.insert(span),
@@ -49,13 +73,7 @@ impl Coverage {
         }
     }
 
-    /// From the first start to the last end.
-    pub fn span(&self) -> Option<Range<i64>> {
-        Some(self.spans.first()?.start..self.spans.last()?.end)
-    }
-
-    /// Nanoseconds during which some profile was being taken.
-    pub fn covered(&self) -> i64 {
+    pub fn nanoseconds(&self) -> i64 {
         self.spans.iter().map(|span| span.end - span.start).fold(self.undated, i64::saturating_add)
     }
 }

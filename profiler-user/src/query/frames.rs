@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexSet};
 
+use super::layers::Layer;
 use crate::profile::{self, Parsed, proto};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -26,6 +27,7 @@ pub struct Frames {
     unique: HashMap<Box<str>, u32>,
     /// By frame, how much of the key is its name.
     name_bytes: Vec<usize>,
+    layers: Vec<Layer>,
     keeps_tiers: bool,
 }
 
@@ -70,6 +72,10 @@ impl Frames {
 
     pub fn kind(&self, frame: u32) -> FrameKind {
         self.keys[frame as usize].1
+    }
+
+    pub(super) fn layer(&self, frame: u32) -> Layer {
+        self.layers[frame as usize]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, FrameKind)> {
@@ -124,11 +130,22 @@ impl Frames {
                 };
                 *slot = frame.map(|frame| (kind, frame));
                 located.frames.push(frame.unwrap_or_else(|| unnamed(self)));
+                self.layer_newest(path, || {
+                    profile.string(profile.functions[position as usize].filename)
+                });
             }
             located.frames.extend(lines.is_empty().then(|| unnamed(self)));
+            self.layer_newest(path, || "");
             located.ends.push(located.frames.len() as u32);
         }
         located
+    }
+
+    /// A frame's layer goes by the files in which it was first seen.
+    fn layer_newest<'a>(&mut self, module: &str, source: impl FnOnce() -> &'a str) {
+        if let Some((key, kind)) = self.keys.get_index(self.layers.len()) {
+            self.layers.push(Layer::of(key, *kind, module, source()));
+        }
     }
 
     fn named(

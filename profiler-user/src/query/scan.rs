@@ -47,21 +47,26 @@ pub struct ReadLimit {
 impl Query {
     /// Unnamed addresses are known only once everything is read, and keeping their stacks until
     /// then would take memory without bound. So if names turn up, everything is read again.
+    /// So it is if the default sample type turns out to be all zero.
     pub async fn answer(&self) -> Result<Aggregate> {
-        let mut names = LateNames::default();
-        let aggregate = self.read_settled(&mut names)?;
-        let wants_names = self.options.has_functions();
-        if !wants_names || !names.look_up(&self.symbols).await? {
-            return Ok(aggregate);
+        let (mut names, mut options) = (LateNames::default(), self.options.clone());
+        let mut aggregate = self.read_settled(&options, &mut names)?;
+        let substitute = aggregate.choice.substitute();
+        let empty_default = substitute.is_some().then(|| aggregate.measure());
+        let has_names = options.has_functions() && names.look_up(&self.symbols).await?;
+        if has_names || substitute.is_some() {
+            drop(aggregate);
+            options.event = substitute.or(options.event);
+            aggregate = self.read_settled(&options, &mut names)?;
         }
-        drop(aggregate);
-        self.read_settled(&mut names)
+        aggregate.empty_default = empty_default;
+        Ok(aggregate)
     }
 
-    fn read_settled(&self, names: &mut LateNames) -> Result<Aggregate> {
+    fn read_settled(&self, options: &AggregateOptions, names: &mut LateNames) -> Result<Aggregate> {
         let mut listings = 0;
         loop {
-            let mut aggregate = Aggregate::new(&self.options, self.base.is_some());
+            let mut aggregate = Aggregate::new(options, self.base.is_some());
             let mut is_whole = self.read(&self.current, Side::Current, &mut aggregate, names)?;
             if let Some(base) = &self.base {
                 is_whole &= self.read(base, Side::Base, &mut aggregate, names)?;
@@ -104,7 +109,7 @@ impl Query {
                     }
                 }
                 stand_for(&mut profile, run);
-                aggregate.select(&mut profile, &self.conditions, side);
+                aggregate.select(&mut profile, &self.conditions, side)?;
                 names.apply(&mut profile);
                 if self.conceals_addresses {
                     profile.conceal_addresses();

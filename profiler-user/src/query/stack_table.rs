@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::Side;
 use super::frames::LocationFrames;
+use super::{Shown, Side};
 use crate::profile::{Parsed, proto};
 
 /// Slices grow longer to stay within about this many for each side.
@@ -28,12 +28,14 @@ pub struct Detail {
     pub has_times: bool,
 }
 
+/// The positions of a set of labels, of a stack and of a place.
+pub type Key = (u32, u32, u32);
+
 /// Profiles that were taken at about one time.
 pub struct Slice {
     /// From the first start to the last end.
     pub span: Range<i64>,
-    /// By the positions of a set of labels and of a stack.
-    pub values: HashMap<(u32, u32), i64>,
+    pub values: HashMap<Key, i64>,
 }
 
 pub struct StackTable {
@@ -58,8 +60,8 @@ impl StackTable {
         self.slices[side as usize].values()
     }
 
-    /// For each set of labels and stack, over all time.
-    pub fn sums(&self) -> HashMap<(u32, u32), [i64; 2]> {
+    /// Over all time.
+    pub fn sums(&self) -> HashMap<Key, [i64; 2]> {
         let mut sums = HashMap::<_, [i64; 2]>::default();
         for side in [Side::Current, Side::Base] {
             for (&key, &value) in self.slices(side).flat_map(|slice| &slice.values) {
@@ -70,10 +72,16 @@ impl StackTable {
         sums
     }
 
-    pub(super) fn add(&mut self, profile: &Parsed, located: &LocationFrames, side: Side) {
+    pub(super) fn add(
+        &mut self,
+        profile: &Parsed,
+        samples: &[Shown],
+        located: &LocationFrames,
+        side: Side,
+    ) {
         let mut slice = Slice { span: profile.span(), values: HashMap::default() };
         let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());
-        for sample in &profile.samples {
+        for &Shown { sample, value, place } in samples {
             let set = sample.label_set as usize;
             let labels = *label_sets[set]
                 .get_or_insert_with(|| self.label_set(profile, &profile.label_sets[set]));
@@ -87,7 +95,7 @@ impl StackTable {
             frames.rev().for_each(|frame| stack.push(frame));
             let known = self.stacks.get_index_of(stack.as_slice());
             let stack = known.unwrap_or_else(|| self.stacks.insert_full(stack.as_slice().into()).0);
-            slice.count((labels, stack as u32), profile.value(sample));
+            slice.count((labels, stack as u32, place), value);
         }
 
         let (slices, shift) = (&mut self.slices[side as usize], &mut self.shifts[side as usize]);
@@ -110,7 +118,7 @@ impl StackTable {
 
 impl Slice {
     #[inline]
-    fn count(&mut self, key: (u32, u32), value: i64) {
+    fn count(&mut self, key: Key, value: i64) {
         let sum = self.values.entry(key).or_default();
         *sum = sum.saturating_add(value);
     }

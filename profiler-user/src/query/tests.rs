@@ -113,7 +113,7 @@ fn slices_grow_with_the_input() {
     .stack_table
     .unwrap();
     assert!((200..=400).contains(&stack_table.slices(Side::Current).count()));
-    assert_eq!(stack_table.sums()[&(0, 0)], [3000 * SECOND, 0]);
+    assert_eq!(stack_table.sums()[&(0, 0, 0)], [3000 * SECOND, 0]);
 }
 
 /// Conditions leave the resident sizes of those processes alone whose samples they leave.
@@ -123,6 +123,6 @@ fn conditions_choose_resident_sizes() {
     let profile = example::profile(1, 1, &[("f", "pid=1 comm=a", 1), ("f", "pid=2 comm=b", 1)]);
     let profile = example::with_residents(profile, &[resident(1), resident(2)]);
     let mut profile = Parsed::of(&profile).unwrap();
-    Aggregate::default().select(&mut profile, &["comm=b".parse().unwrap()], Side::Current);
+    Aggregate::default().select(&mut profile, &["comm=b".parse().unwrap()], Side::Current).unwrap();
     assert_eq!(profile.comments, [resident(2).comment()]);
 }

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::Side;
 use super::frames::LocationFrames;
+use super::{Shown, Side};
 use crate::profile::Parsed;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -18,6 +18,8 @@ pub struct Cost {
 pub struct Group {
     pub total: [i64; 2],
     pub functions: HashMap<u32, [Cost; 2]>,
+    /// For waiting and memory, which go by these and not by functions.
+    pub places: HashMap<u32, [i64; 2]>,
 }
 
 #[derive(Default)]
@@ -72,14 +74,16 @@ impl Totals {
     pub(super) fn add(
         &mut self,
         profile: &Parsed,
+        samples: &[Shown],
         located: &LocationFrames,
         frames: usize,
+        has_places: bool,
         side: Side,
     ) {
         self.costs.reserve(frames);
         let mut members = HashMap::<String, Vec<_>>::default();
         let mut by_set = vec![Vec::new(); profile.label_sets.len()];
-        profile.samples.iter().for_each(|sample| by_set[sample.label_set as usize].push(sample));
+        samples.iter().for_each(|shown| by_set[shown.sample.label_set as usize].push(shown));
         for (set, samples) in profile.label_sets.iter().zip(by_set).filter(|it| !it.1.is_empty()) {
             let value = self.by.as_ref().map(|key| profile.label(set, key)).unwrap_or_default();
             members.entry(value).or_default().extend(samples);
@@ -87,10 +91,14 @@ impl Totals {
 
         for (label, samples) in members {
             let group = self.groups.entry(label).or_default();
-            for sample in samples {
-                let value = profile.value(sample);
+            for &Shown { sample, value, place } in samples {
                 group.total[side as usize] = group.total[side as usize].saturating_add(value);
-                self.costs.add(located.stack(profile.stack(sample)), value);
+                if has_places {
+                    let sum = &mut group.places.entry(place).or_default()[side as usize];
+                    *sum = sum.saturating_add(value);
+                } else {
+                    self.costs.add(located.stack(profile.stack(sample)), value);
+                }
             }
             for (frame, cost) in self.costs.drain() {
                 group.functions.entry(frame).or_default()[side as usize].add(cost);

@@ -4,24 +4,40 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::profile::Measure;
-use crate::query::{Aggregate, FrameKind, Side, StackTable};
+use super::{places, resident};
+use crate::profile::{Measure, Resident};
+use crate::query::{Activity, Aggregate, FrameKind, Side, StackTable, name_of};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Dataset<'a> {
-    measure: Measure,
+    measure: &'a Measure,
+    /// What is shown and what could be, as `-e` has them.
+    event: &'a str,
+    events: Vec<&'a str>,
     /// By frame.
     names: Vec<&'a str>,
     kinds: Vec<FrameKind>,
     tree: Tree,
     label_sets: Vec<&'a [(String, String)]>,
+    places: Vec<Place<'a>>,
+    residents: Vec<&'a Resident>,
     slices: Vec<Slice>,
     has_base: bool,
     /// For each side: milliseconds without the gaps that slices may span.
     covered: [f64; 2],
     stride: usize,
-    notes: &'a [String],
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Place<'a> {
+    activity: Activity,
+    state: &'a str,
+    manner: String,
+    callers: String,
+    /// The frame of the program's nearest function.
+    own: Option<u32>,
 }
 
 /// Every prefix of every stack, each before its extensions. The first is the empty one.
@@ -40,9 +56,12 @@ struct Slice {
     is_base: bool,
     /// Three numbers for each: a node, a set of labels, a value.
     rows: Vec<i64>,
+    /// For each row, if the dataset has places.
+    places: Vec<u32>,
 }
 
 pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()> {
+    let (measure, has_places) = (aggregate.measure(), aggregate.has_places());
     let stack_table = aggregate.stack_table.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
     let (names, kinds): (Vec<_>, Vec<_>) = aggregate.frames.iter().unzip();
     let (tree, nodes) = tree(stack_table, &names);
@@ -50,8 +69,8 @@ pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()
     let slices = [Side::Current, Side::Base].into_iter().flat_map(|side| {
         let nodes = &nodes;
         stack_table.slices(side).map(move |slice| {
-            let row = |(&(set, stack), &value): (&(u32, u32), _)| {
-                [nodes[stack as usize], set.into(), value]
+            let row = |(&(set, stack, place), &value): (&(u32, u32, u32), _)| {
+                ([nodes[stack as usize], set.into(), value], place)
             };
             let mut rows: Vec<_> = slice.values.iter().map(row).collect();
             rows.sort_unstable();
@@ -59,15 +78,27 @@ pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()
                 start: milliseconds(slice.span.start),
                 end: milliseconds(slice.span.end),
                 is_base: side == Side::Base,
-                rows: rows.into_flattened(),
+                rows: rows.iter().flat_map(|&(row, _)| row).collect(),
+                places: rows.iter().filter(|_| has_places).map(|&(_, place)| place).collect(),
             }
         })
     });
     // A view without stacks has no use for the names in them.
     let mut used = vec![""; names.len()];
     tree.frames.iter().skip(1).for_each(|&frame| used[frame as usize] = names[frame as usize]);
+    let places = aggregate.places.all.iter().map(|place| Place {
+        activity: place.activity,
+        state: place.state.name(),
+        manner: places::manner(aggregate, place),
+        callers: places::callers(aggregate, place),
+        own: place.own,
+    });
     let dataset = Dataset {
-        measure: aggregate.measure(),
+        measure: &measure,
+        event: name_of(&measure),
+        events: aggregate.choice.events(),
+        places: places.collect(),
+        residents: resident::by_growth(aggregate),
         slices: slices.collect(),
         names: used,
         kinds,
@@ -77,7 +108,7 @@ pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()
         covered: [Some(&aggregate.current), aggregate.base.as_ref()]
             .map(|coverage| milliseconds(coverage.map_or(0, |coverage| coverage.covered()))),
         stride: aggregate.stride,
-        notes: &aggregate.notes,
+        notes: aggregate.notes.iter().cloned().chain(aggregate.note_on_windows()).collect(),
     };
     Ok(serde_json::to_writer(output, &dataset)?)
 }

@@ -33,7 +33,7 @@ pub fn lines(
         };
         let roots: Vec<_> = stack_table.label_sets.iter().map(root).collect();
         let nowhere = dress("[unknown]".into(), FrameKind::Unnamed);
-        for ((set, stack), values) in stack_table.sums() {
+        for ((set, stack, _), values) in stack_table.sums() {
             let stack = &stack_table.stacks[stack as usize];
             let frames = stack.iter().map(|&frame| names[frame as usize].as_str());
             let frames = frames.chain(stack.is_empty().then_some(nowhere.as_str()));

@@ -5,6 +5,8 @@ mod dataset;
 mod folded;
 mod heading;
 pub mod page;
+mod places;
+mod resident;
 mod summary;
 mod svg;
 mod table;

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 
 use super::write_dataset;
 use crate::profile::Profile;
-use crate::query::Aggregate;
+use crate::query::{Aggregate, name_of};
 
 /// With trusted types required and no policy, the browser refuses to take any string as markup.
 pub const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
@@ -51,11 +51,15 @@ pub fn write(aggregate: &Aggregate, profile: &Profile, mut output: impl Write) -
     let page = served();
     let (before, after) = page.split_once("<!-- data -->").ok_or(io::ErrorKind::InvalidData)?;
     output.write_all(before.as_bytes())?;
-    embed("dataset", &mut output, |block| {
-        let mut packer = io::BufWriter::new(GzEncoder::new(block, Compression::default()));
-        write_dataset(aggregate, &mut packer)?;
-        packer.into_inner()?.try_finish()
-    })?;
+    let others =
+        aggregate.other_events().map(|it| (format!("dataset-{}", name_of(&it.measure())), it));
+    for (id, aggregate) in [("dataset".to_owned(), aggregate)].into_iter().chain(others) {
+        embed(&id, &mut output, |block| {
+            let mut packer = io::BufWriter::new(GzEncoder::new(block, Compression::default()));
+            write_dataset(aggregate, &mut packer)?;
+            packer.into_inner()?.try_finish()
+        })?;
+    }
     embed("pprof", &mut output, |block| profile.write_gzipped(block))?;
     output.write_all(after.as_bytes())
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
-use super::{folded, heading};
+use super::{folded, heading, resident};
 use crate::model::text;
 use crate::query::{Aggregate, FrameKind};
 
@@ -34,7 +34,10 @@ pub fn write_svg(aggregate: &Aggregate, by: Option<&str>, output: impl Write) ->
         "nanoseconds" => ("ms".into(), 1e-6),
         unit => (text::printable(unit), 1.0),
     };
-    options.title = "nsprof".into();
+    options.title = match aggregate.is_of_memory() {
+        true => format!("nsprof · {}", resident::WHAT_IS_COUNTED),
+        false => "nsprof".into(),
+    };
     options.subtitle = Some(heading(aggregate).trim_end().replace('\n', " · "));
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 250, g: 250, b: 248 }));
     options.text_truncate_direction = TextTruncateDirection::Right;

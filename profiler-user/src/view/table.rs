@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use super::comparison;
 use super::units::{self, amount, change, share};
+use super::{comparison, places, resident};
 use crate::model::text;
-use crate::query::{Aggregate, Group};
+use crate::query::{Activity, Aggregate, Group};
+
+/// Of resident sizes, unless a table has no limit.
+const MOST_PROCESSES: usize = 5;
 
 /// How much of a table is shown.
 #[derive(Clone, Copy)]
@@ -19,8 +22,25 @@ pub struct TableSize {
 
 /// One table, or with a label to group by, a list of the groups and then a table for each.
 pub fn tables(aggregate: &Aggregate, size: TableSize) -> String {
+    let tables = by_group(aggregate, size);
+    if !aggregate.is_of_memory() || aggregate.totals.is_none() {
+        return tables;
+    }
+    let residents = resident::by_growth(aggregate);
+    let (first, others) = residents.split_at(residents.len().min(MOST_PROCESSES));
+    let block = |of| resident::lines(of).into_iter().map(|line| line + "\n").collect::<String>();
+    let blocks = match size.rows {
+        usize::MAX => vec![block(first), tables, block(others)],
+        _ => vec![block(first) + &more(others.len(), TableSize { rows: 0, ..size }), tables],
+    };
+    let blocks = blocks.iter().filter(|block| !block.is_empty());
+    blocks.fold(format!("{}\n", resident::WHAT_IS_COUNTED), |text, block| text + "\n" + block)
+}
+
+fn by_group(aggregate: &Aggregate, size: TableSize) -> String {
     let Some(totals) = &aggregate.totals else { return String::new() };
     let table = |group| match aggregate.base {
+        _ if aggregate.has_places() => places::table(aggregate, group, size),
         Some(_) => comparison::table(aggregate, group, size),
         None => table(aggregate, group, size),
     };
@@ -30,15 +50,29 @@ pub fn tables(aggregate: &Aggregate, size: TableSize) -> String {
     let (measure, factor) = (aggregate.measure(), aggregate.base_factor());
     let growth = |group: &Group| comparison::growth(group.total, factor);
     let mut groups: Vec<_> = totals.groups.iter().collect();
-    groups.sort_by_key(|(value, group)| (Reverse(growth(group).unsigned_abs()), *value));
+    // A large idle pool is not to put its group first.
+    let active = |group: &Group| {
+        let places = group.places.iter();
+        let places = places
+            .filter(|(it, _)| aggregate.places.all[**it as usize].activity == Activity::Active);
+        [0, 1].map(|side| places.clone().map(|(_, it)| it[side]).fold(0, i64::saturating_add))
+    };
+    groups.sort_by_cached_key(|(value, group)| {
+        let growths = [comparison::growth(active(group), factor), growth(group)];
+        (Reverse(growths.map(i64::unsigned_abs)), *value)
+    });
 
     let change_heading = if aggregate.base.is_some() { "    change " } else { "" };
-    let mut list = format!("{change_heading}{:>10} {:>6}  {key}\n", "total", "");
+    let active_heading = if aggregate.has_waits() { "    active " } else { "" };
+    let mut list = format!("{change_heading}{active_heading}{:>10} {:>6}  {key}\n", "total", "");
     let mut details = String::new();
     for (value, group) in groups {
         let (value, [total, _]) = (units::label_value(value), group.total);
         if aggregate.base.is_some() {
             write!(list, "{:>10} ", change(growth(group), &measure)).ok();
+        }
+        if aggregate.has_waits() {
+            write!(list, "{:>10} ", amount(active(group)[0], &measure)).ok();
         }
         let (total, share) = (amount(total, &measure), share(total, aggregate.current.total));
         writeln!(list, "{total:>10} {share:>6}  {value}").ok();

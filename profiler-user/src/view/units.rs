@@ -1,6 +1,6 @@
 //! Values, shares and names as text.
 
-use crate::model::text;
+use crate::model::{EventKind, text};
 use crate::profile::Measure;
 use crate::query::{FrameKind, Frames};
 
@@ -22,11 +22,16 @@ pub fn amount(value: i64, measure: &Measure) -> String {
 
 /// What was measured, as in "3.20s of CPU".
 pub fn title(measure: &Measure) -> String {
-    measure.event().map_or_else(|| text::printable(&measure.kind), |event| event.name.into())
+    match measure.event() {
+        Some(event) => event.name.into(),
+        None if *measure == Measure::wall() => "wall time".into(),
+        None => text::printable(&measure.kind),
+    }
 }
 
 pub fn rate_unit(measure: &Measure) -> Option<&'static str> {
-    measure.event()?.rate_unit
+    let is_wall = *measure == Measure::wall();
+    if is_wall { EventKind::Wait.info() } else { measure.event()? }.rate_unit
 }
 
 /// In the [`rate_unit`], or else as an amount for each second.

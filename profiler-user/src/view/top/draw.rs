@@ -3,24 +3,32 @@
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::{Line, Span};
+use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Block, Borders, Cell, Row as Cells, Table, TableState};
 
 use super::rows::{Row, Tab};
 use super::screen::{Screen, TABS};
 use crate::model::text;
-use crate::query::FrameKind;
+use crate::query::{Activity, FrameKind, name_of};
 use crate::view::units::{self, share};
+use crate::view::{places, resident};
 
 const NUMBER: Constraint = Constraint::Length(7);
+/// For a rate such as `123.4MiB`.
+const BYTES: Constraint = Constraint::Length(9);
+const MOST_RESIDENTS: usize = 4;
 
 pub fn draw(frame: &mut Frame, screen: &Screen) {
     let line = Constraint::Length(1);
     let panel = Constraint::Percentage(if screen.neighbours.is_some() { 40 } else { 0 });
-    let [status, tabs, table, panel, keys] =
-        Layout::vertical([line, line, Constraint::Fill(1), panel, line]).areas(frame.area());
+    let remarks = remarks(screen);
+    let remarks_height = Constraint::Length(remarks.height() as u16);
+    let [status, tabs, above, table, panel, keys] =
+        Layout::vertical([line, line, remarks_height, Constraint::Fill(1), panel, line])
+            .areas(frame.area());
     frame.render_widget(status_line(screen), status);
     frame.render_widget(tab_line(screen), tabs);
+    frame.render_widget(remarks, above);
     draw_table(frame, screen, table);
     if let Some(neighbours) = &screen.neighbours {
         let halves: [Rect; 2] =
@@ -28,7 +36,7 @@ pub fn draw(frame: &mut Frame, screen: &Screen) {
         for ((rows, area), title) in neighbours.iter().zip(halves).zip(["callers", "callees"]) {
             let cells =
                 |row: &Row| Cells::new([number(share(row.cost.total, screen.total)), name(row)]);
-            let title = format!(" {title} of {} ", screen.chosen_name().unwrap_or_default());
+            let title = format!(" {title} of {} ", screen.chosen_function());
             let rows = rows.iter().take(area.height.into()).map(cells);
             let block = Block::new().borders(Borders::TOP).title(title.bold());
             frame.render_widget(Table::new(rows, [NUMBER, Constraint::Fill(1)]).block(block), area);
@@ -47,6 +55,14 @@ fn status_line(screen: &Screen) -> Line<'static> {
     }
     line.push_span(match coverage.profiles {
         0 => format!("  sampling at {} Hz…", screen.frequency),
+        _ if screen.aggregate.has_places() => format!(
+            "  {} of {} over the last {:.0} s; {} lost, {} truncated",
+            units::amount(coverage.total, &screen.aggregate.measure()),
+            units::title(&screen.aggregate.measure()),
+            coverage.covered() as f64 / 1e9,
+            share(coverage.lost, coverage.total),
+            share(coverage.truncated, coverage.total),
+        ),
         _ => format!(
             "  {} {} over the last {:.0} s at {} Hz; {} lost, {} truncated",
             rate(coverage.total, screen),
@@ -65,6 +81,21 @@ fn tab_line(screen: &Screen) -> Line<'static> {
     for (tab, title) in TABS.into_iter().zip([" 1 functions ", " 2 processes ", " 3 containers "]) {
         line.push_span(if tab == screen.tab { title.bold().reversed() } else { title.dim() });
     }
+    let (events, measure) = (screen.aggregate.choice.events(), screen.aggregate.measure());
+    if events.len() > 1 {
+        line.push_span("  ");
+        for event in events {
+            let title = format!(" {event} ");
+            line.push_span(if event == name_of(&measure) {
+                title.bold().reversed()
+            } else {
+                title.dim()
+            });
+        }
+    }
+    if screen.activity != Activity::Active {
+        line.push_span(format!("  {} threads", places::title(screen.activity)).cyan());
+    }
     for scope in &screen.scopes {
         let words: Vec<_> = scope.name.split_whitespace().collect();
         line.push_span(format!("  in {}", words.join(" ")).cyan());
@@ -72,26 +103,48 @@ fn tab_line(screen: &Screen) -> Line<'static> {
     line
 }
 
+/// What waiting and memory cannot be read without.
+fn remarks(screen: &Screen) -> Text<'static> {
+    if screen.aggregate.has_waits() {
+        return screen.split.clone().into();
+    }
+    let mut text = Text::default();
+    if screen.aggregate.is_of_memory() {
+        let mut residents = resident::by_growth(&screen.aggregate);
+        residents
+            .retain(|resident| screen.scopes.is_empty() || screen.pids.contains(&resident.pid));
+        residents.truncate(MOST_RESIDENTS);
+        text.push_line(resident::WHAT_IS_COUNTED.yellow());
+        text.extend(resident::lines(&residents));
+    }
+    text
+}
+
 fn draw_table(frame: &mut Frame, screen: &Screen, area: Rect) {
     let unit = rate_unit(screen);
     let titles: &[&str] = match (screen.tab, screen.is_by_total) {
+        _ if screen.has_places() => &["▾share", unit, "where, and from what callers"],
         (Tab::Functions, false) => &["▾self", "total", unit, "function"],
         (Tab::Functions, true) => &["self", "▾total", unit, "function"],
         (Tab::Processes, _) => &["▾share", unit, "    PID process"],
         (Tab::Containers, _) => &["▾share", unit, "container"],
     };
     let numbers = titles.len() - 1;
+    let row_height = 1 + u16::from(screen.has_places());
     let cells = |row: &Row| {
-        let shares = [row.cost.own, row.cost.total].map(|value| share(value, screen.total));
+        let share = |value| row.folded.map_or(share(value, screen.total), |_| String::new());
+        let shares = [row.cost.own, row.cost.total].map(share);
         let sorted = if screen.is_by_total { row.cost.total } else { row.cost.own };
         let figures = shares.into_iter().take(numbers - 1).chain([rate(sorted, screen)]);
-        Cells::new(figures.map(number).chain([name(row)]))
+        let cells = Cells::new(figures.map(number).chain([name(row)])).height(row_height);
+        if row.folded.is_some() { cells.dim() } else { cells }
     };
     let header = titles[..numbers].iter().map(|&title| number(title.into()));
     let header = Cells::new(header.chain([titles[numbers].into()])).bold();
-    let widths = std::iter::repeat_n(NUMBER, numbers).chain([Constraint::Fill(1)]);
+    let width = if screen.aggregate.is_of_memory() { BYTES } else { NUMBER };
+    let widths = std::iter::repeat_n(width, numbers).chain([Constraint::Fill(1)]);
     // Only the page that is seen: there can be a hundred thousand rows.
-    let height = usize::from(area.height.saturating_sub(1)).max(1);
+    let height = usize::from(area.height.saturating_sub(1) / row_height).max(1);
     let (page, position) = (screen.position() / height, screen.position() % height);
     let rows = screen.rows.iter().skip(page * height).take(height).map(cells);
     let table = Table::new(rows, widths).column_spacing(2).header(header);
@@ -106,18 +159,26 @@ fn key_line(screen: &Screen) -> Line<'static> {
         line.push_span(format!("/{}{cursor}  ", text::printable(&screen.search)).yellow());
     }
     let enter = if screen.tab == Tab::Functions { "callers" } else { "functions" };
-    let keys: &[_] = match screen.is_typing {
-        true => &[("enter", "keep"), ("esc", "clear")],
-        false => &[
-            ("enter", enter),
-            ("esc", "back"),
-            ("/", "search"),
-            ("s", "sort"),
-            ("p", "pause"),
-            ("q", "quit"),
+    let sort = match screen.aggregate.has_places() && screen.tab == Tab::Functions {
+        true if screen.is_by_total => "places",
+        true => "functions",
+        false => "sort",
+    };
+    let keys = match screen.is_typing {
+        true => vec![Some(("enter", "keep")), Some(("esc", "clear"))],
+        false => vec![
+            Some(("enter", enter)),
+            Some(("esc", "back")),
+            Some(("/", "search")),
+            Some(("s", sort)),
+            (screen.aggregate.choice.events().len() > 1).then_some(("e", "event")),
+            screen.aggregate.has_waits().then_some(("i", "idle")),
+            Some(("p", "pause")),
+            Some(("q", "quit")),
         ],
     };
-    line.extend(keys.iter().flat_map(|&(key, action)| [key.bold(), format!(" {action}  ").dim()]));
+    let keys = keys.into_iter().flatten();
+    line.extend(keys.flat_map(|(key, action)| [key.bold(), format!(" {action}  ").dim()]));
     line
 }
 
@@ -142,5 +203,5 @@ fn name(row: &Row) -> Cell<'static> {
         FrameKind::Unnamed => Color::DarkGray,
         FrameKind::Missing => Color::Red,
     };
-    row.name.clone().fg(colour).into()
+    Text::from(row.name.replace('\n', "\n  ")).fg(colour).into()
 }

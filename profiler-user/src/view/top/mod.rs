@@ -74,13 +74,13 @@ fn show(
             terminal.draw(|frame| draw::draw(frame, &screen))?;
         }
         if event::poll(BETWEEN_LOOKS)? {
-            let was_paused = screen.is_paused;
+            let before = (screen.is_paused, screen.event);
             if let Event::Key(key) = event::read()?
                 && screen.press(key).is_break()
             {
                 return Ok(());
             }
-            (is_stale, has_news) = (true, was_paused != screen.is_paused);
+            (is_stale, has_news) = (true, before != (screen.is_paused, screen.event));
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The rows of each of the live view's tables.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::text;
-use crate::query::{Aggregate, Cost, CostCounter, FrameKind, StackTable};
+use crate::query::{Activity, Aggregate, Cost, CostCounter, FrameKind, Place, StackTable};
+use crate::view::places::{self, Section};
 use crate::view::units;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,10 +16,24 @@ pub enum Tab {
 }
 
 pub struct Row {
-    /// Safe for a terminal, and the same from one second to the next.
+    /// Safe for a terminal, and the same from one second to the next. A place's has two lines.
     pub name: String,
     pub kind: FrameKind,
     pub cost: Cost,
+    /// Of a place: the function whose callers it leads to.
+    pub function: Option<String>,
+    /// The folded threads that it stands for, or is one of.
+    pub folded: Option<Activity>,
+}
+
+impl Row {
+    fn new(name: String, kind: FrameKind, cost: Cost) -> Self {
+        Self { name, kind, cost, function: None, folded: None }
+    }
+
+    fn plain(name: String, value: i64) -> Self {
+        Self::new(name, FrameKind::Native, Cost { own: value, total: value })
+    }
 }
 
 /// A row of the processes or the containers, whose samples alone are looked at.
@@ -33,21 +48,71 @@ pub struct Samples<'a> {
     aggregate: &'a Aggregate,
     /// A set of labels, frames from the root, and a value.
     stacks: Vec<(usize, &'a [u32], i64)>,
+    /// Of all activities, where `stacks` has only the open one.
+    pub sections: Vec<Section<'a>>,
+    pub open: Activity,
 }
 
 impl<'a> Samples<'a> {
-    pub fn of(aggregate: &'a Aggregate, scopes: &[Scope]) -> Self {
+    pub fn of(aggregate: &'a Aggregate, scopes: &[Scope], open: Option<Activity>) -> Self {
         let in_table = |stack_table: &'a StackTable| {
             let is_inside =
                 |set: &Vec<_>| scopes.iter().all(|scope| owner(set, scope.tab) == scope.name);
             let inside: Vec<_> = stack_table.label_sets.iter().map(is_inside).collect();
             let sums =
-                stack_table.sums().into_iter().filter(move |&((set, _), _)| inside[set as usize]);
-            sums.map(|((set, stack), [value, _])| {
-                (set as usize, &*stack_table.stacks[stack as usize], value)
+                stack_table.sums().into_iter().filter(move |&((set, ..), _)| inside[set as usize]);
+            sums.map(|((set, stack, place), [value, _])| {
+                (place, (set as usize, &*stack_table.stacks[stack as usize], value))
             })
         };
-        Self { aggregate, stacks: aggregate.stack_table.iter().flat_map(in_table).collect() }
+        let samples: Vec<_> = aggregate.stack_table.iter().flat_map(in_table).collect();
+        let mut values = HashMap::<u32, [i64; 2]>::default();
+        for &(place, (.., value)) in samples.iter().filter(|_| aggregate.has_places()) {
+            values.entry(place).or_default()[0] += value;
+        }
+        let sections = places::sections(aggregate, &values);
+        let open = open.unwrap_or_else(|| places::leading(&sections));
+        let is_open = |place: u32| {
+            aggregate.places.all.get_index(place as usize).is_none_or(|it| it.activity == open)
+        };
+        let stacks =
+            samples.into_iter().filter(|&(place, _)| is_open(place)).map(|it| it.1).collect();
+        Self { aggregate, stacks, sections, open }
+    }
+
+    /// Those of the open activity, then each folded one with its first few. A search finds any.
+    pub fn places(&self, is_searching: bool) -> Vec<Row> {
+        let aggregate = self.aggregate;
+        let (open, folded): (Vec<_>, Vec<_>) =
+            self.sections.iter().partition(|section| section.activity == self.open);
+        let row = |&(place, [value, _]): &(&Place, [i64; 2])| {
+            let name = [places::manner, places::callers].map(|part| part(aggregate, place));
+            Row {
+                function: place
+                    .own
+                    .or(place.frames.first().copied())
+                    .map(|it| units::function(&aggregate.frames, it)),
+                folded: Some(place.activity).filter(|activity| *activity != self.open),
+                ..Row::plain(name.join("\n"), value)
+            }
+        };
+        let mut rows: Vec<_> = open.iter().flat_map(|section| &section.rows).map(row).collect();
+        let minor = rows.split_off(open.first().map_or(0, |section| section.notable));
+        for &Section { activity, total: [total, _], rows: ref all, notable } in folded {
+            let name = format!("▸ {}\n{}", places::title(activity), places::explanation(activity));
+            rows.push(Row { folded: Some(activity), ..Row::plain(name, total) });
+            let shown = if is_searching { all.len() } else { notable.min(places::PREVIEWED) };
+            rows.extend(all[..shown].iter().map(row));
+        }
+        rows.extend(minor);
+        rows
+    }
+
+    pub fn pids(&self) -> HashSet<u32> {
+        let sets: HashSet<_> = self.stacks.iter().map(|&(set, ..)| set).collect();
+        let tables = self.aggregate.stack_table.iter();
+        let labels = tables.flat_map(|table| sets.iter().flat_map(|&set| &table.label_sets[set]));
+        labels.filter(|(key, _)| key == "pid").filter_map(|(_, pid)| pid.parse().ok()).collect()
     }
 
     pub fn total(&self) -> i64 {
@@ -65,12 +130,7 @@ impl<'a> Samples<'a> {
         self.stacks
             .iter()
             .for_each(|&(set, _, value)| *values.entry(&owners[set]).or_default() += value);
-        let row = |(name, value): (&str, _)| Row {
-            name: name.to_owned(),
-            kind: FrameKind::Native,
-            cost: Cost { own: value, total: value },
-        };
-        values.into_iter().map(row).collect()
+        values.into_iter().map(|(name, value)| Row::plain(name.to_owned(), value)).collect()
     }
 
     /// The functions that call this one, and those that it calls, with the value of those calls.
@@ -91,8 +151,7 @@ impl<'a> Samples<'a> {
         let (frames, mut costs) = (&self.aggregate.frames, CostCounter::default());
         costs.reserve(frames.len());
         self.stacks.iter().for_each(|&(_, stack, value)| costs.add(pick(stack).into_iter(), value));
-        let row =
-            |(it, cost)| Row { name: units::function(frames, it), kind: frames.kind(it), cost };
+        let row = |(it, cost)| Row::new(units::function(frames, it), frames.kind(it), cost);
         costs.drain().filter(|(_, cost)| cost.total != 0).map(row).collect()
     }
 }

@@ -1,0 +1,68 @@
+//! Tells a program's own functions from those of the libraries that every program has.
+
+use super::FrameKind;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layer {
+    /// The kernel and the C library.
+    System,
+    /// A language's runtime and its standard library.
+    Standard,
+    Own,
+}
+
+const SYSTEM_MODULES: [&str; 7] =
+    ["libc.so", "libc-2", "libpthread", "ld-", "[vdso]", "libgcc_s", "librt"];
+const STANDARD_MODULES: [&str; 7] =
+    ["libstdc++", "libc++", "libjvm.", "libjli.", "libjava.", "libpython", "libruby"];
+const JAVA_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
+/// Of Go, then of Rust and C++.
+const NATIVE_PACKAGES: [&str; 16] = [
+    "runtime.",
+    "runtime/",
+    "internal/",
+    "syscall.",
+    "os.",
+    "os/",
+    "io.",
+    "bufio.",
+    "net.",
+    "sync.",
+    "time.",
+    "std::",
+    "<std::",
+    "core::",
+    "alloc::",
+    "<alloc::",
+];
+/// Where Python, Ruby and Node keep their standard libraries, and other people's packages in those.
+const STANDARD_SOURCES: [&str; 5] =
+    ["/lib/python3", "/lib64/python3", "<frozen ", "/lib/ruby/", "node:"];
+const INSTALLED_SOURCES: [&str; 2] = ["-packages/", "/gems/"];
+
+impl Layer {
+    /// `module` and `source` are the paths of the function's binary and of its source file.
+    pub(super) fn of(name: &str, kind: FrameKind, module: &str, source: &str) -> Self {
+        let module = module.rsplit('/').next().unwrap_or(module);
+        let begins = |text: &str, starts: &[&str]| starts.iter().any(|it| text.starts_with(it));
+        let is_in = |folders: &[&str]| folders.iter().any(|it| source.contains(it));
+        let is_standard = match kind {
+            FrameKind::Kernel => return Self::System,
+            FrameKind::Missing => false,
+            FrameKind::Interpreted | FrameKind::Jit => {
+                begins(name, &JAVA_PACKAGES)
+                    || (is_in(&STANDARD_SOURCES) && !is_in(&INSTALLED_SOURCES))
+            }
+            _ if begins(module, &SYSTEM_MODULES) || name == "_start" => return Self::System,
+            _ => begins(module, &STANDARD_MODULES) || begins(name, &NATIVE_PACKAGES),
+        };
+        if is_standard { Self::Standard } else { Self::Own }
+    }
+}
+
+/// `ReentrantLock.lock` says as much as the whole name, and leaves room for its callers.
+pub fn without_java_package(name: &str) -> &str {
+    let dot = name.rmatch_indices('.').nth(1);
+    let dot = dot.filter(|_| JAVA_PACKAGES.iter().any(|package| name.starts_with(package)));
+    dot.map_or(name, |(at, _)| &name[at + 1..])
+}
