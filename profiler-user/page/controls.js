@@ -3,7 +3,7 @@
 import { LOST, SERIES_KEY, valuesOf } from "./dataset.js";
 import { byId, isDark, make } from "./dom.js";
 import { literal } from "./filters.js";
-import { amount, localTime, percent, readable, zoneAt } from "./format.js";
+import { amount, localTime, percent, readable, wordsFor, zoneAt } from "./format.js";
 import { changeState, readState } from "./state.js";
 
 /** @import { Dataset } from "./dataset.js" */
@@ -155,21 +155,17 @@ export function showFigures(graph) {
       if (input !== document.activeElement) input.value = span ? localTime(span[end]) : "";
     });
     const total = sums.total[0] / factor;
-    const isCpu = measure.kind === "cpu" && measure.unit === "nanoseconds";
+    const { name: what, rate } = wordsFor(measure);
     const figures = [
       make("span", { className: "muted" }, zoneAt(span?.[0] ?? Date.now())),
-      make(
-        "strong",
-        {},
-        `${amount(total, measure.unit)} of ${isCpu ? "CPU" : readable(measure.kind)}`,
-      ),
+      make("strong", {}, `${amount(total, measure.unit)} of ${what}`),
     ];
-    if (covered && isCpu) {
+    if (covered && rate) {
       figures.push(
         make(
           "span",
           {},
-          `${(total / covered / 1e6).toFixed(2)} cores over ${amount(covered * 1e6, "nanoseconds")}`,
+          `${(total / covered / 1e6).toFixed(2)} ${rate} over ${amount(covered * 1e6, "nanoseconds")}`,
         ),
       );
     }

@@ -1,9 +1,10 @@
 // What nsprof sends or embeds (`view/dataset.rs`), and sums over it.
 
 import { labelOf, matcher } from "./filters.js";
+import { ACTIVITIES } from "./format.js";
 
 /** @import { Labels } from "./filters.js" */
-/** @import { Kind, Measure } from "./format.js" */
+/** @import { Activity, Kind, Measure } from "./format.js" */
 /** @import { Span } from "./state.js" */
 
 /**
@@ -12,15 +13,31 @@ import { labelOf, matcher } from "./filters.js";
  * @property {number} end
  * @property {boolean} isBase
  * @property {number[]} rows Three numbers for each: a node, a set of labels, a value.
+ * @property {number[]} places For each row, if the dataset has places.
  */
+
+/**
+ * @typedef {object} Place
+ * @property {Activity} activity
+ * @property {string} state
+ * @property {string} manner
+ * @property {string} callers
+ * @property {number | null} own The frame of the program's nearest function.
+ */
+
+/** @typedef {{ pid: number, name: string, readings: [number, number][] }} Resident */
 
 /**
  * @typedef {object} Dataset
  * @property {Measure} measure
+ * @property {string} event
+ * @property {string[]} events
  * @property {string[]} names
  * @property {Kind[]} kinds
  * @property {{ depths: number[], frames: number[] }} tree Each node is before its descendants.
  * @property {Labels[]} labelSets
+ * @property {Place[]} places
+ * @property {Resident[]} residents
  * @property {Slice[]} slices
  * @property {boolean} hasBase
  * @property {[number, number]} covered
@@ -31,13 +48,17 @@ import { labelOf, matcher } from "./filters.js";
 /**
  * One side of a comparison, or the only one.
  * @typedef {object} Side
- * @property {Float64Array} own By node.
+ * @property {Float64Array} own By node, of the open activity.
+ * @property {Float64Array} byPlace
+ * @property {Resident[]} residents Each has a reading.
  * @property {Span | null} span
  * @property {number} covered Milliseconds.
  */
 
 export const LOST = "[lost]";
 export const SERIES_KEY = "service_name";
+/** Fewer active threads than this, on average, are no cause of anything. */
+const LEAST_THREADS = 0.02;
 
 /**
  * @param {Slice[]} slices
@@ -51,52 +72,87 @@ export function spanOf(slices) {
 /**
  * A slice counts whole if it overlaps the range, as a profile does in `nsprof report`.
  * @param {Dataset} dataset
- * @param {{ isBase: boolean, range?: Span | null, where?: string[] }} selection
+ * @param {{ isBase: boolean, activity: Activity, range?: Span | null, where?: string[] }} selection
  * @param {Float64Array} own Is overwritten.
  * @returns {Side}
  */
 export function sideOf(
   dataset,
-  { isBase, range, where = [] },
+  { isBase, activity, range, where = [] },
   own = new Float64Array(dataset.tree.depths.length),
 ) {
   const all = dataset.slices.filter((slice) => slice.isBase === isBase);
   const slices = all.filter((it) => !range || (it.end - 1 >= range[0] && it.start + 1 <= range[1]));
   const isKept = dataset.labelSets.map(matcher(where));
   own.fill(0);
+  const byPlace = new Float64Array(dataset.places.length);
+  const isOpen = dataset.places.map((place) => place.activity === activity);
   let [covered, reached] = [0, 0];
-  for (const { start, end, rows } of slices) {
-    for (let at = 0; at < rows.length; at += 3)
-      if (isKept[rows[at + 1]]) own[rows[at]] += rows[at + 2];
+  for (const { start, end, rows, places } of slices) {
+    for (let at = 0; at < rows.length; at += 3) {
+      if (!isKept[rows[at + 1]]) continue;
+      if (places.length) byPlace[places[at / 3]] += rows[at + 2];
+      if (!places.length || isOpen[places[at / 3]]) own[rows[at]] += rows[at + 2];
+    }
     covered += Math.max(0, end - Math.max(start, reached));
     reached = Math.max(reached, end);
   }
   if (slices.length === all.length) covered = dataset.covered[Number(isBase)];
-  return { own, span: spanOf(slices), covered };
+  const span = spanOf(slices);
+  const kept = dataset.residents.length ? dataset.labelSets.filter((_, set) => isKept[set]) : [];
+  const pids = new Set(kept.map((labels) => labelOf(labels, "pid")));
+  const isWithin = (/** @type {number[]} */ [time]) =>
+    !range || (span && span[0] - 1 <= time && time <= span[1] + 1);
+  const residents = dataset.residents
+    .map((resident) => ({ ...resident, readings: resident.readings.filter(isWithin) }))
+    .filter(({ pid, readings }) => readings.length && (!where.length || pids.has(String(pid))));
+  return { own, byPlace, residents, span, covered };
+}
+
+/**
+ * The threads to show: those that were opened, or else the first that there are enough of.
+ * @param {Dataset} dataset
+ * @param {string[]} where
+ * @param {string} opened
+ * @returns {Activity}
+ */
+export function openActivity(dataset, where, opened) {
+  if (dataset.places.every((place) => place.activity === "active")) return "active";
+  const activities = /** @type {Activity[]} */ (Object.keys(ACTIVITIES));
+  const { byPlace, covered } = sideOf(dataset, { isBase: false, activity: "active", where });
+  const exceeding = (/** @type {number} */ least) =>
+    activities.find((activity) => {
+      const values = byPlace.filter((_, place) => dataset.places[place].activity === activity);
+      return values.reduce((sum, value) => sum + value, 0) > least;
+    });
+  const chosen = activities.find((activity) => activity === opened);
+  return chosen ?? exceeding(LEAST_THREADS * covered * 1e6) ?? exceeding(0) ?? "active";
 }
 
 /**
  * The current side's slices, each with its values by service, and the values of each set of labels.
  * @param {Dataset} dataset
  * @param {string[]} where
+ * @param {Activity} activity
  */
-export function overview(dataset, where) {
+export function overview(dataset, where, activity) {
   const { names, kinds, tree, labelSets } = dataset;
   const isKept = labelSets.map(matcher(where));
   const services = labelSets.map((labels) => labelOf(labels, SERIES_KEY));
   const bySet = new Float64Array(labelSets.length);
   const current = dataset.slices.filter((slice) => !slice.isBase);
-  const slices = current.map(({ start, end, rows }) => {
+  const slices = current.map(({ start, end, rows, places }) => {
     /** @type {Map<string | null, number>} Lost time is under null. */
     const values = new Map();
     for (let at = 0; at < rows.length; at += 3) {
       const [node, set, value] = [rows[at], rows[at + 1], rows[at + 2]];
       if (!isKept[set]) continue;
+      bySet[set] += value;
+      if (places.length && dataset.places[places[at / 3]].activity !== activity) continue;
       const frame = tree.frames[node];
       const isLost = node > 0 && kinds[frame] === "missing" && names[frame] === LOST;
       const series = isLost ? null : services[set];
       values.set(series, (values.get(series) ?? 0) + value);
-      bySet[set] += value;
     }
     return { start, end, values };
   });

@@ -4,6 +4,47 @@ import { isDark } from "./dom.js";
 
 /** @typedef {{ kind: string, unit: string }} Measure */
 /** @typedef {keyof typeof KINDS} Kind */
+/** @typedef {keyof typeof ACTIVITIES} Activity */
+
+/** Of waiting threads. One is shown, and the others are folded. */
+export const ACTIVITIES = {
+  active: "at work, or held up in it",
+  background: "a runtime's own, or alone in one wait",
+  idle: "never woke: unused, or stuck",
+};
+
+/** By `KIND/UNIT`: what an event is called, what its rate counts, and a timeline's title. */
+const EVENTS = new Map([
+  ["cpu/nanoseconds", { name: "CPU", rate: "cores", title: "CPU cores" }],
+  ["wait/nanoseconds", { name: "waiting", rate: "threads", title: "Waiting threads" }],
+  ["cpu+wait/nanoseconds", { name: "wall time", rate: "threads", title: "Threads" }],
+  ["growth/bytes", { name: "memory growth", rate: "", title: "First touched per second" }],
+]);
+
+/** @param {Measure} measure */
+export function wordsFor({ kind, unit }) {
+  const name = readable(kind);
+  return EVENTS.get(`${kind}/${unit}`) ?? { name, rate: "", title: `${name} per second` };
+}
+
+/** @param {Measure} measure */
+export function hasWaits(measure) {
+  return wordsFor(measure).rate === "threads";
+}
+
+/** @param {Measure} measure */
+export function isOfMemory({ kind, unit }) {
+  return kind === "growth" && unit === "bytes";
+}
+
+/**
+ * On average.
+ * @param {number} nanoseconds
+ * @param {number} covered Milliseconds.
+ */
+export function threads(nanoseconds, covered) {
+  return (covered ? nanoseconds / covered / 1e6 : 0).toFixed(2);
+}
 
 /** A title, a hue and a saturation for each kind of frame. */
 export const KINDS = {

@@ -56,7 +56,7 @@ export class Graph {
    * @param {Side} side
    * @param {number} factor
    */
-  #sums({ own: total, span, covered }, factor) {
+  #sums({ own: total, ...side }, factor) {
     const { frames, parents, ends } = this;
     const functions = this.dataset.names.length;
     const [ownOf, totalOf] = [new Float64Array(functions), new Float64Array(functions)];
@@ -73,7 +73,7 @@ export class Graph {
       totalOf[frame] += total[node];
       countedTo[frame] = ends[node];
     }
-    return { span, covered, total, ownOf, totalOf };
+    return { ...side, total, ownOf, totalOf };
   }
 
   /**

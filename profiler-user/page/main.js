@@ -1,10 +1,13 @@
 // Draws whatever the URL says, and loads only what has changed.
 
 import { offerLabels, showFigures, showNotes, showState, wireControls } from "./controls.js";
-import { overview } from "./dataset.js";
+import { openActivity, overview } from "./dataset.js";
 import { byId } from "./dom.js";
+import { offerActivities, offerEvents } from "./events.js";
 import { Flame } from "./flame.js";
 import { percent, readable } from "./format.js";
+import { showPlaces } from "./places.js";
+import { showResidents } from "./resident.js";
 import { openSource } from "./source.js";
 import { readState } from "./state.js";
 import { showTable } from "./table.js";
@@ -34,7 +37,7 @@ let renderings = 0;
 async function render(isLatest) {
   const [ofDataset, ofOverview, ofTimeline, ofRanges, ofGraph, ofMatch, ofTable] = memories;
   const state = readState();
-  const { last, shown, range, base, where, search, sort } = state;
+  const { last, shown, range, base, where, event, search, sort } = state;
   const theme = ["light", "dark"].includes(state.theme)
     ? state.theme
     : prefersDark.matches
@@ -46,18 +49,23 @@ async function render(isLatest) {
   byId("download", HTMLAnchorElement).href = source.download(state);
 
   const extent = source.extent(state);
-  const dataset = await ofDataset([extent], () => source.timeline(state));
+  const dataset = await ofDataset([extent, event], () => source.timeline(state));
   if (!isLatest()) return;
-  const summary = ofOverview([extent, where], () => {
-    const summary = overview(dataset, where);
+  const view = [extent, where, event, state.activity];
+  const { summary, activity } = ofOverview(view, () => {
+    const activity = openActivity(dataset, where, state.activity);
+    const summary = overview(dataset, where, activity);
+    offerEvents(dataset);
     offerLabels(dataset, summary);
-    return summary;
+    return { summary, activity };
   });
-  const selection = [last, shown, range, base, where];
-  ofTimeline([extent, where, theme], () => timeline.show(summary, extent, dataset.measure, state));
+  const selection = [last, shown, range, base, where, event, activity];
+  ofTimeline([view, theme], () => timeline.show(summary, extent, dataset.measure, state));
   ofRanges([range, base], () => timeline.showRanges(state));
 
-  const graph = await ofGraph(selection, () => source.graph(state));
+  // A part of the timeline may have another default event than the whole.
+  const shownEvent = event || (dataset.events.length > 1 ? dataset.event : "");
+  const graph = await ofGraph(selection, () => source.graph(state, shownEvent, activity));
   if (!isLatest()) return;
   const match = ofMatch([selection, search], () => (search ? graph.match(search) : null));
   byId("matched", HTMLElement).textContent = match
@@ -66,7 +74,14 @@ async function render(isLatest) {
   ofTable([selection, search, sort, theme], () => {
     showFigures(graph);
     showNotes([dataset, graph.dataset]);
-    showTable(graph, sort || "self", match?.isMatch ?? null);
+    offerActivities(graph, activity);
+    showResidents(graph);
+    showPlaces(graph, activity);
+    showTable(
+      graph,
+      sort || (graph.dataset.places.length ? "total" : "self"),
+      match?.isMatch ?? null,
+    );
   });
   // Last, since it measures its room, and the page is then laid out once.
   flame.show(graph, state.zoom, match?.isMatch ?? null);

@@ -4,6 +4,7 @@ import { sideOf } from "./dataset.js";
 import { Graph } from "./graph.js";
 
 /** @import { Dataset } from "./dataset.js" */
+/** @import { Activity } from "./format.js" */
 /** @import { Span, State } from "./state.js" */
 
 /**
@@ -11,16 +12,14 @@ import { Graph } from "./graph.js";
  * @property {boolean} isLive
  * @property {(state: State) => Span | null} extent Of the timeline. Null is all that there is.
  * @property {(state: State) => Promise<Dataset>} timeline
- * @property {(state: State) => Promise<Graph>} graph
+ * @property {(state: State, event: string, activity: Activity) => Promise<Graph>} graph
  * @property {(state: State) => string} download A URL.
  */
 
 /** @returns {Promise<Source>} */
 export async function openSource() {
-  const [dataset, pprof] = ["dataset", "pprof"].map(
-    (id) => document.getElementById(id)?.textContent,
-  );
-  return dataset && pprof ? fileSource(decoded(dataset), decoded(pprof)) : agentSource();
+  const pprof = document.getElementById("pprof")?.textContent;
+  return pprof ? fileSource(decoded(pprof)) : agentSource();
 }
 
 /** @param {string} base64 */
@@ -31,30 +30,49 @@ function decoded(base64) {
   return new Blob([bytes]);
 }
 
-/**
- * @param {Blob} packed
- * @param {Blob} pprof
- * @returns {Promise<Source>}
- */
-async function fileSource(packed, pprof) {
+/** @param {Element | null} element */
+async function unpacked(element) {
+  const packed = decoded(element?.textContent ?? "").stream();
   /** @type {Dataset} */
-  const dataset = await new Response(
-    packed.stream().pipeThrough(new DecompressionStream("gzip")),
-  ).json();
+  const dataset = await new Response(packed.pipeThrough(new DecompressionStream("gzip"))).json();
   // Fresh memory for each range would take longer than the sums.
   const [ours, theirs] = [0, 1].map(() => new Float64Array(dataset.tree.depths.length));
+  return { dataset, ours, theirs };
+}
+
+/**
+ * @param {Blob} pprof
+ * @returns {Source}
+ */
+function fileSource(pprof) {
+  /** @type {Map<Element | null, ReturnType<typeof unpacked>>} */
+  const opened = new Map();
+  const open = (/** @type {string} */ event) => {
+    const element =
+      document.getElementById(`dataset-${event}`) ?? document.getElementById("dataset");
+    const opening = opened.get(element) ?? unpacked(element);
+    opened.set(element, opening);
+    return opening;
+  };
   const download = URL.createObjectURL(pprof);
   return {
     isLive: false,
     extent: (state) => state.shown,
-    timeline: async () => dataset,
-    async graph({ shown, range, base, where }) {
-      const current = sideOf(dataset, { isBase: false, range: range ?? shown, where }, ours);
+    timeline: async (state) => (await open(state.event)).dataset,
+    async graph({ shown, range, base, where }, event, activity) {
+      const { dataset, ours, theirs } = await open(event);
+      const current = sideOf(
+        dataset,
+        { isBase: false, activity, range: range ?? shown, where },
+        ours,
+      );
       const isCompared = base || dataset.hasBase;
       return new Graph(
         dataset,
         current,
-        isCompared ? sideOf(dataset, { isBase: !base, range: base, where }, theirs) : null,
+        isCompared
+          ? sideOf(dataset, { isBase: !base, activity, range: base, where }, theirs)
+          : null,
       );
     },
     download: () => download,
@@ -75,7 +93,10 @@ async function agentSource() {
 
   /** @param {State} state */
   const selection = (state) => {
-    const parameters = spanParameters(state.range ?? extent(state), "");
+    const parameters = [
+      ...spanParameters(state.range ?? extent(state), ""),
+      ...eventParameters(state),
+    ];
     if (state.base) parameters.push(...spanParameters(state.base, "base-"));
     return new URLSearchParams([
       ...parameters,
@@ -101,10 +122,14 @@ async function agentSource() {
   return {
     isLive: true,
     extent,
-    timeline: (state) => ask("timeline", new URLSearchParams(spanParameters(extent(state), ""))),
-    async graph(state) {
-      const dataset = await ask("stacks", selection(state));
-      const [current, base] = [false, true].map((isBase) => sideOf(dataset, { isBase }));
+    timeline: (state) =>
+      ask(
+        "timeline",
+        new URLSearchParams([...spanParameters(extent(state), ""), ...eventParameters(state)]),
+      ),
+    async graph(state, event, activity) {
+      const dataset = await ask("stacks", selection({ ...state, event }));
+      const [current, base] = [false, true].map((isBase) => sideOf(dataset, { isBase, activity }));
       return new Graph(dataset, current, dataset.hasBase ? base : null);
     },
     download: (state) => `api/pprof?${selection(state)}`,
@@ -120,4 +145,9 @@ function spanParameters([since, until], prefix) {
     [`${prefix}since`, `${Math.floor(since)}`],
     [`${prefix}until`, `${Math.ceil(until)}`],
   ];
+}
+
+/** @param {State} state */
+function eventParameters({ event }) {
+  return event ? [["event", event]] : [];
 }

@@ -9,6 +9,8 @@
  * @property {Span | null} range
  * @property {Span | null} base
  * @property {string[]} where
+ * @property {string} event
+ * @property {string} activity The waiting threads that were opened.
  * @property {string} search
  * @property {string} zoom A fingerprint of the names on the way to a frame.
  * @property {string} sort
@@ -18,7 +20,7 @@
 const DEFAULT_MINUTES = 60;
 const LATEST_TIME = 9e12;
 const SPANS = /** @type {const} */ (["shown", "range", "base"]);
-const TEXTS = /** @type {const} */ (["search", "zoom", "sort", "theme"]);
+const TEXTS = /** @type {const} */ (["event", "activity", "search", "zoom", "sort", "theme"]);
 
 /** @returns {State} */
 export function readState() {
@@ -27,10 +29,11 @@ export function readState() {
     const [start, end] = (fragment.get(key) ?? "").split("-").map(Number);
     return start < end && end < LATEST_TIME ? /** @type {Span} */ ([start, end]) : null;
   });
-  const [search, zoom, sort, theme] = TEXTS.map((key) => fragment.get(key) ?? "");
+  const [event, activity, search, zoom, sort, theme] = TEXTS.map((key) => fragment.get(key) ?? "");
   const minutes = Number(fragment.get("last"));
   const last = minutes > 0 && minutes < 1e7 ? minutes : DEFAULT_MINUTES;
-  return { last, shown, range, base, where: fragment.getAll("where"), search, zoom, sort, theme };
+  const where = fragment.getAll("where");
+  return { last, shown, range, base, where, event, activity, search, zoom, sort, theme };
 }
 
 /**

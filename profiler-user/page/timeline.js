@@ -1,10 +1,10 @@
-// CPU over time, stacked by service. Dragging picks a range.
+// The total over time, stacked by service. Dragging picks a range.
 
 import { addFilter } from "./controls.js";
 import { SERIES_KEY } from "./dataset.js";
 import { byId, cssValue, freshContext, isDark, make, showTip, swatch } from "./dom.js";
 import { literal } from "./filters.js";
-import { amount, localTime, readable } from "./format.js";
+import { amount, localTime, readable, wordsFor } from "./format.js";
 import { changeState } from "./state.js";
 
 /** @import { overview } from "./dataset.js" */
@@ -71,8 +71,7 @@ export class Timeline {
       return make("button", { onclick, disabled: !filter, title }, swatch(colour), title);
     };
     byId("legend", HTMLElement).replaceChildren(...this.#series.map(entry));
-    byId("timeline-title", HTMLElement).textContent =
-      measure.kind === "cpu" ? "CPU cores" : `${readable(measure.kind)} per second`;
+    byId("timeline-title", HTMLElement).textContent = wordsFor(measure).title;
     this.#spread();
   }
 
@@ -125,10 +124,10 @@ export class Timeline {
 
   /** @param {number} rate For each second. */
   #figure(rate) {
-    const { kind, unit } = this.#view?.measure ?? { kind: "", unit: "" };
-    return kind === "cpu" && unit === "nanoseconds"
+    const measure = this.#view?.measure ?? { kind: "", unit: "" };
+    return wordsFor(measure).rate
       ? String(Number((rate / 1e9).toPrecision(3)))
-      : amount(rate, unit);
+      : amount(rate, measure.unit);
   }
 
   #draw() {
@@ -140,7 +139,9 @@ export class Timeline {
       rates.forEach((rate, column) => (heights[column] += Math.max(0, rate)));
       return heights.slice();
     });
-    const highest = roundUp(Math.max(...heights) || 1e9);
+    const peak = Math.max(...heights) || 1e9;
+    const unit = this.#view.measure.unit === "bytes" ? 1024 ** Math.floor(Math.log2(peak) / 10) : 1;
+    const highest = roundUp(peak / unit) * unit;
     const y = (/** @type {number} */ rate) => floor - (rate / highest) * (floor - TOP);
 
     context.font = "11px system-ui, sans-serif";
@@ -149,7 +150,7 @@ export class Timeline {
       context.fillStyle = cssValue("--line");
       context.fillRect(LEFT, Math.round(y(rate)), columns, 1);
       context.fillStyle = cssValue("--muted");
-      context.fillText(this.#figure(rate), LEFT - 6, y(rate) + 1);
+      context.fillText(this.#figure(rate), LEFT - 6, y(rate) + 1, LEFT - 8);
     }
     this.#drawTicks(context, floor);
     for (let layer = layers.length - 1; layer >= 0; layer--) {

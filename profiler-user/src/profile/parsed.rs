@@ -136,10 +136,6 @@ impl Parsed {
         &self.values[sample.first_value as usize..][..self.columns.len()]
     }
 
-    pub fn value(&self, sample: &Sample) -> i64 {
-        self.values(sample)[self.shown]
-    }
-
     pub fn scale(&mut self, factor: f64) {
         self.values.iter_mut().for_each(|value| *value = (*value as f64 * factor).round() as i64);
     }

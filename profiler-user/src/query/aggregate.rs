@@ -70,12 +70,10 @@ pub struct Aggregate {
 
 impl Aggregate {
     pub fn new(options: &AggregateOptions, has_base: bool) -> Self {
-        let mut places = Places::default();
-        places.is_coarse = !options.has_functions();
         Self {
             options: options.clone(),
             choice: Choice::new(options.event.clone()),
-            places,
+            places: Places::new(!options.has_functions()),
             frames: Frames::new(options.keeps_tiers),
             base: has_base.then(Coverage::default),
             totals: options.totals.then(|| Totals::new(options.by.clone())),

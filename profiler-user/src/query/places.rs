@@ -67,7 +67,7 @@ pub struct Place {
 pub struct Places {
     pub all: IndexSet<Place, RandomState>,
     /// For a timeline, which needs only the activity.
-    pub(super) is_coarse: bool,
+    is_coarse: bool,
 }
 
 /// What a set of labels says of its samples.
@@ -102,6 +102,10 @@ impl State {
 }
 
 impl Places {
+    pub(super) fn new(is_coarse: bool) -> Self {
+        Self { is_coarse, ..Self::default() }
+    }
+
     /// Gives each of one profile's samples its place.
     pub(super) fn assign(
         &mut self,

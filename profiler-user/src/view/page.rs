@@ -19,7 +19,7 @@ pub const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-
 const MARKUP: &str = include_str!("../../page/page.html");
 const STYLE: &str = include_str!("../../page/page.css");
 /// Each after those that it imports.
-const MODULES: [&str; 12] = [
+const MODULES: [&str; 15] = [
     include_str!("../../page/dom.js"),
     include_str!("../../page/format.js"),
     include_str!("../../page/state.js"),
@@ -31,6 +31,9 @@ const MODULES: [&str; 12] = [
     include_str!("../../page/timeline.js"),
     include_str!("../../page/flame.js"),
     include_str!("../../page/table.js"),
+    include_str!("../../page/events.js"),
+    include_str!("../../page/places.js"),
+    include_str!("../../page/resident.js"),
     include_str!("../../page/main.js"),
 ];
 
