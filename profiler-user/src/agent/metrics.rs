@@ -102,6 +102,7 @@ impl Page<'_> {
             ("stacks_truncated", "Stacks not followed to their root", counts.truncated),
             ("frames", "Frames in all samples", counts.frames),
             ("ticks_skipped", "Clock ticks that the kernel did not deliver", counts.skipped_ticks),
+            ("waits_unfollowed", "Waits left out because of too many threads", counts.unfollowed),
             ("throttles", "Times that the kernel throttled sampling", counts.throttles),
             ("record_gaps", "Times that the kernel dropped process records", counts.record_gaps),
             ("worker_deaths", "Workers that crashed or were killed", totals.worker_deaths),
