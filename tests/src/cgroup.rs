@@ -18,8 +18,7 @@ pub struct Cgroup {
 
 impl Cgroup {
     pub fn v2(scene: &Scene) -> Self {
-        let mount = find_mount("cgroup2", "rw").expect("this test needs cgroup v2 to be mounted");
-        Self::below_own(scene, &mount, "")
+        Self::below_own(scene, &v2_mount(), "")
     }
 
     /// In an accounting hierarchy, or in a private mount of systemd's where there is only v2.
@@ -30,6 +29,24 @@ impl Cgroup {
         let mount = "test -d v1 || { mkdir v1 && mount -t cgroup -o none,name=systemd cgroup v1; }";
         scene.run(Cmd::shell(mount)).exited_with(0);
         Self::below_own(scene, &scene.path("v1"), "name=systemd")
+    }
+
+    /// With this many bytes of memory, and no swap.
+    pub fn memory(scene: &Scene, bytes: u64) -> Self {
+        let (group, [limit, swap]) = match find_mount("cgroup", "memory") {
+            Some(mount) => (
+                Self::below_own(scene, &mount, "memory"),
+                ["memory.limit_in_bytes", "memory.swappiness"],
+            ),
+            // In v2, only the root has both processes and children with limits.
+            None => (Self::below(scene, &v2_mount(), ""), ["memory.max", "memory.swap.max"]),
+        };
+        let [limit, swap] = [limit, swap].map(|file| group.folder_from_outside.join(file));
+        fs::write(limit, bytes.to_string()).expect("this test needs the memory controller");
+        if swap.exists() {
+            fs::write(swap, "0").expect("the group is ours");
+        }
+        group
     }
 
     pub fn child(&self, name: &str) -> Self {
@@ -47,15 +64,18 @@ impl Cgroup {
     }
 
     fn below_own(scene: &Scene, mount: &Path, controller: &str) -> Self {
-        static MADE: AtomicU32 = AtomicU32::new(0);
         let groups = fs::read_to_string("/proc/self/cgroup").expect("our control groups");
         let own = groups.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
             controllers.split(',').any(|name| name == controller).then_some(path)
         });
-        let own = own.expect("we are in every hierarchy").trim_end_matches('/');
+        Self::below(scene, mount, own.expect("we are in every hierarchy").trim_end_matches('/'))
+    }
+
+    fn below(scene: &Scene, mount: &Path, parent: &str) -> Self {
+        static MADE: AtomicU32 = AtomicU32::new(0);
         let serial = MADE.fetch_add(1, Ordering::Relaxed);
-        let name = format!("{own}/nsprof-test-{}-{serial}", std::process::id());
+        let name = format!("{parent}/nsprof-test-{}-{serial}", std::process::id());
         let folder = mount.join(name.trim_start_matches('/'));
         Self { folder_from_outside: scene.reach(&folder), folder, name }.created()
     }
@@ -74,6 +94,10 @@ impl Drop for Cgroup {
             eprintln!("cannot remove {}: it is still in use", self.folder.display());
         }
     }
+}
+
+fn v2_mount() -> PathBuf {
+    find_mount("cgroup2", "rw").expect("this test needs cgroup v2 to be mounted")
 }
 
 fn find_mount(filesystem: &str, option: &str) -> Option<PathBuf> {
