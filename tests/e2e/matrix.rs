@@ -8,6 +8,7 @@ use nsprof_tests::{Diagnosis, Profile, Program, Sample, Spin};
 use crate::python::python_frames;
 
 mod arm64;
+mod events;
 mod identity;
 
 static WORKLOADS: LazyLock<[Program; 4]> = LazyLock::new(|| {

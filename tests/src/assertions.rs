@@ -6,7 +6,7 @@ use std::slice;
 use std::time::Duration;
 
 use crate::elf::Elf;
-use crate::{ALL_OF_IT, Burn, Frame, Profile, Program, Sample, Share, steal};
+use crate::{ALL_OF_IT, Burn, Frame, Profile, Program, Sample, Share};
 
 impl Profile {
     /// 95-110% of the burn is under `main` and the program's three functions, with the right
@@ -96,11 +96,7 @@ impl Profile {
         let part_of_threads = burned.div_duration_f64(threads.values().sum());
         let sampled = theirs.time().mul_f64(part_of_threads);
         let shown = if sampled.is_zero() { self.original() } else { &theirs };
-        // nsprof falls behind, and says so, while the hypervisor has its CPU and not the workload's.
-        let cut = self.period * self.counted("stacks cut by a full ring") as u32;
-        let missing = sampled.saturating_sub(self.time());
-        let excused = cut.min(missing).min(burned.mul_f64(steal::allowance()));
-        Share { found: self.time() + excused, sampled, burned }.assert_within(bounds, what, shown);
+        Share { found: self.time(), sampled, burned }.assert_within(bounds, what, shown);
     }
 }
 

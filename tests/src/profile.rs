@@ -23,8 +23,12 @@ pub struct Profile {
 pub struct Sample {
     /// Outermost first, with a frame for each inlined call.
     pub stack: Vec<Frame>,
+    /// These two are the CPU's.
     pub count: u64,
     pub time: Duration,
+    pub wait: Duration,
+    /// In bytes.
+    pub growth: u64,
     /// Numbers are in decimal.
     pub labels: BTreeMap<String, String>,
 }
@@ -101,6 +105,19 @@ impl Profile {
         self.samples.iter().map(|sample| sample.time).sum()
     }
 
+    pub fn wait(&self) -> Duration {
+        self.samples.iter().map(|sample| sample.wait).sum()
+    }
+
+    pub fn growth(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.growth).sum()
+    }
+
+    /// For a failing test to show: an empty profile would say nothing.
+    pub fn or_original(&self) -> &Self {
+        if self.samples.is_empty() { self.original() } else { self }
+    }
+
     /// How many samples were taken. Each of `samples` stands for one or more.
     pub fn count(&self) -> u64 {
         self.samples.iter().map(|sample| sample.count).sum()
@@ -140,8 +157,10 @@ impl Sample {
         let locations = sample.location_ids.iter().rev().map(|id| wire.location(*id));
         Self {
             stack: locations.flat_map(|location| Frame::resolve(wire, location)).collect(),
-            count: sample.values[0] as u64,
-            time: Duration::from_nanos(sample.values[1] as u64),
+            count: wire.value(sample, "samples"),
+            time: Duration::from_nanos(wire.value(sample, "cpu")),
+            wait: Duration::from_nanos(wire.value(sample, "wait")),
+            growth: wire.value(sample, "growth"),
             labels: sample.labels.iter().map(label).collect(),
         }
     }
@@ -192,16 +211,19 @@ impl fmt::Display for Frame {
 /// The hottest stacks, for a failing test to show.
 impl fmt::Display for Profile {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let mut times = BTreeMap::<_, Duration>::new();
+        let mut times = BTreeMap::<_, (Duration, u64)>::new();
         for sample in &self.samples {
             let [pid, ns_pid, thread] = ["pid", "ns_pid", "thread"].map(|key| sample.label(key));
             let stack = sample.stack.iter().map(Frame::to_string).collect::<Vec<_>>().join(";");
-            *times.entry(format!("{pid}/{ns_pid} {thread} {stack}")).or_default() += sample.time;
+            let row = format!("{pid}/{ns_pid} {thread} {stack} {}", sample.label("state"));
+            let (time, bytes) = times.entry(row).or_default();
+            (*time, *bytes) = (*time + sample.time + sample.wait, *bytes + sample.growth);
         }
         let mut rows: Vec<_> = times.into_iter().map(|(row, time)| (time, row)).collect();
         rows.sort();
-        for (time, row) in rows.iter().rev().take(15) {
-            writeln!(formatter, "{time:>10.1?} {row}")?;
+        for ((time, bytes), row) in rows.iter().rev().take(15) {
+            let amount = if *bytes == 0 { format!("{time:.1?}") } else { format!("{bytes} B") };
+            writeln!(formatter, "{amount:>10} {row}")?;
         }
         write!(formatter, "{:?}", self.comments)
     }

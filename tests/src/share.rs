@@ -32,9 +32,9 @@ impl Share {
         let share = found.div_duration_f64(*burned);
         let only_the_total_is_off = bounds.contains(&found.div_duration_f64(*sampled));
         // Short pauses add samples. Long ones swallow ticks, and the CPU clock leaves out only most of them.
-        let (allowance, (low, high)) = (steal::allowance(), bounds.into_inner());
-        let low = if only_the_total_is_off { low * (1.0 - allowance / 2.0) } else { low };
-        if (low..=high * (1.0 + allowance)).contains(&share) {
+        let allowance = if only_the_total_is_off { steal::allowance() } else { 0.0 };
+        let (low, high) = bounds.into_inner();
+        if (low * (1.0 - allowance / 2.0)..=high * (1.0 + allowance)).contains(&share) {
             return;
         }
         let cause = if only_the_total_is_off { TOTAL_IS_OFF } else { "samples are misplaced" };

@@ -74,6 +74,7 @@ KEPT static void wait_uninterruptibly(void) {
     // NOLINTBEGIN(clang-analyzer-*): sleeping in the child is the point
     pid_t child = vfork();
     if (child == 0) {
+        prctl(PR_SET_NAME, "child");
         sleep_for(SECOND);
         _exit(0);
     }

@@ -30,8 +30,13 @@ fn header(profile: &Profile) {
     assert_eq!(profile.string(0), "", "the first string");
     let name = |of: &ValueType| format!("{}/{}", profile.string(of.kind), profile.string(of.unit));
     let sample_types: Vec<_> = profile.sample_types.iter().map(name).collect();
-    assert_eq!(sample_types, ["samples/count", "cpu/nanoseconds"]);
-    assert_eq!(profile.period_type.as_ref().map(name).as_deref(), Some("cpu/nanoseconds"));
+    let events: [&[&str]; 3] =
+        [&["samples/count", "cpu/nanoseconds"], &["wait/nanoseconds"], &["growth/bytes"]];
+    let recorded = events.into_iter().filter(|it| sample_types.iter().any(|own| own == it[0]));
+    assert_eq!(sample_types, Vec::from_iter(recorded).concat());
+    let period_type = name(profile.period_type.as_ref().expect("a period type"));
+    let has_cpu = sample_types[0] == "samples/count";
+    assert!(sample_types.contains(&period_type) && has_cpu == (period_type == "cpu/nanoseconds"));
     assert!(profile.period > 0, "the period is not set");
     assert!(profile.duration_nanos > 0, "the duration is not set");
     let now = SystemTime::now().duration_since(UNIX_EPOCH).expect("a sane clock").as_nanos() as i64;
@@ -78,11 +83,12 @@ fn location(profile: &Profile, location: &Location) {
 }
 
 fn values(profile: &Profile, sample: &Sample) {
-    let [count, nanoseconds] = sample.values[..] else {
-        panic!("a sample has the values {:?}", sample.values)
-    };
-    assert!(count > 0, "a sample has the count {count}");
-    assert_eq!(nanoseconds, count * profile.period, "CPU time is the count times the period");
+    assert_eq!(sample.values.len(), profile.sample_types.len());
+    let [count, cpu, wait, growth] =
+        ["samples", "cpu", "wait", "growth"].map(|it| profile.value(sample, it));
+    let events = [count, wait, growth].iter().filter(|&&value| value > 0).count();
+    assert_eq!(events, 1, "a sample has the values {:?}", sample.values);
+    assert_eq!(cpu, count * profile.period as u64, "CPU time is the count times the period");
 }
 
 fn stack(profile: &Profile, sample: &Sample) {
@@ -99,7 +105,7 @@ fn labels(profile: &Profile, sample: &Sample) {
         let key = profile.string(label.key);
         assert!(keys.insert(key), "a sample has two {key} labels");
         let is_number = profile.string(label.text).is_empty();
-        assert_eq!(is_number, ["pid", "ns_pid"].contains(&key), "whether {key} is a number");
+        assert_eq!(is_number, ["pid", "ns_pid", "tid"].contains(&key), "whether {key} is a number");
     }
     // Nobody knows whose samples were lost.
     if !sample.location_ids.iter().any(|id| is(profile, profile.location(*id), "[lost]")) {

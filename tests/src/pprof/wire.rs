@@ -116,6 +116,12 @@ pub struct Function {
 
 /// Each look-up panics on a dangling reference.
 impl Profile {
+    /// 0 if the profile has no such sample type.
+    pub fn value(&self, sample: &Sample, kind: &str) -> u64 {
+        let column = self.sample_types.iter().position(|it| self.string(it.kind) == kind);
+        column.map_or(0, |column| sample.values[column].try_into().expect("no value is negative"))
+    }
+
     pub fn string(&self, index: i64) -> &str {
         self.strings.get(index as usize).unwrap_or_else(|| panic!("there is no string {index}"))
     }

@@ -1,0 +1,93 @@
+//! Waits and memory on every kernel, where a guest acts out `guest/events.sh`.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use nsprof_tests::guest::{Guest, Kernel, arm64_kernels, kernels};
+
+use crate::growth::{MIB, assert_grew, assert_had_huge_pages, growth};
+use crate::stacks::is_whole;
+use crate::waits::{assert_lives_add_up, assert_waited, lives, waits};
+
+static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| {
+    let boot = |kernel: Kernel| {
+        Guest::boot(kernel, "events", "", &kernel.machine().building(|| [waits(), growth()]))
+    };
+    kernels().into_iter().chain(arm64_kernels()).map(boot).collect()
+});
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The hooks, the iterator and their stack walks bring no kernel to report a fault or a stall.
+#[test]
+fn kernel_is_unharmed() {
+    for guest in &*GUESTS {
+        let log = guest.output("dmesg").stdout();
+        let (before_oom, _) = log.split_once("invoked oom-killer").expect("the last case");
+        assert!(!before_oom.to_lowercase().contains("call trace"), "{log}");
+        assert!(!log.contains("WARNING") && !log.contains("BUG:"), "{log}");
+    }
+}
+
+/// Each thread's time adds up, under the right stacks and states.
+#[test]
+fn waits_add_up() {
+    for guest in &*GUESTS {
+        let profile = guest.profile("waits");
+        assert_lives_add_up(&profile, &guest.output("waits"));
+        let whole = profile.filter(is_whole);
+        let (_, once, _) =
+            lives(&guest.output("waits")).into_iter().find(|it| it.0 == "once0").unwrap();
+        assert_waited(&whole.under(&["wait_once"]).under(&["hrtimer_nanosleep"]), once);
+        assert!(
+            whole.labelled("state", "uninterruptible").under(&["wait_uninterruptibly"]).wait()
+                >= SECOND
+        );
+    }
+}
+
+/// Python's frames are in the waits of a thread that never runs and of one that does, and in growth.
+#[test]
+fn python() {
+    for guest in &*GUESTS {
+        let parked = guest.profile("parked");
+        assert_waited(&parked.filter(is_whole).under(&["stuck"]), parked.duration);
+        let running = guest.profile("python").filter(is_whole);
+        assert_waited(&running.under(&["nap"]).labelled("state", "sleeping"), SECOND);
+        assert_grew(&running.under(&["grow"]), 64 * MIB);
+    }
+}
+
+/// Pages of every size count in full, and the zero page not at all.
+#[test]
+fn growth_by_any_page() {
+    for guest in &*GUESTS {
+        let small = guest.profile("small");
+        assert_grew(&small.under(&["touch_small", "touch"]), 128 * MIB);
+        assert_eq!(small.under(&["read_zeros"]).growth(), 0, "{small}");
+        assert_grew(&guest.profile("huge").under(&["touch_huge", "touch"]), 128 * MIB);
+        assert_had_huge_pages(&guest.output("huge"));
+    }
+}
+
+/// A cgroup's throttling is time in which the thread was runnable.
+#[test]
+fn throttling_is_runnable() {
+    for guest in &*GUESTS {
+        let [(_, life, cpu)] = lives(&guest.output("throttled-work"))[..] else {
+            panic!("one thread")
+        };
+        assert!(cpu < life / 2, "it was not throttled");
+        let profile = guest.profile("throttled").labelled("thread", "busy0");
+        assert_waited(&profile.labelled("state", "runnable"), life - cpu);
+    }
+}
+
+/// The OOM killer is named, and what grew is there up to the end.
+#[test]
+fn oom_killer_is_named() {
+    for guest in &*GUESTS {
+        guest.output("killed").said("growth (PID").said("by SIGKILL, from the OOM killer");
+        assert_grew(&guest.profile("killed").under(&["touch_small"]), 64 * MIB);
+    }
+}

@@ -1,0 +1,90 @@
+//! Waits and growth have each runtime's frames, also for a thread that has not run since nsprof began.
+//!
+//! Each program blocks in `stuck` until a line comes, sleeps in `nap`, and takes 64 MiB in `grow`.
+
+use std::time::Duration;
+
+use nsprof_tests::java::java;
+use nsprof_tests::{Cmd, Program, Scene, conda, node, oldest_and_newest, paths, php};
+
+use crate::growth::{MIB, assert_grew};
+use crate::stacks::is_whole;
+use crate::waits::assert_waited;
+
+#[track_caller]
+fn assert_has_frames(program: Cmd, prefix: &str) {
+    eprintln!("{program}");
+    let [stuck, nap, grow] = ["stuck", "nap", "grow"].map(|name| [format!("{prefix}{name}")]);
+    let scene = Scene::new();
+    let program = scene.start_paused(program);
+    scene.run(Cmd::record(&format!("-e wait -d 1 -p {}", program.pid()))).exited_with(0);
+    let parked = scene.profile();
+    assert_waited(&parked.filter(is_whole).under(&stuck), parked.duration);
+
+    let mut profiler = scene.start_recording(&format!("-e wait,memory -p {}", program.pid()));
+    // For the runtime to be found.
+    std::thread::sleep(Duration::from_secs(1));
+    program.finish().exited_with(0);
+    eprint!("{}", profiler.await_exit().exited_with(0).stderr);
+    let running = scene.profile().filter(is_whole);
+    assert_waited(&running.under(&nap).labelled("state", "sleeping"), Duration::from_millis(500));
+    assert_grew(&running.under(&grow), 64 * MIB);
+}
+
+#[test]
+fn python() {
+    let script = "import sys, time
+def stuck(): print('paused', flush=True); sys.stdin.readline()
+def nap(): time.sleep(0.5)
+def grow(): return b'x' * (64 << 20)
+stuck(); nap(); kept = grow(); time.sleep(0.3)";
+    for python in crate::python::interpreters(..) {
+        assert_has_frames(Cmd::new(python).arg("-c").arg(script), "");
+    }
+}
+
+#[test]
+fn jvm() {
+    for home in crate::jvm::jdks() {
+        assert_has_frames(java(&home, "").arg("Events"), "Events.");
+    }
+}
+
+#[test]
+fn node() {
+    let script = "const fs = require('fs');
+function stuck() { fs.writeSync(1, 'paused\\n'); fs.readSync(0, Buffer.alloc(1)); }
+function nap(time) { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, time); }
+function grow() { return Buffer.alloc(64 << 20, 1); }
+stuck(); nap(500); const kept = grow(); setTimeout(() => kept, 500);";
+    for major in oldest_and_newest("Node", ["18", "26"]) {
+        assert_has_frames(Cmd::new(node::official(major)).arg("-e").arg(script), "");
+    }
+}
+
+#[test]
+fn ruby() {
+    let script = "def stuck; puts 'paused'; $stdout.flush; $stdin.gets; end
+def nap = sleep(0.5)
+def grow = 'x' * (64 << 20)
+stuck; nap; kept = grow; sleep 0.3";
+    assert_has_frames(Cmd::new(conda::ruby("3.4")).arg("-e").arg(script), "Object#");
+}
+
+#[test]
+fn php() {
+    let script = "function stuck() { echo \"paused\\n\"; fgets(STDIN); }
+function nap() { usleep(500000); }
+function grow() { return str_repeat('x', 64 << 20); }
+stuck(); nap(); $kept = grow(); usleep(300000);";
+    let php = Cmd::new(php::conda_prefix("8.5").join("bin/php"));
+    assert_has_frames(php.words("-n -r").arg(script), "");
+}
+
+#[test]
+fn go() {
+    let build = Cmd::new("go").words("build -C").arg(paths::workload_sources().join("go_events"));
+    let program =
+        Program::built_by("go_events", build.arg("-buildvcs=false").arg("-ldflags=-s -w"));
+    assert_has_frames(program.steps(""), "main.");
+}

@@ -1,0 +1,3 @@
+module go_events
+
+go 1.21
