@@ -129,6 +129,8 @@ pub mod setting {
     pub const READ_USER_FROM_KERNEL: u32 = 1 << 3;
     /// Interpreters' frames are read.
     pub const RUNTIMES: u32 = 1 << 4;
+    /// Both of those events are recorded.
+    pub const TICKS_AND_WAITS: u32 = 1 << 5;
 }
 
 /// A target cgroup.
@@ -240,6 +242,8 @@ pub mod notice {
     pub const KILLED_FOR_MEMORY: u32 = 1;
     /// The value is by how much a thread's short waits were longer than their samples' weights.
     pub const WAIT_BALANCE: u32 = 2;
+    /// The value is for how many more periods a thread ran than it was sampled.
+    pub const MISSING_TICKS: u32 = 3;
 }
 
 /// A stretch of time off the CPU, up to the sample's time.

@@ -55,9 +55,9 @@ fn cpu_plus_wait_is_the_life() {
         SECOND,
     );
     let (_, life, cpu) = lives(&run).into_iter().find(|it| it.0 == "often0").unwrap();
-    // A hypervisor's steal is in neither clock, so the truth is between these two.
+    // A thread's CPU clock starts when an idle CPU is told to run it, so the truth is between these two.
     let often = whole.under(&["wait_often"]);
-    assert_waited(&often, often.wait().clamp(life - cpu.max(often.time()), life - cpu));
+    assert_waited(&often, often.wait().clamp(life - cpu, life));
     for sample in whole.labelled("state", "sleeping").under(&["wait_once"]).samples {
         assert_eq!(
             sample.stack.last().unwrap().name,

@@ -65,7 +65,7 @@ impl Footprint {
     pub fn bytes(&self) -> u64 {
         /// The programs, and the maps whose size is fixed.
         const FIXED: u64 = 3 * MIB;
-        const THREAD_BYTES: usize = 144;
+        const THREAD_BYTES: usize = 168;
         let record = SAMPLE_BODY_BYTES + STACK_SLOTS * SLOT_FRAMES * 8;
         let varying = self.workspaces as usize * (self.record_ring + 8192)
             + self.records() as usize * record

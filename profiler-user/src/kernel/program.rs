@@ -70,8 +70,10 @@ impl Program {
         let features = Features::detect();
         let build =
             btf::read(scope.events.contains(&EventKind::Memory)).map_err(Step::ReadBtf.failed())?;
+        let has_cpu = scope.events.contains(&EventKind::Cpu);
         let flags = [
             (setting::EVERYTHING, !scope.marked && scope.cgroups.is_empty()),
+            (setting::TICKS_AND_WAITS, has_cpu && scope.events.contains(&EventKind::Wait)),
             (setting::MARKED_PIDS, scope.marked),
             (setting::TASK_PT_REGS, features.task_pt_regs(build.has_task_pt_regs)),
             (setting::READ_USER_FROM_KERNEL, features.read_user_from_kernel()),
@@ -93,7 +95,6 @@ impl Program {
         let _unlocked = features.maps_count_as_locked_memory().then(RaisedLockLimit::new);
         let mut ebpf =
             create_maps(&settings, scope, footprint).map_err(Step::CreateMaps.failed())?;
-        let has_cpu = scope.events.contains(&EventKind::Cpu);
         let sample = has_cpu.then(|| load_sampler(&mut ebpf)).transpose();
         let sample = sample.map_err(Step::LoadProgram.failed())?;
         if settings.flags & setting::RUNTIMES != 0 {

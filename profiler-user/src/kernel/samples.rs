@@ -107,6 +107,7 @@ pub fn notice(bytes: &[u8]) -> Option<Record> {
     let &Notice { kind, id, value, comm } = bytemuck::try_from_bytes(bytes).ok()?;
     Some(match kind {
         abi::notice::WAIT_BALANCE => Record::WaitBalance { tid: Pid(id), nanoseconds: value },
+        abi::notice::MISSING_TICKS => Record::MissingTicks { tid: Pid(id), ticks: value as u64 },
         _ => Record::Killed(Death {
             pid: Pid(id),
             comm: bytemuck::cast(comm),

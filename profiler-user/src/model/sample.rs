@@ -53,6 +53,11 @@ pub enum Record {
         tid: Pid,
         nanoseconds: i64,
     },
+    /// For how many more periods a thread ran than it was sampled.
+    MissingTicks {
+        tid: Pid,
+        ticks: u64,
+    },
 }
 
 /// A target that a signal has ended.

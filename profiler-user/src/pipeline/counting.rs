@@ -114,6 +114,7 @@ impl Pipeline {
         for (state, weight) in weights.into_iter().filter(|&(_, weight)| weight > 0) {
             let task = self.window.intern_task(&view.task.in_wait(state, &length), &self.settings);
             let stack = self.count((task, weight), sample, view, is_whole);
+            self.window.waiters.insert(sample.tid, task);
             if wait.stage == WaitStage::Short {
                 self.window.short_waits.insert(sample.tid, stack);
             }

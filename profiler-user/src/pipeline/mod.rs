@@ -147,10 +147,13 @@ impl Pipeline {
             Input::Record(_, Record::KernelCode { range, name, loaded }) => {
                 self.kernel.generated(range, name, loaded)
             }
+            Input::Record(_, Record::WaitBalance { .. } | Record::MissingTicks { .. })
+                if self.waits.end.is_some() => {}
             Input::Record(_, Record::WaitBalance { tid, nanoseconds }) => {
-                if self.waits.end.is_none() {
-                    self.window.balance(tid, nanoseconds);
-                }
+                self.window.balance(tid, nanoseconds)
+            }
+            Input::Record(_, Record::MissingTicks { tid, ticks }) => {
+                self.window.add_unsampled(tid, ticks, &self.settings)
             }
             Input::Record(time, record) => {
                 self.window.counts.record_gaps += u64::from(matches!(record, Record::Gap { .. }));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::window::{Frame, Source, TRUNCATED, Window};
+use super::window::{Frame, Source, TRUNCATED, UNSAMPLED, Window};
 use super::{Finished, Settings, Task};
 use crate::model::{
     Address, EventKind, FileOffset, Line, Name, Region, Tally, Time, Unnamed, text,
@@ -143,6 +143,9 @@ impl Namer<'_> {
         if index == TRUNCATED {
             self.counts.truncated += samples;
             return self.builder.synthetic(profile::TRUNCATED);
+        }
+        if index == UNSAMPLED {
+            return self.builder.synthetic(profile::UNSAMPLED);
         }
         let frame = self.window.frames[index as usize];
         let source = self.window.source(frame);

@@ -58,6 +58,11 @@ impl Task {
         Self { state: Some(state), sleep, ..self.clone() }
     }
 
+    /// The same thread, on a CPU.
+    pub fn running(&self) -> Self {
+        Self { event: EventKind::Cpu, state: None, sleep: None, ..self.clone() }
+    }
+
     /// `after` is in nanoseconds.
     pub fn is_idle(&self, after: u64) -> bool {
         self.sleep.as_ref().is_some_and(|length| length.get() >= after)

@@ -70,6 +70,8 @@ const STACK_WORDS: usize = 32;
 
 /// Ends a stack that did not reach its root.
 pub const TRUNCATED: u32 = u32::MAX;
+/// The whole stack of CPU time that no tick sampled.
+pub const UNSAMPLED: u32 = u32::MAX - 1;
 
 #[derive(Default)]
 pub struct Window {
@@ -90,6 +92,8 @@ pub struct Window {
     pub times: HashMap<usize, Vec<(Time, u64)>>,
     /// By thread, the index into `stacks` of its last short wait.
     pub short_waits: HashMap<Pid, usize>,
+    /// By thread, the index into `tasks` of its last wait.
+    pub waiters: HashMap<Pid, u32>,
     /// By process and its start, with the task whose labels `--where` goes by.
     pub resident: HashMap<(Pid, Time), (Task, Resident)>,
     pub shown: Shown,
@@ -136,6 +140,18 @@ impl Window {
             let weight = &mut self.stacks[index].weight;
             *weight = weight.saturating_add_signed(nanoseconds).max(1);
         }
+    }
+
+    /// For CPU time that the switches have shown, and no tick has. It has labels, and no stack.
+    pub fn add_unsampled(&mut self, tid: Pid, ticks: u64, settings: &Settings) {
+        let Some((task, _)) =
+            self.waiters.get(&tid).and_then(|&it| self.tasks.get_index(it as usize))
+        else {
+            return;
+        };
+        let stack = [self.intern_task(&task.running(), settings), UNSAMPLED];
+        let weight = ticks * settings.period.as_nanos() as u64;
+        *self.stacks.entry(stack.into()).or_default() += Tally { samples: ticks, weight };
     }
 
     /// Returns the stack's index.

@@ -54,6 +54,8 @@ pub const PHP: &str = "[php]";
 pub const ANONYMOUS: &str = "(anonymous)";
 /// The whole stack of samples that were lost.
 pub const LOST: &str = "[lost]";
+/// The whole stack of CPU time that context switches showed, and the clock did not.
+pub const UNSAMPLED: &str = "[unsampled]";
 
 /// The label of a wait's [`crate::model::WaitState`].
 pub const STATE: &str = "state";

@@ -86,8 +86,8 @@ fn values(profile: &Profile, sample: &Sample) {
     assert_eq!(sample.values.len(), profile.sample_types.len());
     let [count, cpu, wait, growth] =
         ["samples", "cpu", "wait", "growth"].map(|it| profile.value(sample, it));
-    let events = [count, wait, growth].iter().filter(|&&value| value > 0).count();
-    assert_eq!(events, 1, "a sample has the values {:?}", sample.values);
+    // A wait has a label that no other event's sample has.
+    assert!((count + growth > 0) != (wait > 0), "a sample has the values {:?}", sample.values);
     assert_eq!(cpu, count * profile.period as u64, "CPU time is the count times the period");
 }
 

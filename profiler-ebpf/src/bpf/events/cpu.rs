@@ -4,10 +4,10 @@ use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
-use profiler_common::event;
+use profiler_common::{event, setting as flags};
 
 use crate::bpf::identity::Task;
-use crate::bpf::settings::setting;
+use crate::bpf::settings::{enabled, setting};
 use crate::bpf::{arch, record, sample};
 
 /// Always returns 0, which tells perf that there is nothing for it to record.
@@ -30,6 +30,9 @@ fn tick(context: &PerfEventContext) -> Option<()> {
     let (record, task) = (record::of(context)?, Task::current());
     let is_softirq = || arch::interrupted_softirq(context, task.address);
     sample::identify(&mut record.header, task.address, is_softirq)?;
+    if enabled(flags::TICKS_AND_WAITS) {
+        super::wait::count_tick();
+    }
     let period = setting!(period_ns);
     if last_tick != 0 && now - last_tick >= 2 * period {
         counters.skipped += (now - last_tick).checked_div(period)? - 1;

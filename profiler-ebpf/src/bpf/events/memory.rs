@@ -16,11 +16,13 @@ use crate::bpf::{record, sample};
 
 /// The lowest threshold is 128 KiB.
 const LOWEST: u64 = 17;
+/// Growth comes in bursts, which few stacks would misjudge. Between them it uses no budget.
+const FEWEST: u64 = 400;
 
 /// Every task's pages are thinned together, so that whose they are is asked only of those that remain.
 #[repr(C)]
 struct Pages {
-    threshold: Threshold<LOWEST>,
+    threshold: Threshold<LOWEST, FEWEST>,
     stratum: Stratum,
     bytes: u64,
 }

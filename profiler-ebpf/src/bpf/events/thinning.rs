@@ -15,15 +15,16 @@ const SLACK: u64 = 32;
 const HIGHEST: u64 = 30;
 const STRATUM_BITS: u64 = 32;
 
-/// One CPU's threshold for one event. The lowest is 2 to the power of `LOWEST`.
+/// One CPU's threshold for one event. The lowest is 2 to the power of `LOWEST`. The budget is at least
+/// `FEWEST` stacks a second, whatever the frequency.
 #[repr(C)]
-pub struct Threshold<const LOWEST: u64> {
+pub struct Threshold<const LOWEST: u64, const FEWEST: u64> {
     /// The time up to which the budget has been spent.
     spent_until: u64,
     doublings: u64,
 }
 
-impl<const LOWEST: u64> Threshold<LOWEST> {
+impl<const LOWEST: u64, const FEWEST: u64> Threshold<LOWEST, FEWEST> {
     #[inline(always)]
     pub fn exponent(&self) -> u64 {
         LOWEST + self.doublings
@@ -32,7 +33,7 @@ impl<const LOWEST: u64> Threshold<LOWEST> {
     /// Lowers it by the budget that has gone unused.
     #[inline(always)]
     pub fn relax(&mut self, now: u64) {
-        let slack = SLACK * cost();
+        let slack = SLACK * Self::cost();
         let unused = now.saturating_sub(self.spent_until);
         if unused > 2 * slack {
             let halvings = unused.checked_div(slack).unwrap_or(0) - 1;
@@ -44,17 +45,17 @@ impl<const LOWEST: u64> Threshold<LOWEST> {
     /// For a stack that is taken.
     #[inline(always)]
     pub fn spend(&mut self, now: u64) {
-        self.spent_until += cost();
+        self.spent_until += Self::cost();
         if self.spent_until > now {
             self.doublings = (self.doublings + 1).min(HIGHEST - LOWEST);
-            self.spent_until = now.saturating_sub(SLACK * cost());
+            self.spent_until = now.saturating_sub(SLACK * Self::cost());
         }
     }
-}
 
-#[inline(always)]
-fn cost() -> u64 {
-    setting!(period_ns) / STACKS_IN_A_PERIOD
+    #[inline(always)]
+    fn cost() -> u64 {
+        (setting!(period_ns) / STACKS_IN_A_PERIOD).min(1_000_000_000 / FEWEST)
+    }
 }
 
 /// In fractions of a stratum, so that a change of the threshold biases nothing.

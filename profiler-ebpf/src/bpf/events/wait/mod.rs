@@ -25,7 +25,10 @@ const LOWEST: u64 = 18;
 
 #[repr(C)]
 struct Cpu {
-    threshold: Threshold<LOWEST>,
+    threshold: Threshold<LOWEST, 1>,
+    /// When the current thread got this CPU, or 0 if that is not known, and its ticks since then.
+    arrived: u64,
+    ticks: u64,
     /// Of the wait that has just ended, or 0 if that is not kept.
     weight: u64,
     since: u64,
@@ -50,26 +53,37 @@ fn now() -> u64 {
 
 #[raw_tracepoint(tracepoint = "sched_switch")]
 pub fn nsprof_switch(context: RawTracePointContext) -> u32 {
+    let Some(cpu) = this_cpu() else { return 0 };
+    let (is_preempted, task) = (context.arg::<u64>(0) as u8 != 0, context.arg(1));
     let is_idle_task = bpf_get_current_pid_tgid() == 0;
-    if !is_idle_task {
-        leave(context.arg(1), context.arg::<u64>(0) as u8 != 0);
-    }
-    arrive(context.arg(2));
+    let left_at = if is_idle_task { None } else { leave(cpu, task, is_preempted) };
+    (cpu.arrived, cpu.ticks) = (arrive(cpu, context.arg(2), left_at).unwrap_or(0), 0);
     0
 }
 
+/// For a sample of the current thread by the CPU's clock.
 #[inline(always)]
-fn leave(task: u64, is_preempted: bool) -> Option<()> {
+pub fn count_tick() {
+    if let Some(cpu) = this_cpu() {
+        cpu.ticks += 1;
+    }
+}
+
+/// This and [`arrive`] return the time, which is read only for a target.
+#[inline(always)]
+fn leave(cpu: &Cpu, task: u64, is_preempted: bool) -> Option<u64> {
     let state = if is_preempted { Some(wait_state::RUNNABLE) } else { threads::state(task) };
-    let Some(state) = state else { return threads::forget(task) };
-    let thread = Thread::find(task).or_else(|| Thread::follow(task))?;
-    thread.begin_wait(task, state, now());
-    Some(())
+    let Some(state) = state else { return threads::forget(task).and(None) };
+    let (thread, now) = (Thread::find(task).or_else(|| Thread::follow(task))?, now());
+    if cpu.arrived != 0 {
+        thread.count_run(now - cpu.arrived, cpu.ticks);
+    }
+    thread.begin_wait(task, state, now);
+    Some(now)
 }
 
 #[inline(always)]
-fn arrive(task: u64) -> Option<()> {
-    let cpu = this_cpu()?;
+fn arrive(cpu: &mut Cpu, task: u64, time: Option<u64>) -> Option<u64> {
     // The kernel skips a kprobe while another program or a map syscall runs.
     if cpu.weight != 0 {
         record::count_lost(event::WAIT, core::mem::take(&mut cpu.weight));
@@ -79,7 +93,7 @@ fn arrive(task: u64) -> Option<()> {
     if since == 0 {
         return None;
     }
-    let now = now();
+    let now = time.unwrap_or_else(now);
     cpu.threshold.relax(now);
     let (length, exponent) = (now.saturating_sub(since), opaque(&cpu.threshold.exponent()));
     (cpu.since, cpu.until) = (since, now);
@@ -89,7 +103,7 @@ fn arrive(task: u64) -> Option<()> {
     } else {
         (cpu.weight, cpu.stage) = (thread.weigh_short_wait(length, exponent), wait_stage::SHORT);
     }
-    Some(())
+    Some(now)
 }
 
 /// From Linux 6.16.

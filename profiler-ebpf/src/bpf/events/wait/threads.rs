@@ -35,6 +35,10 @@ pub struct Thread {
     /// The length of its short waits less the weights of their samples, and how many samples those are.
     balance: i64,
     short_samples: u64,
+    /// Its time on a CPU, in how many runs, and how many ticks sampled it.
+    ran: u64,
+    runs: u64,
+    ticks: u64,
     tid: u32,
     state: u32,
 }
@@ -114,6 +118,9 @@ impl Thread {
             stratum: Stratum::new(),
             balance: zero() as i64,
             short_samples: zero(),
+            ran: zero(),
+            runs: zero(),
+            ticks: zero(),
             tid,
             state: 0,
         };
@@ -144,13 +151,30 @@ impl Thread {
         weight
     }
 
-    /// Sends what makes its total exact.
+    #[inline(always)]
+    pub fn count_run(&mut self, length: u64, ticks: u64) {
+        (self.ran, self.runs, self.ticks) = (self.ran + length, self.runs + 1, self.ticks + ticks);
+    }
+
+    /// Sends what makes its totals right.
     #[inline(always)]
     pub fn settle(&mut self) {
         if self.short_samples >= SAMPLES_TO_BALANCE {
-            let (kind, id, value) = (notice::WAIT_BALANCE, self.tid, self.balance);
+            self.notify(notice::WAIT_BALANCE, self.balance);
             (self.balance, self.short_samples) = (0, opaque(&0));
-            record::notify(&Notice { kind, id, value, comm: [opaque(&0), opaque(&0)] });
         }
+        // The clock's timer cannot see the time that a thread spends on setting that timer, which can be
+        // most of a short run. Less than 1.5 standard deviations is taken for chance.
+        let expected = self.ran.checked_div(setting!(period_ns)).unwrap_or(0);
+        let missing = expected.saturating_sub(self.ticks);
+        if enabled(flags::TICKS_AND_WAITS) && 4 * missing * missing > 9 * expected.min(self.runs) {
+            self.notify(notice::MISSING_TICKS, missing as i64);
+        }
+        (self.ran, self.runs, self.ticks) = (0, opaque(&0), opaque(&0));
+    }
+
+    #[inline(always)]
+    fn notify(&self, kind: u32, value: i64) {
+        record::notify(&Notice { kind, id: self.tid, value, comm: [opaque(&0), opaque(&0)] });
     }
 }
