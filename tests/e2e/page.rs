@@ -28,7 +28,7 @@ fn incident_agent(scene: &Scene) -> Agent {
 }
 
 #[track_caller]
-fn assert_shows(browser: &Browser, selector: &str, text: &str) {
+pub fn assert_shows(browser: &Browser, selector: &str, text: &str) {
     let shown = browser.text(selector);
     assert!(shown.contains(text), "expected {text:?} in {selector}, which has {shown:?}");
 }
@@ -176,9 +176,15 @@ fn the_servers_refusals() {
         assert_eq!(status("-H Sec-Fetch-Site:cross-site", path), "403");
     }
     let many = "where=a=b&".repeat(33);
-    for query in
-        ["since=-1", "until=soon", "until=99999999999999999", "where=x", "store=/etc", &many]
-    {
+    for query in [
+        "since=-1",
+        "until=soon",
+        "until=99999999999999999",
+        "where=x",
+        "store=/etc",
+        "event=x",
+        &many,
+    ] {
         assert_eq!(status("", &format!("/api/stacks?{query}")), "400", "{query}");
     }
     agent.stop();

@@ -92,6 +92,7 @@ const TOOLS: &[Tool] = {
         tool(Test, Library("libopenblas.so"), "libopenblas-dev"),
         tool(Test, Program("/usr/lib/go/bin/go"), "golang-go"),
         tool(Test, Program("cgi-fcgi"), "libfcgi-bin"),
+        tool(Test, Program("/usr/lib/postgresql/15/bin/pgbench"), "postgresql-15"),
         tool(Test, Program("lua5.4"), "lua5.4"),
         tool(Test, Program("tjbench"), "libjpeg-turbo-progs"),
         tool(TestDeploy, Program("cc"), "gcc"),

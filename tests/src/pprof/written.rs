@@ -90,6 +90,11 @@ impl Written {
         self
     }
 
+    pub fn comment(&mut self, text: &str) {
+        let text = self.string(text);
+        self.profile.comments.push(text);
+    }
+
     pub fn save(&self, path: &Path) {
         fs::write(path, packed(&self.profile)).expect("room for the profile");
     }

@@ -1,0 +1,3 @@
+module waiting_service
+
+go 1.21
