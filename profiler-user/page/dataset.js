@@ -23,6 +23,7 @@ import { ACTIVITIES } from "./format.js";
  * @property {string} manner
  * @property {string} callers
  * @property {number | null} own The frame of the program's nearest function.
+ * @property {number} rank The lower comes first, whatever its value.
  */
 
 /** @typedef {{ pid: number, name: string, readings: [number, number][] }} Resident */
@@ -58,7 +59,7 @@ import { ACTIVITIES } from "./format.js";
 export const LOST = "[lost]";
 export const SERIES_KEY = "service_name";
 /** Fewer active threads than this, on average, are no cause of anything. */
-const LEAST_THREADS = 0.02;
+const LEAST_THREADS = 0.05;
 
 /**
  * @param {Slice[]} slices

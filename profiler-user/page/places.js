@@ -8,7 +8,7 @@ import { changeState } from "./state.js";
 /** @import { Graph } from "./graph.js" */
 
 const [OPEN_PLACES, FOLDED_PLACES] = [8, 3];
-/** Of the places of its activity. */
+/** Of the active places, past the first few. */
 const LEAST_PLACE_SHARE = 0.01;
 
 /**
@@ -35,13 +35,10 @@ export function showPlaces({ dataset, current, base, factor }, open) {
   const section = (/** @type {Activity} */ activity) => {
     const places = all.filter((it) => it.activity === activity && (it.value || it.change));
     const [isOpen, whole] = [activity === open, sum(places)];
-    const least = LEAST_PLACE_SHARE * sum(places, "change");
-    // Two deadlocked threads matter more than a runtime's pool of any size.
-    const isRuntimes = (/** @type {(typeof all)[0]} */ it) =>
-      Number(activity !== "active" && it.own === null);
+    const least = activity === "active" ? LEAST_PLACE_SHARE * sum(places, "change") : 0;
     const shown = places
-      .filter((it, _, { length }) => Math.abs(it.change) >= least || length > 1 / LEAST_PLACE_SHARE)
-      .sort((a, b) => isRuntimes(a) - isRuntimes(b) || Math.abs(b.change) - Math.abs(a.change))
+      .sort((one, other) => one.rank - other.rank || Math.abs(other.change) - Math.abs(one.change))
+      .filter(({ change }, at) => at < FOLDED_PLACES || Math.abs(change) >= least)
       .slice(0, isOpen ? OPEN_PLACES : FOLDED_PLACES);
     const rows = shown.map(({ manner, callers, state, own, value, change }) => {
       const onclick = () => changeState({ activity, search: own === null ? "" : names[own] });

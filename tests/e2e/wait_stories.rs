@@ -1,10 +1,12 @@
 //! Real programs that are slow while the CPU is idle. The first screen must point to the cause.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use nsprof_tests::java::java;
 use nsprof_tests::{Cmd, Process, Program, Scene, Terminal, conda, eventually, paths};
+use tempfile::TempDir;
 
 use crate::report::report;
 
@@ -38,11 +40,13 @@ fn postgresql(program: &str) -> Cmd {
 
 /// The first screen for a whole server, while this many clients update one row.
 fn under_pgbench(clients: u32) -> String {
-    let scene = Scene::new();
-    let folder = scene.path("").display().to_string();
+    // `/tmp` may be in memory, where nothing waits for a disk.
+    let disk = TempDir::with_prefix_in("nsprof-test-", "/var/tmp").unwrap();
+    fs::set_permissions(&disk, Permissions::from_mode(0o777)).unwrap();
+    let (scene, folder) = (Scene::new(), disk.path().display());
     let client = |program| postgresql(program).words(&format!("-h {folder}"));
-    scene.run(postgresql("initdb").words("--no-sync -D data")).exited_with(0);
-    let server = postgresql("postgres").words(&format!("-D data -k {folder} -h"));
+    scene.run(postgresql("initdb").words(&format!("--no-sync -D {folder}/data"))).exited_with(0);
+    let server = postgresql("postgres").words(&format!("-D {folder}/data -k {folder} -h"));
     let server = scene.start(server.arg(""));
     let table = "create table stock as select 0 as count";
     let create = || scene.run(client("psql").words("postgres -c").arg(table));
@@ -66,7 +70,9 @@ fn postgresql_with_a_contended_row() {
 #[test]
 fn postgresql_bound_by_fsync() {
     let screen = under_pgbench(1);
-    assert_place(&screen, 0, &["postgres: uninterruptible in fdatasync", "XLogFlush"]);
+    // On a busy machine, it may wait longer yet for a CPU when the disk has answered.
+    assert_place(&screen, 0, &["in fdatasync", "XLogFlush"]);
+    assert!(screen.contains("postgres: uninterruptible in fdatasync"), "{screen}");
 }
 
 fn python(story: &str) -> Cmd {
@@ -136,7 +142,10 @@ fn go_at_a_lock_and_with_a_slow_peer() {
     let screen = screen_of(&scene, service.steps("lock"));
     assert_place(&screen, 0, &["sleeping in flock", "main.reserveStock"]);
     let screen = screen_of(&scene, service.steps("ask"));
-    assert!(screen.contains("goroutine"), "{screen}");
+    assert!(
+        screen.contains("Goroutines that wait") && screen.contains("runtime.netpoll"),
+        "{screen}"
+    );
 }
 
 /// `top` opens on the lock, unfolds the idle threads, and goes on to the other events.
@@ -148,25 +157,16 @@ fn in_top() {
     let terminal =
         Terminal::start(&scene, Cmd::nsprof("top -e wait,cpu,memory -d 3").words(&targets));
     let is_first = |screen: &str, text| screen.lines().nth(5).is_some_and(|it| it.contains(text));
-    let screen = terminal
-        .await_screen("the lock", |it| is_first(it, "reserve_stock") && it.contains("▸ idle"));
-    eprintln!("{screen}");
+    terminal.await_screen("the lock", |it| is_first(it, "reserve_stock") && it.contains("▸ idle"));
     terminal.press("Enter");
-    eprintln!("{}", terminal.await_text("callers of reserve_stock"));
+    terminal.await_text("callers of reserve_stock");
     terminal.press("i i");
-    eprintln!(
-        "{}",
-        terminal
-            .await_screen("the pool", |it| it.contains("idle threads") && it.contains("Queue.get"))
-    );
+    terminal.await_screen("the pool", |it| it.contains("idle threads") && is_first(it, "Queue.get"));
     terminal.press("e");
-    eprintln!("{}", terminal.await_text("of wall time"));
+    terminal.await_text("of wall time");
     terminal.press("e");
-    let screen = terminal.await_screen("the leak", |it| {
-        it.contains("remember_session") && it.contains("resident size")
-    });
-    eprintln!("{screen}");
-    assert!(screen.contains("not a live heap"), "{screen}");
+    let memory = ["not a live heap", "resident size", "remember_session"];
+    terminal.await_screen("the leak", |screen| memory.iter().all(|text| screen.contains(text)));
     terminal.press("e");
     terminal.await_text("cores over the last");
 }

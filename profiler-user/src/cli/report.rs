@@ -54,7 +54,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     base_until: Option<i64>,
     #[arg(short = 'n', long, value_name = "COUNT", help = format!(
-        "Print this many rows in each table [default: {ROWS} on a terminal, or {ROWS_OF_A_PART} there for waits, memory, --by or a base; else all]"
+        "Print this many rows in each table [default: {ROWS} on a terminal, or {ROWS_OF_A_PART} there with --by or a base, or the waits that fit; else all]"
     ))]
     rows: Option<usize>,
     /// Write the result here, and no table; the extension picks the format, and - is pprof on stdout
@@ -135,15 +135,17 @@ impl Arguments {
     }
 
     fn size(&self, aggregate: &Aggregate) -> TableSize {
-        let stdout = std::io::stdout();
-        let columns = stdout
-            .is_terminal()
-            .then(|| ratatui::crossterm::terminal::size().map_or(80, |it| it.0));
+        let screen = (std::io::stdout().is_terminal())
+            .then(|| ratatui::crossterm::terminal::size().unwrap_or((80, 24)));
+        let columns = screen.map(|(columns, _)| columns);
         let has_parts = self.by.is_some()
-            || aggregate.has_places()
             || !self.base.is_empty()
             || self.base_since.or(self.base_until).is_some();
-        let fitting = columns.map(|_| if has_parts { ROWS_OF_A_PART } else { ROWS });
+        let fitting = screen.map(|(_, lines)| match has_parts {
+            _ if aggregate.has_places() => view::places_fitting(lines.into()),
+            true => ROWS_OF_A_PART,
+            false => ROWS,
+        });
         TableSize {
             rows: self.rows.or(fitting).unwrap_or(usize::MAX),
             name_columns: columns

@@ -4,41 +4,28 @@ use super::FrameKind;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layer {
-    /// The kernel and the C library.
+    /// The kernel, the C library, and the glue with which a runtime makes calls.
     System,
     /// A language's runtime and its standard library.
     Standard,
+    /// From an interpreter's package manager. The program itself may be, too.
+    Installed,
     Own,
 }
 
 const SYSTEM_MODULES: [&str; 7] =
     ["libc.so", "libc-2", "libpthread", "ld-", "[vdso]", "libgcc_s", "librt"];
+const GLUE: [&str; 5] = ["_start", "call_stub", "PyObject_", "_PyObject_", "_PyEval_EvalFrame"];
 const STANDARD_MODULES: [&str; 7] =
     ["libstdc++", "libc++", "libjvm.", "libjli.", "libjava.", "libpython", "libruby"];
 const JAVA_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
 /// Of Go, then of Rust and C++.
-const NATIVE_PACKAGES: [&str; 16] = [
-    "runtime.",
-    "runtime/",
-    "internal/",
-    "syscall.",
-    "os.",
-    "os/",
-    "io.",
-    "bufio.",
-    "net.",
-    "sync.",
-    "time.",
-    "std::",
-    "<std::",
-    "core::",
-    "alloc::",
-    "<alloc::",
-];
-/// Where Python, Ruby and Node keep their standard libraries, and other people's packages in those.
+const NATIVE_PACKAGES: &str = "runtime. runtime/ internal/ syscall. os. os/ io. bufio. fmt. net. net/ \
+    sync. time. std:: <std:: core:: alloc:: <alloc::";
+/// Where Python, Ruby and Node keep their standard libraries.
 const STANDARD_SOURCES: [&str; 5] =
     ["/lib/python3", "/lib64/python3", "<frozen ", "/lib/ruby/", "node:"];
-const INSTALLED_SOURCES: [&str; 2] = ["-packages/", "/gems/"];
+const INSTALLED_SOURCES: [&str; 4] = ["-packages/", "/gems/", "/node_modules/", "/vendor/"];
 
 impl Layer {
     /// `module` and `source` are the paths of the function's binary and of its source file.
@@ -48,13 +35,15 @@ impl Layer {
         let is_in = |folders: &[&str]| folders.iter().any(|it| source.contains(it));
         let is_standard = match kind {
             FrameKind::Kernel => return Self::System,
+            _ if begins(name, &GLUE) || name.contains("$$Lambda") => return Self::System,
             FrameKind::Missing => false,
-            FrameKind::Interpreted | FrameKind::Jit => {
-                begins(name, &JAVA_PACKAGES)
-                    || (is_in(&STANDARD_SOURCES) && !is_in(&INSTALLED_SOURCES))
+            FrameKind::Interpreted if is_in(&INSTALLED_SOURCES) => return Self::Installed,
+            FrameKind::Interpreted | FrameKind::Jit => begins(name, &JAVA_PACKAGES) || is_in(&STANDARD_SOURCES),
+            _ if begins(module, &SYSTEM_MODULES) => return Self::System,
+            _ => {
+                begins(module, &STANDARD_MODULES)
+                    || NATIVE_PACKAGES.split(' ').any(|package| name.starts_with(package))
             }
-            _ if begins(module, &SYSTEM_MODULES) || name == "_start" => return Self::System,
-            _ => begins(module, &STANDARD_MODULES) || begins(name, &NATIVE_PACKAGES),
         };
         if is_standard { Self::Standard } else { Self::Own }
     }

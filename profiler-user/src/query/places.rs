@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
@@ -17,7 +17,9 @@ use crate::profile::{IDLE, Parsed, STATE};
 
 /// How many of the program's functions tell places apart. PostgreSQL names its lock in the fifth.
 const DEPTH: usize = 6;
-const SYSTEM_CALLS: [&str; 4] = ["__x64_sys_", "__arm64_sys_", "__do_sys_", "__se_sys_"];
+/// An entry point that only jumps on leaves no frame, so the last ones stand in for it.
+const SYSTEM_CALLS: [&str; 6] =
+    ["__x64_sys_", "__arm64_sys_", "__do_sys_", "__se_sys_", "__sys_", "ksys_"];
 /// What the kernel's functions say of a call that could be about anything.
 const SUBJECTS: [(&str, &[&str]); 3] = [
     ("socket", &["sock_", "inet_", "tcp_", "udp_", "unix_"]),
@@ -26,7 +28,9 @@ const SUBJECTS: [(&str, &[&str]); 3] = [
 ];
 const PAGE_FAULT: &str = "page fault";
 /// A thread that sleeps in one of these waits for a peer, and not for a timer or for work.
-const TRANSFERS: [&str; 7] = ["read", "recv", "write", "send", "connect", "flock", "fcntl"];
+const TRANSFERS: [&str; 8] = ["poll", "read", "recv", "write", "send", "connect", "flock", "fcntl"];
+/// How a runtime's timers wait.
+const TIMERS: [&str; 3] = ["futex", "nanosleep", "clock_nanosleep"];
 
 /// Views for people show the first of these, and fold the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
@@ -77,6 +81,7 @@ struct Sleeper {
     is_idle: bool,
     /// Numbers that stand for them within one profile.
     thread: usize,
+    pid: usize,
     cgroup: usize,
 }
 
@@ -118,30 +123,41 @@ impl Places {
         let sleeper = |shown: &Shown| &sleepers[shown.sample.label_set as usize];
         let cpu = profile.column(&EventKind::Cpu.into());
         let (mut found, mut stack) = (IndexSet::<Place, RandomState>::default(), Vec::new());
-        // By place and cgroup, since each container may run the same program.
+        let mut threads = HashMap::<_, HashSet<_>>::default();
+        sleepers.iter().for_each(|it| _ = threads.entry(it.pid).or_default().insert(it.thread));
+        // Each container may run the same program, and each process with threads the same timer.
+        let among = |shown: &Shown, place: &Place| {
+            let Sleeper { pid, cgroup, .. } = *sleeper(shown);
+            let is_timer = threads[&pid].len() > 1 && place.is_in_one_of(&TIMERS, frames);
+            (shown.place, cgroup, is_timer.then_some(pid))
+        };
+        // The thread that was at a place, if only one was, and for how long.
         let mut stays = HashMap::<_, (Option<usize>, i64)>::default();
         for shown in &mut *samples {
-            let Sleeper { process, state, thread, cgroup, .. } = sleeper(shown);
+            let Sleeper { process, state, thread, .. } = sleeper(shown);
             let is_running = cpu.is_some_and(|cpu| profile.values(shown.sample)[cpu] != 0);
             stack.clear();
             stack.extend(located.stack(profile.stack(shown.sample)));
             let place = Place::of(&stack, frames, if is_running { State::Running } else { *state });
             shown.place = found.insert_full(Place { process: process.clone(), ..place }).0 as u32;
-            let (only, time) = stays.entry((shown.place, *cgroup)).or_insert((Some(*thread), 0));
+            let (only, time) = stays.entry(among(shown, &found[shown.place as usize])).or_insert((Some(*thread), 0));
             (*only, *time) = (only.filter(|it| it == thread), time.saturating_add(shown.value));
         }
 
         let mut known = HashMap::default();
         for shown in samples {
             let (place, sleeper) = (&found[shown.place as usize], sleeper(shown));
-            let (only, time) = stays[&(shown.place, sleeper.cgroup)];
+            let (only, time) = stays[&among(shown, place)];
             // The upper bound is for threads that share a name, where there is no `tid`.
             let threads = time as f64 / profile.duration as f64;
             let is_alone = only.is_some() && (0.8..1.2).contains(&threads);
             let activity = match place.state {
                 _ if sleeper.is_idle => Activity::Idle,
                 State::Waiting(WaitState::Sleeping)
-                    if place.own.is_none() || (is_alone && !place.is_transfer(frames)) =>
+                    if place.own.is_none()
+                        || (is_alone
+                            && !place.is_in_one_of(&TRANSFERS, frames)
+                            && !place.is_at_lock(frames)) =>
                 {
                     Activity::Background
                 }
@@ -156,7 +172,7 @@ impl Places {
 }
 
 fn sleepers(profile: &Parsed) -> Vec<Sleeper> {
-    let (mut threads, mut cgroups) = (IndexSet::new(), IndexSet::new());
+    let (mut threads, mut names) = (IndexSet::new(), IndexSet::new());
     let sleeper = |set: &Vec<_>| {
         let label = |key| profile.label(set, key);
         let state = label(STATE);
@@ -165,7 +181,8 @@ fn sleepers(profile: &Parsed) -> Vec<Sleeper> {
             state: State::ALL.into_iter().find(|it| it.name() == state).unwrap_or_default(),
             is_idle: label(IDLE) == "true",
             thread: threads.insert_full(["pid", "tid", "thread"].map(label)).0,
-            cgroup: cgroups.insert_full(label("cgroup")).0,
+            pid: names.insert_full(label("pid")).0,
+ cgroup: names.insert_full(label("cgroup")).0,
         }
     };
     profile.label_sets.iter().map(sleeper).collect()
@@ -177,16 +194,16 @@ impl Place {
         let in_kernel =
             stack.iter().take_while(|&&it| frames.kind(it) == FrameKind::Kernel).count();
         let (kernel, user) = stack.split_at(in_kernel);
+        let call = kernel.iter().rev().find(|&&it| system_call(frames.name(it)).is_some());
         // Where a thread was when it wanted a CPU is no cause, and would only make many small rows.
         if matches!(state, State::Running | State::Waiting(WaitState::Runnable)) {
             let (nearest, own) = nearest(user, frames, 1);
             let frames = own.or(nearest.first().or(stack.first()).copied()).into_iter().collect();
-            return Self { state, frames, own, ..Self::default() };
+            return Self { state, call: call.copied(), frames, own, ..Self::default() };
         }
         let names = || kernel.iter().map(|&frame| frames.name(frame));
         let is_about = |starts: &[&str]| names().any(|it| starts.iter().any(|s| it.starts_with(s)));
         let subject = SUBJECTS.iter().find(|(_, starts)| is_about(starts)).map(|&(word, _)| word);
-        let call = kernel.iter().rev().find(|&&it| system_call(frames.name(it)).is_some());
         let call = call.or(kernel.first().filter(|_| subject != Some(PAGE_FAULT))).copied();
         let (frames, own) = nearest(user, frames, DEPTH);
         Self { state, call, subject, frames, own, ..Self::default() }
@@ -201,14 +218,33 @@ impl Place {
         }
     }
 
-    fn is_transfer(&self, frames: &Frames) -> bool {
+    /// Among folded threads, the lower comes first: a deadlock matters more than a pool of any size.
+    pub fn rank(&self, frames: &Frames) -> u8 {
+        match self.own {
+            _ if self.activity == Activity::Active => 0,
+            Some(_) if self.is_at_lock(frames) => 0,
+            Some(_) => 1,
+            None => 2,
+        }
+    }
+
+    fn is_at_lock(&self, frames: &Frames) -> bool {
+        self.frames.first().is_some_and(|&frame| is_of_lock(frames.name(frame)))
+    }
+
+    fn is_in_one_of(&self, calls: &[&str], frames: &Frames) -> bool {
         let call = self.call.and_then(|frame| system_call(frames.name(frame)));
-        call.is_some_and(|call| TRANSFERS.iter().any(|start| call.starts_with(start)))
+        call.is_some_and(|call| calls.iter().any(|start| call.starts_with(start)))
     }
 }
 
 fn system_call(function: &str) -> Option<&str> {
     SYSTEM_CALLS.iter().find_map(|start| function.strip_prefix(start))
+}
+
+fn is_of_lock(function: &str) -> bool {
+    let name = function.to_lowercase().replace("block", "").replace("clock", "");
+    ["lock", "mutex", "monitor::enter"].iter().any(|word| name.contains(word))
 }
 
 /// The frames of a place, and the first of them that is the program's own.
@@ -220,7 +256,10 @@ fn nearest(stack: &[u32], frames: &Frames, depth: usize) -> (Vec<u32>, Option<u3
     let is_program = |&frame: &u32| {
         !has_managed || is_managed(frame) || frames.kind(frame) == FrameKind::Missing
     };
-    let is_own = |frame: &u32| is_program(frame) && frames.layer(*frame) == Layer::Own;
+    let is_in = |frame: &u32, layer| is_program(frame) && frames.layer(*frame) == layer;
+    // A program that is installed has nothing else but the top level of a script that starts it.
+    let is_installed = !stack.iter().any(|it| is_in(it, Layer::Own) && !frames.name(*it).starts_with('<'));
+    let is_own = |it: &u32| is_in(it, Layer::Own) || (is_installed && is_in(it, Layer::Installed));
     let is_above_libc = |frame: &u32| is_named(frame) && frames.layer(*frame) != Layer::System;
 
     let first = stack.iter().position(|frame| is_own(frame) && is_named(frame));
@@ -229,8 +268,81 @@ fn nearest(stack: &[u32], frames: &Frames, depth: usize) -> (Vec<u32>, Option<u3
         return (standard.take(depth).collect(), None);
     };
     let (callees, callers) = (stack[..first].iter().copied(), stack[first + 1..].iter().copied());
-    let called = callees.clone().rfind(|frame| is_program(frame) && is_named(frame));
-    let called = called.or_else(|| callees.clone().find(is_above_libc));
+    let called = callees.clone().rfind(|frame| {
+        if has_managed { is_program(frame) && is_above_libc(frame) } else { is_named(frame) }
+    });
+    let natives = || callees.clone().filter(is_above_libc);
+    let called = called.or_else(|| natives().find(|&it| is_of_lock(frames.name(it))));
+    let called = called.or_else(|| natives().next());
     let callers = callers.filter(|frame| is_own(frame) && is_named(frame)).take(depth - 1);
     (called.into_iter().chain([stack[first]]).chain(callers).collect(), Some(stack[first]))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::model::{Address, Function, Tally};
+    use crate::profile::{Builder, Labels, MappedCode, PYTHON};
+    use crate::query::{Aggregate, AggregateOptions, Side};
+
+    /// Each thread, by its PID, sleeps through the window in a system call under a stack, whose
+    /// frames run from the root. `NAME@FILE` is Python's. Gives each place's activity and frames.
+    fn places(threads: &[(i64, &str, &str)]) -> Vec<(Activity, String)> {
+        let mut builder = Builder::new(&[EventKind::Wait], Duration::ZERO);
+        for (tid, &(pid, stack, call)) in (1..).zip(threads) {
+            let mut labels = Labels::default();
+            [("pid", pid), ("tid", tid)].into_iter().for_each(|(key, id)| labels.number(key, id));
+            labels.text(STATE, "sleeping");
+            let mut location = |frame: &str, address| {
+                let (name, file) = frame.split_once('@').unwrap_or((frame, ""));
+                let path = if file.is_empty() { "/app" } else { PYTHON }.into();
+                let function = Function { file: file.into(), ..Function::called(name) };
+                let module = MappedCode { path, ..MappedCode::default() };
+                builder.location(&module, Address(address), &[function.into()])
+            };
+            let mut locations = vec![location(&format!("__x64_sys_{call}"), u64::MAX)];
+            locations.extend(stack.rsplit(';').map(|frame| location(frame, 1)));
+            let labels = builder.labels(&labels);
+            builder.add(labels, locations, EventKind::Wait, Tally { samples: 1, weight: 1000 });
+        }
+        let profile = Parsed::of(&builder.finish(1, Duration::from_nanos(1000), &[])).unwrap();
+        let mut sum = Aggregate::new(&AggregateOptions { totals: true, ..Default::default() }, false);
+        sum.add(&profile, Side::Current).unwrap();
+        let described = |place: &Place| {
+            let names: Vec<_> = place.frames.iter().map(|&frame| sum.frames.name(frame)).collect();
+            (place.activity, names.join(" "))
+        };
+        sum.places.all.iter().map(described).collect()
+    }
+
+    /// A lone thread is taken for a timer, unless it waits for a peer or a lock. So is each of
+    /// several processes' timer threads, but not a crowd of threads or of whole processes.
+    #[test]
+    fn background_threads() {
+        use Activity::{Active, Background};
+        let activities = |threads| Vec::from_iter(places(threads).into_iter().map(|it| it.0));
+        assert_eq!(activities(&[(1, "writer", "epoll_wait")]), [Background]);
+        assert_eq!(activities(&[(1, "ask", "recvfrom"), (2, "f;spin_lock", "futex")]), [Active; 2]);
+        assert_eq!(activities(&[(1, "backend", "futex"), (2, "backend", "futex")]), [Active]);
+        assert_eq!(activities(&[(1, "worker", "futex"); 2]), [Active]);
+        assert_eq!(activities(&[(1, "runtime.stopm", "futex"); 2]), [Background]);
+        let [tick, ask] = [("tick", "nanosleep"), ("ask", "epoll_wait")];
+        let servers = [(1, tick), (1, ask), (2, tick), (2, ask)].map(|(pid, it)| (pid, it.0, it.1));
+        assert_eq!(activities(&servers), [Background, Active]);
+    }
+
+    /// Libraries shrink to the call that the program made, unless the program is one of them.
+    #[test]
+    fn libraries_are_one_frame() {
+        let packages = "/usr/lib/python3/dist-packages";
+        let stack = |caller: &str| {
+            let libraries = format!("get@{packages}/a.py;send@{packages}/b.py");
+            format!("<module>@/bin/shop;{caller};{libraries};readinto@/usr/lib/python3.11/socket.py")
+        };
+        let frames = |caller| places(&[(1, &stack(caller), "read")]).remove(0).1;
+        assert_eq!(frames("fetch@/srv/shop.py"), "get fetch <module>");
+        assert_eq!(frames("fetch@/venv/site-packages/shop.py"), "readinto send get fetch <module>");
+    }
 }

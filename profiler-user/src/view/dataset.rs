@@ -38,6 +38,7 @@ struct Place<'a> {
     callers: String,
     /// The frame of the program's nearest function.
     own: Option<u32>,
+    rank: u8,
 }
 
 /// Every prefix of every stack, each before its extensions. The first is the empty one.
@@ -92,7 +93,10 @@ pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()
         manner: places::manner(aggregate, place),
         callers: places::callers(aggregate, place),
         own: place.own,
+        rank: place.rank(&aggregate.frames),
     });
+    let remarks =
+        [aggregate.note_on_windows(), places::note_on_goroutines(aggregate).map(Into::into)];
     let dataset = Dataset {
         measure: &measure,
         event: name_of(&measure),
@@ -108,7 +112,7 @@ pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()
         covered: [Some(&aggregate.current), aggregate.base.as_ref()]
             .map(|coverage| milliseconds(coverage.map_or(0, |coverage| coverage.covered()))),
         stride: aggregate.stride,
-        notes: aggregate.notes.iter().cloned().chain(aggregate.note_on_windows()).collect(),
+        notes: aggregate.notes.iter().cloned().chain(remarks.into_iter().flatten()).collect(),
     };
     Ok(serde_json::to_writer(output, &dataset)?)
 }

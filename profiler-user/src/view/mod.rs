@@ -16,6 +16,7 @@ mod units;
 pub use dataset::write_dataset;
 pub use folded::write_folded;
 pub use heading::{heading, span};
+pub use places::places_fitting;
 pub use summary::{advice_on_waiting, summary};
 pub use svg::write_svg;
 pub use table::{TableSize, tables};

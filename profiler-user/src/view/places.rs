@@ -14,9 +14,9 @@ use crate::query::{Activity, Aggregate, Group, Place, State, without_java_packag
 /// Of the open section, before the folded ones. With more room, the remaining rows come last.
 const FIRST_SCREEN: usize = 10;
 /// Of a folded section.
-pub const PREVIEWED: usize = 3;
+pub const PREVIEWED: usize = 4;
 /// Less than this share of its section, or than this many threads, is no cause of anything.
-const LEAST_SHARE: f64 = 0.01;
+const LEAST_SHARE: f64 = 0.02;
 const LEAST_THREADS: f64 = 0.01;
 /// What a row's second line has beyond the room for a function's name.
 const EXTRA_COLUMNS: usize = 32;
@@ -43,11 +43,11 @@ pub fn sections<'a>(aggregate: &'a Aggregate, values: &HashMap<u32, [i64; 2]>) -
             rows.into_iter().map(|(&it, &values)| (&aggregate.places.all[it as usize], values));
         let mut rows: Vec<_> = rows.filter(|(place, _)| place.activity == activity).collect();
         let whole: f64 = rows.iter().map(|row| weight(row.1) as f64).sum();
-        let is_notable = |values| weight(values) as f64 >= least_value.max(LEAST_SHARE * whole);
-        // Two deadlocked threads matter more than a runtime's pool of any size.
-        rows.sort_by_key(|&(place, values)| {
-            let is_runtimes = activity != Activity::Active && place.own.is_none();
-            (!is_notable(values), is_runtimes, Reverse(weight(values)))
+        // A stuck thread is a small share of a thousand idle ones.
+        let least_share = if activity == Activity::Active { LEAST_SHARE } else { 0.0 };
+        let is_notable = |values| weight(values) as f64 >= least_value.max(least_share * whole);
+        rows.sort_by_cached_key(|&(place, values)| {
+            (!is_notable(values), place.rank(&aggregate.frames), Reverse(weight(values)))
         });
         let total = [0, 1].map(|side| sum(rows.iter().map(|row| row.1[side])));
         let notable = rows.iter().filter(|row| is_notable(row.1)).count();
@@ -91,7 +91,8 @@ pub fn split(aggregate: &Aggregate, sections: &[Section]) -> String {
         };
         let mut states = State::ALL.map(in_state);
         states.sort_by_key(|&(value, _)| Reverse(value));
-        let states = states.into_iter().filter(|&(value, _)| value != 0);
+        let least = aggregate.current.covered() / 200;
+        let states = states.into_iter().filter(|&(value, _)| value > least);
         let states: Vec<_> =
             states.map(|(value, name)| format!("{} {name}", threads(aggregate, value))).collect();
         let whole = format!("{} {}", threads(aggregate, section.total[0]), title(section.activity));
@@ -101,6 +102,14 @@ pub fn split(aggregate: &Aggregate, sections: &[Section]) -> String {
         }
     };
     format!("Threads: {}", sections.iter().map(part).collect::<Vec<_>>().join(", "))
+}
+
+/// For a Go program, whose threads' waits are a small part of its goroutines'.
+pub fn note_on_goroutines(aggregate: &Aggregate) -> Option<&'static str> {
+    let frames = aggregate.places.all.iter().filter_map(|place| place.frames.first());
+    let has_go = frames.map(|&frame| aggregate.frames.name(frame)).any(|it| it == "runtime.futex");
+    (has_go && aggregate.has_waits())
+        .then_some("Goroutines that wait on a channel, a mutex or the network are not seen.")
 }
 
 fn threads(aggregate: &Aggregate, value: i64) -> String {
@@ -122,6 +131,11 @@ pub fn callers(aggregate: &Aggregate, place: &Place) -> String {
     let names =
         place.frames.iter().map(|&frame| without_java_package(aggregate.frames.name(frame)));
     text::printable(&names.collect::<Vec<_>>().join(" < "))
+}
+
+/// How many rows leave the first one on a screen of this height. Folded sections follow them.
+pub fn places_fitting(lines: usize) -> usize {
+    (lines.saturating_sub(20) / 3).clamp(2, FIRST_SCREEN)
 }
 
 pub fn table(aggregate: &Aggregate, group: &Group, size: TableSize) -> String {
@@ -177,7 +191,7 @@ pub fn table(aggregate: &Aggregate, group: &Group, size: TableSize) -> String {
             rest.extend(left.iter().take(room).map(|it| row(it, whole)));
             rest += &more(left.len(), TableSize { rows: room, ..size });
             room = room.saturating_sub(left.len());
-        } else if shown > 0 {
+        } else if shown > 0 && (*activity == Activity::Active || is_alone) {
             table += &more(rows.len(), TableSize { rows: shown, ..size });
         }
     }

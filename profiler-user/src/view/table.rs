@@ -23,9 +23,15 @@ pub struct TableSize {
 /// One table, or with a label to group by, a list of the groups and then a table for each.
 pub fn tables(aggregate: &Aggregate, size: TableSize) -> String {
     let tables = by_group(aggregate, size);
-    if !aggregate.is_of_memory() || aggregate.totals.is_none() {
-        return tables;
+    match places::note_on_goroutines(aggregate) {
+        _ if aggregate.totals.is_none() => tables,
+        Some(note) => format!("{note}\n{tables}"),
+        None if aggregate.is_of_memory() => beside_resident_sizes(tables, aggregate, size),
+        None => tables,
     }
+}
+
+fn beside_resident_sizes(tables: String, aggregate: &Aggregate, size: TableSize) -> String {
     let residents = resident::by_growth(aggregate);
     let (first, others) = residents.split_at(residents.len().min(MOST_PROCESSES));
     let block = |of| resident::lines(of).into_iter().map(|line| line + "\n").collect::<String>();

@@ -106,7 +106,8 @@ fn tab_line(screen: &Screen) -> Line<'static> {
 /// What waiting and memory cannot be read without.
 fn remarks(screen: &Screen) -> Text<'static> {
     if screen.aggregate.has_waits() {
-        return screen.split.clone().into();
+        let note = places::note_on_goroutines(&screen.aggregate).map(|it| Line::from(it.dim()));
+        return [Line::from(screen.split.clone())].into_iter().chain(note).collect();
     }
     let mut text = Text::default();
     if screen.aggregate.is_of_memory() {
