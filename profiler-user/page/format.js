@@ -9,7 +9,7 @@ import { isDark } from "./dom.js";
 /** Of waiting threads. One is shown, and the others are folded. */
 export const ACTIVITIES = {
   active: "at work, or held up in it",
-  background: "a runtime's own, or alone in one wait",
+  background: "seemingly timers, or waiting for work",
   idle: "never woke: unused, or stuck",
 };
 

@@ -62,6 +62,7 @@ function drawResident(canvas, resident, start, end) {
   context.lineWidth = 1.5;
   for (const [x, y] of points) context.lineTo(x, y);
   context.stroke();
+  if (points.length === 1) context.fillRect(points[0][0], 0, 2, height);
   for (const [x] of [points[points.length - 1], points[0]]) context.lineTo(x, height);
   context.globalAlpha = 0.15;
   context.fill();

@@ -89,7 +89,7 @@ fn waits_by_place() {
             "reserve < main",
             "10.00s 0.50 10.0% shop: uninterruptible in fsync",
             "commit < main",
-            "20.00s 1.00 background (a runtime's own, or alone in one wait)",
+            "20.00s 1.00 background (seemingly timers, or waiting for work)",
             "20.00s 1.00 shop: sleeping in nanosleep",
             "heartbeat < main",
             "420.00s 21.00 idle (never woke: unused, or stuck)",
@@ -120,7 +120,7 @@ fn memory_beside_resident_size() {
     let table = report(&scene, "store -e memory").exited_with(0).stdout();
     assert!(table.contains("not a live heap") && !table.contains('\x1b'), "{table}");
     assert!(table.contains("64.0MiB   192.0MiB   192.0MiB  ▃▃▃▃▃▃▃▃▃▃▆▆▆▆▆▆▆▆▆█"), "{table}");
-    assert_eq!(row(&table, "cache"), "128.0MiB 100.0%");
+    assert_eq!(row(&table, "cache: remember < main"), "128.0MiB 100.0%");
     assert!(!report(&scene, "store -e memory --where comm=shop").stdout().contains("192.0MiB"));
 }
 

@@ -148,6 +148,17 @@ fn go_at_a_lock_and_with_a_slow_peer() {
     );
 }
 
+/// A leak is the first row of memory, though CPU samples have the very same stack.
+#[test]
+fn python_with_a_leak() {
+    let scene = Scene::new();
+    screen_of(&scene, python("leak"));
+    let table = report(&scene, "profile.pb.gz -e memory").exited_with(0).stdout();
+    let first = table.lines().skip_while(|line| !line.ends_with("callers")).nth(1).unwrap_or("");
+    assert!(first.contains("%  python3: remember_session <"), "{table}");
+    assert!(table.contains("█") && !table.contains("running"), "{table}");
+}
+
 /// `top` opens on the lock, unfolds the idle threads, and goes on to the other events.
 #[test]
 fn in_top() {
@@ -161,7 +172,8 @@ fn in_top() {
     terminal.press("Enter");
     terminal.await_text("callers of reserve_stock");
     terminal.press("i i");
-    terminal.await_screen("the pool", |it| it.contains("idle threads") && is_first(it, "Queue.get"));
+    terminal
+        .await_screen("the pool", |it| it.contains("idle threads") && is_first(it, "Queue.get"));
     terminal.press("e");
     terminal.await_text("of wall time");
     terminal.press("e");

@@ -54,7 +54,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     base_until: Option<i64>,
     #[arg(short = 'n', long, value_name = "COUNT", help = format!(
-        "Print this many rows in each table [default: {ROWS} on a terminal, or {ROWS_OF_A_PART} there with --by or a base, or the waits that fit; else all]"
+        "Print this many rows in each table [default: {ROWS} on a terminal, or {ROWS_OF_A_PART} there with --by, a base or memory, or the waits that fit; else all]"
     ))]
     rows: Option<usize>,
     /// Write the result here, and no table; the extension picks the format, and - is pprof on stdout
@@ -139,10 +139,11 @@ impl Arguments {
             .then(|| ratatui::crossterm::terminal::size().unwrap_or((80, 24)));
         let columns = screen.map(|(columns, _)| columns);
         let has_parts = self.by.is_some()
+            || aggregate.is_of_memory()
             || !self.base.is_empty()
             || self.base_since.or(self.base_until).is_some();
         let fitting = screen.map(|(_, lines)| match has_parts {
-            _ if aggregate.has_places() => view::places_fitting(lines.into()),
+            _ if aggregate.has_waits() => view::places_fitting(lines.into()),
             true => ROWS_OF_A_PART,
             false => ROWS,
         });

@@ -162,7 +162,8 @@ impl Aggregate {
         if self.totals.is_some() || self.stack_table.is_some() {
             let (located, has_places) = (self.frames.locate(profile), self.has_places());
             if has_places {
-                self.places.assign(&mut samples, profile, &located, &self.frames);
+                let has_waits = self.has_waits();
+                self.places.assign(&mut samples, profile, &located, &self.frames, has_waits);
             }
             if let Some(totals) = &mut self.totals {
                 totals.add(profile, &samples, &located, self.frames.len(), has_places, side);

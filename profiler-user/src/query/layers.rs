@@ -38,7 +38,9 @@ impl Layer {
             _ if begins(name, &GLUE) || name.contains("$$Lambda") => return Self::System,
             FrameKind::Missing => false,
             FrameKind::Interpreted if is_in(&INSTALLED_SOURCES) => return Self::Installed,
-            FrameKind::Interpreted | FrameKind::Jit => begins(name, &JAVA_PACKAGES) || is_in(&STANDARD_SOURCES),
+            FrameKind::Interpreted | FrameKind::Jit => {
+                begins(name, &JAVA_PACKAGES) || is_in(&STANDARD_SOURCES)
+            }
             _ if begins(module, &SYSTEM_MODULES) => return Self::System,
             _ => {
                 begins(module, &STANDARD_MODULES)

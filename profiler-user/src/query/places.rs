@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::frames::LocationFrames;
@@ -38,7 +38,7 @@ const TIMERS: [&str; 3] = ["futex", "nanosleep", "clock_nanosleep"];
 pub enum Activity {
     #[default]
     Active,
-    /// Asleep outside the program's own code, or alone in one place for most of a window.
+    /// Asleep outside the program's own code or in `accept`, or alone in one place most of the time.
     Background,
     /// With the label `idle`.
     Idle,
@@ -111,17 +111,19 @@ impl Places {
         Self { is_coarse, ..Self::default() }
     }
 
-    /// Gives each of one profile's samples its place.
+    /// Gives each of one profile's samples its place. Whether a thread is alone there, and so its
+    /// activity, is known only when all have been seen.
     pub(super) fn assign(
         &mut self,
         samples: &mut [Shown],
         profile: &Parsed,
         located: &LocationFrames,
         frames: &Frames,
+        has_waits: bool,
     ) {
         let sleepers = sleepers(profile);
         let sleeper = |shown: &Shown| &sleepers[shown.sample.label_set as usize];
-        let cpu = profile.column(&EventKind::Cpu.into());
+        let cpu = profile.column(&EventKind::Cpu.into()).filter(|_| has_waits);
         let (mut found, mut stack) = (IndexSet::<Place, RandomState>::default(), Vec::new());
         let mut threads = HashMap::<_, HashSet<_>>::default();
         sleepers.iter().for_each(|it| _ = threads.entry(it.pid).or_default().insert(it.thread));
@@ -133,6 +135,7 @@ impl Places {
         };
         // The thread that was at a place, if only one was, and for how long.
         let mut stays = HashMap::<_, (Option<usize>, i64)>::default();
+        let mut totals = HashMap::<_, i64>::default();
         for shown in &mut *samples {
             let Sleeper { process, state, thread, .. } = sleeper(shown);
             let is_running = cpu.is_some_and(|cpu| profile.values(shown.sample)[cpu] != 0);
@@ -140,7 +143,11 @@ impl Places {
             stack.extend(located.stack(profile.stack(shown.sample)));
             let place = Place::of(&stack, frames, if is_running { State::Running } else { *state });
             shown.place = found.insert_full(Place { process: process.clone(), ..place }).0 as u32;
-            let (only, time) = stays.entry(among(shown, &found[shown.place as usize])).or_insert((Some(*thread), 0));
+            let total = totals.entry(*thread).or_default();
+            *total = total.saturating_add(shown.value);
+            let (only, time) = stays
+                .entry(among(shown, &found[shown.place as usize]))
+                .or_insert((Some(*thread), 0));
             (*only, *time) = (only.filter(|it| it == thread), time.saturating_add(shown.value));
         }
 
@@ -148,20 +155,13 @@ impl Places {
         for shown in samples {
             let (place, sleeper) = (&found[shown.place as usize], sleeper(shown));
             let (only, time) = stays[&among(shown, place)];
-            // The upper bound is for threads that share a name, where there is no `tid`.
-            let threads = time as f64 / profile.duration as f64;
-            let is_alone = only.is_some() && (0.8..1.2).contains(&threads);
-            let activity = match place.state {
+            // Without a `tid`, threads of one name have one total, and may be many at one place.
+            let life = totals[&sleeper.thread].min(profile.duration);
+            let is_alone = only.is_some() && (0.8..1.2).contains(&(time as f64 / life as f64));
+            let activity = match place.is_background(is_alone, frames) {
                 _ if sleeper.is_idle => Activity::Idle,
-                State::Waiting(WaitState::Sleeping)
-                    if place.own.is_none()
-                        || (is_alone
-                            && !place.is_in_one_of(&TRANSFERS, frames)
-                            && !place.is_at_lock(frames)) =>
-                {
-                    Activity::Background
-                }
-                _ => Activity::Active,
+                true => Activity::Background,
+                false => Activity::Active,
             };
             shown.place = *known.entry((shown.place, activity)).or_insert_with(|| {
                 let place = if self.is_coarse { Place::default() } else { place.clone() };
@@ -182,7 +182,7 @@ fn sleepers(profile: &Parsed) -> Vec<Sleeper> {
             is_idle: label(IDLE) == "true",
             thread: threads.insert_full(["pid", "tid", "thread"].map(label)).0,
             pid: names.insert_full(label("pid")).0,
- cgroup: names.insert_full(label("cgroup")).0,
+            cgroup: names.insert_full(label("cgroup")).0,
         }
     };
     profile.label_sets.iter().map(sleeper).collect()
@@ -228,6 +228,14 @@ impl Place {
         }
     }
 
+    fn is_background(&self, is_alone: bool, frames: &Frames) -> bool {
+        let is_held_up = || self.is_in_one_of(&TRANSFERS, frames) || self.is_at_lock(frames);
+        self.state == State::Waiting(WaitState::Sleeping)
+            && (self.own.is_none()
+                || self.is_in_one_of(&["accept"], frames)
+                || (is_alone && !is_held_up()))
+    }
+
     fn is_at_lock(&self, frames: &Frames) -> bool {
         self.frames.first().is_some_and(|&frame| is_of_lock(frames.name(frame)))
     }
@@ -258,14 +266,23 @@ fn nearest(stack: &[u32], frames: &Frames, depth: usize) -> (Vec<u32>, Option<u3
     };
     let is_in = |frame: &u32, layer| is_program(frame) && frames.layer(*frame) == layer;
     // A program that is installed has nothing else but the top level of a script that starts it.
-    let is_installed = !stack.iter().any(|it| is_in(it, Layer::Own) && !frames.name(*it).starts_with('<'));
+    let is_installed =
+        !stack.iter().any(|it| is_in(it, Layer::Own) && !frames.name(*it).starts_with('<'));
     let is_own = |it: &u32| is_in(it, Layer::Own) || (is_installed && is_in(it, Layer::Installed));
     let is_above_libc = |frame: &u32| is_named(frame) && frames.layer(*frame) != Layer::System;
 
     let first = stack.iter().position(|frame| is_own(frame) && is_named(frame));
     let Some(first) = first.or_else(|| stack.iter().position(is_own)) else {
         let standard = stack.iter().copied().filter(|it| is_program(it) && is_above_libc(it));
-        return (standard.take(depth).collect(), None);
+        let standard: Vec<_> = standard.take(depth).collect();
+        return (
+            if standard.is_empty() {
+                stack.iter().copied().take(depth).collect()
+            } else {
+                standard
+            },
+            None,
+        );
     };
     let (callees, callers) = (stack[..first].iter().copied(), stack[first + 1..].iter().copied());
     let called = callees.clone().rfind(|frame| {
@@ -308,7 +325,8 @@ mod tests {
             builder.add(labels, locations, EventKind::Wait, Tally { samples: 1, weight: 1000 });
         }
         let profile = Parsed::of(&builder.finish(1, Duration::from_nanos(1000), &[])).unwrap();
-        let mut sum = Aggregate::new(&AggregateOptions { totals: true, ..Default::default() }, false);
+        let mut sum =
+            Aggregate::new(&AggregateOptions { totals: true, ..Default::default() }, false);
         sum.add(&profile, Side::Current).unwrap();
         let described = |place: &Place| {
             let names: Vec<_> = place.frames.iter().map(|&frame| sum.frames.name(frame)).collect();
@@ -327,6 +345,7 @@ mod tests {
         assert_eq!(activities(&[(1, "ask", "recvfrom"), (2, "f;spin_lock", "futex")]), [Active; 2]);
         assert_eq!(activities(&[(1, "backend", "futex"), (2, "backend", "futex")]), [Active]);
         assert_eq!(activities(&[(1, "worker", "futex"); 2]), [Active]);
+        assert_eq!(activities(&[(1, "serve", "accept4"); 2]), [Background]);
         assert_eq!(activities(&[(1, "runtime.stopm", "futex"); 2]), [Background]);
         let [tick, ask] = [("tick", "nanosleep"), ("ask", "epoll_wait")];
         let servers = [(1, tick), (1, ask), (2, tick), (2, ask)].map(|(pid, it)| (pid, it.0, it.1));
@@ -339,7 +358,9 @@ mod tests {
         let packages = "/usr/lib/python3/dist-packages";
         let stack = |caller: &str| {
             let libraries = format!("get@{packages}/a.py;send@{packages}/b.py");
-            format!("<module>@/bin/shop;{caller};{libraries};readinto@/usr/lib/python3.11/socket.py")
+            format!(
+                "<module>@/bin/shop;{caller};{libraries};readinto@/usr/lib/python3.11/socket.py"
+            )
         };
         let frames = |caller| places(&[(1, &stack(caller), "read")]).remove(0).1;
         assert_eq!(frames("fetch@/srv/shop.py"), "get fetch <module>");

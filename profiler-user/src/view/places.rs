@@ -77,7 +77,7 @@ pub fn title(activity: Activity) -> &'static str {
 pub fn explanation(activity: Activity) -> &'static str {
     match activity {
         Activity::Active => "at work, or held up in it",
-        Activity::Background => "a runtime's own, or alone in one wait",
+        Activity::Background => "seemingly timers, or waiting for work",
         Activity::Idle => "never woke: unused, or stuck",
     }
 }
@@ -154,6 +154,12 @@ pub fn table(aggregate: &Aggregate, group: &Group, size: TableSize) -> String {
     };
     let row = |&(place, values): &(&Place, [i64; 2]), whole| {
         let (manner, callers) = (manner(aggregate, place), callers(aggregate, place));
+        if !has_waits {
+            let separator = if manner.is_empty() { "" } else { ": " };
+            let columns = size.name_columns.saturating_add(EXTRA_COLUMNS / 2);
+            let place = units::shortened([manner, callers].join(separator), columns);
+            return format!("{}  {place}\n", figures(values, whole));
+        }
         let callers = units::shortened(callers, size.name_columns.saturating_add(EXTRA_COLUMNS));
         let second = if callers.is_empty() { callers } else { format!("{:12}{callers}\n", "") };
         format!("{}  {manner}\n{second}", figures(values, whole))

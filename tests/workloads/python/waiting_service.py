@@ -4,6 +4,7 @@ A service with an idle pool and timers, whose workers are held up in one way. `p
 server that they ask, on a socket in the working folder.
 """
 
+import contextlib
 import queue
 import socket
 import sys
@@ -26,7 +27,7 @@ def start(count: int, work: Callable[[], object]) -> None:
 
 
 def answer(server: socket.socket) -> None:
-    with server.accept()[0] as client:
+    with server.accept()[0] as client, contextlib.suppress(ConnectionError):
         while client.recv(1):
             time.sleep(0.05)
             client.sendall(b".")
