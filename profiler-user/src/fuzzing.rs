@@ -5,6 +5,7 @@ use std::io::sink;
 
 use crate::binary::{Elf, zip_member_at};
 use crate::capture::SplitDwarf;
+pub use crate::kernel::read_any_thread as parked;
 use crate::model::{
     Address, Attachment, Claim, ElfAddress, FileInfo, FileOffset, Goroutine, Pid, Sample, Time,
     TraceQuery, UserStack, WalkEnd,
@@ -140,8 +141,14 @@ pub fn pprof(bytes: &[u8]) -> Option<()> {
     let mut profile = Parsed::read_within(bytes, 16 << 20, 64 << 20).ok()?;
     let stack_table = Some(Detail { labels: LabelsKept::All, has_stacks: true, has_times: true });
     let by = Some("comm".into());
-    let options =
-        AggregateOptions { totals: true, by, stack_table, pprof: true, keeps_tiers: false };
+    let options = AggregateOptions {
+        totals: true,
+        by,
+        stack_table,
+        pprof: true,
+        every_event: true,
+        ..Default::default()
+    };
     for last in [Side::Current, Side::Base] {
         let mut sum = Aggregate::new(&options, last == Side::Base);
         [Side::Current, last].into_iter().try_for_each(|side| sum.add(&profile, side)).ok()?;

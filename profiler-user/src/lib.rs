@@ -1,4 +1,4 @@
-//! nsprof, an always-on CPU profiler for Linux. The supported interface is the `nsprof` command.
+//! nsprof, an always-on profiler for Linux. The supported interface is the `nsprof` command.
 //!
 //! Data flows one way through the modules: `docs/architecture.md` gives their order.
 

@@ -146,6 +146,14 @@ fn stopped_and_killed() {
     assert!((SECOND * 9 / 10..profile.duration).contains(&killed.wait()), "{killed}");
 }
 
+/// A command that is ended at the deadline, while its stack is being read, still has that stack.
+#[test]
+fn asleep_at_the_deadline() {
+    let scene = Scene::new();
+    scene.record("-e wait -d 1", waits().steps("locked"));
+    assert_waited(&scene.profile().filter(is_whole).under(&["wait_for_own_lock"]), SECOND);
+}
+
 /// Only the target's threads count, and `--where` can choose a state.
 #[test]
 fn targets_and_conditions() {

@@ -42,6 +42,9 @@ const TARGETS: &[Target] = &[
     Target("v8", 1, || {
         Ok(vec![[&[0][..], &9u64.to_le_bytes(), &[0; 8], &(1u64 << 32).to_le_bytes()].concat()])
     }),
+    Target("parked", 1, || {
+        Ok((0..5).map(|runtime| [runtime, 0, 0, 0, 0, 0, 0, 0].repeat(99)).collect())
+    }),
     Target("pprof", 16, profiles),
 ];
 

@@ -132,6 +132,7 @@ const TOOLS: &[Tool] = {
         tool(Bench, Program("llvm-symbolizer"), "llvm"),
         tool(Bench, Program("mount"), "mount"),
         tool(Bench, Program("perf"), "linux-perf"),
+        tool(Bench, Program("/usr/lib/postgresql/15/bin/pgbench"), "postgresql-15"),
         tool(Bench, Program("readelf"), "binutils"),
         tool(Bench, Program("taskset"), "util-linux"),
         tool(JvmBench, Program("mvn"), "maven"),

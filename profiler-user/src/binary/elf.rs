@@ -5,10 +5,13 @@ use std::cell::Cell;
 use std::io::Read;
 use std::ops::Range;
 
-use object::elf::{SHN_ABS, SHN_COMMON, SHN_UNDEF, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
-use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::elf::{
+    FileHeader64, GnuHashHeader, SHN_ABS, SHN_COMMON, SHN_UNDEF, SHT_GNU_HASH, STT_FUNC,
+    STT_GNU_IFUNC, STT_NOTYPE,
+};
+use object::read::elf::{ElfFile, FileHeader, GnuHashTable, ProgramHeader, SectionHeader, Sym};
 use object::{
-    CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind,
+    CompressionFormat, Endianness, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind,
     SegmentFlags,
 };
 
@@ -84,7 +87,9 @@ impl<'a> Elf<'a> {
     pub fn exported(&self, name: &str) -> Option<u64> {
         let object::File::Elf64(file) = &self.object else { return None };
         let (endian, name) = (file.endian(), name.as_bytes());
-        let (table, _) = file.elf_section_table().gnu_hash(endian, self.bytes).ok()??;
+        let mut sections = file.elf_section_table().iter();
+        let section = sections.find(|it| it.sh_type(endian) == SHT_GNU_HASH)?;
+        let table = hash_table(section.data(endian, self.bytes).ok()?, endian)?;
         let symbols = file.elf_dynamic_symbol_table();
         let (_, symbol) = table.find(
             endian,
@@ -341,4 +346,30 @@ fn code_symbols<'a, 's, H: FileHeader>(
             is_resolver: symbol.st_type() == STT_GNU_IFUNC,
         })
     })
+}
+
+/// `object` would divide by these counts and shift by this number, whatever they are.
+fn hash_table(
+    bytes: &[u8],
+    endian: Endianness,
+) -> Option<GnuHashTable<'_, FileHeader64<Endianness>>> {
+    let (header, _) = object::from_bytes::<GnuHashHeader<Endianness>>(bytes).ok()?;
+    let [buckets, filters, shift] =
+        [header.bucket_count, header.bloom_count, header.bloom_shift].map(|it| it.get(endian));
+    GnuHashTable::parse(endian, bytes).ok().filter(|_| buckets > 0 && filters > 0 && shift < 32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hash_tables_that_cannot_be_searched_are_refused() {
+        let is_taken = |buckets: u32, filters: u32, shift: u32| {
+            let words = [buckets, 1, filters, shift, !0, !0, 1, 1];
+            hash_table(bytemuck::cast_slice(&words), Endianness::default()).is_some()
+        };
+        assert!(is_taken(1, 1, 6));
+        assert!(!is_taken(0, 1, 6) && !is_taken(1, 0, 6) && !is_taken(1, 1, 32));
+    }
 }

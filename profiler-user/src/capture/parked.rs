@@ -4,26 +4,27 @@ use std::fs;
 
 use super::{CachedMemory, ProcessMemory, ReadMemory};
 use crate::kernel::ParkedThread;
-use crate::model::Unnamed;
 
 /// A stack is read in one call. What a runtime's program reads is small, and often read again.
 const LARGEST_CACHED: usize = 1024;
 
-/// A thread that has run since it was listed is left out: its own sample tells of that wait.
-pub fn read_parked(
-    threads: &[ParkedThread],
-    attachment: Option<&[u8]>,
-) -> Result<Vec<ParkedThread>, Unnamed> {
-    let Some(first) = threads.first() else { return Ok(Vec::new()) };
-    let memory = ProcessMemory::open(first.pid, first.tid)?;
-    let cached = CachedMemory::new(&memory);
-    let read = |address, into: &mut [u8]| match into.len() {
-        ..=LARGEST_CACHED => cached.read(address, into),
-        _ => memory.read(address, into),
-    };
-    let completed =
-        |it: &ParkedThread| it.completed(attachment, &read).unwrap_or_else(|_| it.clone());
-    Ok(threads.iter().map(completed).filter(is_still_parked).collect())
+/// A thread that has run since it was listed is left out: its own sample tells of that wait. One
+/// that cannot be read stays as it is.
+pub fn read_parked(mut threads: Vec<ParkedThread>, attachment: Option<&[u8]>) -> Vec<ParkedThread> {
+    if let Some(memory) = threads.first().and_then(|it| ProcessMemory::open(it.pid, it.tid).ok()) {
+        let cached = CachedMemory::new(&memory);
+        let read = |address, into: &mut [u8]| match into.len() {
+            ..=LARGEST_CACHED => cached.read(address, into),
+            _ => memory.read(address, into),
+        };
+        for thread in &mut threads {
+            if let Ok(completed) = thread.completed(attachment, &read) {
+                *thread = completed;
+            }
+        }
+    }
+    threads.retain(is_still_parked);
+    threads
 }
 
 fn is_still_parked(ParkedThread { pid, tid, arrivals, .. }: &ParkedThread) -> bool {

@@ -32,7 +32,7 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
     format!("{} (OTLP profiles {})", env!("CARGO_PKG_VERSION"), export::OTLP_VERSION)
 });
 
-/// An always-on CPU profiler for Linux that sees through containers and sandboxes.
+/// An always-on profiler for Linux that sees through containers and sandboxes.
 #[derive(Parser)]
 #[command(name = "nsprof", version = VERSION.as_str(), args_override_self = true)]
 struct Arguments {

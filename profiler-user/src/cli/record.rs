@@ -79,7 +79,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let (mut whole, code) = tokio::join!(finishing, ending.exit_code(target.command));
     progress.finish_and_clear();
 
-    let options = AggregateOptions { totals: true, pprof: !earlier.is_empty(), ..options };
+    let options =
+        AggregateOptions { totals: true, every_event: true, pprof: !earlier.is_empty(), ..options };
     let is_saved = match add_up(earlier, &mut whole, &options) {
         Ok(aggregate) => {
             say(&view::summary(&aggregate, &whole.counts));

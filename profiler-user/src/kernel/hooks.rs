@@ -27,9 +27,17 @@ where
 }
 
 /// A raw tracepoint needs neither tracefs nor kprobes.
+pub fn watch_tracepoint(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<Link> {
+    load_for_tracepoint(ebpf, name)?;
+    attach_tracepoint(ebpf, name, tracepoint)
+}
+
+pub fn load_for_tracepoint(ebpf: &mut Ebpf, name: &str) -> Result<()> {
+    Ok(program::<RawTracePoint>(ebpf, name)?.load()?)
+}
+
 pub fn attach_tracepoint(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<Link> {
     let program: &mut RawTracePoint = program(ebpf, name)?;
-    program.load()?;
     let link = program.attach(tracepoint)?;
     Ok(Box::new(program.take_link(link)?))
 }

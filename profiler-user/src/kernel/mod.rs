@@ -25,6 +25,8 @@ pub use attachments::Attachments;
 pub use clock::{CycleClock, clock_offset_of, now, wall_clock};
 pub use error::{Failure, Step};
 pub use events::wait::ParkedThread;
+#[cfg(feature = "fuzzing")]
+pub use events::wait::read_any_thread;
 pub use program::{Cgroup, Scope};
 pub use sampler::Sampler;
 pub use shared::Marks;

@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, Map, MapData, RingBuf};
-use aya::programs::{PerfEvent, ProgramFd};
+use aya::programs::ProgramFd;
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::abi::{self, CgroupKey, Settings, setting};
 use super::btf::{self, Build};
-use super::events::{memory, wait};
+use super::events::{cpu, memory, wait};
 use super::footprint::Footprint;
-use super::hooks::{Hook, Link, attach_tracepoint, program};
+use super::hooks::{Hook, Link, watch_tracepoint};
 use super::shared::{CpuCounters, Marks};
 use super::{Attachments, Failure, Features, ParkedThread, Step};
 use crate::model::EventKind;
@@ -57,9 +57,8 @@ pub struct Program {
     pub attachments: Attachments,
     pub log: Option<EbpfLogger<&'static dyn log::Log>>,
     pub page_hook: Option<Link>,
-    wait_hooks: Option<[Link; 2]>,
+    switch_hook: Option<Link>,
     _watchers: Vec<Link>,
-    build: Build,
     loaded: Ebpf,
 }
 
@@ -95,25 +94,18 @@ impl Program {
         let _unlocked = features.maps_count_as_locked_memory().then(RaisedLockLimit::new);
         let mut ebpf =
             create_maps(&settings, scope, footprint).map_err(Step::CreateMaps.failed())?;
-        let sample = has_cpu.then(|| load_sampler(&mut ebpf)).transpose();
-        let sample = sample.map_err(Step::LoadProgram.failed())?;
+        let (sample, watchers) =
+            load_programs(&mut ebpf, scope, &build).map_err(Step::LoadProgram.failed())?;
         if settings.flags & setting::RUNTIMES != 0 {
             load_runtimes(&mut ebpf, &scope.events, &build);
         }
-        let watchers = [
-            (scope.marked, "nsprof_fork", "task_newtask"),
-            (scope.has_deaths, "nsprof_exit", "sched_process_exit"),
-        ];
-        let watchers = (watchers.into_iter().filter(|it| it.0))
-            .map(|(_, name, tracepoint)| attach_tracepoint(&mut ebpf, name, tracepoint));
-        let watchers = watchers.collect::<Result<_>>().map_err(Step::LoadProgram.failed())?;
-        Self::take_maps(ebpf, (sample, watchers, build), scope, footprint.possible_cpus)
+        Self::take_maps(ebpf, (sample, watchers), scope, footprint.possible_cpus)
             .map_err(Step::CreateMaps.failed())
     }
 
     fn take_maps(
         mut ebpf: Ebpf,
-        (sample, watchers, build): (Option<ProgramFd>, Vec<Link>, Build),
+        (sample, watchers): (Option<ProgramFd>, Vec<Link>),
         scope: &Scope,
         cpus: u32,
     ) -> Result<Self> {
@@ -129,29 +121,25 @@ impl Program {
             ring: ebpf.take_map("SAMPLES").context("no ring")?.try_into()?,
             log: debugging().then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
             page_hook: None,
-            wait_hooks: None,
+            switch_hook: None,
             _watchers: watchers,
-            build,
             loaded: ebpf,
         })
     }
 
     /// Attaches the events that are not a CPU's clock.
     pub fn attach(&mut self, events: &[EventKind]) -> Result<()> {
-        let _unlocked = Features::detect().maps_count_as_locked_memory().then(RaisedLockLimit::new);
-        if events.contains(&EventKind::Wait) {
-            self.wait_hooks = Some(wait::attach(&mut self.loaded, &self.build)?);
-            wait::list_parked(&mut self.loaded)?;
-        }
-        if events.contains(&EventKind::Memory) {
-            self.page_hook = Some(memory::attach(&mut self.loaded)?);
-        }
+        let ebpf = &mut self.loaded;
+        self.switch_hook =
+            events.contains(&EventKind::Wait).then(|| wait::start(ebpf)).transpose()?;
+        self.page_hook =
+            events.contains(&EventKind::Memory).then(|| memory::start(ebpf)).transpose()?;
         Ok(())
     }
 
     /// `None` unless waits are followed.
     pub fn parked(&mut self) -> Option<Result<Vec<ParkedThread>>> {
-        self.wait_hooks.as_ref().map(|_| wait::list_parked(&mut self.loaded))
+        self.switch_hook.as_ref().map(|_| wait::list_parked(&mut self.loaded))
     }
 }
 
@@ -213,10 +201,27 @@ fn create_maps(settings: &Settings, scope: &Scope, footprint: Footprint) -> Resu
     Ok(ebpf)
 }
 
-fn load_sampler(ebpf: &mut Ebpf) -> Result<ProgramFd> {
-    let sample: &mut PerfEvent = program(ebpf, "nsprof_sample")?;
-    sample.load()?;
-    Ok(sample.fd()?.try_clone()?)
+/// Returns the program for the CPUs' clocks, and the hooks that take no sample yet.
+fn load_programs(
+    ebpf: &mut Ebpf,
+    scope: &Scope,
+    build: &Build,
+) -> Result<(Option<ProgramFd>, Vec<Link>)> {
+    let (mut sample, mut watchers) = (None, Vec::new());
+    if scope.marked {
+        watchers.push(watch_tracepoint(ebpf, "nsprof_fork", "task_newtask")?);
+    }
+    if scope.has_deaths {
+        watchers.push(watch_tracepoint(ebpf, "nsprof_exit", "sched_process_exit")?);
+    }
+    for event in &scope.events {
+        match event {
+            EventKind::Cpu => sample = Some(cpu::load(ebpf)?),
+            EventKind::Wait => watchers.push(wait::load(ebpf, build)?),
+            EventKind::Memory => memory::load(ebpf)?,
+        }
+    }
+    Ok((sample, watchers))
 }
 
 /// Now, because the capability to load a program is given up after start-up.

@@ -110,7 +110,7 @@ impl Sampler {
 
     pub fn start(&mut self) -> Result<(), Failure> {
         self.start_clocks()?;
-        self.program.attach(&self.events).map_err(Step::LoadProgram.failed())
+        self.program.attach(&self.events).map_err(Step::Attach.failed())
     }
 
     /// For every CPU that has none.

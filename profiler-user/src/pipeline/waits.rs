@@ -140,3 +140,67 @@ impl Waits {
         Parts { weights: split(added, runnable), length: Some(parked.length.clone()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use WaitStage::{Parked, Short, Whole, Woken};
+
+    use super::*;
+
+    const SINCE: Time = Time(100);
+
+    /// The sleeping and the runnable time that a sample adds to a sleep which began at [`SINCE`].
+    fn count(waits: &mut Waits, stage: WaitStage, time: u64, runnable: u64) -> [u64; 2] {
+        let wait = Wait { since: SINCE, runnable, state: WaitState::Sleeping, stage };
+        let sample =
+            Sample { time: Time(time), weight: 1000, wait: Some(wait), ..Sample::default() };
+        waits.count(&sample, wait).weights.map(|(_, weight)| weight)
+    }
+
+    fn listed() -> Waits {
+        let mut waits = Waits::default();
+        waits.listed([(Pid(0), SINCE)].into_iter(), SINCE);
+        waits
+    }
+
+    /// A worker's reading of a thread can come after the sample of its waking.
+    #[test]
+    fn each_part_counts_once_in_any_order() {
+        let mut waits = listed();
+        assert_eq!(count(&mut waits, Parked, 300, 0), [200, 0]);
+        assert_eq!(count(&mut waits, Whole, 600, 50), [250, 50]);
+        assert_eq!(count(&mut waits, Parked, 400, 0), [0, 0]);
+    }
+
+    /// Between two listings, a thread that has been woken may have slept or waited for a CPU.
+    #[test]
+    fn time_of_an_unknown_state_is_left_until_the_end() {
+        let mut waits = listed();
+        assert_eq!(count(&mut waits, Parked, 300, 0), [200, 0]);
+        assert_eq!(count(&mut waits, Woken, 400, 0), [0, 0]);
+        assert_eq!(count(&mut waits, Woken, 500, 0), [0, 100]);
+        assert_eq!(count(&mut waits, Whole, 600, 230), [70, 130]);
+    }
+
+    #[test]
+    fn a_short_wait_shares_its_weight_between_its_states() {
+        assert_eq!(count(&mut Waits::default(), Short, 110, 3), [700, 300]);
+    }
+
+    #[test]
+    fn nothing_counts_past_the_end() {
+        let mut waits = Waits { end: Some(Time(500)), ..listed() };
+        assert_eq!(count(&mut waits, Whole, 600, 130), [370, 30]);
+    }
+
+    /// The sample of a thread that a listing lacks may still be waiting for a file.
+    #[test]
+    fn an_ended_wait_is_forgotten_only_later() {
+        let mut waits = listed();
+        let later = |seconds| SINCE + Duration::from_secs(seconds);
+        for (seconds, remembered) in [(60, 1), (65, 1), (71, 0)] {
+            waits.listed([].into_iter(), later(seconds));
+            assert_eq!(waits.parked.len(), remembered);
+        }
+    }
+}

@@ -26,16 +26,28 @@ pub fn advice_on_waiting(aggregate: &Aggregate) -> String {
 }
 
 pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
-    let table = tables(aggregate, HOTTEST);
-    let mut summary = if table.is_empty() { table } else { format!("\n{table}\n") };
+    let recorded = aggregate.other_events().filter(|other| other.measure().event().is_some());
+    let events: Vec<_> = [aggregate].into_iter().chain(recorded).collect();
+    let tables = events.iter().map(|event| tables(event, HOTTEST)).filter(|it| !it.is_empty());
+    let mut summary: String = tables.map(|table| format!("\n{table}")).collect();
+    if !summary.is_empty() {
+        summary.push('\n');
+    }
 
     let unnamed: u64 = counts.unnamed.values().sum();
-    let (measure, wall) = (aggregate.measure(), aggregate.current.covered() as f64 / 1e9);
-    let (total, what) =
-        (units::spaced_amount(aggregate.current.total, &measure), units::title(&measure));
+    let total = |event: &&Aggregate| {
+        let measure = event.measure();
+        format!(
+            "{} of {}",
+            units::spaced_amount(event.current.total, &measure),
+            units::title(&measure)
+        )
+    };
+    let totals = events.iter().map(total).collect::<Vec<_>>().join(" and ");
+    let wall = aggregate.current.covered() as f64 / 1e9;
     let (taken, lost, truncated, frames) =
         (counts.taken, counts.total_lost(), counts.truncated, counts.frames);
-    writeln!(summary, "{taken} samples, {total} of {what} in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();
+    writeln!(summary, "{taken} samples, {totals} in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();
     if counts.crowded_out > 0 {
         let cut = counts.crowded_out;
         writeln!(summary, "{cut:>9} truncated because nsprof fell behind: lower -F").ok();

@@ -206,7 +206,7 @@ impl Job for ReadParked {
     type Output = Vec<ParkedThread>;
 
     fn run(self) -> Result<Self::Output, Unnamed> {
-        capture::read_parked(&self.0, self.1.as_deref())
+        Ok(capture::read_parked(self.0, self.1.as_deref()))
     }
 }
 

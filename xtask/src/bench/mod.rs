@@ -6,6 +6,7 @@ mod accuracy;
 mod agent;
 mod agreement;
 mod cost;
+mod growth;
 mod jvm;
 mod memory;
 mod meter;
@@ -26,6 +27,7 @@ mod startup;
 mod symbolizer;
 mod table;
 mod toolchain;
+mod wait;
 mod warm;
 
 use std::env;
@@ -61,6 +63,8 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "node", build: node::install, measure: node::measure },
     Benchmark { name: "ruby", build: scripts::install, measure: scripts::measure_ruby },
     Benchmark { name: "php", build: scripts::install, measure: scripts::measure_php },
+    Benchmark { name: "wait", build: || Ok(()), measure: wait::measure },
+    Benchmark { name: "memory", build: || Ok(()), measure: growth::measure },
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
     Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },

@@ -4,10 +4,18 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use aya::Ebpf;
+use aya::programs::{PerfEvent, ProgramFd};
 use perf_event_open_sys::{bindings, ioctls};
 
 use crate::kernel::perf::{RecordRing, Watched, attributes, checked, enable, open};
-use crate::kernel::{Failure, Step};
+use crate::kernel::{Failure, Step, hooks};
+
+pub fn load(ebpf: &mut Ebpf) -> anyhow::Result<ProgramFd> {
+    let sample: &mut PerfEvent = hooks::program(ebpf, "nsprof_sample")?;
+    sample.load()?;
+    Ok(sample.fd()?.try_clone()?)
+}
 
 /// The CPU-clock event that runs the sampling program, until it is dropped. Without a program it only
 /// counts, which shows whether its CPU has been offline.

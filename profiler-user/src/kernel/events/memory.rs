@@ -4,12 +4,17 @@ use anyhow::Result;
 use aya::Ebpf;
 
 use crate::kernel::abi::PageFlags;
-use crate::kernel::hooks::{Hook, Link, attach_tracepoint};
+use crate::kernel::hooks::{Hook, Link, attach_tracepoint, load_for_tracepoint};
 
 pub const HOOK: Hook = Hook::Tracepoint;
+const PROGRAM: &str = "nsprof_page";
 
-pub fn attach(ebpf: &mut Ebpf) -> Result<Link> {
-    attach_tracepoint(ebpf, "nsprof_page", "mm_page_alloc")
+pub fn load(ebpf: &mut Ebpf) -> Result<()> {
+    load_for_tracepoint(ebpf, PROGRAM)
+}
+
+pub fn start(ebpf: &mut Ebpf) -> Result<Link> {
+    attach_tracepoint(ebpf, PROGRAM, "mm_page_alloc")
 }
 
 /// How the kernel asks for a process's own pages, and not for the page cache's or to migrate one.

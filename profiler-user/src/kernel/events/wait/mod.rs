@@ -8,11 +8,16 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use aya::Ebpf;
 use aya::programs::{Iter, KProbe};
+#[cfg(feature = "fuzzing")]
+pub use parked::read_any_thread;
 pub use parked::{ParkedThread, list_parked};
 
 use crate::kernel::btf::Build;
-use crate::kernel::hooks::{Hook, Link, attach_tracepoint, program};
+use crate::kernel::hooks::{
+    Hook, Link, attach_tracepoint, load_for_tracepoint, program, watch_tracepoint,
+};
 
+const SWITCH: &str = "nsprof_switch";
 const ITERATOR: &str = "nsprof_parked";
 /// The first function that a thread calls when it has a CPU again.
 const RESUMING: &str = "finish_task_switch";
@@ -22,16 +27,23 @@ pub fn hook(build: &Build) -> Hook {
     if build.has_sched_exit { Hook::Tracepoint } else { Hook::Probe }
 }
 
-pub fn attach(ebpf: &mut Ebpf, build: &Build) -> Result<[Link; 2]> {
+/// Does all that is slow. The hook that it attaches has nothing to do until [`start`].
+pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Link> {
     let is_built_in = build.offsets.task_run_delay != 0 && build.offsets.task_on_cpu != 0;
     ensure!(is_built_in, "-e wait needs a kernel with CONFIG_SMP and CONFIG_SCHED_INFO");
     program::<Iter>(ebpf, ITERATOR)?.load("task", &aya::Btf::from_sys_fs()?)?;
-    let resume = match hook(build) {
-        Hook::Tracepoint => attach_tracepoint(ebpf, "nsprof_resume", "sched_exit_tp")?,
-        _ => attach_probe(ebpf)
-            .context("before Linux 6.16, -e wait needs kprobes (CONFIG_KPROBES)")?,
-    };
-    Ok([attach_tracepoint(ebpf, "nsprof_switch", "sched_switch")?, resume])
+    load_for_tracepoint(ebpf, SWITCH)?;
+    match hook(build) {
+        Hook::Tracepoint => watch_tracepoint(ebpf, "nsprof_resume", "sched_exit_tp"),
+        _ => {
+            attach_probe(ebpf).context("before Linux 6.16, -e wait needs kprobes (CONFIG_KPROBES)")
+        }
+    }
+}
+
+pub fn start(ebpf: &mut Ebpf) -> Result<Link> {
+    let link = attach_tracepoint(ebpf, SWITCH, "sched_switch")?;
+    list_parked(ebpf).map(|_| link)
 }
 
 fn attach_probe(ebpf: &mut Ebpf) -> Result<Link> {

@@ -121,3 +121,55 @@ fn read_frames(
     let bytes = at::<SampleHeader>(record, HEADER)?.runtime.bytes;
     Ok(RuntimePart { base, bytes, runtime: runtime as u16, end: end.unwrap_or(walk_end::TOO_LONG) })
 }
+
+/// Reads a thread with any registers, in a process with any runtime, settings and memory. Returns
+/// whether that gave a sample.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn read_any_thread(bytes: &[u8]) -> bool {
+    use bytemuck::{Zeroable, bytes_of_mut};
+
+    use crate::kernel::abi::{event, flag};
+
+    let memory = |address: u64, into: &mut [u8]| {
+        let start = address.checked_rem(bytes.len() as u64)? as usize;
+        let endless = bytes[start..].iter().chain(bytes.iter().cycle());
+        into.iter_mut().zip(endless).for_each(|(place, byte)| *place = *byte);
+        // Some of memory is not mapped.
+        (address >> 47 == 0).then_some(())
+    };
+    let (mut any, mut attachment) = (SampleHeader::zeroed(), Attachment::zeroed());
+    memory(0, bytes_of_mut(&mut attachment));
+    memory(size_of::<Attachment>() as u64, bytes_of_mut(&mut any));
+    attachment.runtime %= RUNTIME_PROGRAMS.len() as u32;
+    let SampleHeader { registers, start_stack, thread_pointer, signal_stack, .. } = any;
+    let (event, flags) = (event::WAIT, flag::USER_REGISTERS);
+    let header = SampleHeader {
+        event,
+        flags,
+        registers,
+        start_stack,
+        thread_pointer,
+        signal_stack,
+        ..Zeroable::zeroed()
+    };
+    let (pid, sample) = (Pid(0), Bytes::copy_from_slice(bytes_of(&header)));
+    let thread =
+        ParkedThread { pid, tid: pid, arrivals: 0, environment: [any.time, any.weight], sample };
+    let completed = thread.completed(Some(bytes_of(&attachment)), &memory);
+    completed.is_ok_and(|it| it.with_sample(|sample| sample.user.is_some()) == Some(true))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 40, ..crate::model::seeded() })]
+
+        /// Small words are pointers that lead somewhere, in circles too.
+        #[test]
+        fn any_thread_gives_a_sample(words in prop::collection::vec(prop_oneof![9 => 0..512u64, 1 => any::<u64>()], 2..128)) {
+            prop_assert!(super::read_any_thread(bytemuck::cast_slice(&words)));
+        }
+    }
+}

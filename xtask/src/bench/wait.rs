@@ -1,0 +1,128 @@
+//! What `-e wait` costs, at the default frequency.
+//!
+//! Two threads on one CPU hand a byte back and forth. A switch's cost is how much longer a handing takes
+//! than with no profiler, and includes the stacks that are taken. Outside the target, nsprof watches a
+//! sleeping process or an empty cgroup. pgbench runs with four clients against a server without fsync,
+//! so that it is bound by CPU and switches, and the target is both of them. Each measurement is short,
+//! and there are four in each round, since a shared machine drifts by more than the targets.
+
+use std::thread::{available_parallelism, sleep};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nsprof_tests::{Cgroup, Cmd, Output, Process, Program, Scene, Signal, eventually};
+
+use super::Options;
+use super::rounds::interleave;
+use super::table::{Table, Target};
+
+const IN_A_ROUND: u32 = 4;
+/// For each CPU, at the default frequency.
+const BUDGET: f64 = 4.0 * 99.0;
+/// For nsprof to read a server's files, which it does once.
+const SETTLING: Duration = Duration::from_millis(700);
+
+#[derive(Clone, Copy)]
+enum Watched {
+    Nothing,
+    OtherProcess,
+    OtherCgroup,
+    Itself,
+}
+
+pub fn measure(options: &Options) -> Result<Table> {
+    let mut table = Table::default();
+    switches(options, &mut table)?;
+    pgbench(options, &mut table)?;
+    Ok(table)
+}
+
+/// The number that comes before these words.
+pub fn figure(output: &Output, words: &str) -> Result<f64> {
+    let stdout = output.stdout();
+    let before = stdout.split_once(words).and_then(|(before, _)| before.split_whitespace().last());
+    Ok(before.with_context(|| format!("no {words:?} from {output}"))?.parse()?)
+}
+
+fn start(scene: &Scene, target: &str) -> Process {
+    let mut profiler = scene.start(Cmd::nsprof("record -e wait").words(target));
+    profiler.await_sampling();
+    profiler
+}
+
+fn switches(options: &Options, table: &mut Table) -> Result<()> {
+    let program = Program::from_c("switches", &["bench/switches.c"], "-pthread");
+    let seconds = f64::from(options.seconds) / f64::from(IN_A_ROUND);
+    let workload = Cmd::new("taskset").words("-c 0").then(program.steps(&seconds.to_string()));
+    let scene = Scene::new();
+    let (empty, sleeper) = (Cgroup::v2(&scene), scene.start(Cmd::new("cat")));
+    let all = [Watched::Nothing, Watched::OtherProcess, Watched::OtherCgroup, Watched::Itself];
+    let [alone, process, cgroup, inside] =
+        interleave(options.rounds * IN_A_ROUND, all, |watched| {
+            let profiler = match watched {
+                Watched::Nothing => None,
+                Watched::OtherProcess => Some(start(&scene, &format!("-p {}", sleeper.pid()))),
+                Watched::OtherCgroup => Some(start(&scene, &format!("--cgroup {}", empty.name))),
+                Watched::Itself => Some(start(&scene, "")),
+            };
+            let nanoseconds = figure(&scene.run(workload.clone()), " ns for a switch")?;
+            let stacks = profiler.map_or(0, |profiler| {
+                profiler.signal(Signal::INT);
+                profiler.finish().exited_with(0);
+                scene.profile().counted("samples taken")
+            });
+            Ok((nanoseconds, stacks as f64 / seconds))
+        })?;
+    let base = alone.median(|it| it.0);
+    table.row("a handing, with no profiler", base, "ns");
+    for (what, series, most) in [
+        ("outside a process", &process, 300.0),
+        ("outside a cgroup", &cgroup, 300.0),
+        ("inside the target", &inside, 1000.0),
+    ] {
+        let added = series.median(|it| it.0) - base;
+        table.row(format!("added to a switch {what}"), added, "ns").target(Target::AtMost(most));
+    }
+    table.row(
+        "samples in a second, with those that find the threshold",
+        inside.median(|it| it.1),
+        "",
+    );
+    table.note(format!(
+        "The budget is {BUDGET} stacks a second for each of {} CPUs.",
+        available_parallelism()?
+    ));
+    Ok(())
+}
+
+fn pgbench(options: &Options, table: &mut Table) -> Result<()> {
+    let scene = Scene::new();
+    let folder = scene.path("").display().to_string();
+    let tool = |name: &str, words: &str| {
+        let as_nobody = Cmd::new("setpriv").words("--reuid=nobody --regid=nogroup --clear-groups");
+        as_nobody.arg(format!("/usr/lib/postgresql/15/bin/{name}")).words(words)
+    };
+    let client = |words: &str| tool("pgbench", &format!("-h {folder} {words} postgres"));
+    scene.run(tool("initdb", "--no-sync -D data")).exited_with(0);
+    let _server = scene.start(tool("postgres", &format!("-F -D data -k {folder} -h")).arg(""));
+    eventually(|| scene.run(client("-i -s 4")).stderr.contains("done in"));
+    let seconds = options.seconds.div_ceil(IN_A_ROUND);
+    for (what, script) in [("pgbench", ""), ("pgbench, only selects", "-S")] {
+        let load = |seconds: u32| client(&format!("-n -c 4 -j 2 -T {seconds} {script}"));
+        let [alone, watched] =
+            interleave(options.rounds * IN_A_ROUND, [false, true], |&is_watched| {
+                let profiler = is_watched.then(|| start(&scene, ""));
+                scene.run(client(&format!("-n -t 200 {script}"))).exited_with(0);
+                sleep(SETTLING);
+                let rate = figure(&scene.run(load(seconds)), " (without initial");
+                drop(profiler.inspect(|it| it.signal(Signal::INT)).map(Process::finish));
+                rate
+            })?;
+        let [alone, watched] = [alone, watched].map(|series| series.median(|&rate| rate));
+        table
+            .row(format!("{what}: transactions in a second"), watched, "")
+            .against("unwatched", alone)
+            .target(Target::AtLeast(0.97));
+    }
+    Ok(())
+}
