@@ -70,9 +70,9 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         .with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
     let ending = target.ending(arguments.duration);
     let ending = sample_until(ending, &mut session, &progress, has_timeline).await;
-    // After Ctrl-C, its signal has reached the command too.
-    let deaths =
-        if matches!(ending, Ending::Signal(_)) { Vec::new() } else { session.take_deaths() };
+    let mut deaths = session.take_deaths();
+    // Ctrl-C reaches the command too.
+    deaths.retain(|death| !matches!(ending, Ending::Signal(ours) if ours.as_raw() == death.signal));
     progress.set_message("naming frames; Ctrl-C writes the profile as it is");
     let mut earlier = Vec::new();
     let finishing = session.finish_all(target.stops.insisted(), |window| earlier.push(window));

@@ -11,7 +11,10 @@ use crate::waits::{assert_lives_add_up, assert_waited, lives, waits};
 
 static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| {
     let boot = |kernel: Kernel| {
-        Guest::boot(kernel, "events", "", &kernel.machine().building(|| [waits(), growth()]))
+        // QEMU can leave one x86 CPU with a breakpoint that the other has patched away, and a kprobe
+        // in the scheduler then crashes the guest, whoever sets it.
+        let options = if kernel.machine().name() == "x86_64" { "maxcpus=1" } else { "" };
+        Guest::boot(kernel, "events", options, &kernel.machine().building(|| [waits(), growth()]))
     };
     kernels().into_iter().chain(arm64_kernels()).map(boot).collect()
 });
