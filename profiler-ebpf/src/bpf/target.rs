@@ -37,7 +37,7 @@ fn mark_of(pid: u32) -> Option<(*mut u64, u32, u64)> {
 }
 
 #[inline(always)]
-fn is_marked(pid: u32) -> bool {
+pub fn is_marked(pid: u32) -> bool {
     mark_of(pid).is_some_and(|(.., bits)| bits != 0)
 }
 

@@ -1,5 +1,6 @@
 // Two threads that hand one byte back and forth, for this many seconds. On one CPU each handing is a
-// context switch. It prints `NANOSECONDS ns for a switch`.
+// context switch. It prints `NANOSECONDS ns for a switch`, of its quickest batch: a shared machine only
+// ever adds time, and a batch is long enough to include a profiler's stacks.
 
 #include <pthread.h>
 #include <stdio.h>
@@ -33,14 +34,16 @@ int main(int count, char **words) {
     CHECK(pipe(back));
     pthread_t other;
     REQUIRE(pthread_create(&other, NULL, answer, NULL) == 0);
-    double start = now(), seconds = strtod(words[1], NULL), switches = 0;
+    double start = now(), seconds = strtod(words[1], NULL), quickest = seconds;
     while (now() - start < seconds) {
+        double began = now();
         for (int turn = 0; turn < IN_A_BATCH; turn++) {
             char byte = 0;
             CHECK(write(there[1], &byte, 1));
             CHECK(read(back[0], &byte, 1));
         }
-        switches += 2 * IN_A_BATCH;
+        double taken = now() - began;
+        quickest = taken < quickest ? taken : quickest;
     }
-    printf("%f ns for a switch\n", (now() - start) * 1e9 / switches);
+    printf("%f ns for a switch\n", quickest * 1e9 / (2 * IN_A_BATCH));
 }

@@ -11,6 +11,11 @@ impl<T> Series<T> {
         figures.sort_by(f64::total_cmp);
         figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
     }
+
+    /// For a fixed cost that is smaller than what a shared machine adds to it.
+    pub fn least(&self, figure: impl Fn(&T) -> f64) -> f64 {
+        self.0.iter().map(figure).fold(f64::INFINITY, f64::min)
+    }
 }
 
 /// Measures each contender once in every round. A different one goes first each time.

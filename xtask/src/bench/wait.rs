@@ -1,10 +1,10 @@
 //! What `-e wait` costs, at the default frequency.
 //!
-//! Two threads on one CPU hand a byte back and forth. A switch's cost is how much longer a handing takes
-//! than with no profiler, and includes the stacks that are taken. Outside the target, nsprof watches a
+//! Two threads on one CPU hand a byte back and forth. A switch's cost is how much longer the quickest batch
+//! of handings takes than with no profiler, and includes the stacks that are taken. Outside the target, nsprof watches a
 //! sleeping process or an empty cgroup. pgbench runs with four clients against a server without fsync,
 //! so that it is bound by CPU and switches, and the target is both of them. Each measurement is short,
-//! and there are four in each round, since a shared machine drifts by more than the targets.
+//! and there are several in each round, since a shared machine drifts by more than the targets.
 
 use std::thread::{available_parallelism, sleep};
 use std::time::Duration;
@@ -17,6 +17,7 @@ use super::rounds::interleave;
 use super::table::{Table, Target};
 
 const IN_A_ROUND: u32 = 4;
+const SWITCHES_IN_A_ROUND: u32 = 8;
 /// For each CPU, at the default frequency.
 const BUDGET: f64 = 4.0 * 99.0;
 /// For nsprof to read a server's files, which it does once.
@@ -52,13 +53,13 @@ fn start(scene: &Scene, target: &str) -> Process {
 
 fn switches(options: &Options, table: &mut Table) -> Result<()> {
     let program = Program::from_c("switches", &["bench/switches.c"], "-pthread");
-    let seconds = f64::from(options.seconds) / f64::from(IN_A_ROUND);
+    let seconds = f64::from(options.seconds) / f64::from(SWITCHES_IN_A_ROUND);
     let workload = Cmd::new("taskset").words("-c 0").then(program.steps(&seconds.to_string()));
     let scene = Scene::new();
     let (empty, sleeper) = (Cgroup::v2(&scene), scene.start(Cmd::new("cat")));
     let all = [Watched::Nothing, Watched::OtherProcess, Watched::OtherCgroup, Watched::Itself];
     let [alone, process, cgroup, inside] =
-        interleave(options.rounds * IN_A_ROUND, all, |watched| {
+        interleave(options.rounds * SWITCHES_IN_A_ROUND, all, |watched| {
             let profiler = match watched {
                 Watched::Nothing => None,
                 Watched::OtherProcess => Some(start(&scene, &format!("-p {}", sleeper.pid()))),
@@ -73,14 +74,14 @@ fn switches(options: &Options, table: &mut Table) -> Result<()> {
             });
             Ok((nanoseconds, stacks as f64 / seconds))
         })?;
-    let base = alone.median(|it| it.0);
+    let base = alone.least(|it| it.0);
     table.row("a handing, with no profiler", base, "ns");
     for (what, series, most) in [
         ("outside a process", &process, 300.0),
         ("outside a cgroup", &cgroup, 300.0),
         ("inside the target", &inside, 1000.0),
     ] {
-        let added = series.median(|it| it.0) - base;
+        let added = series.least(|it| it.0) - base;
         table.row(format!("added to a switch {what}"), added, "ns").target(Target::AtMost(most));
     }
     table.row(

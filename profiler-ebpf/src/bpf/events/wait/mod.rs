@@ -4,6 +4,7 @@
 //! to a thread decides whether its wait is kept, and the sample is taken a moment later, in the
 //! thread's own memory. [`parked`] finds the waits that have not ended.
 
+mod outsiders;
 mod parked;
 mod threads;
 
@@ -55,8 +56,7 @@ fn now() -> u64 {
 pub fn nsprof_switch(context: RawTracePointContext) -> u32 {
     let Some(cpu) = this_cpu() else { return 0 };
     let (is_preempted, task) = (context.arg::<u64>(0) as u8 != 0, context.arg(1));
-    let is_idle_task = bpf_get_current_pid_tgid() == 0;
-    let left_at = if is_idle_task { None } else { leave(cpu, task, is_preempted) };
+    let left_at = leave(cpu, task, is_preempted);
     (cpu.arrived, cpu.ticks) = (arrive(cpu, context.arg(2), left_at).unwrap_or(0), 0);
     0
 }
@@ -72,9 +72,18 @@ pub fn count_tick() {
 /// This and [`arrive`] return the time, which is read only for a target.
 #[inline(always)]
 fn leave(cpu: &Cpu, task: u64, is_preempted: bool) -> Option<u64> {
+    // The idle task's are 0.
+    let ids = bpf_get_current_pid_tgid();
+    if ids == 0 || outsiders::is_known(task, ids) {
+        return None;
+    }
     let state = if is_preempted { Some(wait_state::RUNNABLE) } else { threads::state(task) };
     let Some(state) = state else { return threads::forget(task).and(None) };
-    let (thread, now) = (Thread::find(task).or_else(|| Thread::follow(task))?, now());
+    let thread = match Thread::find(task) {
+        Some(thread) => thread,
+        None => Thread::add(task, outsiders::target_tid(task, ids)?)?,
+    };
+    let now = now();
     if cpu.arrived != 0 {
         thread.count_run(now - cpu.arrived, cpu.ticks);
     }

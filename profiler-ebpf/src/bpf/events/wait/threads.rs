@@ -2,14 +2,13 @@
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, HashMap};
+use aya_ebpf::maps::HashMap;
 use profiler_common::{Notice, Wait, notice, setting as flags, wait_state};
 
 use super::super::thinning::Stratum;
-use crate::bpf::identity::{Numbers, leader_of};
 use crate::bpf::memory::{kernel, opaque};
+use crate::bpf::record;
 use crate::bpf::settings::{enabled, offset, setting};
-use crate::bpf::{cgroups, record, target};
 
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 const TASK_DEAD: u32 = 0x80;
@@ -18,10 +17,6 @@ const TASK_NOLOAD: u32 = 0x400;
 
 /// With fewer, whether a thread had samples says too much about its balance, which would bias it.
 const SAMPLES_TO_BALANCE: u64 = 4;
-
-const OUTSIDER_SLOTS: u32 = 512;
-/// About a tenth of a second, so that a set of cgroups is not taken for a later one at its address.
-const EPOCH_BITS: u32 = 27;
 
 #[repr(C)]
 pub struct Thread {
@@ -47,10 +42,6 @@ pub struct Thread {
 #[map]
 static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, 0);
 
-/// Sets of cgroups that are in no target. A walk at every switch would cost a microsecond.
-#[map]
-static OUTSIDERS: Array<u64> = Array::with_max_entries(OUTSIDER_SLOTS, 0);
-
 /// One of [`wait_state`], or `None` for a task that will never run again.
 #[inline(always)]
 pub fn state(task: u64) -> Option<u32> {
@@ -70,41 +61,11 @@ pub fn forget(task: u64) -> Option<()> {
     THREADS.remove(task).ok()
 }
 
-/// Its id, if it is a target.
-#[inline(always)]
-fn target_tid(task: u64) -> Option<u32> {
-    let mut outsider = None;
-    if setting!(cgroup_hierarchies) != 0 && !enabled(flags::MARKED_PIDS) {
-        let set = cgroups::set_of(task);
-        let slot = OUTSIDERS.get_ptr_mut((set >> 9) as u32 % OUTSIDER_SLOTS)?;
-        let verdict = set ^ (super::now() >> EPOCH_BITS << 48);
-        // SAFETY: the pointer is to a map value.
-        if unsafe { slot.read_volatile() } == verdict {
-            return None;
-        }
-        outsider = Some((slot, verdict));
-    }
-    let numbers = Numbers::of(leader_of(task));
-    let level = numbers.profiler_level(numbers.innermost_level())?;
-    if target::is_target(task, numbers.at(level)) {
-        return Some(Numbers::of(task).at(level));
-    }
-    // SAFETY: as above.
-    outsider.inspect(|&(slot, verdict)| unsafe { slot.write_volatile(verdict) });
-    None
-}
-
 impl Thread {
     #[inline(always)]
     pub fn find(task: u64) -> Option<&'static mut Self> {
         // SAFETY: a thread is on one CPU at a time, and any words are a valid `Thread`.
         THREADS.get_ptr_mut(task).map(|thread| unsafe { &mut *thread })
-    }
-
-    /// Makes its entry, if it is a target.
-    #[inline(always)]
-    pub fn follow(task: u64) -> Option<&'static mut Self> {
-        Self::add(task, target_tid(task)?)
     }
 
     #[inline(always)]
