@@ -10,6 +10,17 @@ pub const SNAPSHOT_PAGES: usize = 17;
 pub const DEEP_SNAPSHOT_PAGES: usize = 48;
 /// How much of a process's environment is searched for its service's name.
 pub const ENVIRONMENT_PAGES: usize = 16;
+pub const ENVIRONMENT_BYTES: usize = ENVIRONMENT_PAGES * PAGE_BYTES;
+/// How much of a command line is searched for what an interpreter runs. A class path comes first.
+pub const COMMAND_LINE_BYTES: usize = 256 * 1024;
+/// Of the first word of a command line. PostgreSQL's has three names before the client's address.
+pub const TITLE_BYTES: usize = 256;
+/// A goroutine's labels, and the bytes of each one's key and value.
+pub const GO_LABELS: usize = 16;
+pub const GO_KEY_BYTES: usize = 64;
+pub const GO_VALUE_BYTES: usize = 256;
+/// Each is the two lengths in two bytes each, the key and the value.
+pub const GO_LABEL_BYTES: usize = GO_LABELS * (4 + GO_KEY_BYTES + GO_VALUE_BYTES);
 /// The paths of all of a task's cgroups.
 pub const CGROUP_TEXT_BYTES: usize = 8192;
 /// An interpreter's frames have this much at least.
@@ -78,8 +89,10 @@ pub struct Offsets {
     pub root_hierarchy: u32,
     pub node_id: u32,
     pub node_name: u32,
-    /// Its end follows it.
+    /// The end of each follows it.
+    pub mm_arg_start: u32,
     pub mm_env_start: u32,
+    pub unused: u32,
     pub task_state: u32,
     pub task_on_cpu: u32,
     /// These two are 0 on a kernel without `CONFIG_SCHED_INFO`.
@@ -246,6 +259,23 @@ pub mod notice {
     pub const MISSING_TICKS: u32 = 3;
 }
 
+/// Opens a record with one part of what a program was given at its exec.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct LaunchHeader {
+    /// One of [`launch_part`]. It stands where a sample has its event.
+    pub part: u64,
+    pub time: u64,
+    pub pid: u32,
+    /// The record may be longer.
+    pub bytes: u32,
+}
+
+pub mod launch_part {
+    pub const ARGUMENTS: u64 = 1 << 8;
+    pub const ENVIRONMENT: u64 = 1 << 9;
+}
+
 /// A stretch of time off the CPU, up to the sample's time.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -306,8 +336,8 @@ pub mod flag {
     pub const THREAD_STACK: u32 = 1 << 5;
 }
 
-/// Opens a sample. The kernel's frames, the frame-pointer chain, the snapshots, the paths of the
-/// cgroups, the environment and a runtime's part follow.
+/// Opens a sample. The kernel's frames, the frame-pointer chain, the snapshots, a goroutine's labels,
+/// the paths of the cgroups, the environment and a runtime's part follow.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampleHeader {
@@ -332,6 +362,12 @@ pub struct SampleHeader {
     /// pointer and address with which it last left it; then its `g`, and its saved link register.
     /// The upper bound is 0 without one.
     pub goroutine: [u64; 6],
+    /// How many labels that goroutine has, and the bytes of those that were copied.
+    pub go_labels: u32,
+    pub go_label_bytes: u32,
+    /// Where the command line begins, and its first word now. That is empty if it was not read.
+    pub command_line: u64,
+    pub title: [u8; TITLE_BYTES],
     /// Tasks with the same value are in the same cgroups.
     pub cgroup_set: u64,
     /// These two are empty unless this sample describes its process.
@@ -352,5 +388,6 @@ pub struct SampleHeader {
 /// The most that follows a header. A runtime also gets what the other parts leave.
 pub const SAMPLE_BODY_BYTES: usize = 2 * WALKED_FRAMES * 8
     + (DEEP_SNAPSHOT_PAGES + SNAPSHOT_PAGES + ENVIRONMENT_PAGES) * PAGE_BYTES
+    + GO_LABEL_BYTES
     + CGROUP_TEXT_BYTES
     + RUNTIME_BYTES;

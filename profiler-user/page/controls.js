@@ -19,9 +19,9 @@ const button = (id) => byId(id, HTMLButtonElement);
 const timeInputs = (side) =>
   [...byId(`${side}-side`, HTMLElement).querySelectorAll("input")].slice(1);
 
-/** @param {string} condition */
-export function addFilter(condition) {
-  changeState({ where: [...readState().where, condition] });
+/** @param {string[]} conditions */
+export function addFilter(...conditions) {
+  changeState({ where: [...readState().where, ...conditions] });
 }
 
 /** @param {Source} source */

@@ -131,6 +131,15 @@ export function openActivity(dataset, where, opened) {
 }
 
 /**
+ * A service's name, and then its app if the name is only the interpreter's. A NUL is in neither.
+ * @param {Labels} labels
+ */
+function seriesOf(labels) {
+  const [service, app] = [labelOf(labels, SERIES_KEY), labelOf(labels, "app")];
+  return app && labelOf(labels, "exe").endsWith(`/${service}`) ? `${service}\0${app}` : service;
+}
+
+/**
  * The current side's slices, each with its values by service, and the values of each set of labels.
  * @param {Dataset} dataset
  * @param {string[]} where
@@ -139,7 +148,7 @@ export function openActivity(dataset, where, opened) {
 export function overview(dataset, where, activity) {
   const { names, kinds, tree, labelSets } = dataset;
   const isKept = labelSets.map(matcher(where));
-  const services = labelSets.map((labels) => labelOf(labels, SERIES_KEY));
+  const services = labelSets.map(seriesOf);
   const bySet = new Float64Array(labelSets.length);
   const current = dataset.slices.filter((slice) => !slice.isBase);
   const slices = current.map(({ start, end, rows, places }) => {

@@ -24,7 +24,7 @@ export function literal(text) {
  */
 export function matcher(conditions) {
   const tests = conditions.map((condition) => {
-    const parts = /^([\w.-]+)(!?)=(.*)$/su.exec(condition);
+    const parts = /^([\w.-]+|go\.[^=]*?)(!?)=(.*)$/su.exec(condition);
     if (!parts) throw new Error(`${condition} is neither KEY=GLOB nor KEY!=GLOB`);
     return { key: parts[1], isNegated: parts[2] === "!", steps: globSteps(parts[3]) };
   });

@@ -11,7 +11,7 @@ import { changeState } from "./state.js";
 /** @import { Measure } from "./format.js" */
 /** @import { Span, State } from "./state.js" */
 
-/** @typedef {{ title: string, colour: string, services: Set<string | null>, filter?: string }} Series */
+/** @typedef {{ title: string, colour: string, services: Set<string | null>, filter?: string[] }} Series */
 
 const SERVICE_HUES = [214, 330, 92, 192, 50, 246, 14];
 const [LEFT, RIGHT, TOP, BOTTOM] = [46, 10, 6, 20];
@@ -67,7 +67,7 @@ export class Timeline {
     this.#view = { data, extent: [start, Math.max(end, start + 1)], measure, state };
     this.#series = chooseSeries(data.slices);
     const entry = (/** @type {Series} */ { title, colour, filter }) => {
-      const onclick = () => filter && addFilter(filter);
+      const onclick = () => filter && addFilter(...filter);
       return make("button", { onclick, disabled: !filter, title }, swatch(colour), title);
     };
     byId("legend", HTMLElement).replaceChildren(...this.#series.map(entry));
@@ -251,12 +251,15 @@ function chooseSeries(slices) {
     .sort((one, other) => other[1] - one[1])
     .flatMap(([service]) => service ?? []);
   /** @type {Series[]} */
-  const series = ranked.slice(0, SERVICE_HUES.length).map((service, rank) => ({
-    title: readable(service) || "no service",
-    colour: `hsl(${SERVICE_HUES[rank]} ${isDark() ? "46% 52%" : "52% 58%"})`,
-    services: new Set([service]),
-    filter: `${SERIES_KEY}=${literal(service)}`,
-  }));
+  const series = ranked.slice(0, SERVICE_HUES.length).map((service, rank) => {
+    const [name, app] = service.split("\0");
+    return {
+      title: readable(app ? `${name} (${app})` : name) || "no service",
+      colour: `hsl(${SERVICE_HUES[rank]} ${isDark() ? "46% 52%" : "52% 58%"})`,
+      services: new Set([service]),
+      filter: [`${SERIES_KEY}=${literal(name)}`, ...(app ? [`app=${literal(app)}`] : [])],
+    };
+  });
   const others = new Set(ranked.slice(series.length));
   if (others.size)
     series.push({ title: `${others.size} more`, colour: "hsl(220 6% 62%)", services: others });

@@ -6,6 +6,7 @@ use std::io::sink;
 use crate::binary::{Elf, zip_member_at};
 use crate::capture::SplitDwarf;
 pub use crate::kernel::read_any_thread as parked;
+pub use crate::launch::read_any_launch as launch;
 use crate::model::{
     Address, Attachment, Claim, ElfAddress, FileInfo, FileOffset, Goroutine, Pid, Sample, Time,
     TraceQuery, UserStack, WalkEnd,

@@ -13,6 +13,7 @@ mod export;
 pub mod fuzzing;
 #[allow(unsafe_code, reason = "system calls and memory shared with the kernel")]
 mod kernel;
+mod launch;
 mod model;
 mod pipeline;
 mod process;

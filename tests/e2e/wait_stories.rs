@@ -33,7 +33,7 @@ fn assert_place(screen: &str, rank: usize, words: &[&str]) {
     );
 }
 
-fn postgresql(program: &str) -> Cmd {
+pub fn postgresql(program: &str) -> Cmd {
     let as_nobody = Cmd::new("setpriv").words("--reuid=nobody --regid=nogroup --clear-groups");
     as_nobody.arg(Path::new(POSTGRESQL).join(program))
 }
@@ -155,7 +155,7 @@ fn python_with_a_leak() {
     screen_of(&scene, python("leak"));
     let table = report(&scene, "profile.pb.gz -e memory").exited_with(0).stdout();
     let first = table.lines().skip_while(|line| !line.ends_with("callers")).nth(1).unwrap_or("");
-    assert!(first.contains("%  python3: remember_session <"), "{table}");
+    assert!(first.contains("%  waiting_service.py: remember_session <"), "{table}");
     assert!(table.contains("█") && !table.contains("running"), "{table}");
 }
 

@@ -45,6 +45,17 @@ const TARGETS: &[Target] = &[
     Target("parked", 1, || {
         Ok((0..5).map(|runtime| [runtime, 0, 0, 0, 0, 0, 0, 0].repeat(99)).collect())
     }),
+    Target("launch", 1, || {
+        let lines = [
+            "python3 -X dev -m gunicorn -b :80 --reload shop:app(1) ",
+            "java -cp a @b --add-opens c -jar d.jar ",
+            "node -r a --inspect b.js OTEL_RESOURCE_ATTRIBUTES=service.name=a%20b ",
+            "ruby -W0 bundle exec rake ",
+            "bash -eo pipefail a ",
+        ];
+        let titles = ["postgres: a: b c d(1) idle", "gunicorn: worker [a:b]"].map(String::from);
+        Ok(lines.map(|it| it.replace(' ', "\0")).into_iter().chain(titles).map(Vec::from).collect())
+    }),
     Target("pprof", 16, profiles),
 ];
 

@@ -27,7 +27,7 @@ pub struct Record {
 }
 
 #[map]
-static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
+pub static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
 
 /// Indexed by workspace: per-CPU values stop at 32 KiB, and are made for every possible CPU.
 #[map]
@@ -62,6 +62,12 @@ pub fn has_room_for_snapshot() -> bool {
     SAMPLES.query(BPF_RB_AVAIL_DATA.into()) + reserve < setting!(ring_bytes)
 }
 
+/// What is no sample must not crowd samples out.
+#[inline(always)]
+pub fn is_half_empty() -> bool {
+    SAMPLES.query(BPF_RB_AVAIL_DATA.into()) < setting!(ring_bytes) / 2
+}
+
 /// The mask changes nothing, but shows the verifier a bound.
 #[inline(always)]
 pub fn sent(stack: &StackRef) -> usize {
@@ -75,6 +81,7 @@ pub fn body_bytes(header: &SampleHeader) -> usize {
     let parts = [&first.bytes, &second.bytes, &header.cgroup_bytes, &header.environment.bytes];
     frames * 8
         + parts.map(opaque).iter().sum::<u64>() as usize
+        + opaque(&header.go_label_bytes) as usize
         + opaque(&header.runtime.bytes) as usize
 }
 

@@ -2,17 +2,17 @@
 
 use aya_ebpf::bindings::BPF_F_USER_STACK;
 use profiler_common::{
-    CGROUP_TEXT_BYTES, DEEP_SNAPSHOT_PAGES, ENVIRONMENT_PAGES, RED_ZONE_BYTES, SNAPSHOT_PAGES,
-    SampleHeader, StackRef, WALKED_FRAMES, event, flag, setting as flags,
+    CGROUP_TEXT_BYTES, DEEP_SNAPSHOT_PAGES, ENVIRONMENT_PAGES, GO_LABEL_BYTES, RED_ZONE_BYTES,
+    SNAPSHOT_PAGES, SampleHeader, StackRef, WALKED_FRAMES, event, flag, setting as flags,
 };
 
 use super::hooks::Hook;
 use super::identity::{Numbers, Task, leader_of};
-use super::memory::{kernel, kernel_into, opaque};
+use super::memory::{kernel, kernel_into, opaque, user_text};
 use super::record::{self, Record, sent};
 use super::settings::{enabled, offset};
 use super::stack_ids::{self, NO_STACK};
-use super::{arch, bounds, cgroups, description, runtimes, snapshot, target};
+use super::{arch, bounds, cgroups, description, go_labels, runtimes, snapshot, target};
 
 /// `PF_KTHREAD` and `PF_IO_WORKER`: these tasks may have an `mm`, but never user registers.
 const KERNEL_THREAD: u32 = 0x0020_0000;
@@ -23,6 +23,9 @@ const IO_WORKER: u32 = 0x10;
 pub fn take(record: &mut Record, hook: &impl Hook, task: Task, event: u64) -> Option<()> {
     begin(&mut record.header, task, event, hook.is_in_user());
     capture_stacks(record, hook, event);
+    if opaque(&record.header.flags) & flag::READABLE != 0 {
+        copy_labels(record);
+    }
     if description::take_turn(&record.header) {
         describe(record, task.address);
     }
@@ -66,6 +69,7 @@ pub fn begin(header: &mut SampleHeader, task: Task, event: u64, in_user: bool) -
     header.snapshots[1].bytes = 0;
     header.goroutine[0] = opaque(&0);
     header.goroutine[1] = 0;
+    (header.go_labels, header.go_label_bytes, header.title[0]) = (0, 0, 0);
     header.cgroup_bytes = 0;
     header.environment.bytes = 0;
     header.runtime.base = opaque(&0);
@@ -110,6 +114,7 @@ fn capture_stacks(record: &mut Record, hook: &impl Hook, event: u64) -> Option<(
 #[unsafe(no_mangle)]
 fn parked_stack(record: &mut Record) -> u32 {
     copy_user_stack(record, |_| NO_STACK);
+    copy_labels(record);
     0
 }
 
@@ -138,16 +143,33 @@ fn copy_user_stack(
     }
 }
 
+/// With a bound that the verifier can see.
+#[inline(always)]
+fn stack_bytes(header: &SampleHeader) -> Option<usize> {
+    let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
+    let [first, second] = &header.snapshots;
+    let first = snapshot::bytes(first, DEEP_SNAPSHOT_PAGES)?;
+    Some(frames * 8 + first + snapshot::bytes(second, SNAPSHOT_PAGES)?)
+}
+
+/// What can differ from one sample of a process to the next.
+#[inline(always)]
+fn copy_labels(record: &mut Record) -> Option<()> {
+    let Record { work, header, body } = record;
+    user_text(&mut header.title, header.command_line);
+    let text = body.as_mut_ptr().cast::<u8>().wrapping_add(stack_bytes(header)?);
+    // SAFETY: after the stacks at their largest, the body has room for the labels. The scratch words
+    // are free until a runtime's program begins.
+    unsafe { go_labels::copy(header, &mut *work.scratch.as_mut_ptr().cast(), &mut *text.cast()) }
+}
+
 #[inline(always)]
 fn describe(record: &mut Record, task: u64) -> Option<()> {
     let Record { header, body, .. } = record;
-    let frames = sent(&header.kernel_stack) + sent(&header.user_stack);
-    let [first, second] = &header.snapshots;
-    let used = frames * 8
-        + snapshot::bytes(first, DEEP_SNAPSHOT_PAGES)?
-        + snapshot::bytes(second, SNAPSHOT_PAGES)?;
-    let rest = body.as_mut_ptr().cast::<u8>().wrapping_add(used);
-    // SAFETY: after the stacks at their largest, the body has room for both parts.
+    let labels =
+        Some(opaque(&header.go_label_bytes) as usize).filter(|&it| it <= GO_LABEL_BYTES)?;
+    let rest = body.as_mut_ptr().cast::<u8>().wrapping_add(stack_bytes(header)? + labels);
+    // SAFETY: after the stacks and the labels at their largest, the body has room for both parts.
     description::write_cgroups(header, unsafe { &mut *rest.cast() });
     let written =
         Some(opaque(&header.cgroup_bytes) as usize).filter(|&bytes| bytes <= CGROUP_TEXT_BYTES)?;
@@ -189,6 +211,7 @@ fn read_program(header: &mut SampleHeader, task: u64, in_user: bool) -> Option<(
     }
     kernel_into(&mut header.start_stack, mm + offset!(mm_start_stack));
     kernel_into(&mut header.end_code, mm + offset!(mm_end_code));
+    kernel_into(&mut header.command_line, mm + offset!(mm_arg_start));
     header.flags = flag::USER_REGISTERS;
     Some(())
 }

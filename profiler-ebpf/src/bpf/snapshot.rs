@@ -1,9 +1,8 @@
 //! Copies the used part of the user's stack, for user space to unwind.
 
-use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use profiler_common::{PAGE_BYTES, Snapshot};
 
-use super::memory::opaque;
+use super::memory::{opaque, read_user};
 
 const PAGE: u64 = PAGE_BYTES as u64;
 
@@ -27,7 +26,7 @@ pub fn copy<const PAGES: usize>(
     }
     let length = bytes(snapshot, PAGES)?;
     // SAFETY: the length was just checked against the room in `into`.
-    if unsafe { read(into.as_mut_ptr(), length as u64, start) } {
+    if unsafe { read_user(into.as_mut_ptr(), length as u64, start) } {
         return Some(());
     }
 
@@ -43,18 +42,10 @@ pub fn copy<const PAGES: usize>(
         let from = opaque(&snapshot.start).wrapping_add(done);
         let length = PAGE - from % PAGE;
         // SAFETY: a page from `done` on is within `into`.
-        let copied = unsafe { read(into.as_mut_ptr().add(done as usize), length, from) };
+        let copied = unsafe { read_user(into.as_mut_ptr().add(done as usize), length, from) };
         snapshot.holes |= u64::from(!copied) << (done.div_ceil(PAGE) % 64);
         snapshot.bytes = done + length;
     }
     snapshot.bytes = total;
     Some(())
-}
-
-/// # Safety
-/// `into` must have room for `bytes`.
-#[inline(always)]
-unsafe fn read(into: *mut u8, bytes: u64, from: u64) -> bool {
-    // SAFETY: the caller's promise.
-    unsafe { bpf_probe_read_user(into.cast(), bytes as u32, from as _) == 0 }
 }

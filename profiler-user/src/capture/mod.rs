@@ -5,6 +5,7 @@ mod cgroups;
 mod debug_files;
 mod describe;
 mod finder;
+mod launch;
 mod locate;
 mod maps;
 mod memory;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::moved_text::Neighbours;
 use super::processes::numbered_entries;
-use super::{maps, paths};
+use super::{launch, maps, paths};
 use crate::kernel;
 use crate::model::{Address, Layout, Pid, Scan, Time, limits};
 
@@ -37,6 +37,7 @@ fn scan_task(tid: Pid) -> Option<Scan> {
     for region in regions.iter_mut().chain(neighbours.iter_mut().map(|(_, region)| region)) {
         region.path = as_seen(std::mem::take(&mut region.path));
     }
+    let (app, service) = launch::read(tid, &executable);
     (layout(tid)? == before).then_some(Scan {
         layout: before,
         tid,
@@ -44,11 +45,13 @@ fn scan_task(tid: Pid) -> Option<Scan> {
         neighbours,
         time,
         executable,
+        app,
+        service,
     })
 }
 
 /// `None` for a task without a program: a kernel thread, a zombie, or one in mid-exec.
-fn layout(tid: Pid) -> Option<Layout> {
+pub(super) fn layout(tid: Pid) -> Option<Layout> {
     let [end_code, start_stack] =
         stat(tid, [27, 28])?.map(|value| Some(Address(value)).filter(|_| value > 1));
     Some(Layout { start_stack: start_stack?, end_code: end_code? })
@@ -65,7 +68,7 @@ pub fn start_time(pid: Pid) -> Option<Time> {
 }
 
 /// Fields of `/proc/PID/stat`, numbered as in proc(5).
-fn stat<const N: usize>(task: Pid, numbers: [usize; N]) -> Option<[u64; N]> {
+pub(super) fn stat<const N: usize>(task: Pid, numbers: [usize; N]) -> Option<[u64; N]> {
     let stat = fs::read(format!("/proc/{task}/stat")).ok()?;
     // The name, which is field 2, may hold anything.
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;

@@ -11,7 +11,7 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use super::config::Layers;
 use super::sampling::Sampling;
 use super::signals::StopSignals;
-use super::{UsageError, values};
+use super::{UsageError, rules, values};
 use crate::agent::{Agent, Listeners, MemoryLimits, QueryConfig};
 use crate::export::{Destination, Exporters, Protocol};
 use crate::model::EventKind;
@@ -25,8 +25,6 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 const DEFAULT_LIMITS: Limits = Limits { age: Duration::from_secs(7 * 86_400), bytes: 1 << 30 };
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const LEAST_MEMORY: u64 = 100_000_000;
-const OWN_LABELS: &str = "pid ns_pid comm thread exe build_id node cgroup unit container_id \
-                          pod_uid namespace pod container service_name";
 
 /// Profile all the time: keep the profiles in a folder, and send them to servers
 #[derive(Args)]
@@ -85,15 +83,22 @@ struct Options {
 
 /// `flags` are what `arguments` were made from.
 pub async fn run(arguments: Arguments, flags: &ArgMatches) -> Result<ExitCode> {
-    let (options, mut destinations) = arguments.with_lower_layers(flags)?;
+    let (options, layers) = arguments.with_lower_layers(flags)?;
+    let labels = options.labels()?;
+    layers.check_rules(&labels)?;
+    let Layers { mut destinations, rules, .. } = layers;
     destinations.extend(options.shorthands()?);
     let frequency = options.sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
     let sampled = describe(&options.sampling.events(), frequency);
-    let labels = options.labels()?;
-    let label_keys = labels.iter().map(|(key, _)| key.clone()).collect();
+    let label_keys = labels.iter().map(|(key, _)| key).chain(rules.new_keys()).cloned().collect();
     let memory = MemoryLimits::choose(options.max_memory);
     let most_memory = Some(memory.agent);
-    let config = Config { labels, most_memory, ..options.sampling.config(frequency, false)? };
+    let config = Config {
+        labels,
+        rules: rules.all,
+        most_memory,
+        ..options.sampling.config(frequency, false)?
+    };
     let exporters = Exporters::prepare(destinations, label_keys, &config.events)
         .map_err(|error| UsageError(format!("{error:#}")))?;
     let listeners = Listeners::bind(options.listen, options.web)?;
@@ -137,7 +142,7 @@ fn describe(events: &[EventKind], frequency: u32) -> String {
 }
 
 impl Arguments {
-    fn with_lower_layers(self, flags: &ArgMatches) -> Result<(Options, Vec<Destination>)> {
+    fn with_lower_layers(self, flags: &ArgMatches) -> Result<(Options, Layers)> {
         let mut layers = Layers::new(Options::augment_args(Command::new("agent")));
         let from_environment = std::env::var_os("NSPROF_CONFIG").filter(|path| !path.is_empty());
         if let Some(path) = self.config.or(from_environment.map(PathBuf::from)) {
@@ -146,7 +151,7 @@ impl Arguments {
         layers.read_environment()?;
         let mut options = Options::from_arg_matches(&layers.matches()?)?;
         options.update_from_arg_matches(flags)?;
-        Ok((options, layers.destinations))
+        Ok((options, layers))
     }
 }
 
@@ -201,15 +206,10 @@ fn memory(text: &str) -> Result<u64, String> {
         .ok_or("must be at least 100MB".into())
 }
 
-/// Takes only the keys that every server takes.
 fn label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    if !key.starts_with(|first: char| first.is_ascii_alphabetic())
-        || !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    {
-        return Err("a key is a letter, followed by letters, digits and underscores".into());
-    }
-    if OWN_LABELS.split_whitespace().any(|own| own == key) {
+    rules::check_key(key)?;
+    if rules::RESERVED.contains(&key) {
         return Err(format!("nsprof sets `{key}` itself; choose another key"));
     }
     if value.is_empty() {

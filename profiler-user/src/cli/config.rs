@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde::Deserialize;
@@ -11,36 +11,52 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::UsageError;
+use super::rules::Rules;
 use crate::export::Destination;
+use crate::profile::Labels;
 
 const PREFIX: &str = "NSPROF_";
 const SEND: &str = "send";
+const RULE: &str = "rule";
 
 /// Each layer that is read replaces the keys that it sets.
 pub struct Layers {
     flags: Command,
     words: BTreeMap<String, Vec<String>>,
     pub destinations: Vec<Destination>,
+    pub rules: Rules,
+    /// The file's path and text.
+    file: (PathBuf, String),
 }
 
 /// Where in the file, and what is wrong there.
-type Mistake = (Range<usize>, String);
+pub type Mistake = (Range<usize>, String);
 
 impl Layers {
     pub fn new(flags: Command) -> Self {
         let flags = flags.no_binary_name(true).disable_help_flag(true);
-        Self { flags, words: BTreeMap::new(), destinations: Vec::new() }
+        let (words, destinations, rules, file) = Default::default();
+        Self { flags, words, destinations, rules, file }
     }
 
     pub fn read_file(&mut self, path: &Path) -> Result<(), UsageError> {
         let text = std::fs::read_to_string(path).map_err(|error| {
             UsageError(format!("cannot read the config file {}: {error}", path.display()))
         })?;
-        // The line itself is never shown: it may hold a secret.
-        self.read_toml(&text).map_err(|(span, problem)| {
-            let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-            UsageError(format!("{}, line {line}: {problem}", path.display()))
-        })
+        self.file = (path.to_owned(), text.clone());
+        self.read_toml(&text).map_err(|mistake| self.located(mistake))
+    }
+
+    /// A rule may read the labels of every sample, which any layer can give.
+    pub fn check_rules(&self, given: &Labels) -> Result<(), UsageError> {
+        self.rules.check_keys(given).map_err(|mistake| self.located(mistake))
+    }
+
+    /// The line itself is never shown: it may hold a secret.
+    fn located(&self, (span, problem): Mistake) -> UsageError {
+        let (path, text) = &self.file;
+        let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        UsageError(format!("{}, line {line}: {problem}", path.display()))
     }
 
     pub fn read_environment(&mut self) -> Result<(), UsageError> {
@@ -107,12 +123,14 @@ impl Layers {
             let (span, key) = (key.span(), key.into_inner());
             if key == SEND {
                 self.destinations = destinations(value)?;
+            } else if key == RULE {
+                self.rules = Rules::read(&value)?;
             } else if self.keys().any(|known| known == key) {
                 (self.values(&key, value.get_ref()))
                     .and_then(|values| self.set(&key, &values))
                     .map_err(|problem| (span, format!("bad `{key}`: {problem}")))?;
             } else {
-                return Err((span, unknown_key(&key, self.keys().chain([SEND]))));
+                return Err((span, unknown_key(&key, self.keys().chain([SEND, RULE]))));
             }
         }
         Ok(())
@@ -131,7 +149,7 @@ impl Layers {
     }
 }
 
-fn scalar(value: &DeValue) -> Result<String, String> {
+pub fn scalar(value: &DeValue) -> Result<String, String> {
     match value {
         DeValue::String(text) => Ok(text.to_string()),
         DeValue::Integer(number) => Ok(number.to_string()),
@@ -162,8 +180,11 @@ fn destinations(value: Spanned<DeValue>) -> Result<Vec<Destination>, Mistake> {
     })
 }
 
-fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> String {
+pub fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> String {
+    format!("unknown key `{key}`; the nearest known key is `{}`", nearest(key, known))
+}
+
+pub fn nearest<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> &'a str {
     let likeness = |known: &str| strsim::jaro_winkler(&key.to_lowercase(), known);
-    let nearest = known.max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
-    format!("unknown key `{key}`; the nearest known key is `{}`", nearest.unwrap_or_default())
+    known.max_by(|one, other| likeness(one).total_cmp(&likeness(other))).unwrap_or_default()
 }

@@ -85,6 +85,7 @@ async fn trial(machine: &Machine) -> Vec<Check> {
         conditions: Vec::new(),
         symbols: SymbolSources::default(),
         labels: Default::default(),
+        rules: Vec::new(),
         most_memory: None,
         is_attended: false,
     };

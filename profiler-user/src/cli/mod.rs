@@ -12,6 +12,7 @@ mod record;
 mod recording;
 mod replay;
 mod report;
+mod rules;
 mod sampling;
 mod signals;
 mod sudo_user;

@@ -65,6 +65,7 @@ impl Sampling {
             conditions: self.conditions.clone(),
             symbols: symbols::sources(&self.symbols)?,
             labels: Labels::default(),
+            rules: Vec::new(),
             most_memory: None,
             is_attended: false,
         })

@@ -11,6 +11,7 @@ mod response;
 mod route;
 mod selection;
 mod sender;
+mod span;
 mod splitter;
 mod stats;
 #[cfg(test)]

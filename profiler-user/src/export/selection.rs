@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::Destination;
 use super::protocol::is_numeric;
+use super::span::{self, SpanLabel};
 use super::splitter::Piece;
 use crate::model::EventKind;
 use crate::profile::proto::Label;
@@ -72,7 +73,9 @@ impl Selection {
         let mut keys = BTreeMap::new();
         for key in destination.labels.clone().unwrap_or_else(usual) {
             ensure!(is_label_key(&key), "`{key}` cannot be a label's key on a server");
-            let name = destination.protocol.label_name(&key);
+            // A user's own label keeps its name, whatever one of ours with that key is called.
+            let is_given = extra_keys.contains(&key);
+            let name = if is_given { key.clone() } else { destination.protocol.label_name(&key) };
             if let Some(other) = keys.insert(name.clone(), key.clone()) {
                 ensure!(other == key, "the labels {other} and {key} would both be sent as {name}");
             }
@@ -175,9 +178,9 @@ impl SelectedWindow<'_> {
 }
 
 impl Series<'_> {
-    /// A profile of these samples and this event alone, without labels: samples that differed only
-    /// in a label that is not sent become one. It has no comments, which name processes.
-    pub fn to_profile(&self) -> Profile {
+    /// A profile of these samples and this event alone, with no labels but those of `span`: samples
+    /// that differed only in a label that is not sent become one. It has no comments, which name processes.
+    pub fn to_profile(&self, span: &[SpanLabel]) -> Profile {
         let window = self.window;
         let count = (self.event == EventKind::Cpu).then(Measure::samples);
         let measures = count.into_iter().chain([self.event.into()]);
@@ -185,14 +188,18 @@ impl Series<'_> {
         let period = Duration::from_nanos(window.period.unsigned_abs());
         let mut builder = Builder::new(&[self.event], period);
         let mut copier = Copier::new(window, &mut builder);
-        let no_labels = copier.labels(&[]);
+        let mut label_sets = HashMap::default();
         for sample in self.samples {
+            let labels = *label_sets.entry(sample.label_set).or_insert_with(|| {
+                let set = &window.label_sets[sample.label_set as usize];
+                copier.builder.labels(&span::labels(window, set, span))
+            });
             let is_too_deep = window.stack(sample).len() > DEEPEST_STACK;
             let kept = window.stack(sample).iter().take(DEEPEST_STACK - usize::from(is_too_deep));
             let mut stack: Vec<_> = kept.map(|&location| copier.location(location)).collect();
             stack.extend(is_too_deep.then(|| copier.builder.synthetic(TRUNCATED)));
             let values = columns.iter().map(|it| it.map_or(0, |it| window.values(sample)[it]));
-            copier.builder.add_values(no_labels, &stack, values);
+            copier.builder.add_values(labels, &stack, values);
         }
         builder.finish(
             window.start.saturating_add_unsigned(self.position as u64),

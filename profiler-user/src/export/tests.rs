@@ -77,7 +77,7 @@ fn series_follow_the_label_policy() {
         let part = selected.part(&everything(&selected));
         let describe = |series: &Series| {
             let labels = series.labels.iter().map(|(name, value)| format!("{name}={value} "));
-            let [sample] = &series.to_profile().sample[..] else { panic!("one stack") };
+            let [sample] = &series.to_profile(&[]).sample[..] else { panic!("one stack") };
             format!("{}{}", labels.collect::<String>(), sample.value[0])
         };
         part.iter().map(describe).collect()
@@ -113,7 +113,7 @@ fn series_follow_the_events() {
     let sent = |settings| -> Vec<String> {
         let selected = choose(&window, settings);
         let describe = |series: &Series| {
-            let profile = series.to_profile();
+            let profile = series.to_profile(&[]);
             assert!(!profile.string_table.concat().contains("secret"));
             let labels = series.labels.iter().map(|(_, value)| format!("{value} "));
             let [sample] = &profile.sample[..] else { panic!("one stack") };
@@ -183,7 +183,7 @@ fn an_unknown_column_is_not_sent() {
     let window = Parsed::of(&window).unwrap();
     let selected = choose(&window, "");
     let [series] = &selected.part(&everything(&selected))[..] else { panic!("one series") };
-    assert_eq!(series.to_profile().sample[0].value, [3, 3_000_000_000]);
+    assert_eq!(series.to_profile(&[]).sample[0].value, [3, 3_000_000_000]);
 }
 
 /// The labels of waits take no place from those of the user.
@@ -199,7 +199,7 @@ fn the_most_labels_are_still_taken() {
 fn deep_stack_loses_its_root() {
     let window = window([("web", 1, (0..1500).map(|depth| format!("f{depth}")).collect())]);
     let selected = choose(&window, "");
-    let profile = selected.part(&everything(&selected))[0].to_profile();
+    let profile = selected.part(&everything(&selected))[0].to_profile(&[]);
     let name = |id: &u64| {
         let line = &profile.location[*id as usize - 1].line[0];
         profile.string(profile.function(line.function_id).unwrap().name)

@@ -21,6 +21,7 @@ pub mod sys;
 mod version;
 mod witness;
 
+pub use abi::{COMMAND_LINE_BYTES, ENVIRONMENT_BYTES, GO_LABELS};
 pub use attachments::Attachments;
 pub use clock::{CycleClock, clock_offset_of, now, wall_clock};
 pub use error::{Failure, Step};

@@ -207,7 +207,8 @@ fn load_programs(
     scope: &Scope,
     build: &Build,
 ) -> Result<(Option<ProgramFd>, Vec<Link>)> {
-    let (mut sample, mut watchers) = (None, Vec::new());
+    let mut sample = None;
+    let mut watchers = vec![watch_tracepoint(ebpf, "nsprof_exec", "sched_process_exec")?];
     if scope.marked {
         watchers.push(watch_tracepoint(ebpf, "nsprof_fork", "task_newtask")?);
     }

@@ -193,14 +193,16 @@ impl Sampler {
                 deliver(Input::Record(began, notice));
                 continue;
             }
+            if let Some((time, launch)) = samples::launch(&item) {
+                self.records.catch_up(time, &mut deliver);
+                deliver(Input::Record(time, launch));
+                continue;
+            }
             let Some(sample) = self.decoder.decode(&item) else {
                 log::error!("the BPF program sent a malformed sample");
                 continue;
             };
-            if sample.time > self.records.horizon {
-                self.records.read();
-            }
-            self.records.deliver_until(sample.time, &mut deliver);
+            self.records.catch_up(sample.time, &mut deliver);
             deliver(Input::Sample(&sample));
             if sample.time > began + LONGEST_DRAIN {
                 return sample.time;
@@ -295,6 +297,13 @@ impl Records {
         if self.queue.len() > before {
             self.queue.make_contiguous().sort_by_key(|(time, _)| *time);
         }
+    }
+
+    fn catch_up(&mut self, time: Time, deliver: &mut impl FnMut(Input<'_>)) {
+        if time > self.horizon {
+            self.read();
+        }
+        self.deliver_until(time, deliver);
     }
 
     fn deliver_until(&mut self, time: Time, deliver: &mut impl FnMut(Input<'_>)) {

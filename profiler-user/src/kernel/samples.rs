@@ -3,14 +3,15 @@
 use std::rc::Rc;
 
 use super::abi::{
-    self, Notice, RuntimePart, STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag, wait_stage,
-    wait_state, walk_end,
+    self, LaunchHeader, Notice, RuntimePart, STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag,
+    launch_part, wait_stage, wait_state, walk_end,
 };
 use super::events::BY_NUMBER;
+use crate::launch;
 use crate::model::{
-    Address, Death, Description, EventKind, Goroutine, Incarnation, Interpreted, Layout, NsPid,
-    Pid, Record, Sample, SavedRegisters, StackBytes, Time, UserStack, Wait, WaitStage, WaitState,
-    WalkEnd,
+    Address, Death, Description, EventKind, GoLabelBytes, Goroutine, Incarnation, Interpreted,
+    LaunchPart, Layout, NsPid, Pid, Record, Sample, SavedRegisters, Secret, StackBytes, Time,
+    UserStack, Wait, WaitStage, WaitState, WalkEnd, text,
 };
 
 pub struct SampleDecoder {
@@ -32,6 +33,8 @@ impl SampleDecoder {
         let chain = self.stack(header.user_stack, &mut bytes)?;
         let memory =
             [copied(header.snapshots[0], &mut bytes)?, copied(header.snapshots[1], &mut bytes)?];
+        let go_labels = bytes.split_off(..header.go_label_bytes as usize)?;
+        let title = text::until_nul(&header.title);
         let cgroups = bytes.split_off(..header.cgroup_bytes as usize)?;
         let environment = Some(copied(header.environment, &mut bytes)?)
             .filter(|_| header.flags & flag::READABLE != 0);
@@ -60,6 +63,9 @@ impl SampleDecoder {
             comm: header.comm,
             thread: header.thread,
             is_kernel_thread: header.flags & flag::KERNEL_THREAD != 0,
+            role: (!title.is_empty()).then(|| launch::role(title)),
+            go_labels: (header.go_labels != 0)
+                .then(|| GoLabelBytes { count: header.go_labels, bytes: go_labels.into() }),
             cgroup_set: header.cgroup_set,
             description: (!cgroups.is_empty())
                 .then(|| Description { cgroups: cgroups.into(), environment }),
@@ -115,6 +121,19 @@ pub fn notice(bytes: &[u8]) -> Option<Record> {
             is_for_memory: kind == abi::notice::KILLED_FOR_MEMORY,
         }),
     })
+}
+
+/// `None` for a sample.
+pub fn launch(mut bytes: &[u8]) -> Option<(Time, Record)> {
+    let &LaunchHeader { part, time, pid, bytes: length } =
+        bytemuck::try_from_bytes(bytes.split_off(..size_of::<LaunchHeader>())?).ok()?;
+    let part = match part {
+        launch_part::ARGUMENTS => LaunchPart::Arguments,
+        launch_part::ENVIRONMENT => LaunchPart::Environment,
+        _ => return None,
+    };
+    let text = Secret(bytes.get(..length as usize)?.into());
+    Some((Time(time), Record::Launch { pid: Pid(pid), part, text }))
 }
 
 fn wait(abi::Wait { since, runnable, state, stage }: abi::Wait) -> Wait {

@@ -109,3 +109,11 @@ pub const V8_INLININGS: usize = 4 * KIB;
 /// What one query brings, and what is remembered of one isolate.
 pub const V8_ANSWER_BYTES: usize = 2 * MIB;
 pub const V8_BYTES: usize = 16 * MIB;
+/// Bytes in the name of what an interpreter runs.
+pub const APP_BYTES: usize = 255;
+/// Bytes in a service's name. Servers refuse a profile with a longer label.
+pub const SERVICE_BYTES: usize = KIB;
+/// Of goroutines' labels in one window: the keys of a process, the values of each, and the bytes of all.
+pub const GO_LABEL_KEYS: usize = 64;
+pub const GO_LABEL_VALUES: usize = KIB;
+pub const GO_LABEL_WINDOW_BYTES: usize = 4 * MIB;

@@ -62,6 +62,17 @@ pub struct Scan {
     pub time: Time,
     /// The path of the executable, spelled as in `regions`.
     pub executable: Bytes,
+    pub app: String,
+    pub service: DeclaredService,
+}
+
+/// The names that an environment gives its service. One that it lacks is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeclaredService {
+    /// `OTEL_SERVICE_NAME`.
+    pub name: String,
+    /// `service.name` in `OTEL_RESOURCE_ATTRIBUTES`.
+    pub attribute: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -27,6 +27,12 @@ pub enum Record {
     Exec {
         pid: Pid,
     },
+    /// What a program was given at its exec. It follows that record, unless the ring was too full.
+    Launch {
+        pid: Pid,
+        part: LaunchPart,
+        text: Secret,
+    },
     Mmap {
         pid: Pid,
         tid: Pid,
@@ -58,6 +64,22 @@ pub enum Record {
         tid: Pid,
         ticks: u64,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LaunchPart {
+    Arguments,
+    Environment,
+}
+
+/// These bytes reach no file, log or server, hence the `Debug`.
+#[derive(Clone, Default, PartialEq)]
+pub struct Secret(pub Box<[u8]>);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} secret bytes", self.0.len())
+    }
 }
 
 /// A target that a signal has ended.
@@ -165,6 +187,9 @@ pub struct Sample<'a> {
     pub comm: Comm,
     pub thread: Comm,
     pub is_kernel_thread: bool,
+    /// What the process's title says, if it could be read. Most say nothing.
+    pub role: Option<&'static str>,
+    pub go_labels: Option<GoLabelBytes>,
     /// Tasks with the same value are in the same cgroups.
     pub cgroup_set: u64,
     /// Comes with a program's first sample, and when it may have changed.
@@ -172,6 +197,15 @@ pub struct Sample<'a> {
     /// The interrupted address, then return addresses.
     pub kernel_stack: Rc<[u64]>,
     pub user: Option<UserStack<'a>>,
+}
+
+/// A goroutine's pprof labels.
+#[derive(Clone, Debug)]
+pub struct GoLabelBytes {
+    /// How many it has. Some may not have been copied.
+    pub count: u32,
+    /// For each, the lengths of its key and its value in two bytes each, and then those.
+    pub bytes: Rc<[u8]>,
 }
 
 /// A stretch of time off the CPU, up to its sample's time.
@@ -299,7 +333,7 @@ impl Sample<'_> {
             }
         });
         let Self { event, weight, time, pid, ns_pid, tid, incarnation, in_exec, .. } = *self;
-        let Self { comm, thread, is_kernel_thread, cgroup_set, wait, .. } = *self;
+        let Self { comm, thread, is_kernel_thread, cgroup_set, wait, role, .. } = *self;
         let (description, kernel_stack) = (None, self.kernel_stack.clone());
         Sample {
             event,
@@ -314,6 +348,8 @@ impl Sample<'_> {
             comm,
             thread,
             is_kernel_thread,
+            role,
+            go_labels: self.go_labels.clone(),
             cgroup_set,
             description,
             kernel_stack,

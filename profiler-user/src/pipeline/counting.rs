@@ -12,9 +12,8 @@ impl Pipeline {
     /// `None` for our own code, on its way to starting a command.
     pub(super) fn view(&mut self, sample: &Sample) -> Option<ProcessView> {
         let process = Some(self.processes.sampled(sample)).filter(|it| !it.is_launcher)?;
-        let labels = process.process_labels.clone();
         Some(ProcessView {
-            task: Task::new(sample, process.executable.clone(), labels, &self.settings),
+            task: Task::new(sample, process, &self.settings),
             space: process.space.clone(),
             jit: process.jit.clone(),
             attached: process.attached.clone(),
@@ -57,7 +56,11 @@ impl Pipeline {
 
     /// Adds a sample to the open window, or says at which frame it is better to wait for a reply.
     fn record(&mut self, sample: &Sample, view: &ProcessView, last_try: bool) -> Result<(), Site> {
-        let Some(task) = self.window.task(&view.task, &self.settings) else {
+        let go_labels = self.waits.go_labels(sample);
+        let labelled =
+            go_labels.map(|it| view.task.in_goroutine(self.window.go_labels.admit(sample.pid, it)));
+        let who = labelled.as_ref().unwrap_or(&view.task);
+        let Some(task) = self.window.task(who, &self.settings) else {
             self.leave_out(sample);
             return Ok(());
         };
@@ -70,7 +73,7 @@ impl Pipeline {
             is_whole
         };
         match sample.wait {
-            Some(wait) => self.count_wait(sample, wait, view, is_whole),
+            Some(wait) => self.count_wait((who, wait), sample, view, is_whole),
             None => _ = self.count((task, sample.weight), sample, view, is_whole),
         }
         Ok(())
@@ -108,11 +111,17 @@ impl Pipeline {
     }
 
     /// A wait is a sleep and then a wait for a CPU, and each counts under its own state.
-    fn count_wait(&mut self, sample: &Sample, wait: Wait, view: &ProcessView, is_whole: bool) {
+    fn count_wait(
+        &mut self,
+        (who, wait): (&Task, Wait),
+        sample: &Sample,
+        view: &ProcessView,
+        is_whole: bool,
+    ) {
         let Parts { mut weights, length } = self.waits.count(sample, wait);
         weights.sort_by_key(|&(_, weight)| weight);
         for (state, weight) in weights.into_iter().filter(|&(_, weight)| weight > 0) {
-            let task = self.window.intern_task(&view.task.in_wait(state, &length), &self.settings);
+            let task = self.window.intern_task(&who.in_wait(state, &length), &self.settings);
             let stack = self.count((task, weight), sample, view, is_whole);
             self.window.waiters.insert(sample.tid, task);
             if wait.stage == WaitStage::Short {

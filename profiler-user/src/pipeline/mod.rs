@@ -5,6 +5,7 @@
 //! work in slices.
 
 mod counting;
+mod go_labels;
 mod growth;
 mod live;
 mod meter;
@@ -34,7 +35,7 @@ use crate::model::{
     Budget, EVENTS, EventKind, Input, Missed, Pid, Record, Sample, Time, UserFrame, limits,
 };
 use crate::process::{Allowance, Evidence, Files, Membership, Outbox, Processes, Reply, Request};
-use crate::profile::{Counts, Labels, Loss, Matcher, Profile};
+use crate::profile::{Counts, Labels, Loss, Matcher, Profile, Rule};
 use crate::symbols::KernelNames;
 use crate::unwind::NativeFrame;
 
@@ -55,6 +56,7 @@ pub struct Settings {
     pub has_tids: bool,
     /// Labels of every sample.
     pub labels: Labels,
+    pub rules: Vec<Rule>,
     pub conditions: Vec<Matcher>,
     pub own_cgroups: Vec<Membership>,
     /// The profiler's own PID, if it will start a command.

@@ -100,6 +100,7 @@ pub fn to_profile(
             namer.builder.add(labels, locations, task.event, part);
         }
         namer.counts.taken += tally.samples;
+        namer.counts.without_go_labels += if task.lacks_go_labels() { tally.samples } else { 0 };
     }
     let resident = window.resident.values().filter(|(task, _)| wanted(&task.labels(settings)));
     let mut resident: Vec<_> = resident.map(|(_, resident)| resident).collect();

@@ -4,10 +4,11 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use super::Settings;
+use super::go_labels::GoLabels;
 use super::waits::Length;
 use crate::model::{Comm, EventKind, NsPid, Pid, Sample, WaitState, text};
-use crate::process::{Executable, ProcessLabels};
-use crate::profile::{IDLE, Labels, STATE};
+use crate::process::{Executable, Process, ProcessLabels};
+use crate::profile::{self, GO_PREFIX, IDLE, Labels, ROLE, STATE};
 
 /// Labels that are known with the first sample. The others can come later.
 const EARLY_LABELS: [&str; 5] = ["pid", "ns_pid", "tid", "comm", "thread"];
@@ -21,6 +22,9 @@ pub struct Task {
     tid: Option<Pid>,
     pub comm: Comm,
     thread: Comm,
+    /// Absent while the process's title has not been read.
+    role: Option<&'static str>,
+    go_labels: Option<Rc<GoLabels>>,
     state: Option<WaitState>,
     /// For a sleep that may turn out to be idle.
     sleep: Option<Length>,
@@ -30,12 +34,7 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn new(
-        sample: &Sample,
-        executable: Rc<Executable>,
-        process_labels: Rc<ProcessLabels>,
-        settings: &Settings,
-    ) -> Self {
+    pub fn new(sample: &Sample, process: &Process, settings: &Settings) -> Self {
         let Sample { event, pid, ns_pid, comm, thread, is_kernel_thread, .. } = *sample;
         let (tid, state, sleep) = (settings.has_tids.then_some(sample.tid), None, None);
         Self {
@@ -45,12 +44,22 @@ impl Task {
             tid,
             comm,
             thread,
+            role: sample.role.or(process.role),
+            go_labels: None,
             state,
             sleep,
             is_kernel_thread,
-            executable,
-            process_labels,
+            executable: process.executable.clone(),
+            process_labels: process.process_labels.clone(),
         }
+    }
+
+    pub fn in_goroutine(&self, labels: GoLabels) -> Self {
+        Self { go_labels: Some(labels.into()), ..self.clone() }
+    }
+
+    pub fn lacks_go_labels(&self) -> bool {
+        self.go_labels.as_ref().is_some_and(|labels| labels.is_partial)
     }
 
     pub fn in_wait(&self, state: WaitState, length: &Option<Length>) -> Self {
@@ -60,7 +69,7 @@ impl Task {
 
     /// The same thread, on a CPU.
     pub fn running(&self) -> Self {
-        Self { event: EventKind::Cpu, state: None, sleep: None, ..self.clone() }
+        Self { event: EventKind::Cpu, state: None, sleep: None, go_labels: None, ..self.clone() }
     }
 
     /// `after` is in nanoseconds.
@@ -68,13 +77,14 @@ impl Task {
         self.sleep.as_ref().is_some_and(|length| length.get() >= after)
     }
 
-    fn key(&self) -> impl Hash + Eq {
+    fn key(&self) -> impl Hash + Eq + '_ {
         (
             self.event,
             self.pid,
             self.ns_pid,
             self.comm,
             self.thread,
+            (self.role, &self.go_labels),
             (self.tid, self.state, self.sleep.as_ref().map(Rc::as_ptr)),
             Rc::as_ptr(&self.executable),
             Rc::as_ptr(&self.process_labels),
@@ -102,6 +112,11 @@ impl Task {
         let base_name = program.rsplit('/').next().unwrap_or_default();
         self.process_labels
             .add_labels(&mut labels, if self.is_kernel_thread { "kernel" } else { base_name });
+        labels.unless_given(ROLE, self.role.unwrap_or_default());
+        for (key, value) in self.go_labels.iter().flat_map(|labels| &labels.pairs) {
+            labels.text(&format!("{GO_PREFIX}{key}"), &**value);
+        }
+        profile::apply_rules(&settings.rules, &mut labels);
         labels
     }
 
@@ -117,6 +132,10 @@ impl Task {
         }
         let labels = self.labels(settings);
         let is_settled = |key: &str| match key {
+            _ if key.starts_with(GO_PREFIX) || settings.rules.iter().any(|it| it.sets(key)) => {
+                false
+            }
+            ROLE => self.role.is_some(),
             // Finding the file can correct its path.
             "exe" if self.executable.get().is_some_and(|(_, file)| file.is_being_located()) => {
                 false

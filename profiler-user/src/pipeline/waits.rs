@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::waiting::LONGEST_WAIT;
-use crate::model::{Pid, Sample, Time, UserFrame, Wait, WaitStage, WaitState};
+use crate::model::{GoLabelBytes, Pid, Sample, Time, UserFrame, Wait, WaitStage, WaitState};
 
 /// A sleep of this long is idle, and so is one of this share of a shorter recording.
 const ALWAYS_IDLE: Duration = Duration::from_secs(10);
@@ -25,6 +25,7 @@ struct Parked {
     woken: Option<Time>,
     /// With whether it is whole.
     stack: Option<(Vec<UserFrame>, bool)>,
+    go_labels: Option<GoLabelBytes>,
     has_been_read: bool,
     /// The first listing that lacked it. Its last sample may still be on its way.
     missed: Option<Time>,
@@ -81,6 +82,13 @@ impl Waits {
 
     pub fn known_stack(&mut self, sample: &Sample) -> Option<&(Vec<UserFrame>, bool)> {
         self.of(sample).filter(|_| sample.is_parked())?.stack.as_ref()
+    }
+
+    /// A parked thread's are read once, with its stack.
+    pub fn go_labels<'a>(&'a mut self, sample: &'a Sample) -> Option<&'a GoLabelBytes> {
+        let Some(parked) = self.of(sample) else { return sample.go_labels.as_ref() };
+        parked.go_labels = sample.go_labels.clone().or(parked.go_labels.take());
+        parked.go_labels.as_ref()
     }
 
     /// Takes the stack that a sample has, and says whether to count it now. A runtime is often

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
+use super::go_labels::SeenGoLabels;
 use super::live::Shown;
 use super::{ProcessView, Settings, Task};
 use crate::model::{
@@ -84,6 +85,7 @@ pub struct Window {
     pub counts: Counts,
     /// With whether `--where` rules each out.
     pub tasks: IndexMap<Task, bool, RandomState>,
+    pub go_labels: SeenGoLabels,
     sources: IndexMap<SourceKey, Source, RandomState>,
     pub frames: IndexSet<Frame, RandomState>,
     /// An index into `tasks`, then indices into `frames`, leaf first.

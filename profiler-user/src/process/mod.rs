@@ -25,5 +25,5 @@ pub use module::Module;
 pub use outbox::{Outbox, Reply, Request};
 pub use runtime::{Attached, Evidence, LoadedRuntime};
 pub use space::{AddressSpace, Lookup};
-pub use state::Executable;
+pub use state::{Executable, Process};
 pub use table::Processes;

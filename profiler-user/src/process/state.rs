@@ -12,7 +12,8 @@ use super::instances::Instances;
 use super::mappings::{Mapping, Mappings};
 use super::moved_text::{MovedText, Moves, Original};
 use super::{AddressSpace, Allowance, Attached, Backing, Files, ProcessLabels};
-use crate::model::{Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
+use crate::launch::{self, App};
+use crate::model::{LaunchPart, Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
 use crate::runtimes::Instance;
 use crate::runtimes::perf_map::Jit;
 
@@ -27,6 +28,8 @@ pub struct Process {
     pub space: AddressSpace,
     pub executable: Rc<Executable>,
     pub process_labels: Rc<ProcessLabels>,
+    /// As its title said when that could last be read.
+    pub role: Option<&'static str>,
     /// The profiler's own code, between its fork and the exec of the user's command.
     pub is_launcher: bool,
     /// Present once it has mapped memory that generated code could be in.
@@ -47,6 +50,8 @@ pub struct Process {
     pub(super) leader_exited: bool,
     /// The next file that is mapped is the executable.
     pub(super) in_exec: bool,
+    /// Set from an exec until its launch has come: the app of the program before.
+    pub(super) earlier_app: Option<String>,
     last_file: Option<Rc<Mapping>>,
     /// Of all the mappings that were recorded since the space was last read afresh.
     path_bytes: usize,
@@ -63,7 +68,7 @@ impl Process {
             space: self.space.clone(),
             executable: self.executable.clone(),
             moves: self.moves.clone(),
-            process_labels: self.process_labels.inherited(),
+            process_labels: self.process_labels.inherited(self.process_labels.launch.clone()),
             born,
             execs,
             layout,
@@ -80,9 +85,26 @@ impl Process {
             execs: self.execs.map(|count| count.wrapping_add(1)),
             in_exec: true,
             jit_since: if self.jit.get().is_some() { born } else { self.jit_since },
-            process_labels: self.process_labels.inherited(),
+            process_labels: self.process_labels.inherited(Rc::default()),
+            earlier_app: Some(self.process_labels.launch.app.get().cloned().unwrap_or_default()),
             ..Self::default()
         }
+    }
+
+    /// If the record of the exec was lost, this is not the program that the text is of.
+    pub(super) fn launched(&mut self, part: LaunchPart, text: &[u8]) -> Option<()> {
+        let (launch, earlier) = (&self.process_labels.launch, self.earlier_app.as_ref()?);
+        if part == LaunchPart::Environment {
+            self.earlier_app = None;
+            return launch.service.set(launch::declared_service(text)).ok();
+        }
+        let app = match launch::app(&self.executable.get()?.0, text) {
+            App::Named(app) => app,
+            // A scan will ask the parent, if we know too little of it.
+            App::AsParent => Some(earlier.clone()).filter(|app| !app.is_empty())?,
+            App::Unknown => String::new(),
+        };
+        launch.app.set(app).ok()
     }
 
     /// Whether the sample can be of this program.
@@ -95,6 +117,7 @@ impl Process {
 
     pub(super) fn learn(&mut self, sample: &Sample) {
         self.started = Some(sample.incarnation.started);
+        self.role = sample.role.or(self.role);
         if let Some(user) = &sample.user {
             self.execs = Some(sample.incarnation.execs);
             self.layout = Some(user.layout);
@@ -194,6 +217,8 @@ impl Process {
             return;
         }
         self.layout = Some(scan.layout);
+        self.process_labels.launch.app.get_or_init(|| scan.app);
+        self.process_labels.launch.service.get_or_init(|| scan.service);
         self.leader_exited |= scan.tid != pid;
         let before_gap = baseline.before_gap.take();
         let (mut mappings, mut backings) = (Mappings::default(), HashMap::default());

@@ -101,6 +101,9 @@ impl Processes {
                 };
                 self.replace(pid, process);
             }
+            Record::Launch { pid, part, text } if !in_gap => {
+                self.processes.get_mut(&pid).and_then(|it| it.launched(part, &text.0));
+            }
             Record::Mmap { pid, tid, region } if !in_gap => {
                 let (process, instances) = self.with_instances(pid);
                 process.map((pid, tid), region, time, (files, instances))
@@ -121,6 +124,7 @@ impl Processes {
                     process.space.doubt(self.gap_end);
                     (process.in_exec, process.is_launcher, process.rescan) =
                         (false, false, Backoff::default());
+                    process.earlier_app = None;
                     self.suspects.insert(pid, Backoff::default());
                 }
             }
@@ -192,13 +196,12 @@ impl Processes {
             && !process.is_launcher
         {
             process.moves.look_again(&mut process.space, sample.time);
+            let found = process.space.find(instruction_pointer(user), Time(u64::MAX));
+            let lacks_something =
+                matches!(found, Lookup::Missing(_)) || !process.process_labels.launch.is_known();
             if process.space.needs_scan() {
                 self.ask_for_scan(pid, sample.time);
-            } else if matches!(
-                process.space.find(instruction_pointer(user), Time(u64::MAX)),
-                Lookup::Missing(_)
-            ) && process.rescan.take_turn(sample.time)
-            {
+            } else if lacks_something && process.rescan.take_turn(sample.time) {
                 process.space.reopen();
                 self.scan(pid);
             }

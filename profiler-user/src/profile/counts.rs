@@ -27,6 +27,8 @@ pub struct Counts {
     pub given_up: u64,
     /// Stacks that were truncated because their process had used up its time for unwinding.
     pub rationed: u64,
+    /// Samples that lack a label of their goroutine, which was past a limit or could not be read.
+    pub without_go_labels: u64,
     pub lost: BTreeMap<Loss, u64>,
     /// The same samples, by event.
     pub lost_weights: BTreeMap<EventKind, Tally>,
@@ -59,6 +61,7 @@ impl Counts {
         self.crowded_out += other.crowded_out;
         self.given_up += other.given_up;
         self.rationed += other.rationed;
+        self.without_go_labels += other.without_go_labels;
         self.skipped_ticks += other.skipped_ticks;
         self.unfollowed += other.unfollowed;
         for (event, tally) in other.lost_weights {
@@ -111,6 +114,7 @@ impl Counts {
             ("stacks cut by a full ring", self.crowded_out),
             ("stacks cut by a slow file", self.given_up),
             ("stacks cut by costly unwinding", self.rationed),
+            ("samples with a Go label dropped", self.without_go_labels),
             ("ticks skipped by the kernel", self.skipped_ticks),
             ("waits of too many threads", self.unfollowed),
             ("times throttled", self.throttles),

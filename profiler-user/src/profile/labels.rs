@@ -5,6 +5,12 @@ use std::str::FromStr;
 
 use glob::Pattern;
 
+pub const SERVICE_NAME: &str = "service_name";
+pub const APP: &str = "app";
+pub const ROLE: &str = "role";
+/// Comes before the key of a goroutine's label, which may have any character.
+pub const GO_PREFIX: &str = "go.";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     Number(i64),
@@ -25,6 +31,18 @@ impl Labels {
         if !text.is_empty() {
             self.0.push((key.to_owned(), Value::Text(text)));
         }
+    }
+
+    /// For a key that `--label` may have taken.
+    pub fn unless_given(&mut self, key: &str, text: &str) {
+        if self.get(key).is_empty() {
+            self.text(key, text);
+        }
+    }
+
+    pub fn replace(&mut self, key: &str, text: String) {
+        self.0.retain(|(own, _)| own != key);
+        self.text(key, text);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(String, Value)> {
@@ -64,7 +82,8 @@ impl FromStr for Matcher {
     fn from_str(text: &str) -> Result<Self, String> {
         let (key, glob) = text.split_once('=').ok_or("expected KEY=GLOB or KEY!=GLOB")?;
         let (key, negated) = key.strip_suffix('!').map_or((key, false), |key| (key, true));
-        if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
+        let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        if key.is_empty() || !(is_plain || key.starts_with(GO_PREFIX)) {
             return Err(format!("`{key}` is not a label's key; expected KEY=GLOB or KEY!=GLOB"));
         }
         // One star already crosses slashes, and the library takes two only as a whole folder.

@@ -21,6 +21,7 @@ mod parsed;
 mod pgo;
 pub mod proto;
 mod resident;
+mod rule;
 
 use std::io::{self, Write};
 
@@ -29,13 +30,14 @@ pub use copy::Copier;
 pub use counts::{Counts, Loss, add_to};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-pub use labels::{Labels, Matcher, Value};
+pub use labels::{APP, GO_PREFIX, Labels, Matcher, ROLE, SERVICE_NAME, Value};
 pub use merge::Merger;
 pub use parse::TooCostly;
 pub use parsed::{Measure, Parsed, Sample};
 use prost::Message;
 pub use proto::Profile;
 pub use resident::{Resident, Residents};
+pub use rule::{Rule, Template, apply_rules};
 
 /// Ends a stack that could not be followed to its root.
 pub const TRUNCATED: &str = "[truncated]";

@@ -13,7 +13,7 @@ use super::frames::LocationFrames;
 use super::layers::Layer;
 use super::{FrameKind, Frames, Shown};
 use crate::model::{EventKind, WaitState};
-use crate::profile::{IDLE, Parsed, STATE};
+use crate::profile::{APP, IDLE, Parsed, STATE};
 
 /// How many of the program's functions tell places apart. PostgreSQL names its lock in the fifth.
 const DEPTH: usize = 6;
@@ -177,7 +177,7 @@ fn sleepers(profile: &Parsed) -> Vec<Sleeper> {
         let label = |key| profile.label(set, key);
         let state = label(STATE);
         Sleeper {
-            process: label("comm").into(),
+            process: label(if label(APP).is_empty() { "comm" } else { APP }).into(),
             state: State::ALL.into_iter().find(|it| it.name() == state).unwrap_or_default(),
             is_idle: label(IDLE) == "true",
             thread: threads.insert_full(["pid", "tid", "thread"].map(label)).0,

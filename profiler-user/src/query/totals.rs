@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::frames::LocationFrames;
 use super::{Shown, Side};
-use crate::profile::Parsed;
+use crate::profile::proto::Label;
+use crate::profile::{APP, Parsed, ROLE, SERVICE_NAME};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
@@ -20,6 +21,8 @@ pub struct Group {
     pub functions: HashMap<u32, [Cost; 2]>,
     /// For waiting and memory, which go by these and not by functions.
     pub places: HashMap<u32, [i64; 2]>,
+    /// Whose it is, where the label's value does not say: see [`owner`].
+    pub owners: HashMap<[String; 2], [i64; 2]>,
 }
 
 #[derive(Default)]
@@ -86,6 +89,11 @@ impl Totals {
         samples.iter().for_each(|shown| by_set[shown.sample.label_set as usize].push(shown));
         for (set, samples) in profile.label_sets.iter().zip(by_set).filter(|it| !it.1.is_empty()) {
             let value = self.by.as_ref().map(|key| profile.label(set, key)).unwrap_or_default();
+            let group = self.groups.entry(value.clone()).or_default();
+            if let Some(owner) = owner(profile, set, self.by.as_deref()) {
+                let sum = &mut group.owners.entry(owner).or_default()[side as usize];
+                *sum = samples.iter().fold(*sum, |sum, it| sum.saturating_add(it.value));
+            }
             members.entry(value).or_default().extend(samples);
         }
 
@@ -105,6 +113,20 @@ impl Totals {
             }
         }
     }
+}
+
+/// A name and what sets it apart from its like: a number needs both, and an interpreter its app.
+fn owner(profile: &Parsed, set: &[Label], by: Option<&str>) -> Option<[String; 2]> {
+    let label = |key| profile.label(set, key);
+    Some(match by {
+        Some("pid" | "ns_pid") => {
+            ["comm", if label(APP).is_empty() { ROLE } else { APP }].map(label)
+        }
+        Some("tid") => [label("thread"), String::new()],
+        Some(key @ (SERVICE_NAME | "exe" | "comm")) => [key, APP].map(label),
+        Some(_) => return None,
+        None => [SERVICE_NAME, APP].map(label),
+    })
 }
 
 impl Cost {

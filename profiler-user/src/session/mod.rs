@@ -33,7 +33,7 @@ use crate::kernel::{self, Features, Marks, Sampler, Scope, privileges};
 use crate::model::{Budget, Death, EventKind, Input, Pid, Record, Shed, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
-use crate::profile::{Labels, Matcher};
+use crate::profile::{Labels, Matcher, Rule};
 
 /// Samples wake nobody; they are collected this often.
 const TICK: Duration = Duration::from_millis(100);
@@ -57,6 +57,7 @@ pub struct Config {
     pub symbols: SymbolSources,
     /// For every sample, besides `node`.
     pub labels: Labels,
+    pub rules: Vec<Rule>,
     /// Bytes for the profiler, its workers and its kernel maps together.
     pub most_memory: Option<u64>,
     /// Someone waits for the result, and wants to know of single threads, and of targets that are killed.
@@ -128,8 +129,9 @@ impl Session {
         let settings = pipeline::Settings {
             events: config.events,
             period: config.period,
-            has_tids: config.is_attended && has_waits,
+            has_tids: config.is_attended,
             labels: with_node(config.labels),
+            rules: config.rules,
             conditions: config.conditions,
             own_cgroups: crate::capture::own_cgroups(),
             launcher: config.target.has_command.then(Pid::own),

@@ -145,7 +145,7 @@ fn renumbered(record: &Record, copy: u32) -> Record {
     let pids = match &mut record {
         Record::Fork { parent, child } => vec![parent, child],
         Record::Mmap { pid, tid, .. } | Record::Exit { pid, tid } => vec![pid, tid],
-        Record::Exec { pid } => vec![pid],
+        Record::Exec { pid } | Record::Launch { pid, .. } => vec![pid],
         _ => vec![],
     };
     pids.into_iter().for_each(|pid| *pid = copy_of(*pid, copy));

@@ -4,6 +4,7 @@ mod comparison;
 mod dataset;
 mod folded;
 mod heading;
+mod owners;
 pub mod page;
 mod places;
 mod resident;

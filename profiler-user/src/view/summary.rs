@@ -58,6 +58,12 @@ pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
             .ok();
     }
 
+    if counts.without_go_labels > 0 {
+        let samples = counts.without_go_labels;
+        writeln!(summary, "{samples:>9} samples lack a goroutine's label: too long, or too many")
+            .ok();
+    }
+
     let mut interpreters: Vec<_> = counts.uninterpreted.iter().collect();
     interpreters.sort_by_key(|(_, samples)| std::cmp::Reverse(**samples));
     for ((reason, title), samples) in interpreters.into_iter().take(COSTLIEST_MODULES) {

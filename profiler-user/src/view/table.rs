@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::units::{self, amount, change, share};
-use super::{comparison, places, resident};
+use super::{comparison, owners, places, resident};
 use crate::model::text;
 use crate::query::{Activity, Aggregate, Group};
 
@@ -51,7 +51,7 @@ fn by_group(aggregate: &Aggregate, size: TableSize) -> String {
         None => table(aggregate, group, size),
     };
     let Some(key) = totals.by.as_deref().map(text::printable) else {
-        return totals.groups.values().map(table).collect();
+        return totals.groups.values().map(|group| owners::line(group) + &table(group)).collect();
     };
     let (measure, factor) = (aggregate.measure(), aggregate.base_factor());
     let growth = |group: &Group| comparison::growth(group.total, factor);
@@ -73,15 +73,20 @@ fn by_group(aggregate: &Aggregate, size: TableSize) -> String {
     let mut list = format!("{change_heading}{active_heading}{:>10} {:>6}  {key}\n", "total", "");
     let mut details = String::new();
     for (value, group) in groups {
-        let (value, [total, _]) = (units::label_value(value), group.total);
+        let (value, [total, _]) = (owners::named_value(&key, value, group), group.total);
         if aggregate.base.is_some() {
             write!(list, "{:>10} ", change(growth(group), &measure)).ok();
         }
         if aggregate.has_waits() {
             write!(list, "{:>10} ", amount(active(group)[0], &measure)).ok();
         }
-        let (total, share) = (amount(total, &measure), share(total, aggregate.current.total));
-        writeln!(list, "{total:>10} {share:>6}  {value}").ok();
+        let cell =
+            |it| format!("{:>10} {:>6}", amount(it, &measure), share(it, aggregate.current.total));
+        writeln!(list, "{}  {value}", cell(total)).ok();
+        for (app, part) in owners::apps(&key, group) {
+            let indent = change_heading.len() + active_heading.len();
+            writeln!(list, "{:indent$}{}    {app}", "", cell(part)).ok();
+        }
         write!(details, "\n{key}={value}\n{}", table(group)).ok();
     }
     list + &details

@@ -94,8 +94,13 @@ func (printer) ConsumeProfiles(_ context.Context, request pprofile.Profiles) err
 				}
 				for _, sample := range profile.Samples().All() {
 					stack, buildIDs := resolve(tables, sample)
+					labels := resource.Resource().Attributes().AsRaw()
+					// As Pyroscope reads a link.
+					if link := sample.LinkIndex(); link != 0 {
+						labels["span_id"] = tables.LinkTable().At(int(link)).SpanID().String()
+					}
 					report(map[string]any{
-						"labels":    resource.Resource().Attributes().AsRaw(),
+						"labels":    labels,
 						"type":      profileType,
 						"start":     uint64(profile.Time()),
 						"stack":     stack,

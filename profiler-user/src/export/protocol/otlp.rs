@@ -8,6 +8,7 @@ use prost::Message;
 
 use super::profile_type::typed_profile;
 use super::{Encoded, Protocol, Series, gzip, otlp_messages as otlp};
+use crate::export::span::{SPAN_ID, TRACE_ID};
 use crate::profile::{Profile, proto};
 
 /// The release of opentelemetry-proto whose layout we send. Profiles are not yet stable in it.
@@ -32,6 +33,7 @@ pub fn attribute_name(key: &str) -> &str {
         "exe" => "process.executable.path",
         "build_id" => BUILD_ID,
         "thread" => "thread.name",
+        "role" => "process.title",
         other => other,
     }
 }
@@ -69,6 +71,16 @@ fn attribute(name: &str, text: &str) -> otlp::KeyValue {
     otlp::KeyValue { key: name.to_owned(), value: Some(otlp::AnyValue { string_value, int_value }) }
 }
 
+/// A trace that is not known has the id of zeros.
+fn link(from: &Profile, sample: &proto::Sample) -> Option<otlp::Link> {
+    let id = |key| {
+        let label = sample.label.iter().find(|label| from.string(label.key) == key)?;
+        hex::decode(from.string(label.str)).ok()
+    };
+    let span_id = id(SPAN_ID.key)?;
+    Some(otlp::Link { trace_id: id(TRACE_ID.key).unwrap_or(vec![0; TRACE_ID.bytes]), span_id })
+}
+
 /// Each entry stands once, and entry 0 is the empty one.
 struct Table<T>(IndexSet<T, RandomState>);
 
@@ -93,6 +105,8 @@ struct Tables {
     mappings: Table<otlp::Mapping>,
     locations: Table<otlp::Location>,
     functions: Table<otlp::Function>,
+    /// The spec allows empty ids in entry 0 and prefers ids of zeros, but Parca refuses those.
+    links: Table<otlp::Link>,
     strings: Table<String>,
     attributes: Table<otlp::Attribute>,
     stacks: Table<otlp::Stack>,
@@ -106,7 +120,8 @@ impl Tables {
         let samples = from.sample.iter().map(|sample| {
             let stack = sample.location_id.iter().map(|id| locations[*id as usize - 1]);
             let stack_index = self.stacks.index(otlp::Stack { location_indices: stack.collect() });
-            otlp::Sample { stack_index, values: vec![sample.value[0]] }
+            let link_index = link(from, sample).map_or(0, |link| self.links.index(link));
+            otlp::Sample { stack_index, link_index, values: vec![sample.value[0]] }
         });
         otlp::Profile {
             samples: samples.collect(),
@@ -164,8 +179,7 @@ impl Tables {
             mapping_table: self.mappings.into_vec(),
             location_table: self.locations.into_vec(),
             function_table: self.functions.into_vec(),
-            // The spec allows empty ids and prefers ids of zeros, but Parca refuses those.
-            link_table: vec![otlp::Link {}],
+            link_table: self.links.into_vec(),
             string_table: self.strings.into_vec(),
             attribute_table: self.attributes.into_vec(),
             stack_table: self.stacks.into_vec(),

@@ -98,6 +98,8 @@ pub struct ValueType {
 pub struct Sample {
     #[prost(int32, tag = "1")]
     pub stack_index: i32,
+    #[prost(int32, tag = "3")]
+    pub link_index: i32,
     #[prost(int64, repeated, tag = "4")]
     pub values: Vec<i64>,
 }
@@ -165,7 +167,12 @@ pub struct Function {
 }
 
 #[derive(PartialEq, Eq, Hash, Message)]
-pub struct Link {}
+pub struct Link {
+    #[prost(bytes = "vec", tag = "1")]
+    pub trace_id: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub span_id: Vec<u8>,
+}
 
 #[derive(PartialEq, Eq, Hash, Message)]
 pub struct Attribute {

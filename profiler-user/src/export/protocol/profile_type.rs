@@ -1,6 +1,7 @@
 //! The names under which servers file each event.
 
 use super::{Protocol, Series};
+use crate::export::span::{SPAN_ID, TRACE_ID};
 use crate::model::EventKind;
 use crate::profile::Profile;
 use crate::profile::proto::ValueType;
@@ -17,7 +18,12 @@ pub fn name(event: EventKind) -> &'static str {
 
 /// The series' profile, with the sample type and period type that keep its event apart.
 pub fn typed_profile(series: &Series, protocol: Protocol) -> Profile {
-    let mut profile = series.to_profile();
+    let mut profile = series.to_profile(match protocol {
+        Protocol::Pyroscope => &[SPAN_ID],
+        Protocol::Otlp | Protocol::OtlpGrpc => &[SPAN_ID, TRACE_ID],
+        // It would make a series of each span.
+        Protocol::Parca => &[],
+    });
     let own = [name(series.event), series.event.info().unit];
     let types = match (series.event, protocol) {
         (EventKind::Cpu, _) => return profile,

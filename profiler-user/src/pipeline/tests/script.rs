@@ -106,6 +106,9 @@ impl Script {
         self.exec_unrecorded(pid);
         self.record(Record::Exec { pid: Pid(pid) });
         self.map(pid, APP, name);
+        for part in [LaunchPart::Arguments, LaunchPart::Environment] {
+            self.record(Record::Launch { pid: Pid(pid), part, text: Secret::default() });
+        }
     }
 
     pub fn launch(&mut self, pid: u32, name: &str) {

@@ -1,4 +1,4 @@
-//! Where a process runs, and which service it is. All of it comes with a sample, so a process
+//! Where a process runs, and which service it is. It comes with an exec or a sample, so a process
 //! that has exited keeps it.
 
 mod cgroup;
@@ -12,12 +12,22 @@ use foldhash::HashMap;
 
 use super::Request;
 use super::backoff::Backoff;
-use crate::model::{PodName, Sample, Time, text};
-use crate::profile::Labels;
+use crate::launch;
+use crate::model::{DeclaredService, PodName, Sample, Time};
+use crate::profile::{APP, Labels, SERVICE_NAME};
 
-const SERVICE_VARIABLE: &[u8] = b"OTEL_SERVICE_NAME=";
-/// Servers refuse a profile with a longer label.
-const SERVICE_BYTES: usize = 1024;
+/// What a program was started with, from its exec or else from `/proc`. Its forks share it.
+#[derive(Default)]
+pub struct Launch {
+    pub app: OnceCell<String>,
+    pub service: OnceCell<DeclaredService>,
+}
+
+impl Launch {
+    pub fn is_known(&self) -> bool {
+        self.app.get().is_some() && self.service.get().is_some()
+    }
+}
 
 /// One set of cgroups.
 #[derive(Default)]
@@ -37,17 +47,20 @@ impl Placement {
 pub struct ProcessLabels {
     cgroup_set: u64,
     placement: OnceCell<Rc<Placement>>,
-    service: OnceCell<String>,
+    pub(super) launch: Rc<Launch>,
+    /// From the environment as a sample found it, which a new title may have overwritten.
+    service: OnceCell<DeclaredService>,
 }
 
 impl ProcessLabels {
     /// For a child or a new program, which is in the same cgroups until a sample says otherwise.
-    pub(super) fn inherited(&self) -> Rc<Self> {
-        Rc::new(Self { service: OnceCell::new(), ..self.clone() })
+    pub(super) fn inherited(&self, launch: Rc<Launch>) -> Rc<Self> {
+        Rc::new(Self { launch, service: OnceCell::new(), ..self.clone() })
     }
 
     pub fn is_settled(&self) -> bool {
-        self.service.get().is_some()
+        self.launch.is_known()
+            && self.service.get().is_some()
             && self.placement.get().is_some_and(|placement| !placement.lacks_names())
     }
 
@@ -62,13 +75,15 @@ impl ProcessLabels {
         labels.text("namespace", &pod.namespace);
         labels.text("pod", &pod.pod);
         labels.text("container", &pod.container);
-        let declared = self.service.get().filter(|name| !name.is_empty()).cloned();
+        labels.unless_given(APP, self.launch.app.get().map_or("", String::as_str));
+        let declared = |name: fn(&DeclaredService) -> &str| {
+            let sources = self.launch.service.get().into_iter().chain(self.service.get());
+            sources.map(name).find(|name| !name.is_empty())
+        };
         let in_pod =
             (!pod.container.is_empty()).then(|| format!("{}/{}", pod.namespace, pod.container));
-        labels.text(
-            "service_name",
-            declared.or(in_pod).unwrap_or_else(|| cgroups.service().unwrap_or(fallback).to_owned()),
-        );
+        let named = declared(|it| &it.name).or(in_pod.as_deref()).or(cgroups.service());
+        labels.text(SERVICE_NAME, named.or(declared(|it| &it.attribute)).unwrap_or(fallback));
     }
 }
 
@@ -100,7 +115,7 @@ impl Placements {
             *labels = Rc::new(ProcessLabels {
                 cgroup_set: sample.cgroup_set,
                 placement: OnceCell::new(),
-                service: labels.service.clone(),
+                ..ProcessLabels::clone(labels)
             });
         }
         if let Some(placement) = placement {
@@ -109,7 +124,7 @@ impl Placements {
         if let Some(environment) =
             sample.description.as_ref().and_then(|description| description.environment.as_ref())
         {
-            labels.service.get_or_init(|| service_in(&environment.bytes));
+            labels.service.get_or_init(|| launch::declared_service(&environment.bytes));
         }
     }
 
@@ -159,15 +174,4 @@ impl Placements {
             placement.lacks_names()
         });
     }
-}
-
-fn service_in(environment: &[u8]) -> String {
-    // The last one may have been cut short.
-    let mut variables = environment
-        .split_inclusive(|&byte| byte == 0)
-        .filter_map(|variable| variable.strip_suffix(&[0]));
-    let name = variables
-        .find_map(|variable| variable.strip_prefix(SERVICE_VARIABLE))
-        .filter(|name| name.len() <= SERVICE_BYTES);
-    text::from_bytes(name.unwrap_or_default())
 }

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::model::text;
+use crate::profile::{APP, ROLE};
 use crate::query::{Activity, Aggregate, Cost, CostCounter, FrameKind, Place, StackTable};
 use crate::view::places::{self, Section};
 use crate::view::units;
@@ -178,7 +179,8 @@ fn owner(labels: &[(String, String)], tab: Tab) -> String {
         _ => {
             let inner =
                 get("ns_pid").filter(|inner| *inner != pid).map(|it| format!("PID {it} inside"));
-            let details: Vec<_> = inner.as_deref().into_iter().chain(container).collect();
+            let details = [get(APP), get(ROLE), inner.as_deref(), container];
+            let details: Vec<_> = details.into_iter().flatten().collect();
             format!("{pid:>7} {:<16} {}", get("comm").unwrap_or(""), details.join(" "))
         }
     };

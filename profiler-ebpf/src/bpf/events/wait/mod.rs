@@ -56,7 +56,8 @@ fn now() -> u64 {
 pub fn nsprof_switch(context: RawTracePointContext) -> u32 {
     let Some(cpu) = this_cpu() else { return 0 };
     let (is_preempted, task) = (context.arg::<u64>(0) as u8 != 0, context.arg(1));
-    let left_at = leave(cpu, task, is_preempted);
+    // As a plain number: older verifiers refuse to load the unset half of a `None` from the stack.
+    let left_at = opaque(&leave(cpu, task, is_preempted).unwrap_or(0));
     (cpu.arrived, cpu.ticks) = (arrive(cpu, context.arg(2), left_at).unwrap_or(0), 0);
     0
 }
@@ -92,7 +93,7 @@ fn leave(cpu: &Cpu, task: u64, is_preempted: bool) -> Option<u64> {
 }
 
 #[inline(always)]
-fn arrive(cpu: &mut Cpu, task: u64, time: Option<u64>) -> Option<u64> {
+fn arrive(cpu: &mut Cpu, task: u64, time: u64) -> Option<u64> {
     // The kernel skips a kprobe while another program or a map syscall runs.
     if cpu.weight != 0 {
         record::count_lost(event::WAIT, core::mem::take(&mut cpu.weight));
@@ -102,7 +103,7 @@ fn arrive(cpu: &mut Cpu, task: u64, time: Option<u64>) -> Option<u64> {
     if since == 0 {
         return None;
     }
-    let now = time.unwrap_or_else(now);
+    let now = if time == 0 { now() } else { time };
     cpu.threshold.relax(now);
     let (length, exponent) = (now.saturating_sub(since), opaque(&cpu.threshold.exponent()));
     (cpu.since, cpu.until) = (since, now);

@@ -24,6 +24,7 @@ const RECORD: u64 = 2 << 32;
 
 const MAP_LOOKUP: u64 = 1;
 const PROBE_READ_USER: u64 = 112;
+const PROBE_READ_USER_TEXT: u64 = 114;
 
 static PROGRAMS: LazyLock<HashMap<&str, Vec<u8>>> = LazyLock::new(|| {
     let Ok(file) = object::File::parse(OBJECT) else { return HashMap::new() };
@@ -95,6 +96,13 @@ fn execute(program: &[u8], record: &mut [u8], read: ReadUser) -> Result<u32> {
                     -libc::EFAULT as u64
                 };
             }
+            0x85 if immediate == PROBE_READ_USER_TEXT => {
+                read_text(
+                    registers[3],
+                    memory.at(registers[1], registers[2] as u32 as usize)?,
+                    read,
+                );
+            }
             0x95 => return Ok(registers[0] as u32),
             _ if code & 7 == 5 => {
                 let is_taken = holds(code >> 4, left, right)?;
@@ -107,6 +115,16 @@ fn execute(program: &[u8], record: &mut [u8], read: ReadUser) -> Result<u32> {
         }
     }
     bail!("it did not end")
+}
+
+/// Byte by byte, since the page after its NUL may not be there. No program asks for its length.
+fn read_text(address: u64, into: &mut [u8], read: ReadUser) {
+    into.fill(0);
+    for at in 0..into.len().saturating_sub(1) {
+        if read(address.wrapping_add(at as u64), &mut into[at..=at]).is_none() || into[at] == 0 {
+            break;
+        }
+    }
 }
 
 struct Memory<'a> {

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::ITERATOR;
 use super::interpreter::{ReadUser, run};
 use crate::kernel::abi::{
-    Attachment, ENVIRONMENT_PAGES, PAGE_BYTES, Parked, RUNTIME_PROGRAMS, RUNTIME_TURNS,
-    RuntimePart, SAMPLE_BODY_BYTES, SampleHeader, Snapshot, Work, walk_end,
+    Attachment, ENVIRONMENT_BYTES, Parked, RUNTIME_PROGRAMS, RUNTIME_TURNS, RuntimePart,
+    SAMPLE_BODY_BYTES, SampleHeader, Snapshot, Work, walk_end,
 };
 use crate::kernel::hooks::program;
 use crate::kernel::samples::SampleDecoder;
@@ -82,10 +82,11 @@ impl ParkedThread {
         let mut header: SampleHeader = at(&record, HEADER)?;
         let mut end = HEADER + stack.len();
         end += header.snapshots.iter().map(|it| it.bytes as usize).sum::<usize>();
+        end += header.go_label_bytes as usize;
         record[end..][..cgroups.len()].copy_from_slice(cgroups);
         end += cgroups.len();
         let [start, limit] = self.environment;
-        let bytes = limit.saturating_sub(start).min((ENVIRONMENT_PAGES * PAGE_BYTES) as u64);
+        let bytes = limit.saturating_sub(start).min(ENVIRONMENT_BYTES as u64);
         if read(start, &mut record[end..][..bytes as usize]).is_some() {
             header.environment = Snapshot { start, bytes, holes: 0 };
             end += bytes as usize;
