@@ -41,6 +41,7 @@ import { ACTIVITIES } from "./format.js";
  * @property {Resident[]} residents
  * @property {Slice[]} slices
  * @property {boolean} hasBase
+ * @property {number | null} baseFactor Unless the base is scaled by time.
  * @property {[number, number]} covered
  * @property {number} stride
  * @property {string[]} notes
@@ -54,6 +55,7 @@ import { ACTIVITIES } from "./format.js";
  * @property {Resident[]} residents Each has a reading.
  * @property {Span | null} span
  * @property {number} covered Milliseconds.
+ * @property {number | null} factor For a base that is not scaled by time.
  */
 
 export const LOST = "[lost]";
@@ -107,7 +109,7 @@ export function sideOf(
   const residents = dataset.residents
     .map((resident) => ({ ...resident, readings: resident.readings.filter(isWithin) }))
     .filter(({ pid, readings }) => readings.length && (!where.length || pids.has(String(pid))));
-  return { own, byPlace, residents, span, covered };
+  return { own, byPlace, residents, span, covered, factor: isBase ? dataset.baseFactor : null };
 }
 
 /**

@@ -15,7 +15,7 @@ export function labelOf(labels, key) {
  * @param {string} text
  */
 export function literal(text) {
-  return text.replace(/[*?[\]]/g, "[$&]");
+  return text.replace(/[*?[\]=~"']|^\s|\s$/g, "[$&]");
 }
 
 /**
@@ -24,9 +24,9 @@ export function literal(text) {
  */
 export function matcher(conditions) {
   const tests = conditions.map((condition) => {
-    const parts = /^([\w.-]+|go\.[^=]*?)(!?)=(.*)$/su.exec(condition);
+    const parts = /^\s*([\w.-]+|go\.[^=]*?)\s*(!?)==?\s*(["']?)(.*?)\3\s*$/su.exec(condition);
     if (!parts) throw new Error(`${condition} is neither KEY=GLOB nor KEY!=GLOB`);
-    return { key: parts[1], isNegated: parts[2] === "!", steps: globSteps(parts[3]) };
+    return { key: parts[1], isNegated: parts[2] === "!", steps: globSteps(parts[4]) };
   });
   return (labels) =>
     tests.every(({ key, isNegated, steps }) => fits(steps, labelOf(labels, key)) !== isNegated);

@@ -47,7 +47,8 @@ export class Graph {
     this.prints = shape.prints;
     this.current = this.#sums(current, 1);
     // Sides of different lengths are compared by their rates.
-    this.factor = base?.covered && current.covered ? current.covered / base.covered : 1;
+    const byTime = base?.covered && current.covered ? current.covered / base.covered : 1;
+    this.factor = base?.factor ?? byTime;
     this.base = base && this.#sums(base, this.factor);
   }
 

@@ -12,7 +12,7 @@ use crate::model::{
     TraceQuery, UserStack, WalkEnd,
 };
 use crate::profile::Parsed;
-use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept, Side};
+use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept, Question, Side};
 pub use crate::runtimes::hotspot::read_any_jvm as jvm;
 use crate::runtimes::perf_map::{DumpClock, DumpHeader, Jit, JitChange, JitUpdate, parse_perf_map};
 pub use crate::runtimes::v8::read_any_heap as v8;
@@ -137,15 +137,18 @@ pub fn interpreter(bytes: &[u8]) {
     }
 }
 
-/// A profile, added to itself and compared with itself, in each view.
+/// A profile or folded stacks, added to itself and compared with itself, in each view.
 pub fn pprof(bytes: &[u8]) -> Option<()> {
     let mut profile = Parsed::read_within(bytes, 16 << 20, 64 << 20).ok()?;
     let stack_table = Some(Detail { labels: LabelsKept::All, has_stacks: true, has_times: true });
-    let by = Some("comm".into());
+    let by = vec!["comm".into()];
     let options = AggregateOptions {
         totals: true,
         by,
         stack_table,
+        whole_stacks: true,
+        tracks: true,
+        question: ".".parse().ok().map(Question::Callers).filter(|_| bytes.len() % 2 == 0),
         pprof: true,
         every_event: true,
         ..Default::default()
@@ -154,11 +157,13 @@ pub fn pprof(bytes: &[u8]) -> Option<()> {
         let mut sum = Aggregate::new(&options, last == Side::Base);
         [Side::Current, last].into_iter().try_for_each(|side| sum.add(&profile, side)).ok()?;
         view::heading(&sum);
-        view::tables(&sum, view::TableSize { rows: 5, name_columns: 20, has_callers: true });
-        _ = (view::write_folded(&sum, None, sink()), view::write_dataset(&sum, sink()));
+        view::tables(&sum, view::TableSize { rows: 5, name_columns: 20, ..view::TableSize::ALL });
+        _ = (view::write_folded(&sum, sink()), view::write_dataset(&sum, sink()));
+        _ = (view::write_svg(&sum, sink()), view::write_firefox(&sum, sink()));
         Parsed::of(&sum.take_profile().ok()??).expect("what we write, we can read");
     }
     profile.for_pgo();
+    profile.split_off_base();
     profile.conceal_addresses();
     Some(())
 }

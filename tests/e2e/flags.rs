@@ -52,7 +52,7 @@ fn debuginfod_with_a_key() {
 fn report_help_gives_the_rows() {
     let help = Scene::new().run(Cmd::nsprof("report --help")).stdout();
     let help = help.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(help.contains("30 on a terminal, or 10 there with --by or a base; else all"), "{help}");
+    assert!(help.contains("30 on a terminal, or 10 there with several tables"), "{help}");
 }
 
 fn listen() -> (TcpListener, String) {

@@ -40,7 +40,7 @@ pub fn row(table: &str, name: &str) -> String {
     figures.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-fn incident() -> Scene {
+pub fn incident() -> Scene {
     let scene = Scene::without_namespaces();
     store_incident(&scene.path("store"), "one", TWO_O_CLOCK);
     scene
@@ -93,7 +93,7 @@ fn by_time() {
     assert!(local.lines().skip(1).eq(utc.lines().skip(1)), "{local}");
 
     report(&scene, "store --until 2026-01-01").exited_with(0).said("they run from 2026-12-25");
-    report(&scene, "store --since yesterday").refused_with(2).said("ten minutes ago");
+    report(&scene, "store --since soon").refused_with(2).said("ten minutes ago");
     report(&scene, "store --since 1m --until 5m").refused_with(2).said("must be before");
 }
 
@@ -126,8 +126,8 @@ fn what_grew_and_shrank() {
     let ranges = "store --since 2026-12-25T14:08:00Z --base-until 2026-12-25T14:08:00Z";
     let table = report(&scene, ranges).exited_with(0).stdout();
     let (grew, shrank) = table.split_once("shrank\n").expect("two tables");
-    assert_eq!(row(grew, "compress"), "+48.00s 0.00s 48.00s +48.00s");
-    assert_eq!(row(shrank, "vacuum"), "-12.00s 12.00s 0.00s -12.00s");
+    assert_eq!(row(grew, "compress"), "+48.00s 0.00s 48.00s +48.00s new");
+    assert_eq!(row(shrank, "vacuum"), "-12.00s 12.00s 0.00s -12.00s -100%");
     assert!(table.contains("scaled by 0.250") && !table.contains("parse"), "{table}");
 
     report(&scene, &format!("{ranges} -o diff.folded -o diff.pb.gz -o diff.svg")).exited_with(0);

@@ -108,7 +108,7 @@ fn waits_by_place() {
         "store -e wait --since 2026-12-25T14:00:30Z --base-until 2026-12-25T14:00:30Z",
     );
     assert_eq!(
-        change[4..6],
+        change[5..7],
         ["+30.00s 60.00s 6.00 92.3% shop: sleeping in futex", "reserve < main"]
     );
 }

@@ -75,13 +75,13 @@ fn bad_files_are_named() {
     let scene = Scene::without_namespaces();
     store_incident(&scene.path("store"), "one", TWO_O_CLOCK);
     let script = r#"set -- store/*; head -c 100 "$1" >cut.pb.gz; cp cut.pb.gz "$1"; echo "$1"
-        echo 'main;work 3' >text.pb.gz; : >empty.pb.gz; truncate -s 1T sparse.pb.gz
+        echo 'some notes' >text.pb.gz; : >empty.pb.gz; truncate -s 1T sparse.pb.gz
         head -c 64M /dev/zero | gzip -1 >part; for _ in $(seq 1000); do cat part; done >bomb.pb.gz
         mkfifo store/pipe.pb.gz; echo notes >store/README; mkdir nothing newer; echo 2 >newer/nsprof-format"#;
     let spoilt = scene.run(Cmd::shell(script)).exited_with(0).stdout();
     for (name, cause) in [
         ("cut.pb.gz", "cut short"),
-        ("text.pb.gz", "not a valid pprof"),
+        ("text.pb.gz", "neither a pprof profile nor folded stacks: line 1"),
         ("empty.pb.gz", "empty"),
         ("sparse.pb.gz", "more than"),
         ("bomb.pb.gz", "more than"),

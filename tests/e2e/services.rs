@@ -37,7 +37,8 @@ fn start_gunicorn(scene: &Scene, module: &str, variables: &str) -> Process {
         "import sys\nprint('loaded', file=sys.stderr)\ndef app(request, start): return []\n";
     fs::write(scene.path(&format!("{module}.py")), source).unwrap();
     let flags = format!("-w 2 -b unix:{module}.socket -e KEY=hunter2 {module}:app");
-    let mut server = scene.start(Cmd::new(venv("gunicorn")).words(&flags).env(variables));
+    let mut server =
+        scene.start(Cmd::new("nice").arg(venv("gunicorn")).words(&flags).env(variables));
     server.await_output("two workers", |output| output.stderr.matches("loaded").count() == 2);
     server
 }

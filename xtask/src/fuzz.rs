@@ -200,5 +200,9 @@ fn unwind_inputs() -> Result<Seeds> {
 fn profiles() -> Result<Seeds> {
     let files = fs::read_dir(workspace_root().join("tests/fixtures/store-format-1"))?;
     let packed = files.flatten().map(|it| it.path()).filter(|it| it.extension().is_some());
-    packed.map(|path| Ok(Command::new("gzip").arg("-dc").arg(path).output()?.stdout)).collect()
+    let unpacked =
+        packed.map(|path| Ok(Command::new("gzip").arg("-dc").arg(path).output()?.stdout));
+    unpacked
+        .chain([Ok("# folded\nmain;f<a<b>>(c);read_[k] 3 4\r\nmain;g_[j] 0 2.0".into())])
+        .collect()
 }

@@ -54,7 +54,7 @@ struct Sinks {
 }
 
 impl Sinks {
-    fn deliver(&mut self, Finished { profile, counts }: Finished) {
+    fn deliver(&mut self, Finished { profile, counts, .. }: Finished) {
         let profile = Arc::new(profile);
         self.status.lock().count_window(&counts);
         self.publisher.publish(&profile);

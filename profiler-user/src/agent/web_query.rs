@@ -96,19 +96,21 @@ impl WebQuery {
 
         let sources = vec![Source::open(&query_config.store)?];
         let Parameters { range, base, conditions, event } = parameters;
+        let current = Selection { sources, range, conditions };
         let stack_table = match self {
             Self::Timeline => {
                 Some(Detail { labels: LabelsKept::All, has_stacks: false, has_times: true })
             }
-            Self::Stacks => {
-                Some(Detail { labels: LabelsKept::Only(None), has_stacks: true, has_times: false })
-            }
+            Self::Stacks => Some(Detail {
+                labels: LabelsKept::Only(Vec::new()),
+                has_stacks: true,
+                has_times: false,
+            }),
             Self::Pprof => None,
         };
         let query = Query {
-            base: base.is_bounded().then(|| Selection { sources: sources.clone(), range: base }),
-            current: Selection { sources, range },
-            conditions,
+            base: base.is_bounded().then(|| Selection { range: base, ..current.clone() }),
+            current,
             // A download must be exact; a picture may be an estimate, and says so.
             read_limit: Some(ReadLimit { bytes: MOST_BYTES, may_estimate: stack_table.is_some() }),
             conceals_addresses: true,

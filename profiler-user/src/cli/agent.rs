@@ -90,7 +90,9 @@ pub async fn run(arguments: Arguments, flags: &ArgMatches) -> Result<ExitCode> {
     destinations.extend(options.shorthands()?);
     let frequency = options.sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
     let sampled = describe(&options.sampling.events(), frequency);
-    let label_keys = labels.iter().map(|(key, _)| key).chain(rules.new_keys()).cloned().collect();
+    let label_keys: Vec<_> =
+        labels.iter().map(|(key, _)| key).chain(rules.new_keys()).cloned().collect();
+    rules::warn_of_unknown_keys(&options.sampling.conditions, &label_keys);
     let memory = MemoryLimits::choose(options.max_memory);
     let most_memory = Some(memory.agent);
     let config = Config {
@@ -193,7 +195,7 @@ impl Options {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let interval = values::duration(text)?;
+    let interval = values::short_duration(text)?;
     if interval < SHORTEST_INTERVAL {
         return Err(format!("must be at least {SHORTEST_INTERVAL:?}"));
     }
@@ -219,6 +221,8 @@ fn label(text: &str) -> Result<(String, String), String> {
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
+    // With no host it is loopback: whoever can connect sees the profiles.
+    let text = if text.starts_with(':') { &format!("127.0.0.1{text}") } else { text };
     let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| {
         "expected ADDR:PORT, such as 127.0.0.1:7070, or 0.0.0.0:7070 for every interface".into()

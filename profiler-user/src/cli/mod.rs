@@ -6,6 +6,7 @@ mod config;
 mod deaths;
 mod doctor;
 mod generate;
+mod help;
 mod output;
 mod query;
 mod record;
@@ -49,7 +50,7 @@ enum Action {
     Record(record::Arguments),
     Top(top::Arguments),
     Agent(Box<agent::Arguments>),
-    Report(report::Arguments),
+    Report(Box<report::Arguments>),
     Doctor(doctor::Arguments),
     #[command(hide = true)]
     Query(query::Arguments),
@@ -94,7 +95,7 @@ fn perform(action: Action, flags: &ArgMatches) -> Result<ExitCode> {
             Action::Record(arguments) => record::run(arguments).await,
             Action::Agent(arguments) => agent::run(*arguments, flags).await,
             Action::Top(arguments) => top::run(arguments).await,
-            Action::Report(arguments) => report::run(arguments).await,
+            Action::Report(arguments) => report::run(*arguments).await,
             Action::Query(arguments) => query::run(arguments).await,
             Action::Doctor(arguments) => doctor::run(arguments).await,
             Action::Replay(arguments) => replay::run(arguments).await,

@@ -12,7 +12,7 @@ use super::UsageError;
 use super::sudo_user::SudoUser;
 use crate::profile::{Parsed, Profile};
 use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept};
-use crate::view;
+use crate::view::{self, TableSize};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
@@ -21,34 +21,47 @@ enum Format {
     Folded,
     Svg,
     Html,
+    Speedscope,
+    Firefox,
+    Json,
+    Csv,
 }
 
-const EXTENSIONS: [(&str, Format); 6] = [
+/// The first that fits holds.
+const EXTENSIONS: [(&str, Format); 10] = [
     (".pb.gz", Format::Pprof),
     (".pprof", Format::Pprof),
     (".folded", Format::Folded),
     (".svg", Format::Svg),
     (".html", Format::Html),
     (".pgo", Format::Pgo),
+    (".speedscope.json", Format::Speedscope),
+    (".firefox.json.gz", Format::Firefox),
+    (".json", Format::Json),
+    (".csv", Format::Csv),
 ];
 
 /// A result, in the forms that [`aggregate_options`] asked for.
 pub struct Contents<'a> {
     pub profile: &'a Profile,
     pub aggregate: &'a Aggregate,
-    /// The label whose values are the roots of a flame graph.
-    pub by: Option<&'a str>,
+    pub size: TableSize<'a>,
 }
 
 /// What an aggregate must keep for these outputs.
-pub fn aggregate_options(outputs: &[Output], by: Option<&str>) -> AggregateOptions {
+pub fn aggregate_options(outputs: &[Output], by: &[String]) -> AggregateOptions {
     let any = |formats: &[Format]| outputs.iter().any(|output| formats.contains(&output.format));
     let has_times = any(&[Format::Html]);
-    let labels = if has_times { LabelsKept::All } else { LabelsKept::Only(by.map(str::to_owned)) };
-    let has_stack_table = any(&[Format::Folded, Format::Svg, Format::Html]);
+    let labels = if has_times { LabelsKept::All } else { LabelsKept::Only(by.to_vec()) };
+    let has_stack_table = any(&[Format::Speedscope, Format::Svg, Format::Html]);
     AggregateOptions {
         every_event: any(&[Format::Pgo, Format::Html]),
         pprof: any(&[Format::Pprof, Format::Pgo, Format::Html]),
+        totals: any(&[Format::Json, Format::Csv]),
+        by_function: any(&[Format::Json, Format::Csv]),
+        by: by.to_vec(),
+        tracks: any(&[Format::Firefox]),
+        whole_stacks: any(&[Format::Folded]),
         keeps_tiers: any(&[Format::Folded]),
         stack_table: has_stack_table.then_some(Detail { labels, has_stacks: true, has_times }),
         ..AggregateOptions::default()
@@ -147,7 +160,7 @@ impl Output {
 
     fn encode(
         &self,
-        &Contents { profile, aggregate, by }: &Contents,
+        &Contents { profile, aggregate, size }: &Contents,
         output: impl Write,
     ) -> io::Result<()> {
         let mut output = BufWriter::new(output);
@@ -156,8 +169,12 @@ impl Output {
             Format::Pgo => (Parsed::of(profile).map_err(io::Error::other)?.for_pgo())
                 .ok_or(io::Error::other("a .pgo file needs CPU profiles"))?
                 .write_gzipped(&mut output)?,
-            Format::Folded => view::write_folded(aggregate, by, &mut output)?,
-            Format::Svg => view::write_svg(aggregate, by, &mut output)?,
+            Format::Folded => view::write_folded(aggregate, &mut output)?,
+            Format::Svg => view::write_svg(aggregate, &mut output)?,
+            Format::Speedscope => view::write_speedscope(aggregate, &mut output)?,
+            Format::Firefox => view::write_firefox(aggregate, &mut output)?,
+            Format::Json => view::write_json(aggregate, size, &mut output)?,
+            Format::Csv => view::write_csv(aggregate, size, &mut output)?,
             Format::Html => view::page::write(aggregate, profile, &mut output)?,
         }
         output.flush()
@@ -177,7 +194,7 @@ fn draft(path: &Path) -> io::Result<NamedTempFile> {
 pub fn rescue(profile: &Profile, owner: Option<&SudoUser>) -> Result<PathBuf> {
     let path =
         tempfile::Builder::new().prefix("nsprof-").suffix(".pb.gz").tempfile()?.into_temp_path();
-    let contents = Contents { profile, aggregate: &Aggregate::default(), by: None };
+    let contents = Contents { profile, aggregate: &Aggregate::default(), size: TableSize::ALL };
     Output { path: Some(path.to_owned()), format: Format::Pprof }.write(&contents, owner)?;
     Ok(path.keep()?)
 }

@@ -13,14 +13,15 @@ use super::output::{self, Contents, Output};
 use super::recording::{Ending, Recording, Start, warn_if_empty};
 use super::sampling::Sampling;
 use super::sudo_user::SudoUser;
-use super::{UsageError, deaths, say, values};
+use super::{UsageError, deaths, help, say, values};
 use crate::kernel::privileges;
 use crate::pipeline::Finished;
-use crate::profile::{Parsed, Profile};
+use crate::profile::{Parsed, Profile, Runs};
 use crate::query::{Aggregate, AggregateOptions, Side};
 use crate::session::Session;
 use crate::view;
 
+pub const DEFAULT_FILE: &str = "profile.pb.gz";
 const REDRAW: Duration = Duration::from_millis(200);
 /// A timeline needs windows. They grow with the recording, so that a day has a few hundred.
 const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
@@ -28,6 +29,7 @@ const WINDOWS_SO_FAR: u32 = 60;
 
 /// Profile a command, some processes or everything, and write the result to files
 #[derive(clap::Args)]
+#[command(after_long_help = help::after(help::RECORD), after_help = help::RECORD)]
 pub struct Arguments {
     #[command(flatten)]
     sampling: Sampling,
@@ -35,7 +37,7 @@ pub struct Arguments {
     #[arg(short, long, value_parser = values::duration_or_seconds)]
     duration: Option<Duration>,
     /// Write the profile here; the extension picks the format, and - is pprof on stdout
-    #[arg(short, long, value_name = "FILE", default_value = "profile.pb.gz")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     #[arg(value_parser = PathBufValueParser::new().try_map(Output::try_from))]
     output: Vec<Output>,
     /// Run this, and profile it with all its descendants
@@ -54,6 +56,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         sampling: &arguments.sampling,
         command: &arguments.command,
         needs_terminal: false,
+        keeps_moments: output::aggregate_options(&arguments.output, &[]).tracks,
         capabilities: privileges::WRITING,
     };
     let owner = SudoUser::from_environment();
@@ -63,13 +66,14 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             Err(code) => return Ok(code),
         };
 
-    let options = output::aggregate_options(&arguments.output, None);
+    let options = output::aggregate_options(&arguments.output, &[]);
     let has_timeline =
         options.stack_table.as_ref().is_some_and(|stack_table| stack_table.has_times);
     let progress = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
     let ending = target.ending(arguments.duration);
     let ending = sample_until(ending, &mut session, &progress, has_timeline).await;
+    let cpu_time = target.command.as_ref().and_then(|command| command.cpu_time);
     let mut deaths = session.take_deaths();
     // Ctrl-C reaches the command too.
     deaths.retain(|death| !matches!(ending, Ending::Signal(ours) if ours.as_raw() == death.signal));
@@ -83,13 +87,19 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         AggregateOptions { totals: true, every_event: true, pprof: !earlier.is_empty(), ..options };
     let is_saved = match add_up(earlier, &mut whole, &options) {
         Ok(aggregate) => {
+            let run = cpu_time.map(|time| Runs { count: 1, cpu_time: time.as_nanos() as u64 });
+            run.into_iter().flat_map(Runs::comments).for_each(|it| whole.profile.add_comment(it));
             say(&view::summary(&aggregate, &whole.counts));
             deaths::report(deaths, &target.named);
             warn_if_empty(&whole, frequency);
             if arguments.sampling.is_cpu_of_a_target(has_command) && whole.counts.filtered == 0 {
                 say(&view::advice_on_waiting(&aggregate));
             }
-            let contents = Contents { profile: &whole.profile, aggregate: &aggregate, by: None };
+            let contents = Contents {
+                profile: &whole.profile,
+                aggregate: &aggregate,
+                size: view::TableSize::ALL,
+            };
             output::write_all(&arguments.output, &contents, owner.as_ref())
         }
         Err(error) => {
@@ -145,12 +155,16 @@ fn add_up(
     options: &AggregateOptions,
 ) -> Result<Aggregate> {
     let mut aggregate = Aggregate::new(options, false);
-    let mut add = |profile: &Profile| aggregate.add(&Parsed::of(profile)?, Side::Current);
-    for Finished { profile, counts } in earlier {
-        add(&profile)?;
+    let mut add = |profile: &Profile, moments| {
+        let mut parsed = Parsed::of(profile)?;
+        parsed.moments = moments;
+        aggregate.add(&parsed, Side::Current)
+    };
+    for Finished { profile, counts, moments } in earlier {
+        add(&profile, moments)?;
         last.counts.add(counts);
     }
-    add(&last.profile)?;
+    add(&last.profile, std::mem::take(&mut last.moments))?;
     if let Some(merged) = aggregate.take_profile()? {
         last.profile = merged;
     }

@@ -13,6 +13,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::time::{sleep, timeout};
 
 use super::command::Command;
+use super::rules;
 use super::sampling::Sampling;
 use super::signals::StopSignals;
 use super::sudo_user::SudoUser;
@@ -31,6 +32,7 @@ pub struct Start<'a> {
     pub command: &'a [OsString],
     /// Whether we draw on the terminal, so that the command must be kept away from it.
     pub needs_terminal: bool,
+    pub keeps_moments: bool,
     /// The capabilities to keep, besides those for sampling.
     pub capabilities: CapabilitySet,
 }
@@ -62,7 +64,9 @@ impl Start<'_> {
     pub fn begin(self, check: impl FnOnce() -> Result<()>) -> Result<Result<Recording, ExitCode>> {
         let has_command = !self.command.is_empty();
         let frequency = self.sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
-        let config = Config { is_attended: true, ..self.sampling.config(frequency, has_command)? };
+        let config = self.sampling.config(frequency, has_command)?;
+        let config = Config { is_attended: true, keeps_moments: self.keeps_moments, ..config };
+        rules::warn_of_unknown_keys(&config.conditions, &["tid".into()]);
         let mut named = config.target.pids.clone();
         check()?;
         // A cgroup never ends, so with one among the targets neither does the recording.
@@ -144,7 +148,7 @@ impl Ending {
     }
 }
 
-pub fn warn_if_empty(Finished { profile, counts }: &Finished, frequency: u32) {
+pub fn warn_if_empty(Finished { profile, counts, .. }: &Finished, frequency: u32) {
     if !profile.sample.is_empty() {
         return;
     }

@@ -6,7 +6,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use super::config::{Mistake, nearest, scalar, unknown_key};
-use crate::profile::{APP, GO_PREFIX, IDLE, Labels, ROLE, Rule, STATE, Template};
+use crate::profile::{APP, GO_PREFIX, IDLE, Labels, Matcher, ROLE, Rule, STATE, Template};
 
 /// `--label` cannot take these.
 pub const RESERVED: [&str; 15] = [
@@ -47,6 +47,19 @@ pub fn check_key(key: &str) -> Result<(), String> {
 
 fn own_keys<'a>() -> impl Iterator<Item = &'a str> {
     RESERVED.into_iter().chain([APP, ROLE, STATE])
+}
+
+/// A condition on a key that no sample can have keeps everything or nothing.
+pub fn warn_of_unknown_keys(conditions: &[Matcher], added: &[String]) {
+    let known = || own_keys().chain([IDLE]).chain(added.iter().map(String::as_str));
+    for Matcher { key, .. } in conditions {
+        if !key.starts_with(GO_PREFIX) && known().all(|known| known != key) {
+            log::warn!(
+                "no sample has the label `{key}`; the nearest is `{}`",
+                nearest(key, known())
+            );
+        }
+    }
 }
 
 impl Rules {

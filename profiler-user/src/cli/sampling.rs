@@ -68,6 +68,7 @@ impl Sampling {
             rules: Vec::new(),
             most_memory: None,
             is_attended: false,
+            keeps_moments: false,
         })
     }
 }

@@ -25,7 +25,7 @@ const REVIEWS_IN_A_WINDOW: u32 = 4;
 const DEFAULT_SPAN: Duration = Duration::from_secs(15);
 const LONGEST_SPAN: Duration = Duration::from_secs(300);
 const DEFAULT_SINGLE_SPAN: Duration = Duration::from_secs(2);
-const SINGLE_TABLE: TableSize = TableSize { rows: 40, name_columns: usize::MAX, has_callers: true };
+const SINGLE_TABLE: TableSize = TableSize { rows: 40, ..TableSize::ALL };
 
 /// Show what is using the CPU now, by function, process and container
 #[derive(clap::Args)]
@@ -35,6 +35,9 @@ pub struct Arguments {
     /// How much of the past the view covers, up to 5m [default: 15s; without a terminal, 2s]
     #[arg(short, long, value_parser = span)]
     duration: Option<Duration>,
+    /// Show an interpreter's own native frames, which otherwise count for the script's function
+    #[arg(long)]
+    native: bool,
     /// Run this, and profile it with all its descendants
     #[arg(trailing_var_arg = true, conflicts_with_all = ["pid", "cgroup"])]
     command: Vec<OsString>,
@@ -55,6 +58,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         sampling: &arguments.sampling,
         command: &arguments.command,
         needs_terminal: is_live,
+        keeps_moments: false,
         capabilities: CapabilitySet::empty(),
     };
     let recording = match start.begin(|| Ok(()))? {
@@ -62,20 +66,23 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Err(code) => return Ok(code),
     };
     if is_live {
-        show(recording, arguments.duration.unwrap_or(DEFAULT_SPAN)).await?;
+        show(recording, arguments.duration.unwrap_or(DEFAULT_SPAN), arguments.native).await?;
     } else {
-        print_once(recording, arguments.duration.unwrap_or(DEFAULT_SINGLE_SPAN)).await?;
+        print_once(recording, arguments.duration.unwrap_or(DEFAULT_SINGLE_SPAN), arguments.native)
+            .await?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn print_once(recording: Recording, span: Duration) -> Result<()> {
+async fn print_once(recording: Recording, span: Duration, keeps_native: bool) -> Result<()> {
     let Recording { mut session, mut target, frequency } = recording;
     let ending = session.run_until(target.ending(Some(span))).await;
     let (finished, _) =
         tokio::join!(session.finish(target.stops.insisted()), ending.exit_code(target.command));
-    let mut aggregate =
-        Aggregate::new(&AggregateOptions { totals: true, ..AggregateOptions::default() }, false);
+    let mut aggregate = Aggregate::new(
+        &AggregateOptions { totals: true, keeps_native, ..AggregateOptions::default() },
+        false,
+    );
     aggregate.add(&Parsed::of(&finished.profile)?, Side::Current)?;
     warn_if_empty(&finished, frequency);
     report::print(&format!(
@@ -85,7 +92,7 @@ async fn print_once(recording: Recording, span: Duration) -> Result<()> {
     ))
 }
 
-async fn show(recording: Recording, span: Duration) -> Result<()> {
+async fn show(recording: Recording, span: Duration, keeps_native: bool) -> Result<()> {
     let Recording { mut session, mut target, frequency } = recording;
     let kept = span.div_duration_f64(WINDOW).ceil() as usize;
     let (updates, inbox) = mpsc::sync_channel(2 * kept + 2);
@@ -94,7 +101,7 @@ async fn show(recording: Recording, span: Duration) -> Result<()> {
     let level = log::max_level();
     log::set_max_level(log::LevelFilter::Off);
     let screen = std::thread::Builder::new().name("nsprof-screen".into());
-    screen.spawn(move || done.send(view::top::run(&inbox, kept, frequency)))?;
+    screen.spawn(move || done.send(view::top::run(&inbox, kept, frequency, keeps_native)))?;
 
     let pause = WINDOW / REVIEWS_IN_A_WINDOW;
     let mut reviews = interval_at(Instant::now() + pause, pause);

@@ -13,7 +13,7 @@ use super::splitter::Piece;
 use crate::model::EventKind;
 use crate::profile::proto::Label;
 use crate::profile::{
-    Builder, Copier, IDLE, Matcher, Measure, Parsed, Profile, STATE, Sample, TRUNCATED,
+    Builder, Copier, IDLE, Matcher, Measure, Parsed, Profile, ROLE, STATE, Sample, TRUNCATED,
 };
 
 /// A server makes a series of each set of labels, so these are the ones that seldom change.
@@ -73,8 +73,8 @@ impl Selection {
         let mut keys = BTreeMap::new();
         for key in destination.labels.clone().unwrap_or_else(usual) {
             ensure!(is_label_key(&key), "`{key}` cannot be a label's key on a server");
-            // A user's own label keeps its name, whatever one of ours with that key is called.
-            let is_given = extra_keys.contains(&key);
+            // A `--label` with this key is the user's, and no process's title.
+            let is_given = key == ROLE && extra_keys.contains(&key);
             let name = if is_given { key.clone() } else { destination.protocol.label_name(&key) };
             if let Some(other) = keys.insert(name.clone(), key.clone()) {
                 ensure!(other == key, "the labels {other} and {key} would both be sent as {name}");

@@ -143,6 +143,11 @@ impl Pipeline {
         self.count_shed(Shed::Callers, (kept < depth).into());
         let kernel_frames = &sample.kernel_stack[..kept.min(sample.kernel_stack.len())];
         let frames = (kernel_frames, &self.frames[..kept - kernel_frames.len()]);
-        self.window.add(who, sample, frames, view, is_whole && kept == depth, &mut self.kernel)
+        let is_whole = is_whole && kept == depth;
+        let stack = self.window.add(who, sample, frames, view, is_whole, &mut self.kernel);
+        if self.settings.keeps_moments {
+            self.window.keep_moment(stack, sample.time, who.1);
+        }
+        stack
     }
 }

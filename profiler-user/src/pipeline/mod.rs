@@ -35,7 +35,7 @@ use crate::model::{
     Budget, EVENTS, EventKind, Input, Missed, Pid, Record, Sample, Time, UserFrame, limits,
 };
 use crate::process::{Allowance, Evidence, Files, Membership, Outbox, Processes, Reply, Request};
-use crate::profile::{Counts, Labels, Loss, Matcher, Profile, Rule};
+use crate::profile::{Counts, Labels, Loss, Matcher, Moment, Profile, Rule};
 use crate::symbols::KernelNames;
 use crate::unwind::NativeFrame;
 
@@ -54,6 +54,8 @@ pub struct Settings {
     pub period: Duration,
     /// Whether samples get the label `tid`.
     pub has_tids: bool,
+    /// Whether each sample's time is kept.
+    pub keeps_moments: bool,
     /// Labels of every sample.
     pub labels: Labels,
     pub rules: Vec<Rule>,
@@ -70,6 +72,7 @@ pub struct Settings {
 pub struct Finished {
     pub profile: Profile,
     pub counts: Counts,
+    pub moments: Vec<Moment>,
 }
 
 pub struct Progress {

@@ -6,12 +6,12 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::window::{Frame, Source, TRUNCATED, UNSAMPLED, Window};
-use super::{Finished, Settings, Task};
+use super::{Finished, Settings};
 use crate::model::{
-    Address, EventKind, FileOffset, Line, Name, Region, Tally, Time, Unnamed, text,
+    Address, ElfAddress, EventKind, FileOffset, Line, Name, Region, Tally, Time, Unnamed, text,
 };
 use crate::process::Module;
-use crate::profile::{self, Builder, Counts, Labels, MappedCode, Resident};
+use crate::profile::{self, Builder, Counts, Labels, MappedCode, Moment, Resident};
 use crate::runtimes::Instance;
 use crate::runtimes::perf_map::{Jit, JitFunction};
 use crate::symbols::KernelNames;
@@ -64,12 +64,9 @@ pub fn to_profile(
         |labels: &Labels| settings.conditions.iter().all(|condition| condition.holds(labels));
     let mut label_sets = vec![None; window.tasks.len()];
 
-    // pprof takes the first mapping for the main program's, so the hottest stack goes first.
-    let hottest = (0..window.stacks.len()).max_by_key(|&index| window.stacks[index].weight);
-    for index in
-        hottest.into_iter().chain((0..window.stacks.len()).filter(|&index| Some(index) != hottest))
-    {
-        let Some((stack, &tally)) = window.stacks.get_index(index) else { continue };
+    // By stack, and by time where that decides its names.
+    let mut positions = HashMap::default();
+    for (index, (stack, &tally)) in window.stacks.iter().enumerate() {
         let [number, frames @ ..] = &**stack else { continue };
         let Some((task, _)) = window.tasks.get_index(*number as usize) else { continue };
         let labels = label_sets[*number as usize].get_or_insert_with(|| {
@@ -84,9 +81,6 @@ pub fn to_profile(
             continue;
         };
         let frames = if task.event == EventKind::Cpu { frames } else { namer.below_hook(frames) };
-        if namer.counts.taken == 0 {
-            namer.begin_with_executable(task, frames);
-        }
         let times = window.times.get(&index).map_or(&[][..], Vec::as_slice);
         let untimed = Tally {
             samples: tally.samples - times.len() as u64,
@@ -97,7 +91,10 @@ pub fn to_profile(
             let location = |&frame| namer.location(frame, time, part.samples);
             let mut locations: Vec<_> = frames.iter().rev().map(location).collect();
             locations.reverse();
-            namer.builder.add(labels, locations, task.event, part);
+            let position = namer.builder.add(labels, locations, task.event, part);
+            if settings.keeps_moments {
+                positions.insert((index, time), (position, task.event));
+            }
         }
         namer.counts.taken += tally.samples;
         namer.counts.without_go_labels += if task.lacks_go_labels() { tally.samples } else { 0 };
@@ -106,7 +103,12 @@ pub fn to_profile(
     let mut resident: Vec<_> = resident.map(|(_, resident)| resident).collect();
     resident.sort_by_key(|it| (Reverse(it.readings.iter().map(|it| it.1).max()), it.pid));
     resident.truncate(RESIDENT_PROCESSES);
-    namer.finish(settings, &resident)
+    let moments = window.moments.iter().filter_map(|&(stack, time, weight)| {
+        let &(sample, event) = positions.get(&(stack, time)).or(positions.get(&(stack, Time(0))))?;
+        let time = window.wall_clock + (time.0 as i64 - window.start.0 as i64);
+        Some(Moment { sample, event, time, weight })
+    });
+    Finished { moments: moments.collect(), ..namer.finish(settings, &resident) }
 }
 
 impl Namer<'_> {
@@ -125,19 +127,6 @@ impl Namer<'_> {
         };
         let innermost = &frames[..HOOK_DEPTH.min(frames.len().saturating_sub(1))];
         &frames[innermost.iter().rposition(is_hooks).map_or(0, |last| last + 1)..]
-    }
-
-    fn begin_with_executable(&mut self, task: &Task, frames: &[u32]) -> Option<u64> {
-        let executable = task.executable.get()?.1.module().ok()?;
-        let is_in_it = |&&frame: &&u32| {
-            let source = self
-                .window
-                .frames
-                .get_index(frame as usize)
-                .map(|&frame| self.window.source(frame));
-            matches!(source, Some(Source::File(_, module)) if Rc::ptr_eq(module, &executable))
-        };
-        Some(self.location(*frames.iter().find(is_in_it)?, Time(0), 0))
     }
 
     fn location(&mut self, index: u32, time: Time, samples: u64) -> u64 {
@@ -162,8 +151,9 @@ impl Namer<'_> {
         };
         let named = named.get_or_insert_with(|| {
             let (module, address, name) = describe(source, frame, time, self.kernel);
-            let location =
-                self.builder.location(&module, address, name.as_deref().unwrap_or_default());
+            let start = name.is_err().then(|| function_start(source, frame)).flatten();
+            let lines = name.as_deref().unwrap_or_default();
+            let location = self.builder.location_in(&module, (address, start), lines);
             let unnamed =
                 name.err().map(|reason| match runtime.filter(|_| reason == Unnamed::Anonymous) {
                     Some(runtime) => {
@@ -198,7 +188,7 @@ impl Namer<'_> {
         let mut comments = counts.comments();
         comments.extend(resident.iter().map(|it| it.comment()));
         let profile = builder.finish(window.wall_clock, window.end.since(window.start), &comments);
-        Finished { profile, counts }
+        Finished { profile, counts, moments: Vec::new() }
     }
 }
 
@@ -246,6 +236,15 @@ pub fn describe(
             at_address(describe_generated(region, Some(jit), address, time))
         }
         Source::Described(it, _) => (runtime_module(it.module), Address(0), it.name.clone()),
+    }
+}
+
+fn function_start(source: &Source, frame: Frame) -> Option<ElfAddress> {
+    let offset = FileOffset(frame.position);
+    match source {
+        Source::File(_, module) => module.function_start(offset),
+        Source::Unfound(_, backing) => backing.module().ok()?.function_start(offset),
+        _ => None,
     }
 }
 

@@ -92,6 +92,8 @@ pub struct Window {
     pub stacks: IndexMap<Box<[u32]>, Tally, RandomState>,
     /// By index into `stacks`, the time and weight of each sample whose names depend on its time.
     pub times: HashMap<usize, Vec<(Time, u64)>>,
+    /// If they are kept: each sample's index into `stacks`, its time and its weight.
+    pub moments: Vec<(usize, Time, u64)>,
     /// By thread, the index into `stacks` of its last short wait.
     pub short_waits: HashMap<Pid, usize>,
     /// By thread, the index into `tasks` of its last wait.
@@ -231,6 +233,11 @@ impl Window {
             self.times.entry(index).or_default().push((time, weight));
         }
         index
+    }
+
+    pub fn keep_moment(&mut self, stack: usize, time: Time, weight: u64) {
+        self.stack_words += size_of::<(usize, Time, u64)>() / size_of::<u32>();
+        self.moments.push((stack, time, weight));
     }
 
     fn push_kernel_frame(&mut self, address: Address, kernel: &mut KernelNames) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::rules::Tracing;
-use crate::model::{FileInfo, FileOffset, HeldFile, Name, Time, Unnamed};
+use crate::model::{ElfAddress, FileInfo, FileOffset, HeldFile, Name, Time, Unnamed};
 use crate::unwind::FileUnwinder;
 
 pub struct Module {
@@ -68,6 +68,11 @@ impl Module {
 
     pub fn name(&self, offset: FileOffset) -> Name {
         self.names.borrow().get(&offset).cloned().unwrap_or(Err(Unnamed::Late))
+    }
+
+    pub fn function_start(&self, offset: FileOffset) -> Option<ElfAddress> {
+        let Tables::Ready(unwinder) = &*self.tables.borrow() else { return None };
+        unwinder.function_start(self.info.elf_address(offset)?)
     }
 
     pub fn is_being_named(&self) -> bool {

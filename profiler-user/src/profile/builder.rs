@@ -7,8 +7,8 @@ use std::time::Duration;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::{Labels, Measure, Parsed, Profile, Value, proto};
-use crate::model::{Address, EVENTS, EventKind, FileOffset, Function, Line, Tally};
+use super::{Labels, Measure, Parsed, Profile, Value, main_mapping, proto};
+use crate::model::{Address, EVENTS, ElfAddress, EventKind, FileOffset, Function, Line, Tally};
 
 /// A stretch of code, as the process saw it.
 #[derive(Clone, Debug, Default)]
@@ -92,6 +92,16 @@ impl Builder {
     /// `lines` is empty for an address without a name. Such addresses get a mapping of their own,
     /// so that `has_functions` is true of all of a mapping's locations or of none.
     pub fn location(&mut self, module: &MappedCode, address: Address, lines: &[Line]) -> u64 {
+        self.location_in(module, (address, None), lines)
+    }
+
+    /// With where its function begins, for an address without a name.
+    pub fn location_in(
+        &mut self,
+        module: &MappedCode,
+        place: (Address, Option<ElfAddress>),
+        lines: &[Line],
+    ) -> u64 {
         let mapping = proto::Mapping {
             memory_start: module.range.start.0,
             memory_limit: module.range.end.0,
@@ -102,15 +112,20 @@ impl Builder {
             ..proto::Mapping::default()
         };
         let mapping_id = id_of(&mut self.mappings, mapping);
-        self.located(mapping_id, address, lines)
+        self.located(mapping_id, place, lines)
     }
 
     /// A frame that is no code, such as `[truncated]`.
     pub fn synthetic(&mut self, name: &str) -> u64 {
-        self.located(0, Address(0), &[Function::called(name).into()])
+        self.located(0, (Address(0), None), &[Function::called(name).into()])
     }
 
-    fn located(&mut self, mapping_id: u64, address: Address, lines: &[Line]) -> u64 {
+    fn located(
+        &mut self,
+        mapping_id: u64,
+        (Address(address), start): (Address, Option<ElfAddress>),
+        lines: &[Line],
+    ) -> u64 {
         let line = lines.iter().map(|Line { function, line }| {
             let function = proto::Function {
                 id: 0,
@@ -121,8 +136,8 @@ impl Builder {
             };
             proto::Line { function_id: id_of(&mut self.functions, function), line: (*line).into() }
         });
-        let location =
-            proto::Location { id: 0, mapping_id, address: address.0, line: line.collect() };
+        let (line, function_start) = (line.collect(), start.map_or(0, |start| start.0));
+        let location = proto::Location { id: 0, mapping_id, address, line, function_start };
         id_of(&mut self.locations, location)
     }
 
@@ -145,14 +160,23 @@ impl Builder {
     }
 
     /// `locations` run leaf first. `event` is one of those that the builder was made for.
-    pub fn add(&mut self, labels: LabelSet, locations: Vec<u64>, event: EventKind, tally: Tally) {
+    /// Returns the sample's position.
+    pub fn add(
+        &mut self,
+        labels: LabelSet,
+        locations: Vec<u64>,
+        event: EventKind,
+        tally: Tally,
+    ) -> usize {
         debug_assert!(self.events.contains(&event), "{event:?} has no column");
         let events = std::mem::take(&mut self.events);
         let weights = events.iter().map(|&column| if column == event { tally.weight } else { 0 });
         let count = if event == EventKind::Cpu { tally.samples } else { 0 };
         let values = events.contains(&EventKind::Cpu).then_some(count).into_iter().chain(weights);
-        self.add_values(labels, &locations, values.map(|it| it.try_into().unwrap_or(i64::MAX)));
+        let values = values.map(|it| it.try_into().unwrap_or(i64::MAX));
+        let position = self.add_values(labels, &locations, values);
         self.events = events;
+        position
     }
 
     /// Takes a value for each column.
@@ -161,7 +185,7 @@ impl Builder {
         labels: LabelSet,
         locations: &[u64],
         values: impl IntoIterator<Item = i64>,
-    ) {
+    ) -> usize {
         self.key.clear();
         self.key.push(labels.0 as u32);
         self.key.extend(locations.iter().map(|&id| id as u32));
@@ -172,6 +196,7 @@ impl Builder {
         for (sum, value) in self.values[position * self.columns.len()..].iter_mut().zip(values) {
             *sum = sum.saturating_add(value);
         }
+        position
     }
 
     /// An estimate of the bytes held, and of those that [`Self::finish`] adds.
@@ -235,6 +260,7 @@ impl Builder {
             default_sample_type,
         };
         set_detail_flags(&mut profile);
+        main_mapping::put_first(&mut profile, self.shown);
         profile
     }
 }

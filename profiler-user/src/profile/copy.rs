@@ -50,7 +50,8 @@ impl<'a> Copier<'a> {
             let line = line.collect();
             let mapping = location.mapping.map(|it| self.mapping(it as usize, !lines.is_empty()));
             let (mapping_id, address) = (mapping.unwrap_or(0), location.address.0);
-            let copy = proto::Location { id: 0, mapping_id, address, line };
+            let function_start = if lines.is_empty() { location.function_start } else { 0 };
+            let copy = proto::Location { id: 0, mapping_id, address, line, function_start };
             self.locations[position] = id_of(&mut self.builder.locations, copy);
         }
         self.locations[position]

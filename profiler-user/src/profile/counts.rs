@@ -2,7 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use strum::IntoEnumIterator;
+
 use crate::model::{EventKind, Shed, Tally, Uninterpreted, Unnamed};
+
+const UNNAMED_IN: &str = "unnamed in ";
+/// In one profile's comments.
+const UNNAMED_MODULES: usize = 10;
 
 /// Why samples are in the `[lost]` stack.
 #[derive(
@@ -96,6 +102,20 @@ impl Counts {
         totals(self.uninterpreted.iter().map(|((reason, _), &count)| (reason.describe().0, count)))
     }
 
+    /// Each reason and module with its number of frames, the most first.
+    pub fn costliest_unnamed(&self) -> impl Iterator<Item = (Unnamed, &str, u64)> {
+        let mut modules: Vec<_> = self.unnamed.iter().collect();
+        modules.sort_by_key(|(_, frames)| std::cmp::Reverse(**frames));
+        modules.into_iter().map(|((reason, module), &frames)| (*reason, module.as_str(), frames))
+    }
+
+    /// The module and the reason in one of [`Self::comments`].
+    pub fn unnamed_in(comment: &str) -> Option<(&str, Unnamed)> {
+        let (module, code) =
+            comment.strip_prefix(UNNAMED_IN)?.rsplit_once("): ")?.0.rsplit_once(" (")?;
+        Some((module, Unnamed::iter().find(|reason| reason.code() == code)?))
+    }
+
     /// The profile's comments, each `key: N`.
     pub fn comments(&self) -> Vec<String> {
         let lost = |loss: Loss| {
@@ -133,7 +153,12 @@ impl Counts {
                 self.shed.iter().map(|(what, &count)| (what.code(), count)).collect(),
             ))
             .chain(by_reason("frames unnamed", self.unnamed_by_reason()))
-            .chain(by_reason("samples without interpreter frames", self.uninterpreted_by_reason()));
+            .chain(by_reason("samples without interpreter frames", self.uninterpreted_by_reason()))
+            .chain(self.costliest_unnamed().take(UNNAMED_MODULES).map(
+                |(reason, module, frames)| {
+                    (format!("{UNNAMED_IN}{module} ({})", reason.code()), frames)
+                },
+            ));
         always
             .into_iter()
             .chain(if_any.filter(|(_, count)| *count > 0))

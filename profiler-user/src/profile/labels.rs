@@ -59,7 +59,7 @@ impl Labels {
 }
 
 /// `KEY=GLOB` or `KEY!=GLOB`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Matcher {
     pub key: String,
     negated: bool,
@@ -69,6 +69,15 @@ pub struct Matcher {
 impl Matcher {
     pub fn holds(&self, labels: &Labels) -> bool {
         self.accepts(&labels.get(&self.key))
+    }
+
+    /// The glob that matches only this text.
+    pub fn literal(text: &str) -> String {
+        let escaped = |it: char| match it.is_whitespace() || "*?[]=~\"'".contains(it) {
+            true => format!("[{it}]"),
+            false => it.into(),
+        };
+        text.chars().map(escaped).collect()
     }
 
     pub fn accepts(&self, value: &str) -> bool {
@@ -82,6 +91,13 @@ impl FromStr for Matcher {
     fn from_str(text: &str) -> Result<Self, String> {
         let (key, glob) = text.split_once('=').ok_or("expected KEY=GLOB or KEY!=GLOB")?;
         let (key, negated) = key.strip_suffix('!').map_or((key, false), |key| (key, true));
+        // Other query languages have `==`, spaces and quotes. In brackets each is itself.
+        let (key, glob) = (key.trim(), glob.strip_prefix('=').unwrap_or(glob).trim());
+        if glob.starts_with('~') {
+            return Err("`=~` is not supported: a value is a glob, as in KEY=shop-*".into());
+        }
+        let unquoted = |quote| glob.strip_prefix(quote)?.strip_suffix(quote);
+        let glob = ['"', '\''].into_iter().find_map(unquoted).unwrap_or(glob);
         let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
         if key.is_empty() || !(is_plain || key.starts_with(GO_PREFIX)) {
             return Err(format!("`{key}` is not a label's key; expected KEY=GLOB or KEY!=GLOB"));
@@ -113,7 +129,13 @@ mod tests {
         for text in ["pid=4", "pid!=42", "exe=a*", "pod!=", "pod=?*"] {
             assert!(!holds(text), "{text}");
         }
-        for text in ["pid", "=1", "!=1", "a b=1", "a=["] {
+        for text in ["pid==42", "pid = \"42\"", "pid='4*'", "exe=*a[=]b "] {
+            assert!(holds(text), "{text}");
+        }
+        assert!(!holds("pid != 42") && !holds("pid!==42"));
+        let odd = " ='[a]*' ";
+        assert!(format!("k={}", Matcher::literal(odd)).parse::<Matcher>().unwrap().accepts(odd));
+        for text in ["pid=~4.*", "pid", "=1", "!=1", "a b=1", "a=["] {
             assert!(text.parse::<Matcher>().is_err(), "{text}");
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Builder, Copier, Measure, Parsed, Profile, Resident, Residents};
+use super::{Builder, Copier, Measure, Parsed, Profile, Resident, Residents, Runs};
 use crate::model::{EVENTS, EventKind};
 
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub struct Merger {
     /// The sums of the comments `KEY: N`.
     counts: IndexMap<String, u64>,
     residents: Residents,
+    runs: Option<Runs>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +33,8 @@ enum Column {
 
 impl Merger {
     pub fn add(&mut self, profile: &Parsed) {
+        let earlier = if self.builder.is_none() { Some(Runs::default()) } else { self.runs };
+        self.runs = Runs::sum(earlier, Runs::of(profile));
         let builder = self.builder.get_or_insert_with(|| {
             self.began_without_cpu = profile.column(&EventKind::Cpu.into()).is_none();
             with_room_for_events(profile)
@@ -61,7 +64,8 @@ impl Merger {
             copier.builder.add_values(labels, &stack, values);
         }
 
-        for (key, count) in profile.comments.iter().filter_map(|it| it.rsplit_once(": ")) {
+        let comments = profile.comments.iter().filter(|comment| !Runs::is_comment(comment));
+        for (key, count) in comments.filter_map(|it| it.rsplit_once(": ")) {
             if let Ok(count) = count.parse() {
                 let sum = self.counts.entry(key.to_owned()).or_default();
                 *sum = sum.saturating_add(count);
@@ -80,7 +84,8 @@ impl Merger {
     pub fn finish(self) -> Profile {
         let counts = self.counts.iter().map(|(key, count)| format!("{key}: {count}"));
         let residents = self.residents.largest_first().into_iter().map(Resident::comment);
-        let comments: Vec<_> = counts.chain(residents).collect();
+        let comments: Vec<_> =
+            counts.chain(self.runs.into_iter().flat_map(Runs::comments)).chain(residents).collect();
         let mut builder =
             self.builder.unwrap_or_else(|| Builder::new(&[EventKind::Cpu], Duration::ZERO));
         let dropped = (0..self.states.len()).filter(|&it| self.states[it] != Column::Summed);

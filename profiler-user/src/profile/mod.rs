@@ -14,7 +14,9 @@ mod counts;
 #[cfg(test)]
 pub mod example;
 mod fields;
+mod folded;
 mod labels;
+mod main_mapping;
 mod merge;
 mod parse;
 mod parsed;
@@ -22,6 +24,8 @@ mod pgo;
 pub mod proto;
 mod resident;
 mod rule;
+mod runs;
+mod saved_base;
 
 use std::io::{self, Write};
 
@@ -33,11 +37,12 @@ use flate2::write::GzEncoder;
 pub use labels::{APP, GO_PREFIX, Labels, Matcher, ROLE, SERVICE_NAME, Value};
 pub use merge::Merger;
 pub use parse::TooCostly;
-pub use parsed::{Measure, Parsed, Sample};
+pub use parsed::{Location, Measure, Moment, Parsed, Sample};
 use prost::Message;
 pub use proto::Profile;
 pub use resident::{Resident, Residents};
 pub use rule::{Rule, Template, apply_rules};
+pub use runs::Runs;
 
 /// Ends a stack that could not be followed to its root.
 pub const TRUNCATED: &str = "[truncated]";
@@ -64,7 +69,7 @@ pub const STATE: &str = "state";
 /// The label, always `true`, of a sleep so long that its thread did nothing else.
 pub const IDLE: &str = "idle";
 
-/// Frames without a name go by their module: a row for each address would bury the named ones.
+/// What frames without a name are called, where it is not known which function they are in.
 pub fn unknown_in(path: &str) -> String {
     match path.rsplit('/').next().unwrap_or(path) {
         "" => "[unknown]".into(),
@@ -77,6 +82,11 @@ impl Profile {
         let mut encoder = GzEncoder::new(output, Compression::default());
         encoder.write_all(&self.encode_to_vec())?;
         encoder.finish()?.flush()
+    }
+
+    pub fn add_comment(&mut self, text: String) {
+        self.comment.push(self.string_table.len() as i64);
+        self.string_table.push(text);
     }
 
     fn remove_column(&mut self, column: usize) {

@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::fields::Fields;
 use super::parsed::{Location, Measure, Parsed, Sample};
-use super::{Profile, proto};
+use super::{Profile, folded, proto};
 use crate::model::{Address, limits};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -53,12 +53,12 @@ pub struct TooCostly(pub usize);
 
 /// What each thing costs at most, here and when it is added to a sum. Two bytes of a file can be an
 /// entry, and a thousand entries can be packed into those.
-const ENTRY_BYTES: usize = 256;
+pub(super) const ENTRY_BYTES: usize = 256;
 const SMALL_ENTRY_BYTES: usize = 64;
-const NUMBER_BYTES: usize = 16;
+pub(super) const NUMBER_BYTES: usize = 16;
 
 /// The memory that a profile may take, and how much of it is left.
-struct MemoryBudget {
+pub(super) struct MemoryBudget {
     all: usize,
     left: usize,
 }
@@ -69,7 +69,7 @@ impl MemoryBudget {
     }
 
     #[inline]
-    fn take(&mut self, bytes: usize) -> Result<()> {
+    pub fn take(&mut self, bytes: usize) -> Result<()> {
         self.left = self.left.checked_sub(bytes).ok_or(TooCostly(self.all))?;
         Ok(())
     }
@@ -95,9 +95,14 @@ impl Parsed {
         ensure!(bytes.len() as u64 <= most_bytes, "it has more than {most_bytes} bytes, unpacked");
         budget.take(2 * bytes.len())?;
         ensure!(!bytes.is_empty(), "it is empty");
-        Self::decode(bytes, budget).map_err(|error| match error.is::<TooCostly>() {
-            true => error,
-            false => error.context("it is not a valid pprof profile"),
+        let left = budget.left;
+        Self::decode(bytes, budget).or_else(|error| match error.is::<TooCostly>() {
+            true => Err(error),
+            false if !folded::is_text(bytes) => {
+                Err(error.context("it is not a valid pprof profile"))
+            }
+            false => folded::read(bytes, MemoryBudget { all: memory, left })
+                .context("it is neither a pprof profile nor folded stacks"),
         })
     }
 
@@ -170,9 +175,10 @@ impl Parsed {
         let mut ids = Vec::with_capacity(locations.len());
         for bytes in locations {
             let (mut id, mut mapping_id, mut address, first) = (0, 0, 0, self.lines.len());
-            let mut fields = Fields(bytes);
+            let (mut fields, mut function_start) = (Fields(bytes), 0);
             while let Some((number, field)) = fields.next()? {
                 match number {
+                    1000 => function_start = field.number()?,
                     1 => id = field.number()?,
                     2 => mapping_id = field.number()?,
                     3 => address = field.number()?,
@@ -190,6 +196,7 @@ impl Parsed {
             self.locations.push(Location {
                 mapping: mapping.map(|found| found.context("a mapping is missing")).transpose()?,
                 address: Address(address),
+                function_start,
                 lines: first as u32..self.lines.len() as u32,
             });
             ids.push(id);
@@ -334,7 +341,7 @@ mod tests {
         assert!(broken(|it| it.sample[0].value.push(1)).contains("a sample has 3 values"));
         assert!(broken(|it| it.string_table.push("x".repeat(1 << 20))).contains("more than"));
         assert!(error_of(b"").contains("empty"));
-        assert!(error_of(b"main;work 3\n").contains("not a valid pprof"));
+        assert!(error_of(b"\0main;work 3\n").contains("not a valid pprof"));
         let mut gzipped = Vec::new();
         example().write_gzipped(&mut gzipped).unwrap();
         for length in 2..gzipped.len() {

@@ -42,7 +42,7 @@ impl From<EventKind> for Measure {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parsed {
     /// A sample has a value for each. There is at least one.
     pub columns: Vec<Measure>,
@@ -59,6 +59,8 @@ pub struct Parsed {
     pub locations: Vec<Location>,
     pub label_sets: Vec<Vec<proto::Label>>,
     pub samples: Vec<Sample>,
+    /// Only in a recording that was asked to keep them.
+    pub moments: Vec<Moment>,
     pub(super) strings: Strings,
     /// A function's position, and a line number.
     pub(super) lines: Vec<(u32, i64)>,
@@ -66,19 +68,33 @@ pub struct Parsed {
     pub(super) values: Vec<i64>,
 }
 
+#[derive(Clone)]
 pub struct Location {
     pub mapping: Option<u32>,
     pub address: Address,
+    /// See [`proto::Location::function_start`].
+    pub function_start: u64,
     pub(super) lines: Range<u32>,
 }
 
+/// When a part of a sample's value was taken. No file says this.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub sample: usize,
+    pub event: EventKind,
+    /// Nanoseconds since 1970. For a wait it is the end.
+    pub time: i64,
+    pub weight: u64,
+}
+
+#[derive(Clone)]
 pub struct Sample {
     pub label_set: u32,
     pub(super) stack: Range<u32>,
     pub(super) first_value: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Strings {
     text: String,
     ends: Vec<usize>,

@@ -94,6 +94,10 @@ pub struct Location {
     pub address: u64,
     #[prost(message, repeated, tag = "4")]
     pub line: Vec<Line>,
+    /// Our own field, which other readers pass over: for a location without a name, the address in its
+    /// ELF file at which the function begins, or 0.
+    #[prost(uint64, tag = "1000")]
+    pub function_start: u64,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]

@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use glob::Pattern;
-
 use super::{Labels, Matcher};
 
 #[derive(Clone, Debug, Default)]
@@ -53,7 +51,7 @@ impl Template {
     }
 
     pub fn matcher(&self, labels: &Labels) -> Result<Matcher, String> {
-        self.filled(|key| Pattern::escape(&labels.get(key)).into()).parse()
+        self.filled(|key| Matcher::literal(&labels.get(key)).into()).parse()
     }
 
     /// `None` if one of its labels is missing.

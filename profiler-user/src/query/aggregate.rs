@@ -1,18 +1,17 @@
 //! What profiles add up to. It keeps only what its views will show.
 
-use std::cell::LazyCell;
-
 use anyhow::Result;
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::choice::{Choice, event_names, name_of};
 use super::coverage::Covered;
 use super::places::Places;
-use super::{Coverage, Detail, Frames, Shown, StackTable, Totals};
-use crate::model::EventKind;
-use crate::profile::{
-    LOST, Matcher, Measure, Merger, Parsed, Profile, Resident, Residents, TRUNCATED,
+use super::{
+    Coverage, Detail, Frames, LabelValues, LabelsKept, Question, Scale, Shown, StackFilter,
+    StackTable, Totals, Tracks,
 };
+use crate::model::{EventKind, Unnamed};
+use crate::profile::{Measure, Merger, Parsed, Profile, Residents};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
@@ -28,9 +27,20 @@ pub struct AggregateOptions {
     /// Whether the profiles' other events are added up too, for [`Aggregate::other_events`].
     pub every_event: bool,
     pub totals: bool,
-    /// The label that groups the totals.
-    pub by: Option<String>,
+    /// The labels that group the totals, and are the roots of stacks.
+    pub by: Vec<String>,
+    /// Whether the totals of waiting and memory are by function too.
+    pub by_function: bool,
+    pub question: Option<Question>,
+    pub stack_filter: StackFilter,
+    pub scale: Option<Scale>,
+    /// Whether people see an interpreter's own frames.
+    pub keeps_native: bool,
+    pub label_values: bool,
     pub stack_table: Option<Detail>,
+    /// A second table of stacks, with every frame.
+    pub whole_stacks: bool,
+    pub tracks: bool,
     pub pprof: bool,
     /// For a file that programs read: each tier of a JavaScript function keeps its own name.
     pub keeps_tiers: bool,
@@ -40,13 +50,15 @@ impl AggregateOptions {
     pub(super) fn has_functions(&self) -> bool {
         self.totals
             || self.pprof
+            || self.whole_stacks
+            || self.tracks
             || self.stack_table.as_ref().is_some_and(|stack_table| stack_table.has_stacks)
     }
 }
 
 #[derive(Default)]
 pub struct Aggregate {
-    options: AggregateOptions,
+    pub(super) options: AggregateOptions,
     pub choice: Choice,
     /// The default sample type, if it was all zero and another is shown for it.
     pub empty_default: Option<Measure>,
@@ -58,6 +70,13 @@ pub struct Aggregate {
     pub base: Option<Coverage>,
     pub totals: Option<Totals>,
     pub stack_table: Option<StackTable>,
+    pub whole_stacks: Option<StackTable>,
+    pub tracks: Option<Tracks>,
+    pub labels: LabelValues,
+    /// Why frames have no name, by their module's base name.
+    pub unnamed: HashMap<String, Unnamed>,
+    /// What the base of a saved comparison was scaled by.
+    pub(super) saved_factor: Option<f64>,
     mergers: Option<[Merger; 2]>,
     /// Of the current side's merger.
     merged_time: Covered,
@@ -74,10 +93,15 @@ impl Aggregate {
             options: options.clone(),
             choice: Choice::new(options.event.clone()),
             places: Places::new(!options.has_functions()),
-            frames: Frames::new(options.keeps_tiers),
+            frames: Frames::new(options.keeps_tiers, options.keeps_native),
             base: has_base.then(Coverage::default),
-            totals: options.totals.then(|| Totals::new(options.by.clone())),
-            stack_table: options.stack_table.clone().map(StackTable::new),
+            totals: options.totals.then(|| Totals::new(options)),
+            stack_table: options.stack_table.clone().map(|it| StackTable::new(it, false)),
+            whole_stacks: options.whole_stacks.then(|| {
+                let labels = LabelsKept::Only(options.by.clone());
+                StackTable::new(Detail { labels, has_stacks: true, has_times: false }, true)
+            }),
+            tracks: options.tracks.then(Tracks::default),
             mergers: options.pprof.then(Default::default),
             ..Self::default()
         }
@@ -85,6 +109,10 @@ impl Aggregate {
 
     pub fn measure(&self) -> Measure {
         self.choice.measure()
+    }
+
+    pub fn by(&self) -> &[String] {
+        &self.options.by
     }
 
     pub fn has_waits(&self) -> bool {
@@ -108,33 +136,6 @@ impl Aggregate {
         self.base.as_mut().filter(|_| side == Side::Base).unwrap_or(&mut self.current)
     }
 
-    /// Takes the samples that fail a condition out of a profile.
-    pub(super) fn select(
-        &mut self,
-        profile: &mut Parsed,
-        conditions: &[Matcher],
-        side: Side,
-    ) -> Result<()> {
-        if conditions.is_empty() {
-            return Ok(());
-        }
-        let columns = self.choice.columns(profile)?;
-        let is_kept: Vec<_> =
-            profile.label_sets.iter().map(|set| profile.matches(set, conditions)).collect();
-        let coverage = self.coverage(side);
-        let mut samples = std::mem::take(&mut profile.samples);
-        for sample in samples.extract_if(.., |sample| !is_kept[sample.label_set as usize]) {
-            let value = columns.as_ref().map_or(0, |columns| columns.value(profile, &sample));
-            coverage.filtered = coverage.filtered.saturating_add(value);
-            if profile.marker(&sample) == Some(LOST) {
-                coverage.filtered_lost = coverage.filtered_lost.saturating_add(value);
-            }
-        }
-        profile.samples = samples;
-        recount(profile);
-        Ok(())
-    }
-
     pub fn add(&mut self, profile: &Parsed, side: Side) -> Result<()> {
         let columns = self.choice.columns(profile)?;
         if self.options.every_event && profile.columns.iter().any(|it| it.event().is_some()) {
@@ -155,21 +156,32 @@ impl Aggregate {
         let shown = |sample| Shown { sample, value: columns.value(profile, sample), place: 0 };
         let mut samples: Vec<_> =
             profile.samples.iter().map(shown).filter(|it| it.value != 0).collect();
-        self.coverage(side).add(profile, &samples);
+        let measure = self.measure();
+        self.coverage(side).add(profile, &samples, &measure);
+        if self.options.label_values && side == Side::Current {
+            self.labels.add(profile, &samples);
+        }
         if self.is_of_memory() && side == Side::Current {
             self.residents.add(&profile.comments);
         }
-        if self.totals.is_some() || self.stack_table.is_some() {
+        if self.totals.is_some()
+            || self.stack_table.is_some()
+            || self.options.whole_stacks
+            || self.options.tracks
+        {
             let (located, has_places) = (self.frames.locate(profile), self.has_places());
             if has_places {
                 let has_waits = self.has_waits();
                 self.places.assign(&mut samples, profile, &located, &self.frames, has_waits);
             }
             if let Some(totals) = &mut self.totals {
-                totals.add(profile, &samples, &located, self.frames.len(), has_places, side);
+                totals.add((profile, &located), &samples, &self.frames, has_places, side);
             }
-            if let Some(stack_table) = &mut self.stack_table {
+            for stack_table in self.stack_table.iter_mut().chain(&mut self.whole_stacks) {
                 stack_table.add(profile, &samples, &located, side);
+            }
+            if let Some(tracks) = self.tracks.as_mut().filter(|_| side == Side::Current) {
+                tracks.add((profile, &located), &samples, &measure);
             }
         }
         Ok(())
@@ -180,9 +192,10 @@ impl Aggregate {
             let measure = self.measure();
             let other = |name: &str| {
                 let (event, options) = (Some(name.to_owned()), self.options.clone());
+                let [every_event, pprof, whole_stacks, tracks] = [false; 4];
                 let options =
-                    AggregateOptions { event, every_event: false, pprof: false, ..options };
-                Self::new(&options, self.base.is_some())
+                    AggregateOptions { event, every_event, pprof, whole_stacks, tracks, ..options };
+                Self { saved_factor: self.saved_factor, ..Self::new(&options, self.base.is_some()) }
             };
             self.other_events =
                 event_names().filter(|it| *it != name_of(&measure)).map(other).collect();
@@ -204,27 +217,21 @@ impl Aggregate {
         })
     }
 
-    /// The factor that scales the base to the length of the current side.
-    /// A heap profile, say, has no length.
-    pub fn base_factor(&self) -> f64 {
-        match (self.current.covered(), self.base.as_ref().map_or(0, Coverage::covered)) {
-            (0, _) | (_, 0) => 1.0,
-            (current, base) => current as f64 / base as f64,
-        }
-    }
-
     /// The merged profile, if one was wanted. A base is in it as `pprof -diff_base` would put it.
     pub fn take_profile(&mut self) -> Result<Option<Profile>> {
         let Some([mut current, base]) = self.mergers.take() else { return Ok(None) };
-        if self.base.as_ref().is_some_and(|base| base.profiles > 0) {
+        let mut comment = None;
+        if let Some(coverage) = self.base.as_ref().filter(|base| base.profiles > 0) {
             let mut base = Parsed::of(&base.finish())?;
-            base.scale(-self.base_factor());
-            base.label_all("pprof::base", "true");
-            (base.start, base.comments) = (0, Vec::new());
+            base.duration = coverage.covered();
+            comment = Some(base.negate_as_base(self.base_factor())?);
             current.add(&base);
         }
         let mut profile =
             Profile { duration_nanos: self.merged_time.nanoseconds(), ..current.finish() };
+        // The sum with a base is of no whole runs, but its current side may be.
+        let runs = self.current.runs.filter(|_| comment.is_some()).into_iter();
+        runs.flat_map(|runs| runs.comments()).chain(comment).for_each(|it| profile.add_comment(it));
         let measure = self.measure();
         let shown = profile.sample_type.iter().find(|it| profile.string(it.kind) == measure.kind);
         if let Some(shown) = shown.filter(|_| !self.choice.is_default()) {
@@ -232,33 +239,4 @@ impl Aggregate {
         }
         Ok(Some(profile))
     }
-}
-
-/// A profile's comments are about the whole of it. Of a part, only some counts of CPU samples can be
-/// known, and the resident sizes of the processes that are left.
-fn recount(profile: &mut Parsed) {
-    let is_ours = profile.comments.iter().any(|comment| comment.starts_with("samples taken"));
-    let mut comments = Vec::new();
-    if let Some(column) = profile.column(&Measure::samples()).filter(|_| is_ours) {
-        let count = |wanted: fn(Option<&str>) -> bool| {
-            let samples = profile.samples.iter().filter(|sample| wanted(profile.marker(sample)));
-            samples.map(|sample| profile.values(sample)[column]).fold(0, i64::saturating_add)
-        };
-        let counts = [
-            ("samples taken", count(|marker| marker != Some(LOST))),
-            ("samples lost", count(|marker| marker == Some(LOST))),
-            ("stacks truncated", count(|marker| marker == Some(TRUNCATED))),
-        ];
-        comments.extend(counts.map(|(key, count)| format!("{key}: {count}")));
-    }
-    let pids = LazyCell::new(|| {
-        let sets: HashSet<_> = profile.samples.iter().map(|it| it.label_set as usize).collect();
-        let pids = sets.into_iter().map(|set| profile.label(&profile.label_sets[set], "pid"));
-        pids.filter_map(|pid| pid.parse().ok()).collect::<HashSet<u32>>()
-    });
-    let is_left =
-        |it: &&String| Resident::from_comment(it).is_some_and(|it| pids.contains(&it.pid));
-    comments.extend(profile.comments.iter().filter(is_left).cloned());
-    drop(pids);
-    profile.comments = comments;
 }

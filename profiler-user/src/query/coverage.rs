@@ -5,7 +5,7 @@ use std::ops::Range;
 use rangemap::RangeSet;
 
 use super::Shown;
-use crate::profile::{LOST, Parsed, TRUNCATED};
+use crate::profile::{LOST, Measure, Parsed, Runs, TRUNCATED};
 
 #[derive(Clone, Default)]
 pub struct Coverage {
@@ -22,6 +22,12 @@ pub struct Coverage {
     /// Left out by the conditions, and the part of that whose labels were lost with its samples.
     pub filtered: i64,
     pub filtered_lost: i64,
+    /// Windows that both sides selected, and that went to the other one.
+    pub yielded: usize,
+    /// Present if every profile is of whole runs of a command.
+    pub runs: Option<Runs>,
+    /// The sum of each value times what one sample of it weighs.
+    weighed: f64,
     time: Covered,
 }
 
@@ -40,10 +46,17 @@ impl Coverage {
         self.available = Some(known.start.min(span.start)..known.end.max(span.end));
     }
 
-    pub(super) fn add(&mut self, profile: &Parsed, samples: &[Shown]) {
+    pub(super) fn add(&mut self, profile: &Parsed, samples: &[Shown], measure: &Measure) {
+        let earlier = if self.profiles == 0 { Some(Runs::default()) } else { self.runs };
+        self.runs = Runs::sum(earlier, Runs::of(profile));
         self.profiles += 1;
+        let weight = match profile.period_measure == *measure {
+            true => profile.period.unsigned_abs(),
+            false => samples.iter().map(|it| it.value.unsigned_abs()).fold(0, common_divisor),
+        };
         for &Shown { sample, value, .. } in samples {
             self.total = self.total.saturating_add(value);
+            self.weighed += value as f64 * weight as f64;
             match profile.marker(sample) {
                 Some(LOST) => self.lost = self.lost.saturating_add(value),
                 Some(TRUNCATED) => self.truncated = self.truncated.saturating_add(value),
@@ -51,6 +64,16 @@ impl Coverage {
             }
         }
         self.time.add(profile);
+    }
+
+    /// The total before any filter.
+    pub fn sampled(&self) -> f64 {
+        self.total as f64 + self.filtered as f64
+    }
+
+    /// What one sample stands for. Waits and memory have no such figure, and give next to nothing.
+    pub fn sample_weight(&self) -> f64 {
+        (self.weighed / (self.total as f64).max(1.0)).max(0.0)
     }
 
     /// From the first start to the last end.
@@ -62,6 +85,10 @@ impl Coverage {
     pub fn covered(&self) -> i64 {
         self.time.nanoseconds()
     }
+}
+
+fn common_divisor(one: u64, other: u64) -> u64 {
+    if other == 0 { one } else { common_divisor(other, one % other) }
 }
 
 impl Covered {

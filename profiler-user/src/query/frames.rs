@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexSet};
 
-use super::layers::Layer;
-use crate::profile::{self, Parsed, proto};
+use super::layers::{Layer, is_interpreters_own};
+use crate::profile::{self, Location, Parsed, proto};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -27,8 +27,11 @@ pub struct Frames {
     unique: HashMap<Box<str>, u32>,
     /// By frame, how much of the key is its name.
     name_bytes: Vec<usize>,
+    /// The same, for the name without its file.
+    bare_bytes: Vec<usize>,
     layers: Vec<Layer>,
     keeps_tiers: bool,
+    keeps_native: bool,
 }
 
 /// Looks a frame up without a copy of its name.
@@ -45,21 +48,44 @@ impl Equivalent<(Box<str>, FrameKind)> for Borrowed<'_> {
 pub struct LocationFrames {
     ends: Vec<u32>,
     frames: Vec<u32>,
+    /// By location. Empty if nothing is to be folded.
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Script,
+    Interpreter,
+    Other,
 }
 
 impl LocationFrames {
-    /// Leaf first.
+    pub fn at(&self, location: u32) -> &[u32] {
+        let [start, end] = [location, location + 1].map(|at| self.ends[at as usize] as usize);
+        &self.frames[start..end]
+    }
+
+    /// Every frame, leaf first.
     pub fn stack<'a>(&'a self, locations: &'a [u32]) -> impl DoubleEndedIterator<Item = u32> {
-        locations.iter().flat_map(|&location| {
-            let [start, end] = [location, location + 1].map(|at| self.ends[at as usize] as usize);
-            self.frames[start..end].iter().copied()
-        })
+        locations.iter().flat_map(|&location| self.at(location).iter().copied())
+    }
+
+    /// The locations that people see. In a script's stack, its interpreter's own are left out.
+    pub fn unfolded<'a>(&'a self, locations: &'a [u32]) -> impl DoubleEndedIterator<Item = u32> {
+        let is = |location: u32, part| self.parts[location as usize] == part;
+        let folds = !self.parts.is_empty() && locations.iter().any(|&it| is(it, Part::Script));
+        locations.iter().copied().filter(move |&it| !(folds && is(it, Part::Interpreter)))
+    }
+
+    /// Their frames, leaf first.
+    pub fn shown<'a>(&'a self, locations: &'a [u32]) -> impl DoubleEndedIterator<Item = u32> {
+        self.unfolded(locations).flat_map(|location| self.at(location).iter().copied())
     }
 }
 
 impl Frames {
-    pub fn new(keeps_tiers: bool) -> Self {
-        Self { keeps_tiers, ..Self::default() }
+    pub fn new(keeps_tiers: bool, keeps_native: bool) -> Self {
+        Self { keeps_tiers, keeps_native, ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -68,6 +94,17 @@ impl Frames {
 
     pub fn name(&self, frame: u32) -> &str {
         &self.keys[frame as usize].0[..self.name_bytes[frame as usize]]
+    }
+
+    /// Without the file that may have been added to it.
+    pub fn bare_name(&self, frame: u32) -> &str {
+        &self.keys[frame as usize].0[..self.bare_bytes[frame as usize]]
+    }
+
+    /// The base name of the file in which a frame without a name is.
+    pub fn unnamed_module(&self, frame: u32) -> Option<&str> {
+        let name = Some(self.name(frame)).filter(|_| self.kind(frame) == FrameKind::Unnamed)?;
+        name.strip_prefix("[unknown] in ").or_else(|| Some(name.rsplit_once("+0x")?.0))
     }
 
     pub fn kind(&self, frame: u32) -> FrameKind {
@@ -85,6 +122,7 @@ impl Frames {
     fn intern(&mut self, name: &str, kind: FrameKind) -> u32 {
         self.keys.get_index_of(&Borrowed(name, kind)).unwrap_or_else(|| {
             self.name_bytes.push(name.len());
+            self.bare_bytes.push(name.len());
             self.keys.insert_full((name.into(), kind)).0
         }) as u32
     }
@@ -95,6 +133,7 @@ impl Frames {
         let next = self.len() as u32;
         let frame = self.intern(&format!("{name} ({file})"), FrameKind::Interpreted);
         if frame == next {
+            self.bare_bytes[frame as usize] = name.len();
             let first = *self.unique.entry(name.into()).or_insert(frame) as usize;
             self.name_bytes[first] =
                 if first == frame as usize { name.len() } else { self.keys[first].0.len() };
@@ -103,13 +142,19 @@ impl Frames {
     }
 
     pub(super) fn locate(&mut self, profile: &Parsed) -> LocationFrames {
-        let mut located = LocationFrames { ends: vec![0], frames: Vec::new() };
+        let mut located =
+            LocationFrames { ends: vec![0], frames: Vec::new(), parts: self.parts(profile) };
         let mut of_function = vec![None; profile.functions.len()];
         let mut of_mapping = vec![None; profile.mappings.len() + 1];
         for location in &profile.locations {
             let mapping = profile.mapping(location);
             let path = mapping.map_or("", |mapping| profile.string(mapping.filename));
             let mut unnamed = |frames: &mut Self| {
+                if location.function_start != 0 {
+                    let module = path.rsplit('/').next().unwrap_or(path);
+                    let name = format!("{module}+{:#x}", location.function_start);
+                    return frames.intern(&name, FrameKind::Unnamed);
+                }
                 let slot = &mut of_mapping[location.mapping.map_or(0, |it| it as usize + 1)];
                 *slot.get_or_insert_with(|| {
                     frames.intern(&profile::unknown_in(path), FrameKind::Unnamed)
@@ -139,6 +184,25 @@ impl Frames {
             located.ends.push(located.frames.len() as u32);
         }
         located
+    }
+
+    fn parts(&self, profile: &Parsed) -> Vec<Part> {
+        let is_script =
+            |it: &proto::Mapping| profile::INTERPRETED.contains(&profile.string(it.filename));
+        let part = |location: &Location| {
+            let function =
+                profile.lines(location).last().map(|it| &profile.functions[it.0 as usize]);
+            let name = function.map_or("", |function| profile.string(function.name));
+            match profile.mapping(location) {
+                Some(it) if is_script(it) => Part::Script,
+                Some(it) if is_interpreters_own(profile.string(it.filename), name) => {
+                    Part::Interpreter
+                }
+                _ => Part::Other,
+            }
+        };
+        let folds = !self.keeps_native && profile.mappings.iter().any(is_script);
+        if folds { profile.locations.iter().map(part).collect() } else { Vec::new() }
     }
 
     /// A frame's layer goes by the files in which it was first seen.

@@ -27,6 +27,11 @@ impl TimeRange {
         *self != Self::default()
     }
 
+    pub fn contains(&self, other: &Self) -> bool {
+        self.since <= other.since
+            && self.until.is_none_or(|it| other.until.is_some_and(|end| end <= it))
+    }
+
     /// A profile does not say when in its span each sample was, so it counts whole or not at all.
     pub fn touches(&self, span: &Range<i64>) -> bool {
         // A store's names are exact to a millisecond, and its windows adjoin.
@@ -47,6 +52,8 @@ pub struct Source {
 /// One profile.
 pub struct Input {
     source: Source,
+    /// The same however the user spelled its path.
+    pub identity: PathBuf,
     /// A faulty file in a folder is passed over, and does not end the query.
     pub is_in_folder: bool,
     /// From a stored file's name.
@@ -71,7 +78,8 @@ impl Source {
     /// A folder's profiles include those of the folders in it, so that one can hold many stores.
     pub fn list(&self, inputs: &mut Vec<Input>, notes: &mut Vec<String>) -> Result<()> {
         if self.contents.is_some() || !self.path.is_dir() {
-            inputs.push(Input { source: self.clone(), is_in_folder: false, span: None });
+            let identity = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+            inputs.push(Input { source: self.clone(), identity, is_in_folder: false, span: None });
             return Ok(());
         }
         let walk = walkdir::WalkDir::new(&self.path).follow_links(true).sort_by_file_name();
@@ -103,10 +111,11 @@ fn list_folder(folder: &Path, inputs: &mut Vec<Input>) -> Result<()> {
     let others = listing.others.into_iter().filter(|name| {
         !name.starts_with('.') && EXTENSIONS.iter().any(|extension| name.ends_with(extension))
     });
+    let real = folder.canonicalize().with_context(|| cannot_read(folder))?;
     let stored = listing.stored.into_iter().map(|(name, span)| (name, Some(span)));
     for (name, span) in stored.chain(others.map(|name| (name, None))) {
-        let source = Source { path: folder.join(name), contents: None };
-        inputs.push(Input { source, is_in_folder: true, span });
+        let source = Source { path: folder.join(&name), contents: None };
+        inputs.push(Input { source, identity: real.join(name), is_in_folder: true, span });
     }
     Ok(())
 }

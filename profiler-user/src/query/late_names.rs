@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::binary::{Elf, MappedFile};
 use crate::capture::SplitDwarf;
 use crate::model::{FileOffset, Line, limits};
-use crate::profile::{Parsed, proto};
+use crate::profile::{Counts, Parsed, proto};
 use crate::session::{Debuginfod, SymbolSources};
 use crate::{capture, symbols};
 
@@ -39,7 +39,9 @@ impl LateNames {
             }
         }
         if named {
-            profile.comments.retain(|comment| !comment.starts_with("frames unnamed"));
+            profile.comments.retain(|comment| {
+                !comment.starts_with("frames unnamed") && Counts::unnamed_in(comment).is_none()
+            });
         }
     }
 

@@ -51,6 +51,20 @@ impl Layer {
     }
 }
 
+/// Whether a native function is part of the machinery that runs a script. `name` may be empty.
+pub(super) fn is_interpreters_own(module: &str, name: &str) -> bool {
+    let file = module.rsplit('/').next().unwrap_or(module);
+    let stem = file.split(|it: char| it == '.' || it.is_ascii_digit()).next().unwrap_or(file);
+    match stem.strip_prefix("lib").unwrap_or(stem).trim_end_matches('-') {
+        "python" | "platform-python" | "jvm" | "ruby" | "php" | "php-fpm" | "php-cgi" => true,
+        // Its own builds have OpenSSL, zlib and other libraries inside.
+        "node" | "nodejs" => {
+            name.is_empty() || ["v8::", "Builtins_", "node::"].iter().any(|it| name.contains(it))
+        }
+        _ => false,
+    }
+}
+
 /// `ReentrantLock.lock` says as much as the whole name, and leaves room for its callers.
 pub fn without_java_package(name: &str) -> &str {
     let dot = name.rmatch_indices('.').nth(1);

@@ -2,28 +2,41 @@
 
 mod aggregate;
 mod choice;
+mod comparison;
 mod coverage;
+mod filter;
 mod frames;
 mod inputs;
+mod label_values;
 mod late_names;
 mod layers;
+mod pattern;
 mod places;
+mod questions;
 mod scan;
+mod sides;
 mod stack_table;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod tracks;
 
 pub use aggregate::{Aggregate, AggregateOptions, Side};
 pub use choice::{event_names, name_of};
+pub use comparison::{Change, Scale, Scaling, scaled};
 pub use coverage::Coverage;
 pub use frames::{FrameKind, Frames};
 pub use inputs::{Source, TimeRange};
+pub use label_values::LabelValues;
 pub use layers::without_java_package;
+pub use pattern::{Pattern, StackFilter};
 pub use places::{Activity, Place, State};
-pub use scan::{Query, ReadLimit, Selection};
+pub use questions::{Question, SourceLine};
+pub use scan::{Query, ReadLimit};
+pub use sides::Selection;
 pub use stack_table::{Detail, LabelsKept, StackTable};
 pub use totals::{Cost, CostCounter, Group, Totals};
+pub use tracks::Tracks;
 
 /// A sample that has some of what is shown.
 struct Shown<'a> {

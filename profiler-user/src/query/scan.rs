@@ -8,10 +8,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::inputs::Input;
 use super::late_names::LateNames;
-use super::{Aggregate, AggregateOptions, Side, Source, TimeRange};
+use super::sides::{Listed, Rival};
+use super::{Aggregate, AggregateOptions, Coverage, Selection, Side};
 use crate::capture::usable_memory;
 use crate::model::limits;
-use crate::profile::{Matcher, Parsed, TooCostly};
+use crate::profile::{Parsed, TooCostly};
 use crate::session::SymbolSources;
 
 /// One thread adds up, and more readers than this would only wait for it.
@@ -19,16 +20,9 @@ const MOST_READERS: usize = 4;
 /// An agent may merge files between our listing and our reading them.
 const LISTINGS: usize = 3;
 
-#[derive(Clone)]
-pub struct Selection {
-    pub sources: Vec<Source>,
-    pub range: TimeRange,
-}
-
 pub struct Query {
     pub current: Selection,
     pub base: Option<Selection>,
-    pub conditions: Vec<Matcher>,
     pub options: AggregateOptions,
     pub symbols: SymbolSources,
     pub read_limit: Option<ReadLimit>,
@@ -67,9 +61,13 @@ impl Query {
         let mut listings = 0;
         loop {
             let mut aggregate = Aggregate::new(options, self.base.is_some());
-            let mut is_whole = self.read(&self.current, Side::Current, &mut aggregate, names)?;
-            if let Some(base) = &self.base {
-                is_whole &= self.read(base, Side::Base, &mut aggregate, names)?;
+            let current = self.current.list(Side::Current, &mut aggregate)?;
+            let base =
+                self.base.as_ref().map(|it| it.list(Side::Base, &mut aggregate)).transpose()?;
+            let rival = base.as_ref().and_then(|base| current.rival(base));
+            let mut is_whole = self.read(&current, rival, &mut aggregate, names)?;
+            if let Some(base) = &base {
+                is_whole &= self.read(base, base.rival(&current), &mut aggregate, names)?;
             }
             listings += 1;
             if is_whole || listings == LISTINGS {
@@ -81,19 +79,20 @@ impl Query {
     /// Says whether every file that was listed was still there.
     fn read(
         &self,
-        Selection { sources, range }: &Selection,
-        side: Side,
+        &Listed { side, selection, ref inputs }: &Listed,
+        rival: Option<Rival>,
         aggregate: &mut Aggregate,
         names: &mut LateNames,
     ) -> Result<bool> {
-        let mut inputs = Vec::new();
-        for source in sources {
-            source.list(&mut inputs, &mut aggregate.notes)?;
-        }
-        let coverage = aggregate.coverage(side);
-        inputs.iter().flat_map(|input| &input.span).for_each(|span| coverage.note_available(span));
-        coverage.listed = inputs.len();
-        inputs.retain(|input| input.span.as_ref().is_none_or(|span| range.touches(span)));
+        let Selection { range, conditions, .. } = selection;
+        let rival_for = |input: &Input| {
+            Some(rival.as_ref().filter(|it| it.files.contains(&*input.identity))?.selection)
+        };
+        let is_lost_to = |rival: &Selection| rival.keeps_all_of(selection);
+        let (yielded, inputs): (Vec<_>, Vec<_>) = inputs
+            .iter()
+            .partition(|it| it.span.is_some() && rival_for(it).is_some_and(is_lost_to));
+        aggregate.coverage(side).yielded = yielded.len();
         let stride = self.stride(&inputs)?;
         aggregate.stride = aggregate.stride.max(stride);
         let runs: Vec<_> = inputs.chunks(stride).collect();
@@ -108,13 +107,34 @@ impl Query {
                         return Ok(());
                     }
                 }
-                stand_for(&mut profile, run);
-                aggregate.select(&mut profile, &self.conditions, side)?;
-                names.apply(&mut profile);
-                if self.conceals_addresses {
-                    profile.conceal_addresses();
+                let rival = rival_for(run[0])
+                    .filter(|it| run[0].span.is_some() || it.range.touches(&profile.span()));
+                if rival.is_some_and(is_lost_to) {
+                    aggregate.coverage(side).yielded += 1;
+                    return Ok(());
                 }
-                aggregate.add(&profile, side)
+                stand_for(&mut profile, run);
+                let saved_base = profile.split_off_base();
+                if let Some((_, factor)) = saved_base {
+                    let is_alone = self.base.is_none() && runs.len() == 1;
+                    ensure!(is_alone, "it holds a comparison, which can only be read by itself");
+                    let mut base = Coverage::default();
+                    base.listed = 1;
+                    (aggregate.base, aggregate.saved_factor) = (Some(base), Some(factor));
+                }
+                let conditions = (&conditions[..], rival.map(|rival| &rival.conditions[..]));
+                for (mut profile, side) in
+                    [(profile, side)].into_iter().chain(saved_base.map(|it| (it.0, Side::Base)))
+                {
+                    aggregate.select(&mut profile, conditions, side)?;
+                    names.apply(&mut profile);
+                    aggregate.filter_stacks(&mut profile, side)?;
+                    if self.conceals_addresses {
+                        profile.conceal_addresses();
+                    }
+                    aggregate.add(&profile, side)?;
+                }
+                Ok(())
             });
             match added.with_context(|| run[0].cannot_read()) {
                 Err(error) if run[0].is_in_folder => {
@@ -135,9 +155,9 @@ impl Query {
         Ok(is_whole)
     }
 
-    fn stride(&self, inputs: &[Input]) -> Result<usize> {
+    fn stride(&self, inputs: &[&Input]) -> Result<usize> {
         let Some(ReadLimit { bytes, may_estimate }) = self.read_limit else { return Ok(1) };
-        let stride = inputs.iter().map(Input::bytes).sum::<u64>().div_ceil(bytes).max(1);
+        let stride = inputs.iter().map(|input| input.bytes()).sum::<u64>().div_ceil(bytes).max(1);
         ensure!(
             stride == 1 || may_estimate,
             "that is more than {} MiB of profiles; narrow the range, or use `nsprof report`",
@@ -148,9 +168,9 @@ impl Query {
 }
 
 /// Stretches the first profile of a run over all of it, at the same rate.
-fn stand_for(profile: &mut Parsed, run: &[Input]) {
+fn stand_for(profile: &mut Parsed, run: &[&Input]) {
     if run.len() > 1 && profile.duration > 0 {
-        let length = |input: &Input| input.span.as_ref().map_or(0, |span| span.end - span.start);
+        let length = |input: &&Input| input.span.as_ref().map_or(0, |span| span.end - span.start);
         let duration = profile.duration + run[1..].iter().map(length).sum::<i64>();
         profile.scale(duration as f64 / profile.duration as f64);
         profile.duration = duration;
@@ -159,8 +179,8 @@ fn stand_for(profile: &mut Parsed, run: &[Input]) {
 
 /// Unpacks and checks the first file of each run on other threads.
 fn read_in_order(
-    runs: &[&[Input]],
-    mut take: impl FnMut(&[Input], Result<Parsed>) -> Result<()>,
+    runs: &[&[&Input]],
+    mut take: impl FnMut(&[&Input], Result<Parsed>) -> Result<()>,
 ) -> Result<()> {
     let readers = thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
     // The rest is for the sum. Each reader holds two files, and a larger one is read by itself.

@@ -17,7 +17,7 @@ const MOST_SLICES: usize = 400;
 #[derive(Clone)]
 pub enum LabelsKept {
     All,
-    Only(Option<String>),
+    Only(Vec<String>),
 }
 
 #[derive(Clone)]
@@ -40,6 +40,8 @@ pub struct Slice {
 
 pub struct StackTable {
     detail: Detail,
+    /// Whether an interpreter's own frames are kept, whatever people are shown.
+    has_every_frame: bool,
     /// Frames, root first.
     pub stacks: IndexSet<Box<[u32]>, RandomState>,
     pub label_sets: IndexSet<Vec<(String, String)>, RandomState>,
@@ -49,10 +51,10 @@ pub struct StackTable {
 }
 
 impl StackTable {
-    pub(super) fn new(detail: Detail) -> Self {
+    pub(super) fn new(detail: Detail, has_every_frame: bool) -> Self {
         let shift = if detail.has_times { 0 } else { i64::BITS - 1 };
         let (stacks, label_sets, slices) = Default::default();
-        Self { detail, stacks, label_sets, slices, shifts: [shift; 2] }
+        Self { detail, has_every_frame, stacks, label_sets, slices, shifts: [shift; 2] }
     }
 
     /// Oldest first.
@@ -70,6 +72,22 @@ impl StackTable {
             }
         }
         sums
+    }
+
+    /// Over all time: for the values of these keys, each stack's sums.
+    pub fn grouped(&self, keys: &[String]) -> BTreeMap<Vec<&str>, BTreeMap<u32, [i64; 2]>> {
+        let values = self.label_sets.iter().map(|set| {
+            let value = |key| set.iter().find(|(own, _)| own == key).map_or("", |(_, value)| value);
+            keys.iter().map(value).collect::<Vec<_>>()
+        });
+        let (values, mut groups) =
+            (Vec::from_iter(values), BTreeMap::<_, BTreeMap<_, [i64; 2]>>::new());
+        for ((set, stack, _), part) in self.sums() {
+            let sum =
+                groups.entry(values[set as usize].clone()).or_default().entry(stack).or_default();
+            *sum = [0, 1].map(|side| sum[side].saturating_add(part[side]));
+        }
+        groups
     }
 
     pub(super) fn add(
@@ -91,8 +109,12 @@ impl StackTable {
                 false => usize::from(profile.marker(sample).is_some()),
             };
             stack.clear();
-            let frames = located.stack(&locations[locations.len() - kept..]);
-            frames.rev().for_each(|frame| stack.push(frame));
+            match &locations[locations.len() - kept..] {
+                kept if self.has_every_frame => {
+                    located.stack(kept).rev().for_each(|it| stack.push(it))
+                }
+                kept => located.shown(kept).rev().for_each(|it| stack.push(it)),
+            }
             let known = self.stacks.get_index_of(stack.as_slice());
             let stack = known.unwrap_or_else(|| self.stacks.insert_full(stack.as_slice().into()).0);
             slice.count((labels, stack as u32, place), value);
@@ -109,7 +131,7 @@ impl StackTable {
     fn label_set(&mut self, profile: &Parsed, set: &[proto::Label]) -> u32 {
         let keys: Vec<_> = match &self.detail.labels {
             LabelsKept::All => set.iter().map(|label| profile.string(label.key)).collect(),
-            LabelsKept::Only(key) => key.as_deref().into_iter().collect(),
+            LabelsKept::Only(keys) => keys.iter().map(String::as_str).collect(),
         };
         let pairs = keys.into_iter().map(|key| (key.to_owned(), profile.label(set, key)));
         self.label_sets.insert_full(pairs.collect()).0 as u32

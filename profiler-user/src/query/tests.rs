@@ -24,9 +24,12 @@ fn query(folder: &Path, since: Option<i64>, until: Option<i64>) -> Query {
     let range =
         TimeRange { since: since.map(|it| it * SECOND), until: until.map(|it| it * SECOND) };
     Query {
-        current: Selection { sources: vec![Source::open(folder).unwrap()], range },
+        current: Selection {
+            sources: vec![Source::open(folder).unwrap()],
+            range,
+            conditions: Vec::new(),
+        },
         base: None,
-        conditions: Vec::new(),
         options: AggregateOptions { totals: true, ..AggregateOptions::default() },
         symbols: SymbolSources::default(),
         read_limit: None,
@@ -93,10 +96,12 @@ fn aggregate(options: &AggregateOptions, profiles: impl IntoIterator<Item = Prof
 fn totals_by_label() {
     let stacks = [("main;f;g;f", "pid=1", 3), ("main;f;g", "pid=1 thread=b", 2), ("f", "pid=2", 7)];
     let options =
-        AggregateOptions { totals: true, by: Some("pid".into()), ..AggregateOptions::default() };
+        AggregateOptions { totals: true, by: vec!["pid".into()], ..AggregateOptions::default() };
     let aggregate = aggregate(&options, vec![example::profile(1, 1, &stacks); 2]);
     let f = aggregate.frames.iter().position(|(name, _)| name == "f").unwrap() as u32;
-    let cost = |pid: &str| aggregate.totals.as_ref().unwrap().groups[pid].functions[&f][0];
+    let cost = |pid: &str| {
+        aggregate.totals.as_ref().unwrap().groups[&vec![pid.to_owned()]].functions[&f][0]
+    };
     assert_eq!(cost("1"), Cost { own: 6 * SECOND, total: 10 * SECOND });
     assert_eq!(cost("2"), Cost { own: 14 * SECOND, total: 14 * SECOND });
 }
@@ -123,6 +128,8 @@ fn conditions_choose_resident_sizes() {
     let profile = example::profile(1, 1, &[("f", "pid=1 comm=a", 1), ("f", "pid=2 comm=b", 1)]);
     let profile = example::with_residents(profile, &[resident(1), resident(2)]);
     let mut profile = Parsed::of(&profile).unwrap();
-    Aggregate::default().select(&mut profile, &["comm=b".parse().unwrap()], Side::Current).unwrap();
+    Aggregate::default()
+        .select(&mut profile, (&["comm=b".parse().unwrap()], None), Side::Current)
+        .unwrap();
     assert_eq!(profile.comments, [resident(2).comment()]);
 }

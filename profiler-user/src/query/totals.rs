@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::frames::LocationFrames;
-use super::{Shown, Side};
+use super::questions::{Answers, Files, Question};
+use super::{AggregateOptions, Frames, Shown, Side};
 use crate::profile::proto::Label;
 use crate::profile::{APP, Parsed, ROLE, SERVICE_NAME};
 
@@ -14,21 +15,26 @@ pub struct Cost {
     pub total: i64,
 }
 
-/// The samples that have one value of the label. Pairs are by [`Side`].
+/// The samples that have the same values for the keys of `--by`. Pairs are by [`Side`].
 #[derive(Default)]
 pub struct Group {
     pub total: [i64; 2],
     pub functions: HashMap<u32, [Cost; 2]>,
     /// For waiting and memory, which go by these and not by functions.
     pub places: HashMap<u32, [i64; 2]>,
+    pub answers: Answers,
     /// Whose it is, where the label's value does not say: see [`owner`].
     pub owners: HashMap<[String; 2], [i64; 2]>,
 }
 
 #[derive(Default)]
 pub struct Totals {
-    pub by: Option<String>,
-    pub groups: HashMap<String, Group>,
+    pub by: Vec<String>,
+    pub groups: HashMap<Vec<String>, Group>,
+    pub question: Option<Question>,
+    pub files: Files,
+    /// Whether waiting and memory are added up by function too.
+    by_function: bool,
     costs: CostCounter,
 }
 
@@ -70,48 +76,64 @@ impl CostCounter {
 }
 
 impl Totals {
-    pub(super) fn new(by: Option<String>) -> Self {
-        Self { by, ..Self::default() }
+    pub(super) fn new(options: &AggregateOptions) -> Self {
+        let AggregateOptions { by, question, by_function, .. } = options.clone();
+        Self { by, question, by_function, ..Self::default() }
     }
 
     pub(super) fn add(
         &mut self,
-        profile: &Parsed,
+        (profile, located): (&Parsed, &LocationFrames),
         samples: &[Shown],
-        located: &LocationFrames,
-        frames: usize,
+        frames: &Frames,
         has_places: bool,
         side: Side,
     ) {
-        self.costs.reserve(frames);
-        let mut members = HashMap::<String, Vec<_>>::default();
+        self.costs.reserve(frames.len());
+        if let Some(Question::Callers(pattern) | Question::Lines(pattern)) = &mut self.question {
+            pattern.update(frames);
+        }
+        let mut members = HashMap::<Vec<String>, Vec<_>>::default();
         let mut by_set = vec![Vec::new(); profile.label_sets.len()];
         samples.iter().for_each(|shown| by_set[shown.sample.label_set as usize].push(shown));
         for (set, samples) in profile.label_sets.iter().zip(by_set).filter(|it| !it.1.is_empty()) {
-            let value = self.by.as_ref().map(|key| profile.label(set, key)).unwrap_or_default();
-            let group = self.groups.entry(value.clone()).or_default();
-            if let Some(owner) = owner(profile, set, self.by.as_deref()) {
+            let values: Vec<_> = self.by.iter().map(|key| profile.label(set, key)).collect();
+            let group = self.groups.entry(values.clone()).or_default();
+            if let Some(owner) = owner(profile, set, self.by.last().map(String::as_str)) {
                 let sum = &mut group.owners.entry(owner).or_default()[side as usize];
                 *sum = samples.iter().fold(*sum, |sum, it| sum.saturating_add(it.value));
             }
-            members.entry(value).or_default().extend(samples);
+            members.entry(values).or_default().extend(samples);
         }
 
-        for (label, samples) in members {
-            let group = self.groups.entry(label).or_default();
-            for &Shown { sample, value, place } in samples {
+        for (values, samples) in members {
+            let group = self.groups.entry(values).or_default();
+            for shown @ &Shown { sample, value, place } in samples {
                 group.total[side as usize] = group.total[side as usize].saturating_add(value);
                 if has_places {
                     let sum = &mut group.places.entry(place).or_default()[side as usize];
                     *sum = sum.saturating_add(value);
-                } else {
-                    self.costs.add(located.stack(profile.stack(sample)), value);
+                }
+                if !has_places || self.by_function {
+                    self.costs.add(located.shown(profile.stack(sample)), value);
+                }
+                if let Some(question) = &self.question {
+                    group.answers.add((question, &mut self.files), (profile, located), shown, side);
                 }
             }
             for (frame, cost) in self.costs.drain() {
                 group.functions.entry(frame).or_default()[side as usize].add(cost);
             }
         }
+    }
+
+    /// Over all groups.
+    pub fn functions(&self) -> HashMap<u32, [Cost; 2]> {
+        let mut sums = HashMap::<_, [Cost; 2]>::default();
+        for (&frame, costs) in self.groups.values().flat_map(|group| &group.functions) {
+            sums.entry(frame).or_default().iter_mut().zip(costs).for_each(|(sum, &it)| sum.add(it));
+        }
+        sums
     }
 }
 
@@ -131,7 +153,7 @@ fn owner(profile: &Parsed, set: &[Label], by: Option<&str>) -> Option<[String; 2
 
 impl Cost {
     #[inline]
-    fn add(&mut self, other: Self) {
+    pub(super) fn add(&mut self, other: Self) {
         self.own = self.own.saturating_add(other.own);
         self.total = self.total.saturating_add(other.total);
     }

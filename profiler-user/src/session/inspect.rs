@@ -1,5 +1,6 @@
 //! Why one process's frames would or would not be named. It goes the same ways as a recording.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::rc::Rc;
 
@@ -38,7 +39,7 @@ pub struct InterpreterReport {
 #[derive(Serialize)]
 pub struct Problem {
     pub reason: &'static str,
-    pub remedy: &'static str,
+    pub remedy: Cow<'static, str>,
 }
 
 #[derive(Default, Serialize)]
@@ -66,7 +67,7 @@ pub struct JitReport {
 impl From<Unnamed> for Problem {
     fn from(reason: Unnamed) -> Self {
         let (reason, remedy) = reason.describe();
-        Self { reason, remedy }
+        Self { reason, remedy: remedy.into() }
     }
 }
 
@@ -81,7 +82,9 @@ struct Inspector {
 pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Result<ProcessReport> {
     let pool = Rc::new(Pool::default());
     let scan = pool.run((), ScanProcess(pid)).await.ok();
-    let scan = scan.with_context(|| format!("cannot read the mappings of process {pid}: it is a kernel thread or has exited, or nsprof lacks CAP_SYS_PTRACE"))?;
+    let scan = scan.with_context(|| {
+        format!("cannot read the mappings of process {pid}: it is a kernel thread, or has exited")
+    })?;
     let (regions, executable) = (scan.regions.clone(), text::from_bytes(&scan.executable));
     let mut inspector = Inspector {
         pid,
@@ -175,7 +178,7 @@ impl Inspector {
             Err((reason, detail)) if detail.is_empty() => (title.clone(), Some(reason.describe())),
             Err((reason, detail)) => (format!("{title} ({detail})"), Some(reason.describe())),
         };
-        let problem = problem.map(|(reason, remedy)| Problem { reason, remedy });
+        let problem = problem.map(|(reason, remedy)| Problem { reason, remedy: remedy.into() });
         InterpreterReport { name, file: text::from_bytes(&region.path), problem }
     }
 
@@ -218,8 +221,10 @@ impl Inspector {
         }
         report.perf_map = files.map.and(files.ns_pid).map(|pid| format!("/tmp/perf-{}.map", pid.0));
         let no_map = Problem::from(Unnamed::Anonymous);
-        let no_map =
-            Problem { remedy: runtime.map_or(no_map.remedy, |runtime| runtime.remedy), ..no_map };
+        let no_map = Problem {
+            remedy: runtime.map_or(no_map.remedy, |runtime| runtime.remedy.into()),
+            ..no_map
+        };
         let is_read = runtime.is_some_and(|it| it.is_read)
             && self.interpreter.as_ref().is_some_and(|it| it.problem.is_none());
         JitReport {

@@ -62,6 +62,8 @@ pub struct Config {
     pub most_memory: Option<u64>,
     /// Someone waits for the result, and wants to know of single threads, and of targets that are killed.
     pub is_attended: bool,
+    /// Whether each sample's time is kept.
+    pub keeps_moments: bool,
 }
 
 pub struct Session {
@@ -130,6 +132,7 @@ impl Session {
             events: config.events,
             period: config.period,
             has_tids: config.is_attended,
+            keeps_moments: config.keeps_moments,
             labels: with_node(config.labels),
             rules: config.rules,
             conditions: config.conditions,

@@ -9,6 +9,7 @@ use gimli::{DebugFrame, EhFrame, LittleEndian, UnwindContext};
 use super::cfi::{self, Described};
 use super::{Rule, Site};
 use crate::arch::{AT_ENTRY, DWARF_VENDOR};
+use crate::binary::entry_at;
 use crate::model::{
     Claim, ElfAddress, FileInfo, FileOffset, FrameShape, Trace, TraceQuery, TracedFrame,
     UnwindTables, limits,
@@ -67,6 +68,13 @@ impl FileUnwinder {
                 Answer::Unproven(rule.clone(), query)
             }
         }
+    }
+
+    /// Where the function at an address begins, which `.eh_frame` says when no symbol does.
+    pub fn function_start(&self, address: ElfAddress) -> Option<ElfAddress> {
+        let (indexed, relative) = (&self.tables.eh_frame, self.tables.relative(address)?);
+        let section = EhFrame::new(&indexed.bytes, LittleEndian);
+        Some(ElfAddress(entry_at(&section, indexed, address, relative)?.initial_address()))
     }
 
     pub fn learn(&mut self, traces: Vec<Trace>) {

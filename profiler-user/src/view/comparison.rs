@@ -3,49 +3,98 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use super::table::{TableSize, more};
-use super::units::{self, amount, change};
-use crate::query::{Aggregate, Group};
+use super::table::{Order, TableSize, more};
+use super::units::{self, amount, change, relative_change};
+use crate::query::{Aggregate, Change, Group, scaled};
 
-pub fn scaled(base: i64, factor: f64) -> i64 {
-    (base as f64 * factor).round() as i64
+/// In the order in which they are shown.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Grew,
+    Shrank,
+    Noise,
+    Same,
+}
+
+pub struct Row {
+    pub frame: u32,
+    pub verdict: Verdict,
+    /// Of the self value, and of the total.
+    pub changes: [Change; 2],
+    /// Whichever of them the verdict is about.
+    pub telling: Change,
 }
 
 pub fn growth([current, base]: [i64; 2], factor: f64) -> i64 {
     current.saturating_sub(scaled(base, factor))
 }
 
-pub fn table(aggregate: &Aggregate, group: &Group, size: TableSize) -> String {
-    let (measure, factor) = (aggregate.measure(), aggregate.base_factor());
-    // Less than this is the rounding of the base.
-    let noise = aggregate.current.total.saturating_abs() / 100_000;
-    let beyond_noise = |growth: i64| if growth.saturating_abs() > noise { growth } else { 0 };
-    let rows = group.functions.iter().map(|(&frame, [current, base])| {
-        let changes = [[current.own, base.own], [current.total, base.total]];
-        let changes = changes.map(|pair| beyond_noise(growth(pair, factor)));
-        (changes, frame, current.own, scaled(base.own, factor))
+/// A function goes by its self value, or by its total if only that has changed beyond noise.
+pub fn rows(aggregate: &Aggregate, group: &Group, order: Option<Order>) -> Vec<Row> {
+    let Some(judge) = aggregate.judge() else { return Vec::new() };
+    let ranked = |[own, total]: [Change; 2]| {
+        if order == Some(Order::Total) { [total, own] } else { [own, total] }
+    };
+    let rows = group.functions.iter().map(|(&frame, &costs)| {
+        let changes = judge.changes(costs);
+        let first = |holds: fn(&Change) -> bool| ranked(changes).into_iter().find(holds);
+        let (verdict, telling) =
+            match (first(|it| it.is_beyond_noise), first(|it| it.growth() != 0)) {
+                (Some(it), _) => {
+                    (if it.growth() > 0 { Verdict::Grew } else { Verdict::Shrank }, it)
+                }
+                (None, Some(it)) => (Verdict::Noise, it),
+                (None, None) => (Verdict::Same, changes[0]),
+            };
+        Row { frame, verdict, changes, telling }
     });
     let mut rows: Vec<_> = rows.collect();
-    rows.sort_unstable_by_key(|&(changes, frame, ..)| {
-        (Reverse(changes.map(i64::unsigned_abs)), aggregate.frames.name(frame), frame)
+    rows.sort_unstable_by_key(|&Row { frame, verdict, changes, .. }| {
+        let sizes =
+            ranked(changes).map(|it| match it.is_beyond_noise || verdict == Verdict::Noise {
+                true => it.growth().unsigned_abs(),
+                false => 0,
+            });
+        (verdict, Reverse(sizes), aggregate.frames.name(frame), frame)
     });
+    rows
+}
 
+pub fn table(aggregate: &Aggregate, group: &Group, size: TableSize) -> String {
+    /// Rows within noise are no answer, and must not push the answer off the screen.
+    const OF_NOISE: usize = 3;
+    let (measure, rows) = (aggregate.measure(), rows(aggregate, group, size.order));
+    let names =
+        units::functions(&aggregate.frames, rows.iter().map(|it| it.frame), size.name_columns);
+    let line = |[own, base, now, total, relative, name]: [&str; 6]| {
+        format!("{own:>10} {base:>10} {now:>10} {total:>10} {relative:>7}  {name}\n")
+    };
     let mut table = String::new();
-    for (title, wanted) in [("grew", 1), ("shrank", -1)] {
-        let direction = |[own, total]: [i64; 2]| if own == 0 { total } else { own }.signum();
-        let rows: Vec<_> = rows.iter().filter(|row| direction(row.0) == wanted).collect();
-        if rows.is_empty() {
-            writeln!(table, "Nothing {title}.").ok();
-            continue;
+    let noise = TableSize {
+        rows: if size.rows == usize::MAX { size.rows } else { size.rows / OF_NOISE },
+        ..size
+    };
+    for (title, verdict, size) in [
+        ("grew", Verdict::Grew, size),
+        ("shrank", Verdict::Shrank, size),
+        ("within sampling noise", Verdict::Noise, noise),
+    ] {
+        let rows: Vec<_> = rows.iter().zip(&names).filter(|it| it.0.verdict == verdict).collect();
+        match verdict {
+            Verdict::Noise if rows.is_empty() => continue,
+            Verdict::Noise => table.push('\n'),
+            _ if rows.is_empty() => {
+                writeln!(table, "Nothing {title}.").ok();
+                continue;
+            }
+            _ => {}
         }
-        let [own, base, now, total] = ["self", "base self", "self now", "total"];
-        writeln!(table, "{own:>10} {base:>10} {now:>10} {total:>10}  {title}").ok();
-        for &&(changes, frame, now, base) in rows.iter().take(size.rows) {
-            let [own, total] = changes.map(|growth| change(growth, &measure));
-            let [base, now] = [base, now].map(|value| amount(value, &measure));
-            let name =
-                units::shortened(units::function(&aggregate.frames, frame), size.name_columns);
-            writeln!(table, "{own:>10} {base:>10} {now:>10} {total:>10}  {name}").ok();
+        table += &line(["self", "base self", "self now", "total", "by", title]);
+        for &(&Row { changes, telling, .. }, name) in rows.iter().take(size.rows) {
+            let [own, total] = changes.map(|it| change(it.growth(), &measure));
+            let [base, now] = [changes[0].base, changes[0].now].map(|it| amount(it, &measure));
+            table += &line([&own, &base, &now, &total, &relative_change(telling), name]);
         }
         table += &more(rows.len(), size);
     }

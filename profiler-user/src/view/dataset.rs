@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{places, resident};
 use crate::profile::{Measure, Resident};
-use crate::query::{Activity, Aggregate, FrameKind, Side, StackTable, name_of};
+use crate::query::{Activity, Aggregate, FrameKind, Scale, Scaling, Side, StackTable, name_of};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +24,8 @@ struct Dataset<'a> {
     residents: Vec<&'a Resident>,
     slices: Vec<Slice>,
     has_base: bool,
+    /// What the base is multiplied by, unless that goes by the time of the range in view.
+    base_factor: Option<f64>,
     /// For each side: milliseconds without the gaps that slices may span.
     covered: [f64; 2],
     stride: usize,
@@ -109,6 +111,9 @@ pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()
         tree,
         label_sets: stack_table.label_sets.iter().map(Vec::as_slice).collect(),
         has_base: aggregate.base.is_some(),
+        base_factor: Some(aggregate.scaling())
+            .filter(|it| it.0 != Scaling::Asked(Scale::Time))
+            .map(|it| it.1),
         covered: [Some(&aggregate.current), aggregate.base.as_ref()]
             .map(|coverage| milliseconds(coverage.map_or(0, |coverage| coverage.covered()))),
         stride: aggregate.stride,

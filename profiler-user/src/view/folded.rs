@@ -1,57 +1,37 @@
 //! Folded stacks: a line for each, root first, then its value.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use super::comparison::scaled;
 use crate::model::text;
-use crate::query::{Aggregate, FrameKind};
+use crate::profile::unknown_in;
+use crate::query::{Aggregate, scaled};
 
-pub fn write_folded(
-    aggregate: &Aggregate,
-    by: Option<&str>,
-    mut output: impl Write,
-) -> io::Result<()> {
-    lines(aggregate, by, |name, _| name).try_for_each(|line| writeln!(output, "{line}"))
-}
-
-/// Sorted. With a base, its value comes before the current one. `dress` gets each frame's name.
-pub fn lines(
-    aggregate: &Aggregate,
-    by: Option<&str>,
-    mut dress: impl FnMut(String, FrameKind) -> String,
-) -> impl Iterator<Item = String> {
-    let names: Vec<_> =
-        aggregate.frames.iter().map(|(name, kind)| dress(plain(name), kind)).collect();
+/// Sorted. With a base, its value comes before the current one.
+pub fn write_folded(aggregate: &Aggregate, mut output: impl Write) -> io::Result<()> {
+    let (frames, by) = (&aggregate.frames, aggregate.by());
+    let stack_table = aggregate.whole_stacks.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
+    let name = |frame| frames.unnamed_module(frame).map_or(frames.name(frame).into(), unknown_in);
+    let names: Vec<_> = (0..frames.len() as u32).map(|frame| plain(&name(frame))).collect();
     let mut sums = BTreeMap::<String, [i64; 2]>::new();
-    if let Some(stack_table) = &aggregate.stack_table {
-        let root = |set: &Vec<(String, String)>| {
-            let key = by?;
-            let value = set.iter().find(|(own, _)| own == key).map_or("", |(_, value)| value);
-            Some(dress(plain(&format!("{key}={value}")), FrameKind::Unnamed))
-        };
-        let roots: Vec<_> = stack_table.label_sets.iter().map(root).collect();
-        let nowhere = dress("[unknown]".into(), FrameKind::Unnamed);
-        for ((set, stack, _), values) in stack_table.sums() {
+    for (values, stacks) in stack_table.grouped(by) {
+        let roots: Vec<_> =
+            by.iter().zip(values).map(|(key, it)| plain(&format!("{key}={it}"))).collect();
+        for (stack, values) in stacks {
             let stack = &stack_table.stacks[stack as usize];
-            let frames = stack.iter().map(|&frame| names[frame as usize].as_str());
-            let frames = frames.chain(stack.is_empty().then_some(nowhere.as_str()));
-            let frames: Vec<_> = roots[set as usize].as_deref().into_iter().chain(frames).collect();
-            let sum = sums.entry(frames.join(";")).or_default();
+            let path = roots.iter().chain(stack.iter().map(|&frame| &names[frame as usize]));
+            let path: Vec<_> =
+                path.map(String::as_str).chain(stack.is_empty().then_some("[unknown]")).collect();
+            let sum = sums.entry(path.join(";")).or_default();
             *sum = [0, 1].map(|side| sum[side].saturating_add(values[side]));
         }
     }
     let factor = aggregate.base.as_ref().map(|_| aggregate.base_factor());
-    sums.into_iter().filter(|(_, values)| *values != [0, 0]).map(
-        move |(mut line, [current, base])| {
-            if let Some(factor) = factor {
-                write!(line, " {}", scaled(base, factor)).ok();
-            }
-            write!(line, " {current}").ok();
-            line
-        },
-    )
+    for (path, [current, base]) in sums.into_iter().filter(|(_, values)| *values != [0, 0]) {
+        let base = factor.map(|factor| format!(" {}", scaled(base, factor))).unwrap_or_default();
+        writeln!(output, "{path}{base} {current}")?;
+    }
+    Ok(())
 }
 
 /// The format has no escapes, so whatever a reader would take for a separator, a comment or a

@@ -7,9 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::units::{amount, rate, rate_unit, share, title};
+use super::units::{amount, change, rate, rate_unit, relative_change, share, title};
 use crate::profile::Measure;
-use crate::query::{Aggregate, Coverage};
+use crate::query::{Aggregate, Coverage, Scale, Scaling};
 
 /// In the local time zone, which is shown.
 pub fn span(span: &Range<i64>) -> String {
@@ -24,18 +24,35 @@ pub fn heading(aggregate: &Aggregate) -> String {
     let measure = aggregate.measure();
     let current = describe(&aggregate.current, &measure);
     let Some(base) = &aggregate.base else { return current };
-    let scaling = match aggregate.base_factor() {
-        1.0 => String::new(),
-        factor => format!("The base is scaled by {factor:.3}, to the same length of time.\n"),
+    let scaling = match aggregate.scaling() {
+        (_, 0.9995..1.0005) => String::new(),
+        (scaling, factor) => {
+            let aim = match scaling {
+                Scaling::ByRuns => ", to the same number of runs",
+                Scaling::Asked(Scale::Total) => ", to the same total",
+                Scaling::Asked(_) => ", to the same length of time",
+                Scaling::AsSaved => "",
+            };
+            format!("The base is scaled by {factor:.3}{aim}.\n")
+        }
     };
-    format!("Base: {}Now:  {current}{scaling}", describe(base, &measure))
+    let total = aggregate.judge().map(|judge| judge.change([aggregate.current.total, base.total]));
+    let total = total.filter(|it| it.growth() != 0).map(|it| {
+        let noise = if it.is_beyond_noise { "" } else { ", which is within sampling noise" };
+        let (growth, relative) = (change(it.growth(), &measure), relative_change(it));
+        format!("The total changed by {growth} ({relative}){noise}.\n")
+    });
+    let total = total.unwrap_or_default();
+    format!("Base: {}Now:  {current}{scaling}{total}", describe(base, &measure))
 }
 
 fn describe(coverage: &Coverage, measure: &Measure) -> String {
     let Coverage { profiles, total, .. } = *coverage;
     let what = title(measure);
-    let plural = if profiles == 1 { "" } else { "s" };
-    let mut line = format!("{} of {what} in {profiles} profile{plural}", amount(total, measure));
+    let (count, noun) = coverage.runs.map_or((profiles as u64, "profile"), |it| (it.count, "run"));
+    let of = if *measure == Measure::samples() { "" } else { "of " };
+    let plural = if count == 1 { "" } else { "s" };
+    let mut line = format!("{} {of}{what} in {count} {noun}{plural}", amount(total, measure));
     if coverage.covered() > 0 {
         let covered = Duration::from_nanos(coverage.covered() as u64);
         let length = match covered.as_secs() {

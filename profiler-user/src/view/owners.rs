@@ -24,11 +24,11 @@ fn title([name, detail]: &[String; 2]) -> String {
     }
 }
 
-/// A group's value, and beside a process's or a thread's number, its name for most of the time.
-pub fn named_value(key: &str, value: &str, group: &Group) -> String {
-    let is_number = ["pid", "ns_pid", "tid"].contains(&key) && !value.is_empty();
+/// For a process's or a thread's number: what it was called for most of the time.
+pub fn name(key: &str, group: &Group) -> Option<String> {
+    let is_number = ["pid", "ns_pid", "tid"].contains(&key);
     let name = ranked(group).first().filter(|_| is_number).map(|(owner, _)| title(owner));
-    format!("{} {}", label_value(value), name.unwrap_or_default()).trim_end().to_owned()
+    name.filter(|name| !name.is_empty())
 }
 
 /// Whether several apps go by one name, as under one interpreter they do.

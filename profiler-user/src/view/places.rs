@@ -18,6 +18,8 @@ pub const PREVIEWED: usize = 4;
 /// Less than this share of its section, or than this many threads, is no cause of anything.
 const LEAST_SHARE: f64 = 0.02;
 const LEAST_THREADS: f64 = 0.01;
+/// A longer name would leave no room for those that called it.
+const LONGEST_CALLER: usize = 60;
 /// What a row's second line has beyond the room for a function's name.
 const EXTRA_COLUMNS: usize = 32;
 
@@ -130,6 +132,7 @@ pub fn manner(aggregate: &Aggregate, place: &Place) -> String {
 pub fn callers(aggregate: &Aggregate, place: &Place) -> String {
     let names =
         place.frames.iter().map(|&frame| without_java_package(aggregate.frames.name(frame)));
+    let names = names.map(|name| super::names::fitted(name, LONGEST_CALLER));
     text::printable(&names.collect::<Vec<_>>().join(" < "))
 }
 

@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 
-use super::{TableSize, tables, units};
-use crate::model::text;
+use super::{TableSize, tables, units, unnamed};
+use crate::model::{Unnamed, text};
 use crate::profile::Counts;
 use crate::query::Aggregate;
 
-const HOTTEST: TableSize = TableSize { rows: 10, name_columns: 100, has_callers: false };
+const HOTTEST: TableSize =
+    TableSize { rows: 10, name_columns: 100, has_callers: false, ..TableSize::ALL };
 const COSTLIEST_MODULES: usize = 5;
 
 /// In a shorter recording, too few samples are expected to tell.
@@ -70,13 +71,15 @@ pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
         let (code, cause) = reason.describe();
         writeln!(summary, "{samples:>9} samples lack the frames of {title} ({code}): {cause}").ok();
     }
-    let mut modules: Vec<_> = counts.unnamed.iter().collect();
-    modules.sort_by_key(|(_, frames)| std::cmp::Reverse(**frames));
-    for ((reason, module), frames) in modules.into_iter().take(COSTLIEST_MODULES) {
+    let modules: Vec<_> = counts.costliest_unnamed().take(COSTLIEST_MODULES).collect();
+    for &(reason, module, frames) in &modules {
         let (code, remedy) = reason.describe();
         let remedy = counts.remedies.get(module).unwrap_or(&remedy);
         writeln!(summary, "{frames:>9} unnamed in {} ({code}): {remedy}", text::printable(module))
             .ok();
+    }
+    if modules.iter().any(|it| it.0 == Unnamed::Stripped) {
+        writeln!(summary, "{:>9} {}", "", unnamed::advice_on_debug_files()).ok();
     }
     summary
 }

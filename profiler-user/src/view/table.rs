@@ -2,22 +2,44 @@
 
 use std::cmp::Reverse;
 use std::fmt::Write;
+use std::path::PathBuf;
 
 use super::units::{self, amount, change, share};
-use super::{comparison, owners, places, resident};
+use super::{calls, comparison, owners, places, resident, source};
 use crate::model::text;
-use crate::query::{Activity, Aggregate, Group};
+use crate::query::{Activity, Aggregate, Cost, Group, Question};
 
 /// Of resident sizes, unless a table has no limit.
 const MOST_PROCESSES: usize = 5;
 
 /// How much of a table is shown.
 #[derive(Clone, Copy)]
-pub struct TableSize {
+pub struct TableSize<'a> {
     pub rows: usize,
     pub name_columns: usize,
     /// Functions that only call others.
     pub has_callers: bool,
+    /// With one, waiting and memory go by function too.
+    pub order: Option<Order>,
+    /// Where source files are looked for.
+    pub sources: &'a [PathBuf],
+}
+
+impl TableSize<'_> {
+    pub const ALL: Self = Self {
+        rows: usize::MAX,
+        name_columns: usize::MAX,
+        has_callers: true,
+        order: None,
+        sources: &[],
+    };
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Order {
+    #[value(name = "self")]
+    Own,
+    Total,
 }
 
 /// One table, or with a label to group by, a list of the groups and then a table for each.
@@ -45,12 +67,16 @@ fn beside_resident_sizes(tables: String, aggregate: &Aggregate, size: TableSize)
 
 fn by_group(aggregate: &Aggregate, size: TableSize) -> String {
     let Some(totals) = &aggregate.totals else { return String::new() };
-    let table = |group| match aggregate.base {
-        _ if aggregate.has_places() => places::table(aggregate, group, size),
-        Some(_) => comparison::table(aggregate, group, size),
+    let table = |group| match &totals.question {
+        Some(Question::Callers(pattern)) => calls::tables(aggregate, group, pattern, size),
+        Some(Question::Lines(pattern)) => source::listings(aggregate, group, pattern, size),
+        None if aggregate.has_places() && size.order.is_none() => {
+            places::table(aggregate, group, size)
+        }
+        None if aggregate.base.is_some() => comparison::table(aggregate, group, size),
         None => table(aggregate, group, size),
     };
-    let Some(key) = totals.by.as_deref().map(text::printable) else {
+    let Some(key) = totals.by.last() else {
         return totals.groups.values().map(|group| owners::line(group) + &table(group)).collect();
     };
     let (measure, factor) = (aggregate.measure(), aggregate.base_factor());
@@ -70,10 +96,15 @@ fn by_group(aggregate: &Aggregate, size: TableSize) -> String {
 
     let change_heading = if aggregate.base.is_some() { "    change " } else { "" };
     let active_heading = if aggregate.has_waits() { "    active " } else { "" };
-    let mut list = format!("{change_heading}{active_heading}{:>10} {:>6}  {key}\n", "total", "");
+    let keys = text::printable(&totals.by.join(", "));
+    let mut list = format!("{change_heading}{active_heading}{:>10} {:>6}  {keys}\n", "total", "");
     let mut details = String::new();
-    for (value, group) in groups {
-        let (value, [total, _]) = (owners::named_value(&key, value, group), group.total);
+    for (values, group) in groups {
+        let mut values: Vec<_> = values.iter().map(|value| units::label_value(value)).collect();
+        if let Some((last, name)) = values.last_mut().zip(owners::name(key, group)) {
+            *last += &format!(" {name}");
+        }
+        let (value, [total, _]) = (values.join(", "), group.total);
         if aggregate.base.is_some() {
             write!(list, "{:>10} ", change(growth(group), &measure)).ok();
         }
@@ -83,32 +114,77 @@ fn by_group(aggregate: &Aggregate, size: TableSize) -> String {
         let cell =
             |it| format!("{:>10} {:>6}", amount(it, &measure), share(it, aggregate.current.total));
         writeln!(list, "{}  {value}", cell(total)).ok();
-        for (app, part) in owners::apps(&key, group) {
+        for (app, part) in owners::apps(key, group) {
             let indent = change_heading.len() + active_heading.len();
             writeln!(list, "{:indent$}{}    {app}", "", cell(part)).ok();
         }
-        write!(details, "\n{key}={value}\n{}", table(group)).ok();
+        if size.rows > 0 {
+            let pairs = totals
+                .by
+                .iter()
+                .zip(values)
+                .map(|(key, it)| format!("{}={it}", text::printable(key)));
+            write!(details, "\n{}\n{}", pairs.collect::<Vec<_>>().join(", "), table(group)).ok();
+        }
     }
     list + &details
 }
 
-/// Shares are of the group.
-fn table(aggregate: &Aggregate, group: &Group, size: TableSize) -> String {
+/// The current side's, in the table's order.
+pub fn functions(aggregate: &Aggregate, group: &Group, order: Option<Order>) -> Vec<(u32, Cost)> {
     let mut rows: Vec<_> =
-        group.functions.iter().map(|(&frame, [cost, _])| (frame, cost)).collect();
-    rows.retain(|(_, cost)| cost.own != 0 || (size.has_callers && cost.total != 0));
-    rows.sort_unstable_by_key(|&(frame, cost)| {
-        (Reverse((cost.own.unsigned_abs(), cost.total)), aggregate.frames.name(frame), frame)
+        group.functions.iter().map(|(&frame, &[cost, _])| (frame, cost)).collect();
+    rows.sort_unstable_by_key(|&(frame, Cost { own, total })| {
+        let sizes = if order == Some(Order::Total) { [total, own] } else { [own, total] };
+        (Reverse(sizes.map(i64::unsigned_abs)), aggregate.frames.name(frame), frame)
     });
+    rows
+}
+
+/// A value and its share of the group. In a comparison, its change comes first.
+pub fn cell(aggregate: &Aggregate, group: &Group, values: [i64; 2]) -> String {
     let measure = aggregate.measure();
-    let cell =
-        |value| format!("{:>10} {:>6}", amount(value, &measure), share(value, group.total[0]));
-    let mut table = format!("{:>10} {:>6} {:>10} {:>6}  function\n", "self", "", "total", "");
-    for &(frame, cost) in rows.iter().take(size.rows) {
-        let name = units::shortened(units::function(&aggregate.frames, frame), size.name_columns);
-        writeln!(table, "{} {}  {name}", cell(cost.own), cell(cost.total)).ok();
+    let growth =
+        aggregate.base.as_ref().map(|_| comparison::growth(values, aggregate.base_factor()));
+    let growth = growth.map(|it| format!("{:>10} ", change(it, &measure))).unwrap_or_default();
+    format!("{growth}{:>10} {:>6}", amount(values[0], &measure), share(values[0], group.total[0]))
+}
+
+/// What stands above such cells.
+pub fn cell_heading(aggregate: &Aggregate, title: &str) -> String {
+    let growth = if aggregate.base.is_some() { "    change " } else { "" };
+    format!("{growth}{title:>10} {:>6}", "")
+}
+
+fn table(aggregate: &Aggregate, group: &Group, size: TableSize) -> String {
+    let mut rows = functions(aggregate, group, size.order);
+    rows.retain(|(_, cost)| cost.own != 0 || (size.has_callers && cost.total != 0));
+    let shown = rows.iter().take(size.rows);
+    let names =
+        units::functions(&aggregate.frames, shown.clone().map(|it| it.0), size.name_columns);
+    let [own, total] = ["self", "total"].map(|title| cell_heading(aggregate, title));
+    let mut table = format!("{own} {total}  function\n");
+    for ((_, cost), name) in shown.zip(names) {
+        let [own, total] = [cost.own, cost.total].map(|it| cell(aggregate, group, [it, 0]));
+        writeln!(table, "{own} {total}  {name}").ok();
     }
     table + &more(rows.len(), size)
+}
+
+/// Each key, with its heaviest values.
+pub fn labels(aggregate: &Aggregate, size: TableSize) -> String {
+    let (measure, mut table) = (aggregate.measure(), String::new());
+    for (key, values) in &aggregate.labels.sums {
+        let mut values: Vec<_> = values.iter().collect();
+        values.sort_unstable_by_key(|&(value, sum)| (Reverse(sum), value));
+        writeln!(table, "{}", text::printable(key)).ok();
+        for &(value, &sum) in values.iter().take(size.rows) {
+            let (sum, share) = (amount(sum, &measure), share(sum, aggregate.current.total));
+            writeln!(table, "{sum:>10} {share:>6}  {}", units::label_value(value)).ok();
+        }
+        table += &more(values.len(), size);
+    }
+    if table.is_empty() { "The samples have no labels.\n".into() } else { table }
 }
 
 pub fn more(rows: usize, size: TableSize) -> String {

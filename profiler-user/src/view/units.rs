@@ -2,7 +2,7 @@
 
 use crate::model::{EventKind, text};
 use crate::profile::Measure;
-use crate::query::{FrameKind, Frames};
+use crate::query::{Change, FrameKind, Frames};
 
 pub fn spaced_amount(value: i64, measure: &Measure) -> String {
     let sign = if value < 0 { "-" } else { "" };
@@ -49,6 +49,25 @@ pub fn change(value: i64, measure: &Measure) -> String {
 
 pub fn share(value: i64, whole: i64) -> String {
     format!("{:.1}%", 100.0 * value as f64 / whole.saturating_abs().max(1) as f64)
+}
+
+/// Of the base, as in "+200%".
+pub fn relative_change(change: Change) -> String {
+    match 100.0 * change.growth() as f64 / (change.base as f64).abs() {
+        _ if change.growth() == 0 => "0%".into(),
+        _ if change.base == 0 => "new".into(),
+        percent if percent.abs() < 10.0 => format!("{percent:+.1}%"),
+        percent => format!("{percent:+.0}%"),
+    }
+}
+
+/// Each fits the columns, and no two are the same text.
+pub fn functions(
+    frames: &Frames,
+    wanted: impl Iterator<Item = u32>,
+    columns: usize,
+) -> Vec<String> {
+    super::names::fit_all(wanted.map(|frame| function(frames, frame)), columns)
 }
 
 /// Safe for a terminal. The kernel's `memcpy` is not libc's, so it is marked as perf marks it.

@@ -6,6 +6,7 @@ mod accuracy;
 mod agent;
 mod agreement;
 mod cost;
+mod gate;
 mod growth;
 mod jvm;
 mod memory;
@@ -70,6 +71,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
     Benchmark { name: "agent", build: || Ok(()), measure: agent::measure },
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },
+    Benchmark { name: "gate", build: || Ok(()), measure: gate::measure },
     Benchmark { name: "page", build: || Ok(()), measure: page::measure },
     Benchmark { name: "soak", build: || Ok(()), measure: soak::measure },
 ];

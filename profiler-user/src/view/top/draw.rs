@@ -10,6 +10,7 @@ use super::rows::{Row, Tab};
 use super::screen::{Screen, TABS};
 use crate::model::text;
 use crate::query::{Activity, FrameKind, name_of};
+use crate::view::names;
 use crate::view::units::{self, share};
 use crate::view::{places, resident};
 
@@ -34,10 +35,12 @@ pub fn draw(frame: &mut Frame, screen: &Screen) {
         let halves: [Rect; 2] =
             Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(panel);
         for ((rows, area), title) in neighbours.iter().zip(halves).zip(["callers", "callees"]) {
-            let cells =
-                |row: &Row| Cells::new([number(share(row.cost.total, screen.total)), name(row)]);
+            let cells = |(row, name): (&Row, _)| {
+                Cells::new([number(share(row.cost.total, screen.total)), name])
+            };
             let title = format!(" {title} of {} ", screen.chosen_function());
-            let rows = rows.iter().take(area.height.into()).map(cells);
+            let rows = named(&rows[..rows.len().min(area.height.into())], room(area, NUMBER, 1))
+                .map(cells);
             let block = Block::new().borders(Borders::TOP).title(title.bold());
             frame.render_widget(Table::new(rows, [NUMBER, Constraint::Fill(1)]).block(block), area);
         }
@@ -132,12 +135,12 @@ fn draw_table(frame: &mut Frame, screen: &Screen, area: Rect) {
     };
     let numbers = titles.len() - 1;
     let row_height = 1 + u16::from(screen.has_places());
-    let cells = |row: &Row| {
+    let cells = |(row, name): (&Row, _)| {
         let share = |value| row.folded.map_or(share(value, screen.total), |_| String::new());
         let shares = [row.cost.own, row.cost.total].map(share);
         let sorted = if screen.is_by_total { row.cost.total } else { row.cost.own };
         let figures = shares.into_iter().take(numbers - 1).chain([rate(sorted, screen)]);
-        let cells = Cells::new(figures.map(number).chain([name(row)])).height(row_height);
+        let cells = Cells::new(figures.map(number).chain([name])).height(row_height);
         if row.folded.is_some() { cells.dim() } else { cells }
     };
     let header = titles[..numbers].iter().map(|&title| number(title.into()));
@@ -147,7 +150,10 @@ fn draw_table(frame: &mut Frame, screen: &Screen, area: Rect) {
     // Only the page that is seen: there can be a hundred thousand rows.
     let height = usize::from(area.height.saturating_sub(1) / row_height).max(1);
     let (page, position) = (screen.position() / height, screen.position() % height);
-    let rows = screen.rows.iter().skip(page * height).take(height).map(cells);
+    let rows = screen.rows.chunks(height).nth(page).unwrap_or_default();
+    let is_of_functions = screen.tab == Tab::Functions && !screen.has_places();
+    let columns = if is_of_functions { room(area, width, numbers) } else { usize::MAX };
+    let rows = named(rows, columns).map(cells);
     let table = Table::new(rows, widths).column_spacing(2).header(header);
     let table = table.row_highlight_style(Style::new().reversed());
     frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(position));
@@ -195,7 +201,18 @@ fn number(text: String) -> Cell<'static> {
     Line::from(text).right_aligned().into()
 }
 
-fn name(row: &Row) -> Cell<'static> {
+/// The columns that are left for a name, after this many figures.
+fn room(area: Rect, figure: Constraint, figures: usize) -> usize {
+    let width = if let Constraint::Length(width) = figure { width + 2 } else { 0 };
+    usize::from(area.width).saturating_sub(figures * usize::from(width))
+}
+
+fn named(rows: &[Row], columns: usize) -> impl Iterator<Item = (&Row, Cell<'static>)> {
+    let names = names::fit_all(rows.iter().map(|row| row.name.clone()), columns);
+    rows.iter().zip(names).map(|(row, text)| (row, name(row, &text)))
+}
+
+fn name(row: &Row, text: &str) -> Cell<'static> {
     let colour = match row.kind {
         FrameKind::Native => Color::Reset,
         FrameKind::Kernel => Color::Cyan,
@@ -204,5 +221,5 @@ fn name(row: &Row) -> Cell<'static> {
         FrameKind::Unnamed => Color::DarkGray,
         FrameKind::Missing => Color::Red,
     };
-    Text::from(row.name.replace('\n', "\n  ")).fg(colour).into()
+    Text::from(text.replace('\n', "\n  ")).fg(colour).into()
 }

@@ -25,9 +25,14 @@ pub enum Update {
 }
 
 /// Shows the newest `kept` windows, until the user quits or the sender goes.
-pub fn run(updates: &Receiver<Update>, kept: usize, frequency: u32) -> Result<()> {
+pub fn run(
+    updates: &Receiver<Update>,
+    kept: usize,
+    frequency: u32,
+    keeps_native: bool,
+) -> Result<()> {
     let mut terminal = ratatui::try_init()?;
-    let result = show(&mut terminal, updates, kept, Screen::new(frequency));
+    let result = show(&mut terminal, updates, kept, Screen::new(frequency, keeps_native));
     // Showing the cursor again would complain aloud on a terminal that has hung up.
     if terminal.show_cursor().is_err() {
         std::mem::forget(terminal);

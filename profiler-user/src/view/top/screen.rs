@@ -18,6 +18,7 @@ const PAGE: isize = 20;
 #[derive(Default)]
 pub struct Screen {
     pub frequency: u32,
+    keeps_native: bool,
     /// The one that was switched to. It is shown from the next load on.
     pub event: Option<&'static str>,
     pub aggregate: Aggregate,
@@ -46,8 +47,8 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(frequency: u32) -> Self {
-        Self { frequency, ..Self::default() }
+    pub fn new(frequency: u32, keeps_native: bool) -> Self {
+        Self { frequency, keeps_native, ..Self::default() }
     }
 
     pub fn load<'a>(&mut self, mut windows: impl Iterator<Item = &'a Parsed>) -> Result<()> {
@@ -56,6 +57,7 @@ impl Screen {
         self.aggregate = Aggregate::new(
             &AggregateOptions {
                 event,
+                keeps_native: self.keeps_native,
                 stack_table: Some(stack_table),
                 ..AggregateOptions::default()
             },

@@ -1,19 +1,20 @@
 //! `nsprof doctor`.
 
-use std::fmt::Write as _;
-use std::io::Write as _;
+mod wording;
+
+use std::io::{ErrorKind, Write as _};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::thread::CapabilitySet;
 use serde::Serialize;
 
 use super::symbols;
 use crate::doctor::{self, Cause, Check, Machine, OverlayFile, Status};
-use crate::model::{EventKind, Pid, text};
-use crate::session::inspect::{
-    FileReport, InterpreterReport, JitReport, Problem, ProcessReport, find_own, inspect,
-};
+use crate::kernel::privileges;
+use crate::model::{EventKind, Pid, Unnamed};
+use crate::session::inspect::{ProcessReport, find_own, inspect};
 use crate::session::{Config, Session, SymbolSources, Target};
 
 /// The check that fails for the process given, and not for the machine.
@@ -61,7 +62,13 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     if let Some(pid) = arguments.pid.filter(|_| machine.has_own_proc) {
         let inspected = async { inspect(Target::find(&[pid], &[], false)?.pids[0], folders).await };
         match inspected.await {
-            Ok(report) => process = Some(report),
+            Ok(mut report) => {
+                name_missing_capabilities(&mut report, &machine);
+                process = Some(report);
+            }
+            Err(_) if lacks_tracing(pid, &machine) => {
+                checks.push(Check::fail(PROCESS, &Cause::Capabilities(CapabilitySet::SYS_PTRACE)));
+            }
             Err(error) => checks.push(Check::fail(PROCESS, &Cause::Other(format!("{error:#}")))),
         }
     }
@@ -73,6 +80,24 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     std::io::stdout().write_all(shown.as_bytes())?;
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Whether the process is there, and only the capability keeps us from its mappings.
+fn lacks_tracing(pid: u32, machine: &Machine) -> bool {
+    let refusal = std::fs::read_link(format!("/proc/{pid}/exe")).err().map(|error| error.kind());
+    refusal == Some(ErrorKind::PermissionDenied) && !machine.can(CapabilitySet::SYS_PTRACE)
+}
+
+/// The usual remedy is to run this very command.
+fn name_missing_capabilities(process: &mut ProcessReport, machine: &Machine) {
+    let for_files = (privileges::READING - CapabilitySet::SYSLOG).iter();
+    let missing: CapabilitySet = for_files.filter(|&it| !machine.can(it)).collect();
+    let of_files = process.files.iter_mut().map(|file| &mut file.problem);
+    for problem in of_files.chain(process.jit.as_mut().map(|jit| &mut jit.problem)).flatten() {
+        if problem.reason == Unnamed::NoPermission.code() && !missing.is_empty() {
+            problem.remedy = Cause::Capabilities(missing).describe().into();
+        }
+    }
 }
 
 /// Takes every real step, by profiling this process for a moment.
@@ -88,6 +113,7 @@ async fn trial(machine: &Machine) -> Vec<Check> {
         rules: Vec::new(),
         most_memory: None,
         is_attended: false,
+        keeps_moments: false,
     };
     let mut session = match Session::start_unchecked(config, machine) {
         Ok(session) => session,
@@ -128,76 +154,4 @@ async fn overlay_trial(machine: &Machine) -> Check {
             Check::warn("overlay", &cause, "programs that start in containers may get no names")
         }
     }
-}
-
-impl std::fmt::Display for Report {
-    fn fmt(&self, output: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        for Check { name, status, detail, remedy, .. } in &self.checks {
-            let mark = match status {
-                Status::Ok => "ok",
-                Status::Warn => "warn",
-                Status::Fail => "FAIL",
-            };
-            let remedy = remedy.clone().unwrap_or_default();
-            writeln!(output, "{mark:<5} {name:<18} {detail}{remedy}")?;
-        }
-        let verdict = match self.checks.iter().find(|check| check.status == Status::Fail) {
-            None => "works here",
-            Some(Check { name: PROCESS, .. }) => {
-                "works here, but that process was not found or is unreadable"
-            }
-            Some(_) => "does not work here",
-        };
-        writeln!(output, "\nProfiling {verdict}.")?;
-        let Some(process) = &self.process else { return Ok(()) };
-        let pids: Vec<_> = process.pids.iter().map(u32::to_string).collect();
-        writeln!(output, "\n{}", text::printable(&process.executable))?;
-        writeln!(output, "  PID at each level, from nsprof's down: {}", pids.join(", "))?;
-        (process.files.iter().map(describe_file))
-            .chain(process.interpreter.iter().map(describe_interpreter))
-            .chain(process.jit.iter().map(describe_jit))
-            .try_for_each(|section| output.write_str(&section))
-    }
-}
-
-fn section(title: &str, rows: &[(&str, String)], problem: Option<&Problem>) -> String {
-    let mut section = format!("\n{}\n", text::printable(title));
-    let problem =
-        problem.map(|Problem { reason, remedy }| ("unnamed", format!("{reason}: {remedy}")));
-    for (key, value) in rows.iter().chain(&problem).filter(|(_, value)| !value.is_empty()) {
-        writeln!(section, "  {key:<12}{}", text::printable(value)).ok();
-    }
-    section
-}
-
-fn describe_file(file: &FileReport) -> String {
-    let rows = [
-        ("found", file.found.unwrap_or_default().to_owned()),
-        ("verified by", file.verified_by.join("; ")),
-        ("build ID", file.build_id.clone()),
-        ("debug file", file.debug_file.clone().unwrap_or_default()),
-        ("symbols", file.sources.symbols.join(", ")),
-        ("unwinding", file.sources.unwinding.join(", ")),
-    ];
-    section(&file.path, &rows, file.problem.as_ref())
-}
-
-fn describe_interpreter(InterpreterReport { name, file, problem }: &InterpreterReport) -> String {
-    let frames = match problem {
-        None => "read at each sample".to_owned(),
-        Some(Problem { reason, remedy }) => format!("native only, {reason}: {remedy}"),
-    };
-    let rows = [("runtime", name.clone()), ("file", file.clone()), ("frames", frames)];
-    section("interpreter", &rows, None)
-}
-
-fn describe_jit(jit: &JitReport) -> String {
-    let or_none = |path: &Option<String>| path.clone().unwrap_or_else(|| "none".into());
-    let rows = [
-        ("runtime", jit.runtime.unwrap_or_default().to_owned()),
-        ("perf map", or_none(&jit.perf_map)),
-        ("jitdump", or_none(&jit.jitdump)),
-        ("entries", jit.entries.to_string()),
-    ];
-    section("generated code", &rows, jit.problem.as_ref())
 }

@@ -1,0 +1,251 @@
+//! `report`'s flags, and the query that they ask for.
+
+use std::fs;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
+use crate::cli::agent::DEFAULT_FOLDER;
+use crate::cli::output::{self, Output};
+use crate::cli::record::DEFAULT_FILE;
+use crate::cli::{UsageError, help, symbols, values};
+use crate::profile::Matcher;
+use crate::query::{
+    Aggregate, AggregateOptions, Pattern, Query, Question, Scale, Selection, Source, StackFilter,
+    TimeRange,
+};
+use crate::view::{self, Order, TableSize};
+
+/// On a terminal: in one table, and in each of several.
+const ROWS: usize = 30;
+const ROWS_OF_A_PART: usize = 10;
+const VALUES_OF_A_LABEL: usize = 5;
+/// What the figures take, left of the names, and what a comparison adds.
+const FIGURE_COLUMNS: usize = 46;
+const CHANGE_COLUMNS: usize = 8;
+const NARROWEST_NAME: usize = 26;
+
+/// Read profiles and stores: print the time by function, merge them, or compare them
+#[derive(clap::Args)]
+#[command(after_long_help = help::after(help::REPORT), after_help = help::REPORT)]
+pub struct Arguments {
+    /// pprof files, folded stacks, agents' stores and folders; - is stdin [default: /var/lib/nsprof,
+    /// or else profile.pb.gz]
+    #[arg(value_name = "FILE|DIR")]
+    paths: Vec<PathBuf>,
+    /// What to show: cpu, wait, wall (cpu plus wait), memory, or a sample type of another tool's
+    /// file [default: the file's own]
+    #[arg(short, long, value_name = "NAME")]
+    event: Option<String>,
+    /// From this time: RFC 3339, a local '2026-12-25 14:00', 14:00, yesterday, or a duration ago such as 10m
+    #[arg(long, value_name = "TIME", value_parser = values::time, allow_hyphen_values = true)]
+    since: Option<i64>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = values::time, allow_hyphen_values = true)]
+    until: Option<i64>,
+    /// Keep only samples whose labels match: KEY=GLOB or KEY!=GLOB
+    #[arg(long = "where", value_name = "MATCH")]
+    conditions: Vec<Matcher>,
+    /// Keep only the stacks that have such a function
+    #[arg(long, value_name = "REGEX")]
+    focus: Option<Pattern>,
+    /// Drop the stacks that have such a function
+    #[arg(long, value_name = "REGEX")]
+    ignore: Option<Pattern>,
+    /// Group by these labels. With -n 0, print only the groups' totals
+    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = key)]
+    by: Vec<String>,
+    /// Print the callers and callees of each such function
+    #[arg(long, value_name = "REGEX", conflicts_with_all = ["list", "labels", "output"])]
+    callers: Option<Pattern>,
+    /// Print each such function's time by source line
+    #[arg(long, value_name = "REGEX", conflicts_with_all = ["labels", "output"])]
+    list: Option<Pattern>,
+    /// Look for the source files of --list in this folder too
+    #[arg(long, value_name = "DIR")]
+    source: Vec<PathBuf>,
+    /// Print the labels' keys, and their heaviest values
+    #[arg(long, conflicts_with_all = ["by", "output"])]
+    pub(super) labels: bool,
+    /// The order of the table's functions [default: self]
+    #[arg(long, value_name = "ORDER")]
+    sort: Option<Order>,
+    /// Show an interpreter's own native frames, which otherwise count for the script's function
+    #[arg(long)]
+    native: bool,
+    /// Show what grew and shrank since these profiles
+    #[arg(long, value_name = "FILE|DIR")]
+    base: Vec<PathBuf>,
+    /// Begin the base at this time. Without --base, it is taken from the same profiles
+    #[arg(long, value_name = "TIME", value_parser = values::time, allow_hyphen_values = true)]
+    base_since: Option<i64>,
+    /// End the base at this time
+    #[arg(long, value_name = "TIME", value_parser = values::time, allow_hyphen_values = true)]
+    base_until: Option<i64>,
+    /// The base's own conditions, in place of those of --where
+    #[arg(long, value_name = "MATCH")]
+    base_where: Vec<Matcher>,
+    /// How the base is scaled [default: none for whole runs of a command, else time]
+    #[arg(long, value_name = "HOW")]
+    scale: Option<Scale>,
+    /// Exit 3 if the total, or one function, grew by more than this share of the base's total, and by
+    /// more than sampling noise explains
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    pub(super) fail_above: Option<f64>,
+    #[arg(short = 'n', long, value_name = "COUNT", help = format!(
+        "Print this many rows in each table [default: {ROWS} on a terminal, or {ROWS_OF_A_PART} there with several tables, or the waits that fit; else all]"
+    ))]
+    rows: Option<usize>,
+    /// Write the result here, and no table; the extension picks the format, and - is pprof on stdout
+    #[arg(short, long, value_name = "FILE")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(Output::try_from))]
+    pub(super) output: Vec<Output>,
+    /// Look for debug files in this folder, or on this debuginfod server
+    #[arg(long, value_name = "DIR|URL")]
+    symbols: Vec<String>,
+}
+
+impl Arguments {
+    pub(super) fn query(&self) -> Result<Query> {
+        let range = checked_range(self.since, self.until, "--")?;
+        let base_range = checked_range(self.base_since, self.base_until, "--base-")?;
+        let has_own_profiles = !self.base.is_empty() || base_range.is_bounded();
+        let has_base = has_own_profiles || !self.base_where.is_empty();
+        let options = self.options();
+        if has_base && (options.tracks || self.output.iter().any(Output::is_for_compiler)) {
+            let format = if options.tracks { ".firefox.json.gz" } else { ".pgo" };
+            bail!(UsageError(format!(
+                "a {format} file cannot hold a comparison; leave out the base"
+            )));
+        }
+        match self.paths.iter().chain(&self.base).filter(|path| *path == Path::new("-")).count() {
+            0 => {}
+            1 if !std::io::stdin().is_terminal() => {}
+            _ => bail!(UsageError(
+                "- reads one profile from stdin, which must be a pipe or a file".into()
+            )),
+        }
+        let symbols = symbols::sources(&self.symbols)?;
+        self.output.iter().try_for_each(Output::check)?;
+        for folder in &self.source {
+            ensure!(
+                folder.is_dir(),
+                "cannot use --source {}: it is not a folder",
+                folder.display()
+            );
+        }
+
+        let open = |paths: &[PathBuf]| {
+            paths.iter().map(|path| Source::open(path)).collect::<Result<Vec<_>>>()
+        };
+        let sources = match self.paths.as_slice() {
+            [] => open(&[default_path().into()]).with_context(|| {
+                format!("no FILE or DIR was given, and no agent's store is at hand, nor a {DEFAULT_FILE}")
+            })?,
+            paths => open(paths)?,
+        };
+        let base = Selection {
+            sources: if self.base.is_empty() { sources.clone() } else { open(&self.base)? },
+            range: if has_own_profiles { base_range } else { range },
+            conditions: if self.base_where.is_empty() {
+                &self.conditions
+            } else {
+                &self.base_where
+            }
+            .clone(),
+        };
+        Ok(Query {
+            current: Selection { sources, range, conditions: self.conditions.clone() },
+            base: has_base.then_some(base),
+            options,
+            symbols,
+            read_limit: None,
+            conceals_addresses: false,
+        })
+    }
+
+    fn options(&self) -> AggregateOptions {
+        let for_files = output::aggregate_options(&self.output, &self.by);
+        let question =
+            self.callers.clone().map(Question::Callers).or(self.list.clone().map(Question::Lines));
+        let is_gate = self.fail_above.is_some();
+        AggregateOptions {
+            event: self.event.clone(),
+            totals: for_files.totals || is_gate || (self.output.is_empty() && !self.labels),
+            by_function: for_files.by_function
+                || is_gate
+                || question.is_some()
+                || self.sort.is_some(),
+            question,
+            stack_filter: StackFilter { focus: self.focus.clone(), ignore: self.ignore.clone() },
+            scale: self.scale,
+            keeps_native: self.native,
+            label_values: self.labels,
+            ..for_files
+        }
+    }
+
+    pub(super) fn size(&self, aggregate: &Aggregate) -> TableSize<'_> {
+        let screen = (self.output.is_empty() && std::io::stdout().is_terminal())
+            .then(|| ratatui::crossterm::terminal::size().unwrap_or((80, 24)));
+        let has_question = self.callers.is_some() || self.list.is_some();
+        let has_parts = !self.by.is_empty()
+            || has_question
+            || aggregate.is_of_memory()
+            || aggregate.base.is_some();
+        let fitting = screen.map(|(_, lines)| match has_parts {
+            _ if aggregate.has_waits() && self.sort.is_none() && !has_question => {
+                view::places_fitting(lines.into())
+            }
+            true => ROWS_OF_A_PART,
+            false => ROWS,
+        });
+        let figures = FIGURE_COLUMNS + if aggregate.base.is_some() { CHANGE_COLUMNS } else { 0 };
+        let room = |(columns, _): (u16, u16)| {
+            usize::from(columns).saturating_sub(figures).max(NARROWEST_NAME)
+        };
+        TableSize {
+            rows: self
+                .rows
+                .or(self.labels.then_some(VALUES_OF_A_LABEL))
+                .or(fitting)
+                .unwrap_or(usize::MAX),
+            name_columns: screen.map_or(usize::MAX, room),
+            has_callers: true,
+            order: self.sort,
+            sources: &self.source,
+        }
+    }
+}
+
+/// The agent's store, or without one what `record` has just written.
+fn default_path() -> &'static str {
+    let has_store = fs::read_dir(DEFAULT_FOLDER).is_ok_and(|mut files| files.next().is_some());
+    if has_store || !Path::new(DEFAULT_FILE).exists() {
+        return DEFAULT_FOLDER;
+    }
+    log::info!("reading {DEFAULT_FILE}");
+    DEFAULT_FILE
+}
+
+fn percent(text: &str) -> Result<f64, String> {
+    let number = text.trim().trim_end_matches('%').parse().ok();
+    number
+        .filter(|it: &f64| it.is_finite() && *it >= 0.0)
+        .ok_or("expected a percentage, such as 5".into())
+}
+
+fn key(text: &str) -> Result<String, String> {
+    Some(text.trim().to_owned())
+        .filter(|key| !key.is_empty())
+        .ok_or("expected a label's key".into())
+}
+
+fn checked_range(since: Option<i64>, until: Option<i64>, prefix: &str) -> Result<TimeRange> {
+    if since.zip(until).is_some_and(|(since, until)| since >= until) {
+        bail!(UsageError(format!("{prefix}since must be before {prefix}until")));
+    }
+    Ok(TimeRange { since, until })
+}

@@ -1,0 +1,91 @@
+//! Some functions' values by source line, with the lines' text where it can be found.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use super::calls::for_each_function;
+use super::table::{TableSize, cell, cell_heading};
+use crate::model::text;
+use crate::query::{Aggregate, Cost, Group, Pattern, SourceLine};
+
+/// Lines that are shown around one with samples.
+const CONTEXT: i64 = 2;
+const LARGEST_FILE: u64 = 16 << 20;
+const LONGEST_LINE: usize = 200;
+
+pub fn listings(
+    aggregate: &Aggregate,
+    group: &Group,
+    pattern: &Pattern,
+    size: TableSize,
+) -> String {
+    let Some(totals) = &aggregate.totals else { return String::new() };
+    let mut sampled = BTreeMap::<u32, BTreeMap<usize, BTreeMap<_, _>>>::new();
+    for (&SourceLine { frame, file, line }, &costs) in &group.answers.lines {
+        sampled.entry(frame).or_default().entry(file).or_default().insert(line, costs);
+    }
+    for_each_function(aggregate, group, pattern, size, |frame| {
+        let files = sampled.remove(&frame).unwrap_or_default().into_iter();
+        files
+            .map(|(file, lines)| listing(aggregate, group, (&totals.files[file], &lines), size))
+            .collect()
+    })
+}
+
+fn listing(
+    aggregate: &Aggregate,
+    group: &Group,
+    (path, sampled): (&str, &BTreeMap<i64, [Cost; 2]>),
+    size: TableSize,
+) -> String {
+    if sampled.keys().all(|&line| line == 0) {
+        return "Its lines are not known: the program has no debug information for them.\n".into();
+    }
+    let content = read(Path::new(path), size.sources);
+    let lines: Vec<_> = content.iter().flat_map(|content| content.lines()).collect();
+    let text_of = |line: i64| lines.get(usize::try_from(line).ok()?.checked_sub(1)?);
+    let around = |&line: &i64| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
+    let context = sampled.keys().filter(|&&line| line > 0).flat_map(around);
+    let shown: BTreeSet<_> =
+        context.filter(|&it| text_of(it).is_some()).chain(sampled.keys().copied()).collect();
+
+    let [own, total] = ["self", "total"].map(|title| cell_heading(aggregate, title));
+    let advice = if content.is_some() { "" } else { " (not found; give its folder with --source)" };
+    let mut listing = format!("{own} {total}   line  {}{advice}\n", text::printable(path));
+    let blank = " ".repeat(own.len() + 1 + total.len());
+    for &line in &shown {
+        if content.is_some() && shown.first() != Some(&line) && !shown.contains(&(line - 1)) {
+            writeln!(listing, "{blank} {:>6}", "…").ok();
+        }
+        let figures = sampled.get(&line).map_or(blank.clone(), |costs| {
+            let values = [costs.map(|it| it.own), costs.map(|it| it.total)];
+            values.map(|it| cell(aggregate, group, it)).join(" ")
+        });
+        let code = text::printable(&text_of(line).unwrap_or(&"").replace('\t', "    "));
+        let number = if line == 0 { "?".into() } else { line.to_string() };
+        let row = format!("{figures} {number:>6}  {}", super::units::shortened(code, LONGEST_LINE));
+        writeln!(listing, "{}", row.trim_end()).ok();
+    }
+    listing
+}
+
+/// A folder may hold any tail of the path, and the longest wins. The path is the profiled
+/// process's own word, so only a plain file of a source's size is opened.
+fn read(path: &Path, folders: &[PathBuf]) -> Option<String> {
+    let names = path.components().rev().take_while(|it| matches!(it, Component::Normal(_)));
+    let tails = names.scan(Vec::new(), |tail, name| {
+        tail.insert(0, name);
+        Some(PathBuf::from_iter(&*tail))
+    });
+    let tails: Vec<_> = tails.collect();
+    let in_folders =
+        tails.iter().rev().flat_map(|tail| folders.iter().map(move |it| it.join(tail)));
+    let is_source = |path: &PathBuf| {
+        fs::metadata(path).is_ok_and(|it| it.is_file() && (1..=LARGEST_FILE).contains(&it.len()))
+    };
+    let bytes =
+        in_folders.chain([path.to_owned()]).filter(is_source).find_map(|it| fs::read(it).ok())?;
+    Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
