@@ -148,7 +148,7 @@ pub fn pprof(bytes: &[u8]) -> Option<()> {
         stack_table,
         whole_stacks: true,
         tracks: true,
-        question: ".".parse().ok().map(Question::Callers).filter(|_| bytes.len() % 2 == 0),
+        question: ".".parse().ok().map(Question::Callers).filter(|_| bytes.len().is_multiple_of(2)),
         pprof: true,
         every_event: true,
         ..Default::default()

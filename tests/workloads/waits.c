@@ -44,13 +44,13 @@ KEPT static void wait_once(void) { sleep_for(SECOND); }
 KEPT static void wait_often(void) {
     prctl(PR_SET_TIMERSLACK, 1);
     for (int turn = 0; turn < 20000; turn++) {
-        sleep_for(20 * MICROSECOND);
+        sleep_for(20L * MICROSECOND);
     }
 }
 
 KEPT static void wait_briefly(void) { sleep_for(MILLISECOND); }
 
-KEPT static void wait_longer(void) { sleep_for(9 * MILLISECOND); }
+KEPT static void wait_longer(void) { sleep_for(9L * MILLISECOND); }
 
 // Nine tenths of its waiting are in one function, and half of its waits.
 KEPT static void wait_two_ways(void) {
@@ -62,8 +62,8 @@ KEPT static void wait_two_ways(void) {
 
 KEPT static void work_and_wait(void) {
     for (int64_t end = now() + 3L * SECOND; now() < end;) {
-        spin_for(7 * MILLISECOND);
-        sleep_for(23 * MILLISECOND);
+        spin_for(7L * MILLISECOND);
+        sleep_for(23L * MILLISECOND);
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::options::{Syntax, Token, is_among};
 use super::{App, base_name, is_dotted_name, python, script};
+use crate::model::text;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Interpreter {
     Python,
     Java,
@@ -52,7 +53,9 @@ const JAVA_LONG_FLAGS: &str = "--disable-@files --dry-run --enable-preview --sho
 
 impl Interpreter {
     /// Takes the words that name the interpreter itself.
-    pub fn of(executable: &str, words: &mut impl Iterator<Item: AsRef<str>>) -> Option<Self> {
+    pub fn of(executable: &[u8], words: &mut impl Iterator<Item: AsRef<str>>) -> Option<Self> {
+        let executable = text::borrowed(executable);
+        let executable = executable.trim_end_matches(" (deleted)");
         let first = words.next()?;
         match (base_name(executable), base_name(first.as_ref())) {
             ("busybox", "busybox") => Self::named(words.next()?.as_ref()),

@@ -31,8 +31,7 @@ pub enum App {
 /// For a command line as it was at the exec. `executable` is a path.
 pub fn app(executable: &[u8], command_line: &[u8]) -> App {
     let mut words = terminated(command_line).map(text::borrowed);
-    let executable = text::borrowed(executable.strip_suffix(b" (deleted)").unwrap_or(executable));
-    let Some(interpreter) = Interpreter::of(&executable, &mut words) else {
+    let Some(interpreter) = Interpreter::of(executable, &mut words) else {
         return App::Unknown;
     };
     let words: Vec<Cow<str>> = words.collect();
@@ -45,7 +44,8 @@ pub fn app(executable: &[u8], command_line: &[u8]) -> App {
 /// For a command line as it is now. Under a new title, its words are scraps of the old ones.
 pub fn app_of_running(executable: &[u8], command_line: &[u8]) -> App {
     let title = text::borrowed(text::until_nul(command_line));
-    if Interpreter::named(&title).is_some() {
+    let own = Interpreter::of(executable, &mut [&title].into_iter());
+    if own.is_some() && own == Interpreter::named(&title) {
         return app(executable, command_line);
     }
     let in_title = python::app_in_title(&title).filter(|app| app.len() <= limits::APP_BYTES);

@@ -87,6 +87,7 @@ fn no_inline_program_and_no_doubtful_word_is_taken() {
 fn what_a_title_has_overwritten_is_not_read() {
     let app = |line: &[u8]| app_of_running(b"/usr/bin/python3.11", line);
     assert_eq!(app(b"/venv/bin/python\0shop.py\0"), App::Named("shop.py".into()));
+    assert_eq!(app(b"php\0-d\0key=SECRET\0"), App::AsParent);
     assert_eq!(app(b"gunicorn: worker [shop:app]\0\0"), App::Named("shop:app".into()));
     for line in [&b"my worker\0CRET\0"[..], b"python3 worker\0CRET\0", b"gunicorn: master [name]\0"]
     {

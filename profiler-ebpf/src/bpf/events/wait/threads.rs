@@ -85,7 +85,7 @@ impl Thread {
             tid,
             state: 0,
         };
-        THREADS.insert(&task, &thread, BPF_NOEXIST.into()).ok();
+        THREADS.insert(task, &thread, BPF_NOEXIST.into()).ok();
         Self::find(task).or_else(|| {
             record::counters()?.unfollowed += 1;
             None
