@@ -1,13 +1,12 @@
-// The filters, the buttons, and the line of figures for each range.
+// The filters and the buttons.
 
-import { LOST, SERIES_KEY, valuesOf } from "./dataset.js";
-import { byId, isDark, make } from "./dom.js";
-import { literal } from "./filters.js";
-import { amount, localTime, percent, readable, wordsFor, zoneAt } from "./format.js";
-import { changeState, readState } from "./state.js";
+import { SERIES_KEY, valuesOf } from "./dataset.js";
+import { byId, isDark, make, messageOf, refill } from "./dom.js";
+import { literal, matcher } from "./filters.js";
+import { amount, localTime, readable } from "./format.js";
+import { changeState, isComparing, readState } from "./state.js";
 
 /** @import { Dataset } from "./dataset.js" */
-/** @import { Graph } from "./graph.js" */
 /** @import { Source } from "./source.js" */
 /** @import { Span, State } from "./state.js" */
 
@@ -15,9 +14,15 @@ const MOST_SUGGESTIONS = 200;
 
 /** @param {string} id */
 const button = (id) => byId(id, HTMLButtonElement);
-/** @param {"current" | "base"} side */
-const timeInputs = (side) =>
-  [...byId(`${side}-side`, HTMLElement).querySelectorAll("input")].slice(1);
+/** @param {string} id */
+const select = (id) => byId(id, HTMLSelectElement);
+/** @type {Partial<State>} */
+const NO_RANGES = { shown: null, range: null, base: null };
+
+/** @param {string} text What a control could not do. It goes with the next change. */
+function refuse(text) {
+  Object.assign(byId("refusal", HTMLElement), { hidden: !text, textContent: readable(text) });
+}
 
 /** @param {string[]} conditions */
 export function addFilter(...conditions) {
@@ -26,102 +31,132 @@ export function addFilter(...conditions) {
 
 /** @param {Source} source */
 export function wireControls(source) {
-  const [last, search] = [byId("last", HTMLSelectElement), byId("search", HTMLInputElement)];
-  last.hidden = button("refresh").hidden = !source.isLive;
-  last.onchange = () =>
-    changeState({ last: Number(last.value), shown: null, range: null, base: null });
-  button("refresh").onclick = () => location.reload();
+  const search = byId("search", HTMLInputElement);
+  byId("live", HTMLElement).hidden = !source.isLive;
+  select("last").onchange = () =>
+    changeState({ last: Number(select("last").value), isFollowing: true, ...NO_RANGES });
+  button("pause").onclick = () => changeState({ isFollowing: !readState().isFollowing }, false);
+  select("by").onchange = () => changeState({ by: select("by").value });
+  select("scale").onchange = () => changeState({ scale: select("scale").value });
   button("zoom-in").onclick = () => changeState({ shown: readState().range, range: null });
-  button("whole").onclick = () => changeState({ shown: null, range: null, base: null });
+  button("whole").onclick = () => changeState(NO_RANGES);
   button("unzoom").onclick = () => changeState({ zoom: "" });
+  button("unchoose").onclick = () => changeState({ chosen: "" });
   button("theme").onclick = () => changeState({ theme: isDark() ? "light" : "dark" }, false);
-  byId("download", HTMLAnchorElement).title = source.isLive
-    ? "This range, with these filters"
-    : "All that this file has";
+  button("download").onclick = () =>
+    source.download(readState()).then(save, (error) => refuse(`No download: ${messageOf(error)}`));
   search.oninput = () => changeState({ search: search.value }, false);
   onkeydown = (event) => {
-    if (event.key === "Escape") changeState(search.value ? { search: "" } : { zoom: "" });
+    const state = readState();
+    const first = /** @type {const} */ (["search", "chosen", "zoom"]).find((key) => state[key]);
+    if (event.key === "Escape" && first) changeState({ [first]: "" }, first !== "search");
     if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
     event.preventDefault();
     search.select();
   };
   byId("new-filter", HTMLFormElement).onsubmit = (event) => {
     event.preventDefault();
-    const [key, sense] = ["filter-key", "filter-sense"].map(
-      (id) => byId(id, HTMLSelectElement).value,
-    );
     const value = byId("filter-value", HTMLInputElement);
-    addFilter(key + sense + value.value);
-    value.value = "";
-  };
-  for (const [side, key] of /** @type {const} */ ([
-    ["current", "range"],
-    ["base", "base"],
-  ])) {
-    for (const input of timeInputs(side)) {
-      input.onchange = () => {
-        const [start, end] = timeInputs(side).map((it) =>
-          Date.parse(it.value.trim().replace(" ", "T")),
-        );
-        const isValid = start > 0 && start < end;
-        input.setCustomValidity(isValid ? "" : "Expected YYYY-MM-DD HH:MM:SS, the earlier first");
-        if (input.reportValidity()) changeState({ [key]: [start, end] });
-      };
+    const condition = select("filter-key").value + select("filter-sense").value + value.value;
+    try {
+      matcher([condition]);
+    } catch (error) {
+      return refuse(`That is no glob: ${messageOf(error)}`);
     }
-  }
+    value.value = "";
+    if (event.submitter !== button("filter-base")) return addFilter(condition);
+    changeState({ baseWhere: [...readState().baseWhere, condition] });
+  };
+}
+
+/** @param {Blob} profile */
+function save(profile) {
+  const link = make("a", { href: URL.createObjectURL(profile), download: "profile.pb.gz" });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
 /**
  * What follows from the URL alone.
  * @param {State} state
+ * @param {boolean} isLive
  */
-export function showState(state) {
-  const chip = (/** @type {string} */ condition) => {
-    const onclick = () =>
-      changeState({ where: state.where.filter((other) => other !== condition) });
-    return make("button", { title: "Remove this filter", onclick }, `${readable(condition)} ×`);
-  };
-  byId("filters", HTMLElement).replaceChildren(...state.where.map(chip));
+export function showState(state, isLive) {
+  /** @type {(key: "where" | "baseWhere", prefix: string) => HTMLElement[]} */
+  const chips = (key, prefix) =>
+    state[key].map((condition) => {
+      const onclick = () =>
+        changeState({ [key]: state[key].filter((other) => other !== condition) });
+      return make(
+        "button",
+        { title: "Remove this filter", onclick },
+        `${prefix}${readable(condition)} ×`,
+      );
+    });
+  refill("filters", [...chips("where", ""), ...chips("baseWhere", "base: ")]);
+  refuse("");
   byId("search", HTMLInputElement).value = state.search;
-  byId("last", HTMLSelectElement).value = state.shown ? "" : String(state.last);
+  select("last").value = state.shown ? "" : String(state.last);
+  select("scale").value = state.scale;
+  byId("until", HTMLElement).textContent =
+    state.until && !state.shown ? `up to ${localTime(state.until)}` : "";
+  Object.assign(button("pause"), {
+    textContent: state.isFollowing ? "Pause" : "Resume",
+    disabled: !state.until || state.shown !== null,
+  });
+  const part = isComparing(state) ? "the comparison" : "this range";
+  button("download").textContent = `Download ${isLive ? part : "the whole file"}`;
   byId("hint", HTMLElement).hidden = state.range !== null;
   button("zoom-in").disabled = !state.range;
   button("whole").disabled = !(state.shown || state.range || state.base);
-  button("compare").ariaPressed = String(state.base !== null);
   byId("sides", HTMLElement).classList.toggle("both", state.base !== null);
   if (!state.base) byId("drags-current", HTMLInputElement).checked = true;
 }
 
 /**
+ * A saved comparison stays one.
+ * @param {State} state
  * @param {Dataset} dataset
- * @param {{ bySet: Float64Array, span: Span | null }} overview
+ * @param {Span | null} span
  */
-export function offerLabels(dataset, { bySet, span }) {
+export function offerComparison(state, { hasBase }, span) {
+  const hasTime = span !== null && span[0] < span[1];
+  byId("when", HTMLElement).classList.toggle("timeless", span !== null && !hasTime);
+  button("compare").disabled = hasBase || !hasTime;
+  button("compare").ariaPressed = String(hasBase || isComparing(state));
+  button("compare").onclick = () => span && changeState(toggledComparison(readState(), span));
+}
+
+/**
+ * @param {Dataset} dataset
+ * @param {Float64Array} bySet
+ * @param {string} by
+ */
+export function offerLabels(dataset, bySet, by) {
   const keys = [
     ...new Set(dataset.labelSets.flatMap((labels) => labels.map(([key]) => key))),
   ].sort();
-  const select = byId("filter-key", HTMLSelectElement);
-  const chosen = select.value || SERIES_KEY;
-  select.replaceChildren(
-    ...keys.map((key) => new Option(readable(key), key, false, key === chosen)),
-  );
+  /** @type {(chosen: string) => HTMLOptionElement[]} */
+  const options = (chosen) =>
+    keys.map((key) => new Option(readable(key), key, false, key === chosen));
+  const key = select("filter-key");
+  key.replaceChildren(...options(key.value || SERIES_KEY));
+  select("by").replaceChildren(new Option("by service", ""), ...options(by));
   byId("new-filter", HTMLElement).hidden = keys.length === 0;
   const suggest = () => {
-    const values = valuesOf(dataset, bySet, select.value).slice(0, MOST_SUGGESTIONS);
-    const options = values.map(
+    const values = valuesOf(dataset, bySet, key.value).slice(0, MOST_SUGGESTIONS);
+    const suggestions = values.map(
       ([value, sum]) => new Option(amount(sum, dataset.measure.unit), literal(value)),
     );
-    byId("filter-values", HTMLElement).replaceChildren(...options);
+    byId("filter-values", HTMLElement).replaceChildren(...suggestions);
   };
-  select.onchange = suggest;
+  key.onchange = suggest;
   suggest();
 
   const nodes = valuesOf(dataset, bySet, "node").map(([node]) => readable(node));
   const place = nodes.length > 2 ? `${nodes.length} nodes` : nodes.join(", ");
   byId("nodes", HTMLElement).textContent = place;
   document.title = place ? `${place} · nsprof` : "nsprof";
-  button("compare").disabled = !span || span[0] === span[1];
-  button("compare").onclick = () => span && changeState(toggledComparison(readState(), span));
 }
 
 /**
@@ -130,74 +165,13 @@ export function offerLabels(dataset, { bySet, span }) {
  * @param {Span} whole
  * @returns {Partial<State>}
  */
-function toggledComparison({ shown, range, base }, whole) {
-  if (base) return { base: null };
+function toggledComparison(state, whole) {
+  if (isComparing(state)) return { base: null, baseWhere: [], scale: "" };
+  const { shown, range } = state;
   const [first, last] = shown ?? whole;
   if (!range) return { base: [first, (first + last) / 2], range: [(first + last) / 2, last] };
   const [start, end] = range;
   return {
     base: start > first ? [Math.max(first, 2 * start - end), start] : [end, 2 * end - start],
   };
-}
-
-/** @param {Graph} graph */
-export function showFigures(graph) {
-  const { names, kinds, measure } = graph.dataset;
-  for (const [side, sums, factor] of /** @type {const} */ ([
-    ["current", graph.current, 1],
-    ["base", graph.base, graph.factor],
-  ])) {
-    const line = byId(`${side}-side`, HTMLElement);
-    line.hidden = !sums;
-    if (!sums) continue;
-    const { span, covered } = sums;
-    timeInputs(side).forEach((input, end) => {
-      if (input !== document.activeElement) input.value = span ? localTime(span[end]) : "";
-    });
-    const total = sums.total[0] / factor;
-    const { name: what, rate } = wordsFor(measure);
-    const figures = [
-      make("span", { className: "muted" }, zoneAt(span?.[0] ?? Date.now())),
-      make("strong", {}, `${amount(total, measure.unit)} of ${what}`),
-    ];
-    if (covered && rate) {
-      figures.push(
-        make(
-          "span",
-          {},
-          `${(total / covered / 1e6).toFixed(2)} ${rate} over ${amount(covered * 1e6, "nanoseconds")}`,
-        ),
-      );
-    }
-    for (const [name, word] of [
-      [LOST, "lost"],
-      ["[truncated]", "truncated"],
-    ]) {
-      const part =
-        sums.totalOf[names.findIndex((it, frame) => it === name && kinds[frame] === "missing")] ??
-        0;
-      figures.push(
-        make(
-          "span",
-          { className: part ? "bad" : "muted" },
-          `${percent(part, sums.total[0])} ${word}`,
-        ),
-      );
-    }
-    if (Math.abs(factor - 1) > 0.005)
-      figures.push(make("span", { className: "muted" }, `scaled × ${factor.toFixed(2)} below`));
-    line
-      .querySelector(".figures")
-      ?.replaceChildren(...figures.flatMap((figure) => [" · ", figure]).slice(1));
-  }
-}
-
-/** @param {Dataset[]} datasets */
-export function showNotes(datasets) {
-  const notes = new Set(datasets.flatMap((dataset) => dataset.notes));
-  const stride = Math.max(...datasets.map((dataset) => dataset.stride));
-  if (stride > 1) notes.add(`Estimated from one profile in ${stride}; a shorter range is exact.`);
-  const place = byId("notes", HTMLElement);
-  place.hidden = notes.size === 0;
-  place.textContent = [...notes].slice(-3).map(readable).join(" · ");
 }

@@ -43,6 +43,9 @@ import { ACTIVITIES } from "./format.js";
  * @property {boolean} hasBase
  * @property {number | null} baseFactor Unless the base is scaled by time.
  * @property {[number, number]} covered
+ * @property {Span[]} gaps Between the current side's profiles.
+ * @property {[number, number]} sampleWeights
+ * @property {Record<number, string | undefined>} listings By frame, its source lines.
  * @property {number} stride
  * @property {string[]} notes
  */
@@ -56,6 +59,7 @@ import { ACTIVITIES } from "./format.js";
  * @property {Span | null} span
  * @property {number} covered Milliseconds.
  * @property {number | null} factor For a base that is not scaled by time.
+ * @property {number} sampleWeight
  */
 
 export const LOST = "[lost]";
@@ -73,31 +77,61 @@ export function spanOf(slices) {
 }
 
 /**
- * A slice counts whole if it overlaps the range, as a profile does in `nsprof report`.
+ * How much of a span the current side's profiles do not cover.
  * @param {Dataset} dataset
- * @param {{ isBase: boolean, activity: Activity, range?: Span | null, where?: string[] }} selection
+ * @param {Span} span
+ */
+export function uncovered({ gaps }, [start, end]) {
+  return gaps.reduce(
+    (sum, gap) => sum + Math.max(0, Math.min(end, gap[1]) - Math.max(start, gap[0])),
+    0,
+  );
+}
+
+/**
+ * A slice counts whole if it overlaps the range, as a profile does in `nsprof report`.
+ * @param {Slice} slice
+ * @param {Span | null | undefined} range
+ */
+export function touches({ start, end }, range) {
+  return !range || (end - 1 >= range[0] && start + 1 <= range[1]);
+}
+
+/** @typedef {{ range?: Span | null, where?: string[] }} Selection */
+
+/**
+ * @param {Dataset} dataset
+ * @param {Selection & { isBase: boolean, activity: Activity, rival?: Selection }} selection What
+ *   the rival selects too is left to it.
  * @param {Float64Array} own Is overwritten.
  * @returns {Side}
  */
 export function sideOf(
   dataset,
-  { isBase, activity, range, where = [] },
+  { isBase, activity, range, where = [], rival },
   own = new Float64Array(dataset.tree.depths.length),
 ) {
   const all = dataset.slices.filter((slice) => slice.isBase === isBase);
-  const slices = all.filter((it) => !range || (it.end - 1 >= range[0] && it.start + 1 <= range[1]));
+  const isShared = (/** @type {Slice} */ slice) => rival && touches(slice, rival.range);
+  const yieldsAll = rival?.where?.every((condition) => where.includes(condition));
+  const slices = all.filter((it) => touches(it, range) && !(yieldsAll && isShared(it)));
   const isKept = dataset.labelSets.map(matcher(where));
+  const isOursAlone = dataset.labelSets
+    .map(matcher(rival?.where ?? []))
+    .map((it, set) => !it && isKept[set]);
   own.fill(0);
   const byPlace = new Float64Array(dataset.places.length);
   const isOpen = dataset.places.map((place) => place.activity === activity);
   let [covered, reached] = [0, 0];
-  for (const { start, end, rows, places } of slices) {
+  for (const slice of slices) {
+    const [{ start, end, rows, places }, counts] = [slice, isShared(slice) ? isOursAlone : isKept];
     for (let at = 0; at < rows.length; at += 3) {
-      if (!isKept[rows[at + 1]]) continue;
+      if (!counts[rows[at + 1]]) continue;
       if (places.length) byPlace[places[at / 3]] += rows[at + 2];
       if (!places.length || isOpen[places[at / 3]]) own[rows[at]] += rows[at + 2];
     }
-    covered += Math.max(0, end - Math.max(start, reached));
+    const from = Math.min(end, Math.max(start, reached));
+    covered += end - from - (isBase ? 0 : uncovered(dataset, [from, end]));
     reached = Math.max(reached, end);
   }
   if (slices.length === all.length) covered = dataset.covered[Number(isBase)];
@@ -109,7 +143,11 @@ export function sideOf(
   const residents = dataset.residents
     .map((resident) => ({ ...resident, readings: resident.readings.filter(isWithin) }))
     .filter(({ pid, readings }) => readings.length && (!where.length || pids.has(String(pid))));
-  return { own, byPlace, residents, span, covered, factor: isBase ? dataset.baseFactor : null };
+  const [factor, sampleWeight] = [
+    isBase ? dataset.baseFactor : null,
+    dataset.sampleWeights[Number(isBase)],
+  ];
+  return { own, byPlace, residents, span, covered, factor, sampleWeight };
 }
 
 /**
@@ -133,10 +171,13 @@ export function openActivity(dataset, where, opened) {
 }
 
 /**
- * A service's name, and then its app if the name is only the interpreter's. A NUL is in neither.
+ * The label's value. Without a key it is the service's name, and then after a NUL its app, if the
+ * name is only the interpreter's.
  * @param {Labels} labels
+ * @param {string} by
  */
-function seriesOf(labels) {
+function seriesOf(labels, by) {
+  if (by) return labelOf(labels, by);
   const [service, app] = [labelOf(labels, SERIES_KEY), labelOf(labels, "app")];
   return app && labelOf(labels, "exe").endsWith(`/${service}`) ? `${service}\0${app}` : service;
 }
@@ -144,16 +185,17 @@ function seriesOf(labels) {
 /**
  * The current side's slices, each with its values by service, and the values of each set of labels.
  * @param {Dataset} dataset
- * @param {string[]} where
+ * @param {{ where: string[], by: string }} view
  * @param {Activity} activity
  */
-export function overview(dataset, where, activity) {
+export function overview(dataset, { where, by }, activity) {
   const { names, kinds, tree, labelSets } = dataset;
   const isKept = labelSets.map(matcher(where));
-  const services = labelSets.map(seriesOf);
+  const services = labelSets.map((labels) => seriesOf(labels, by));
   const bySet = new Float64Array(labelSets.length);
   const current = dataset.slices.filter((slice) => !slice.isBase);
-  const slices = current.map(({ start, end, rows, places }) => {
+  const slices = current.map((slice) => {
+    const { start, end, rows, places } = slice;
     /** @type {Map<string | null, number>} Lost time is under null. */
     const values = new Map();
     for (let at = 0; at < rows.length; at += 3) {
@@ -166,9 +208,9 @@ export function overview(dataset, where, activity) {
       const series = isLost ? null : services[set];
       values.set(series, (values.get(series) ?? 0) + value);
     }
-    return { start, end, values };
+    return { ...slice, values, covered: end - start - uncovered(dataset, [start, end]) };
   });
-  return { slices, bySet, span: spanOf(current) };
+  return { slices, bySet, span: spanOf(current), gaps: dataset.gaps };
 }
 
 /**

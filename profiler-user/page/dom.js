@@ -23,6 +23,43 @@ export function make(tag, properties, ...children) {
   return element;
 }
 
+/**
+ * Replaces an element's children. The keyboard stays at the same place among them.
+ * @param {string} id
+ * @param {Element[]} children
+ */
+export function refill(id, children) {
+  const parent = byId(id, HTMLElement);
+  const stops = () => [...parent.querySelectorAll("button, [tabindex]")];
+  const place = stops().findIndex((stop) => stop === document.activeElement);
+  parent.replaceChildren(...children);
+  /** @type {HTMLElement | undefined} */ (stops()[place])?.focus();
+}
+
+/**
+ * A table's row that does something, for the mouse and the keyboard alike.
+ * @param {() => void} onclick
+ * @param {HTMLElement[]} cells
+ */
+export function activeRow(onclick, ...cells) {
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => {
+    const other = { ArrowDown: row.nextElementSibling, ArrowUp: row.previousElementSibling }[
+      event.key
+    ];
+    if (other instanceof HTMLElement) other.focus();
+    else if (event.key === "Enter" || event.key === " ") onclick();
+    else return;
+    event.preventDefault();
+  };
+  const row = make("tr", { onclick, onkeydown, tabIndex: 0 }, ...cells);
+  return row;
+}
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  return (error instanceof Error ? error.message : String(error)).trim();
+}
+
 /** @param {string} colour */
 export function swatch(colour) {
   const square = make("span", { className: "swatch" });
@@ -58,7 +95,7 @@ export function freshContext(canvas) {
 }
 
 /**
- * @param {MouseEvent} pointer
+ * @param {{ clientX: number, clientY: number }} pointer
  * @param {(Node | string)[][]} lines None hides it.
  */
 export function showTip(pointer, lines) {

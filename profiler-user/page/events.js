@@ -1,6 +1,6 @@
 // The switches between events, and between active and folded threads.
 
-import { byId, make } from "./dom.js";
+import { byId, make, refill } from "./dom.js";
 import { ACTIVITIES, hasWaits, threads } from "./format.js";
 import { changeState } from "./state.js";
 
@@ -15,7 +15,7 @@ export function offerEvents({ event: shown, events }) {
     return make("button", { onclick, ariaPressed: String(event === shown) }, event);
   };
   const hasChoice = events.length > Number(events.includes(shown));
-  byId("events", HTMLElement).replaceChildren(...(hasChoice ? events.map(choice) : []));
+  refill("events", hasChoice ? events.map(choice) : []);
 }
 
 /**
@@ -24,8 +24,7 @@ export function offerEvents({ event: shown, events }) {
  * @param {Activity} open
  */
 export function offerActivities({ dataset, current }, open) {
-  const bar = byId("activities", HTMLElement);
-  bar.hidden = !hasWaits(dataset.measure);
+  byId("activities", HTMLElement).hidden = !hasWaits(dataset.measure);
   /** @type {[Map<string, number>, Map<string, number>]} */
   const [byActivity, byState] = [new Map(), new Map()];
   dataset.places.forEach(({ activity, state }, place) => {
@@ -44,5 +43,5 @@ export function offerActivities({ dataset, current }, open) {
     .map(([state, value]) =>
       make("span", { className: state }, `${threads(value, current.covered)} ${state}`),
     );
-  bar.replaceChildren(make("h2", {}, "Threads"), ...choices, ...states);
+  refill("activities", [make("h2", {}, "Threads"), ...choices, ...states]);
 }

@@ -42,6 +42,8 @@ function globSteps(glob) {
     text.replace(/[^\w-]/gu, (it) => `\\u{${it.codePointAt(0)?.toString(16)}}`);
   return Array.from(glob.matchAll(/\[(!?)(.[^\]]*)\]|./gsu), ([step, negation, members]) => {
     if (step === "[") throw new Error(`${glob} has a [ without its ]`);
+    if ([...(members ?? "").matchAll(/(.)-(.)/gsu)].some(([, from, to]) => from > to))
+      throw new Error(`${glob} has a range that runs backwards`);
     if (step === "*") return null;
     if (step === "?") return /./su;
     return new RegExp(`[${negation ? "^" : ""}${escaped(members ?? step)}]`, "u");

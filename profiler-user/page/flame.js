@@ -22,6 +22,8 @@ export class Flame {
   #isMatch = null;
   /** @type {Box[][]} By depth, from the left. */
   #rows = [];
+  /** The node that the keyboard is at. */
+  #cursor = 0;
 
   constructor() {
     new ResizeObserver(() => this.#layOut()).observe(this.#scroller);
@@ -30,16 +32,92 @@ export class Flame {
     this.#canvas.onpointerleave = (event) => showTip(event, []);
     this.#canvas.onclick = (event) => {
       const node = this.#nodeAt(event);
-      if (node !== undefined) changeState({ zoom: this.#graph?.address(node) });
+      if (node !== undefined) this.#act(node, event.shiftKey);
     };
+    this.#canvas.onkeydown = (event) => this.#press(event);
+    this.#canvas.onfocus = () => this.#draw();
+    this.#canvas.onblur = () => (showTip({ clientX: 0, clientY: 0 }, []), this.#draw());
+  }
+
+  /**
+   * @param {number} node
+   * @param {boolean} chooses Its function, where it would else zoom.
+   */
+  #act(node, chooses) {
+    const graph = this.#graph;
+    if (!graph) return;
+    this.#cursor = node;
+    changeState(
+      chooses
+        ? { chosen: node ? graph.choice(graph.frames[node]) : "" }
+        : { zoom: graph.address(node) },
+    );
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    const graph = this.#graph;
+    if (!graph || !this.#rows.length) return;
+    const depth = graph.depths[this.#cursor];
+    const place = this.#rows[depth].findIndex((box) => box.node === this.#cursor);
+    const inside = (/** @type {Box} */ box) => graph.parents[box.node] === this.#cursor;
+    /** @type {Record<string, Box | undefined>} */
+    const moves = {
+      ArrowLeft: this.#rows[depth][place - 1],
+      ArrowRight: this.#rows[depth][place + 1],
+      ArrowUp: this.#rows[depth - 1]?.find((box) => box.node === graph.parents[this.#cursor]),
+      ArrowDown: this.#rows[depth + 1]
+        ?.filter(inside)
+        .sort((one, other) => other.width - one.width)[0],
+    };
+    if (event.key === "Enter" || event.key === " ") this.#act(this.#cursor, event.key === " ");
+    else if (!Object.hasOwn(moves, event.key)) return;
+    event.preventDefault();
+    const box = moves[event.key];
+    if (!box) return;
+    this.#cursor = box.node;
+    this.#scrollTo(graph.depths[box.node]);
+    const { left, top } = this.#canvas.getBoundingClientRect();
+    const clientY = top + (graph.depths[box.node] + 0.5) * ROW - this.#scroller.scrollTop;
+    showTip({ clientX: left + box.x, clientY }, this.#tip(box.node));
+    this.#draw();
+  }
+
+  /** @param {number} depth It stays put if that row is in view. */
+  #scrollTo(depth) {
+    const { scrollTop, clientHeight } = this.#scroller;
+    if (depth * ROW < scrollTop || (depth + 1) * ROW > scrollTop + clientHeight)
+      this.#scroller.scrollTop = depth * ROW - 0.7 * clientHeight;
+  }
+
+  /** Brings into view the widest match, or else the code with the most time of its own. */
+  scrollToHottest() {
+    const graph = this.#graph;
+    if (!graph) return;
+    const weight = (/** @type {Box} */ { node, width }) =>
+      this.#isMatch
+        ? node && this.#isMatch[graph.frames[node]]
+          ? width
+          : 0
+        : graph.own(graph.current.total, node);
+    let [depth, most] = [0, 0];
+    for (const box of this.#rows.slice(graph.depths[this.#zoom]).flat()) {
+      if (weight(box) > most) [depth, most] = [graph.depths[box.node], weight(box)];
+    }
+    if (most) this.#scrollTo(depth);
   }
 
   /**
    * @param {Graph} graph
    * @param {string} zoom
    * @param {boolean[] | null} isMatch
+   * @param {string} whyEmpty
    */
-  show(graph, zoom, isMatch) {
+  show(graph, zoom, isMatch, whyEmpty) {
+    Object.assign(byId("empty", HTMLElement), {
+      textContent: whyEmpty,
+      hidden: graph.width(0) > 0,
+    });
     [this.#graph, this.#zoom, this.#isMatch] = [graph, graph.find(zoom), isMatch];
     byId("unzoom", HTMLElement).hidden = this.#zoom === 0;
     const present = new Set(graph.dataset.kinds);
@@ -78,6 +156,8 @@ export class Flame {
       node = box.width >= NARROWEST ? node + 1 : graph.ends[node];
     }
     this.#rows = graph.width(0) > 0 ? rows : [];
+    if (!rows.some((row) => row.some((box) => box.node === this.#cursor)))
+      this.#cursor = this.#zoom;
     const visible = this.#scroller.clientHeight;
     this.#canvas.style.height = `${visible}px`;
     byId("flame-extent", HTMLElement).style.height = `${Math.max(visible, rows.length * ROW)}px`;
@@ -91,15 +171,6 @@ export class Flame {
     const [top, ink] = [this.#scroller.scrollTop, cssValue("--ink")];
     context.font = `12px ${cssValue("--mono")}`;
     const letter = context.measureText("m").width;
-    if (this.#rows.length === 0) {
-      context.fillStyle = cssValue("--muted");
-      context.textAlign = "center";
-      context.fillText(
-        "No samples in this range, with these filters.",
-        this.#canvas.clientWidth / 2,
-        60,
-      );
-    }
     const last = Math.min(this.#rows.length, (top + this.#canvas.clientHeight) / ROW);
     for (let depth = Math.floor(top / ROW); depth < last; depth++) {
       const y = depth * ROW - top;
@@ -117,6 +188,10 @@ export class Flame {
           Math.max(1, Math.round(x + width) - left - Number(width > 3)),
           ROW - 1,
         );
+        if (node === this.#cursor && this.#canvas.matches(":focus-visible")) {
+          [context.globalAlpha, context.strokeStyle, context.lineWidth] = [1, ink, 2];
+          context.strokeRect(left + 1, y + 1, width - 2, ROW - 3);
+        }
         const room = Math.floor((width - 8) / letter);
         if (room < 3) continue;
         const name = readable(graph.name(node).slice(0, room + 1));
@@ -140,7 +215,8 @@ export class Flame {
     if (!graph.base)
       return kindColour(graph.kind(node), node && (graph.prints[graph.frames[node]] % 9) / 4 - 1);
     const change = (graph.current.total[node] - graph.base.total[node]) / graph.width(node);
-    return tint(change > 0 ? GREW : SHRANK, 85 * Math.min(1, 2 * Math.abs(change)));
+    const isReal = graph.isBeyondNoise(graph.current.total[node], graph.base.total[node]);
+    return tint(change > 0 ? GREW : SHRANK, isReal ? 85 * Math.min(1, 2 * Math.abs(change)) : 0);
   }
 
   /** @param {MouseEvent} event */

@@ -136,6 +136,20 @@ export function localTime(time) {
   return new Date(time - offset).toISOString().slice(0, 19).replace("T", " ");
 }
 
+/**
+ * As `localTime`, with all that it takes to be read back as the same moment.
+ * @param {number} time
+ */
+export function exactTime(time) {
+  const whole = Math.floor(time);
+  const text = localTime(whole) + (whole % 1000 ? `.${String(whole % 1000).padStart(3, "0")}` : "");
+  const east = (/** @type {number} */ at) => -new Date(at).getTimezoneOffset();
+  // When the clocks go back, an hour comes twice.
+  if (east(whole - 36e5) <= east(whole + 36e5)) return text;
+  const offset = new Date(Math.abs(east(whole)) * 60_000).toISOString().slice(11, 16);
+  return `${text}${east(whole) < 0 ? "-" : "+"}${offset}`;
+}
+
 /** @param {number} time */
 export function zoneAt(time) {
   const parts = new Intl.DateTimeFormat("en", { timeZoneName: "short" }).formatToParts(time);

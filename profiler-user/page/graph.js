@@ -4,6 +4,23 @@ import { fingerprint } from "./format.js";
 
 /** @import { Dataset, Side } from "./dataset.js" */
 
+const DEVIATIONS = 3.5;
+
+/**
+ * Text that is no regular expression, such as `operator<<(`, stands for itself.
+ * @param {string} search
+ */
+function searchTest(search) {
+  const wanted = search.toLowerCase();
+  const isIn = (/** @type {string} */ name) => name.toLowerCase().includes(wanted);
+  try {
+    const pattern = new RegExp(search, "i");
+    return (/** @type {string} */ name) => pattern.test(name) || isIn(name);
+  } catch {
+    return isIn;
+  }
+}
+
 /** @type {WeakMap<Dataset, ReturnType<typeof shapeOf>>} */
 const shapes = new WeakMap();
 
@@ -33,8 +50,9 @@ export class Graph {
    * @param {Dataset} dataset
    * @param {Side} current
    * @param {Side | null} base
+   * @param {string} scale As `report --scale` has it, or empty for what suits the two sides.
    */
-  constructor(dataset, current, base) {
+  constructor(dataset, current, base, scale) {
     const shape = shapes.get(dataset) ?? shapeOf(dataset);
     shapes.set(dataset, shape);
     this.dataset = dataset;
@@ -46,9 +64,15 @@ export class Graph {
     /** By frame, of its name and kind. */
     this.prints = shape.prints;
     this.current = this.#sums(current, 1);
-    // Sides of different lengths are compared by their rates.
-    const byTime = base?.covered && current.covered ? current.covered / base.covered : 1;
-    this.factor = base?.factor ?? byTime;
+    const ratio = (/** @type {number} */ ours, theirs = 0) => (ours && theirs ? ours / theirs : 1);
+    const byTime = ratio(current.covered, base?.covered);
+    if (scale === "total")
+      this.factor = ratio(
+        this.current.total[0],
+        base?.own.reduce((sum, it) => sum + it),
+      );
+    else if (scale === "none") this.factor = 1;
+    else this.factor = scale === "time" ? byTime : (base?.factor ?? byTime);
     this.base = base && this.#sums(base, this.factor);
   }
 
@@ -153,12 +177,57 @@ export class Graph {
   }
 
   /**
-   * The functions whose names have this text, and the current side's value under them.
-   * @param {string} search
+   * Whether a difference is more than sampling explains, as `report` judges it.
+   * @param {number} now
+   * @param {number} before Scaled.
    */
-  match(search) {
-    const wanted = search.toLowerCase();
-    const isMatch = this.dataset.names.map((name) => name.toLowerCase().includes(wanted));
+  isBeyondNoise(now, before) {
+    const variance =
+      now * this.current.sampleWeight + before * this.factor * (this.base?.sampleWeight ?? 0);
+    return Math.abs(now - before) > Math.max(1, DEVIATIONS * Math.sqrt(Math.abs(variance)));
+  }
+
+  /**
+   * What stands for a function in a URL.
+   * @param {number} frame
+   */
+  choice(frame) {
+    return `${this.dataset.kinds[frame]}:${this.dataset.names[frame]}`;
+  }
+
+  /**
+   * A function's callers, and its callees: each one's frame, with the current side's value and the base's.
+   * @param {number} frame
+   */
+  neighbours(frame) {
+    const { frames, parents, ends } = this;
+    /** @type {Map<number, { values: number[], countedTo: number }>[]} */
+    const both = [new Map(), new Map()];
+    for (let node = 1; node < frames.length; node++) {
+      const [caller, callee] = [parents[node] ? frames[parents[node]] : -1, frames[node]];
+      if ((caller !== frame && callee !== frame) || caller === callee || caller < 0) continue;
+      const [sums, other] = callee === frame ? [both[0], caller] : [both[1], callee];
+      const sum = sums.get(other) ?? { values: [0, 0], countedTo: 0 };
+      // A call counts once for a sample, however often its stack has it.
+      if (node < sum.countedTo || this.width(node) === 0) continue;
+      const values = [this.current, this.base].map(
+        (side, at) => sum.values[at] + (side?.total[node] ?? 0),
+      );
+      sums.set(other, { values, countedTo: ends[node] });
+    }
+    return both.map((sums) => [...sums].map(([other, { values }]) => ({ frame: other, values })));
+  }
+
+  /**
+   * The functions that a search finds, or else the chosen one, and the current side's value under them.
+   * @param {{ search: string, chosen: string }} state
+   */
+  match({ search, chosen }) {
+    if (!search && !chosen) return null;
+    const { names } = this.dataset;
+    const isMatch = search
+      ? names.map(searchTest(search))
+      : names.map((_, frame) => this.choice(frame) === chosen);
     let value = 0;
     for (let node = 1; node < this.frames.length;) {
       const isHit = isMatch[this.frames[node]];

@@ -1,17 +1,22 @@
 // Draws whatever the URL says, and loads only what has changed.
 
-import { offerLabels, showFigures, showNotes, showState, wireControls } from "./controls.js";
+import { showChosen } from "./chosen.js";
+import { offerComparison, offerLabels, showState, wireControls } from "./controls.js";
 import { openActivity, overview } from "./dataset.js";
-import { byId } from "./dom.js";
+import { byId, messageOf } from "./dom.js";
 import { offerActivities, offerEvents } from "./events.js";
 import { Flame } from "./flame.js";
 import { percent, readable } from "./format.js";
 import { showPlaces } from "./places.js";
 import { showResidents } from "./resident.js";
+import { showFigures, showNotes } from "./sides.js";
 import { openSource } from "./source.js";
 import { readState } from "./state.js";
 import { showTable } from "./table.js";
 import { Timeline } from "./timeline.js";
+
+/** @import { Graph } from "./graph.js" */
+/** @import { State } from "./state.js" */
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const [timeline, flame] = [new Timeline(), new Flame()];
@@ -30,81 +35,117 @@ function memory() {
   return recall;
 }
 
-let memories = Array.from({ length: 7 }, memory);
+let memories = Array.from({ length: 8 }, memory);
 let renderings = 0;
+/** The last view that was asked for, but for the passing of time. */
+let asked = "";
 
-/** @param {() => boolean} isLatest */
-async function render(isLatest) {
-  const [ofDataset, ofOverview, ofTimeline, ofRanges, ofGraph, ofMatch, ofTable] = memories;
-  const state = readState();
-  const { last, shown, range, base, where, event, search, sort } = state;
+/**
+ * @param {Graph} graph
+ * @param {State} state
+ * @param {boolean} isLive
+ */
+function whyEmpty(graph, { until, where }, isLive) {
+  if (isLive && !until)
+    return "No data yet. It will show here when the agent has stored its first window.";
+  if (!graph.current.span) return "No data: nothing was recorded in this range.";
+  return where.length
+    ? "No sample in this range matches the filters."
+    : "The profile has no samples: what was profiled did not run.";
+}
+
+/**
+ * @param {State} state
+ * @param {() => boolean} isLatest
+ */
+async function render(state, isLatest) {
+  const [ofDataset, ofOverview, ofTimeline, ofGraph, ofMatch, ofTable, ofChosen, ofScroll] =
+    memories;
+  const { range, base, where, baseWhere, scale, by, event, search, chosen, sort } = state;
   const theme = ["light", "dark"].includes(state.theme)
     ? state.theme
     : prefersDark.matches
       ? "dark"
       : "light";
   document.documentElement.dataset.theme = theme;
-  showState(state);
   const source = await opening;
-  byId("download", HTMLAnchorElement).href = source.download(state);
+  if (!isLatest()) return;
+  showState(state, source.isLive);
+  if (source.trouble()) throw new Error(source.trouble());
 
   const extent = source.extent(state);
   const dataset = await ofDataset([extent, event], () => source.timeline(state));
   if (!isLatest()) return;
-  const view = [extent, where, event, state.activity];
+  const view = [extent, where, by, event, state.activity];
   const { summary, activity } = ofOverview(view, () => {
     const activity = openActivity(dataset, where, state.activity);
-    const summary = overview(dataset, where, activity);
+    const summary = overview(dataset, state, activity);
     offerEvents(dataset);
-    offerLabels(dataset, summary);
+    offerLabels(dataset, summary.bySet, by);
     return { summary, activity };
   });
-  const selection = [last, shown, range, base, where, event, activity];
-  ofTimeline([view, theme], () => timeline.show(summary, extent, dataset.measure, state));
-  ofRanges([range, base], () => timeline.showRanges(state));
+  offerComparison(state, dataset, summary.span);
+  ofTimeline([view, range, base, theme], () =>
+    timeline.show(summary, extent, dataset.measure, state),
+  );
 
   // A part of the timeline may have another default event than the whole.
   const shownEvent = event || (dataset.events.length > 1 ? dataset.event : "");
+  const selection = [range ?? extent, base, where, baseWhere, scale, event, activity];
   const graph = await ofGraph(selection, () => source.graph(state, shownEvent, activity));
   if (!isLatest()) return;
-  const match = ofMatch([selection, search], () => (search ? graph.match(search) : null));
+  showProblem("");
+  const match = ofMatch([selection, search, chosen], () => graph.match(state));
   byId("matched", HTMLElement).textContent = match
-    ? `${percent(match.value, graph.current.total[0])} matched`
+    ? `${percent(match.value, graph.current.total[0])} of the range is under ${search ? "a match" : "this function"}`
     : "";
   ofTable([selection, search, sort, theme], () => {
     showFigures(graph);
-    showNotes([dataset, graph.dataset]);
+    showNotes(dataset, graph, state);
     offerActivities(graph, activity);
     showResidents(graph);
     showPlaces(graph, activity);
     showTable(
       graph,
       sort || (graph.dataset.places.length ? "total" : "self"),
-      match?.isMatch ?? null,
+      search ? (match?.isMatch ?? null) : null,
     );
   });
+  const lines = ofChosen([selection, chosen, theme], () =>
+    showChosen(graph, chosen, (frame) => source.lines(state, graph, frame)),
+  );
   // Last, since it measures its room, and the page is then laid out once.
-  flame.show(graph, state.zoom, match?.isMatch ?? null);
+  flame.show(graph, state.zoom, match?.isMatch ?? null, whyEmpty(graph, state, source.isLive));
+  ofScroll([range, where, event, activity, state.zoom, search, chosen], () =>
+    flame.scrollToHottest(),
+  );
+  await lines;
+}
+
+/** @param {string} problem With one, no figure is shown. */
+function showProblem(problem) {
+  byId("problem", HTMLElement).textContent = readable(problem);
+  document.body.classList.toggle("troubled", Boolean(problem));
 }
 
 async function update() {
-  const rendering = ++renderings;
+  const [rendering, state] = [++renderings, readState()];
   const isLatest = () => rendering === renderings;
+  // Figures that are only a moment old are not dimmed while the next ones load.
+  const view = JSON.stringify({ ...state, until: 0 });
+  if (view !== asked) document.body.classList.add("stale");
+  asked = view;
   document.body.ariaBusy = "true";
-  let problem = "";
   try {
-    await render(isLatest);
+    await render(state, isLatest);
   } catch (error) {
-    problem = error instanceof Error ? error.message : String(error);
+    if (!isLatest()) return;
+    // A failure is not remembered, so the next change tries again.
+    memories = memories.map(memory);
+    showProblem(messageOf(error));
   }
   if (!isLatest()) return;
-  // A failure is not remembered, so the next change tries again.
-  if (problem) memories = memories.map(memory);
-  Object.assign(byId("problem", HTMLElement), {
-    hidden: !problem,
-    textContent: readable(problem.trim()),
-  });
-  byId("panels", HTMLElement).hidden = Boolean(problem);
+  document.body.classList.remove("stale");
   document.body.ariaBusy = "false";
 }
 

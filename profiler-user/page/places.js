@@ -1,6 +1,6 @@
 // Waiting and memory by place, as `view/places.rs` has them in a terminal.
 
-import { byId, make } from "./dom.js";
+import { activeRow, byId, make, refill } from "./dom.js";
 import { ACTIVITIES, amount, hasWaits, percent, signed, threads } from "./format.js";
 import { changeState } from "./state.js";
 
@@ -15,8 +15,9 @@ const LEAST_PLACE_SHARE = 0.01;
  * @param {Graph} graph
  * @param {Activity} open
  */
-export function showPlaces({ dataset, current, base, factor }, open) {
-  const { measure, names } = dataset;
+export function showPlaces(graph, open) {
+  const { dataset, current, base, factor } = graph;
+  const { measure } = dataset;
   const all = dataset.places.map((place, at) => {
     const value = current.byPlace[at];
     return { ...place, value, change: value - (base?.byPlace[at] ?? 0) * factor };
@@ -28,7 +29,13 @@ export function showPlaces({ dataset, current, base, factor }, open) {
   const figures = (value, change, whole) => {
     const className = !base ? "" : change > 0 ? "bad" : "good";
     const share = make("small", {}, whole ? percent(value, whole) : "");
-    const time = make("td", { className }, (base ? signed : amount)(change, measure.unit), share);
+    const time = make(
+      "td",
+      { className },
+      (base ? signed : amount)(change, measure.unit),
+      " ",
+      share,
+    );
     return hasWaits(measure) ? [make("td", {}, threads(value, current.covered)), time] : [time];
   };
 
@@ -41,20 +48,21 @@ export function showPlaces({ dataset, current, base, factor }, open) {
       .filter(({ change }, at) => at < FOLDED_PLACES || Math.abs(change) >= least)
       .slice(0, isOpen ? OPEN_PLACES : FOLDED_PLACES);
     const rows = shown.map(({ manner, callers, state, own, value, change }) => {
-      const onclick = () => changeState({ activity, search: own === null ? "" : names[own] });
+      const onclick = () =>
+        changeState({ activity, chosen: own === null ? "" : graph.choice(own) });
       const where = make(
         "td",
         { title: callers },
         make("span", { className: state }, manner),
         make("code", {}, callers.slice(0, 400)),
       );
-      return make("tr", { onclick }, where, ...figures(value, change, isOpen ? whole : 0));
+      return activeRow(onclick, where, ...figures(value, change, isOpen ? whole : 0));
     });
     if (!isOpen && places.length) {
       const title = make("td", {}, make("strong", {}, `▸ ${activity}: `), ACTIVITIES[activity]);
       const change = places.reduce((sum, it) => sum + it.change, 0);
       const onclick = () => changeState({ activity, zoom: "" });
-      rows.unshift(make("tr", { onclick, title: "Open" }, title, ...figures(whole, change, 0)));
+      rows.unshift(activeRow(onclick, title, ...figures(whole, change, 0)));
     }
     return make("tbody", { className: isOpen ? "open" : "folded" }, ...rows);
   };
@@ -63,10 +71,9 @@ export function showPlaces({ dataset, current, base, factor }, open) {
   const titles = hasWaits(measure) ? ["Threads", `${mark}Time`] : [`${mark}Touched`];
   const headings = ["Where, and from what callers", ...titles].map((it) => make("th", {}, it));
   const others = /** @type {Activity[]} */ (Object.keys(ACTIVITIES)).filter((it) => it !== open);
-  const table = byId("places", HTMLElement);
-  table.hidden = all.length === 0;
-  table.replaceChildren(
+  byId("places", HTMLElement).hidden = all.length === 0;
+  refill("places", [
     make("thead", {}, make("tr", {}, ...headings)),
     ...[open, ...others].map(section),
-  );
+  ]);
 }

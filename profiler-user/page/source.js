@@ -1,7 +1,9 @@
 // Where the data comes from: the file that the page is in, or the agent that serves it.
 
+import { agentSource } from "./agent.js";
 import { sideOf } from "./dataset.js";
 import { Graph } from "./graph.js";
+import { isComparing } from "./state.js";
 
 /** @import { Dataset } from "./dataset.js" */
 /** @import { Activity } from "./format.js" */
@@ -10,10 +12,12 @@ import { Graph } from "./graph.js";
 /**
  * @typedef {object} Source
  * @property {boolean} isLive
+ * @property {() => string} trouble Why nothing can be shown now, if that is so.
  * @property {(state: State) => Span | null} extent Of the timeline. Null is all that there is.
  * @property {(state: State) => Promise<Dataset>} timeline
  * @property {(state: State, event: string, activity: Activity) => Promise<Graph>} graph
- * @property {(state: State) => string} download A URL.
+ * @property {(state: State, graph: Graph, frame: number) => Promise<string>} lines
+ * @property {(state: State) => Promise<Blob>} download
  */
 
 /** @returns {Promise<Source>} */
@@ -54,100 +58,46 @@ function fileSource(pprof) {
     opened.set(element, opening);
     return opening;
   };
-  const download = URL.createObjectURL(pprof);
   return {
     isLive: false,
+    trouble: () => "",
     extent: (state) => state.shown,
     timeline: async (state) => (await open(state.event)).dataset,
-    async graph({ shown, range, base, where }, event, activity) {
+    async graph(state, event, activity) {
       const { dataset, ours, theirs } = await open(event);
+      const [isBase, { where, baseWhere }] = [dataset.hasBase, state];
+      const now = { range: state.range ?? state.shown, where };
+      const before = {
+        range: state.base ?? (isBase ? null : now.range),
+        where: baseWhere.length ? baseWhere : where,
+      };
+      const overlaps = !isBase && isComparing(state);
+      const nowYields = overlaps && isWider(now, before);
       const current = sideOf(
         dataset,
-        { isBase: false, activity, range: range ?? shown, where },
+        { isBase: false, activity, ...now, rival: nowYields ? before : undefined },
         ours,
       );
-      const isCompared = base || dataset.hasBase;
-      return new Graph(
-        dataset,
-        current,
-        isCompared
-          ? sideOf(dataset, { isBase: !base, activity, range: base, where }, theirs)
-          : null,
-      );
+      const rival = overlaps && !nowYields ? now : undefined;
+      const base =
+        isBase || overlaps ? sideOf(dataset, { isBase, activity, ...before, rival }, theirs) : null;
+      return new Graph(dataset, current, base, state.scale);
     },
-    download: () => download,
-  };
-}
-
-/** @returns {Promise<Source>} */
-async function agentSource() {
-  // Not the browser's clock, which may differ from the agent's. The header has whole seconds.
-  const date = (await fetch("", { method: "HEAD" })).headers.get("Date");
-  const now = date ? Date.parse(date) + 1000 : Date.now();
-  /** @type {Map<string, AbortController>} */
-  const running = new Map();
-
-  /** @type {(state: State) => Span} */
-  const extent = ({ shown, range, base, last }) =>
-    shown ?? [Math.min(Math.max(0, now - last * 60_000), range?.[0] ?? now, base?.[0] ?? now), now];
-
-  /** @param {State} state */
-  const selection = (state) => {
-    const parameters = [
-      ...spanParameters(state.range ?? extent(state), ""),
-      ...eventParameters(state),
-    ];
-    if (state.base) parameters.push(...spanParameters(state.base, "base-"));
-    return new URLSearchParams([
-      ...parameters,
-      ...state.where.map((condition) => ["where", condition]),
-    ]);
-  };
-
-  /**
-   * A newer question of a kind ends the older one.
-   * @param {string} question
-   * @param {URLSearchParams} parameters
-   * @returns {Promise<Dataset>}
-   */
-  const ask = async (question, parameters) => {
-    running.get(question)?.abort();
-    const controller = new AbortController();
-    running.set(question, controller);
-    const response = await fetch(`api/${question}?${parameters}`, { signal: controller.signal });
-    if (!response.ok) throw new Error(await response.text());
-    return response.json();
-  };
-
-  return {
-    isLive: true,
-    extent,
-    timeline: (state) =>
-      ask(
-        "timeline",
-        new URLSearchParams([...spanParameters(extent(state), ""), ...eventParameters(state)]),
-      ),
-    async graph(state, event, activity) {
-      const dataset = await ask("stacks", selection({ ...state, event }));
-      const [current, base] = [false, true].map((isBase) => sideOf(dataset, { isBase, activity }));
-      return new Graph(dataset, current, dataset.hasBase ? base : null);
+    async lines(_, { dataset }, frame) {
+      const listing = dataset.listings[frame];
+      return listing ? `In all of this file, whatever the range and the filters:\n${listing}` : "";
     },
-    download: (state) => `api/pprof?${selection(state)}`,
+    download: async () => pprof,
   };
 }
 
 /**
- * @param {Span} span
- * @param {string} prefix
+ * As in `report`, what both sides select goes to the one that asks for less.
+ * @param {{ range: Span | null, where: string[] }} one
+ * @param {{ range: Span | null, where: string[] }} other
  */
-function spanParameters([since, until], prefix) {
-  return [
-    [`${prefix}since`, `${Math.floor(since)}`],
-    [`${prefix}until`, `${Math.ceil(until)}`],
-  ];
-}
-
-/** @param {State} state */
-function eventParameters({ event }) {
-  return event ? [["event", event]] : [];
+function isWider(one, other) {
+  const [ours, theirs] = [one, other].map(({ range }) => range ?? [0, Infinity]);
+  if (String(ours) !== String(theirs)) return ours[0] <= theirs[0] && theirs[1] <= ours[1];
+  return one.where.length < other.where.length && one.where.every((it) => other.where.includes(it));
 }

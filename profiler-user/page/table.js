@@ -1,6 +1,6 @@
 // Self and total by function. In a comparison, the changes in them.
 
-import { byId, make, swatch } from "./dom.js";
+import { activeRow, byId, make, refill, swatch } from "./dom.js";
 import { amount, kindColour, percent, readable, signed } from "./format.js";
 import { changeState } from "./state.js";
 
@@ -24,11 +24,17 @@ export function showTable(graph, sort, isMatch) {
     (frame) => isPresent(frame) && (!isMatch || isMatch[frame]),
   );
   const [first, second] = sort === "total" ? [total, own] : [own, total];
+  const sum = sort === "total" ? "totalOf" : "ownOf";
+  // What grew comes first, then what shrank, then what is within noise.
+  const verdicts = first.map((change, frame) =>
+    base && graph.isBeyondNoise(current[sum][frame], base[sum][frame]) ? Number(change < 0) : 2,
+  );
   /** @type {(one: number, other: number) => number} */
   const order =
     sort === "name"
       ? (one, other) => (dataset.names[one] < dataset.names[other] ? -1 : 1)
       : (one, other) =>
+          verdicts[one] - verdicts[other] ||
           Math.abs(first[other]) - Math.abs(first[one]) ||
           Math.abs(second[other]) - Math.abs(second[one]);
 
@@ -43,32 +49,52 @@ export function showTable(graph, sort, isMatch) {
     );
   };
   const mark = base ? "Δ " : "";
-  byId("columns", HTMLElement).replaceChildren(
+  refill("columns", [
     heading("name", "Function"),
     heading("self", `${mark}Self`),
     heading("total", `${mark}Total`),
-  );
+  ]);
 
-  const cell = (/** @type {number} */ value) => {
-    const className = !base || Math.abs(value) < 1 ? "" : value > 0 ? "bad" : "good";
-    const share = make("small", {}, percent(Math.abs(value), current.total[0]));
-    return make("td", { className }, (base ? signed : amount)(value, dataset.measure.unit), share);
-  };
   const row = (/** @type {number} */ frame) => {
-    const name = readable(dataset.names[frame]);
-    const onclick = () => changeState({ search: dataset.names[frame] });
-    const title = make(
-      "td",
-      { title: name },
-      swatch(kindColour(dataset.kinds[frame])),
-      name.slice(0, 200),
+    const sums = /** @type {const} */ (["ownOf", "totalOf"]);
+    return functionRow(
+      graph,
+      frame,
+      ...sums.map((it) => [current[it][frame], base?.[it][frame] ?? 0]),
     );
-    return make("tr", { onclick }, title, cell(own[frame]), cell(total[frame]));
   };
-  byId("rows", HTMLElement).replaceChildren(...leading(frames, order).map(row));
+  refill("rows", leading(frames, order).map(row));
   const more = frames.length - MOST_ROWS;
   byId("more", HTMLElement).textContent =
     more > 0 ? `${more.toLocaleString("en")} more: search finds them` : "";
+}
+
+/**
+ * A row that chooses its function.
+ * @param {Graph} graph
+ * @param {number} frame
+ * @param {number[][]} figures For each cell, the current side's value and the base's.
+ */
+export function functionRow(graph, frame, ...figures) {
+  const { current, base, dataset } = graph;
+  const cell = (/** @type {number[]} */ [now, before]) => {
+    const value = now - before;
+    const share = make("small", {}, percent(Math.abs(value), current.total[0]));
+    if (!base) return make("td", {}, amount(value, dataset.measure.unit), " ", share);
+    const isReal = graph.isBeyondNoise(now, before);
+    const [className, title] = isReal
+      ? [value > 0 ? "bad" : "good", ""]
+      : ["muted", "Within sampling noise"];
+    return make("td", { className, title }, signed(value, dataset.measure.unit), " ", share);
+  };
+  const name = readable(dataset.names[frame]);
+  const title = make(
+    "td",
+    { title: name },
+    swatch(kindColour(dataset.kinds[frame])),
+    name.slice(0, 200),
+  );
+  return activeRow(() => changeState({ chosen: graph.choice(frame) }), title, ...figures.map(cell));
 }
 
 /**

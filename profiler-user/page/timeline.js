@@ -1,19 +1,15 @@
 // The total over time, stacked by service. Dragging picks a range.
 
-import { addFilter } from "./controls.js";
-import { SERIES_KEY } from "./dataset.js";
-import { byId, cssValue, freshContext, isDark, make, showTip, swatch } from "./dom.js";
-import { literal } from "./filters.js";
-import { amount, localTime, readable, wordsFor } from "./format.js";
+import { byId, cssValue, freshContext, make, showTip, swatch } from "./dom.js";
+import { amount, localTime, wordsFor } from "./format.js";
+import { chooseSeries, showLegend } from "./series.js";
 import { changeState } from "./state.js";
 
 /** @import { overview } from "./dataset.js" */
 /** @import { Measure } from "./format.js" */
+/** @import { Series } from "./series.js" */
 /** @import { Span, State } from "./state.js" */
 
-/** @typedef {{ title: string, colour: string, services: Set<string | null>, filter?: string[] }} Series */
-
-const SERVICE_HUES = [214, 330, 92, 192, 50, 246, 14];
 const [LEFT, RIGHT, TOP, BOTTOM] = [46, 10, 6, 20];
 const SHORTEST_DRAG = 4;
 /** In seconds. */
@@ -65,20 +61,10 @@ export class Timeline {
     // An agent that is younger than the view fills it all the same.
     const [start, end] = state.shown ?? [Math.max(whole[0], extent?.[0] ?? 0), whole[1]];
     this.#view = { data, extent: [start, Math.max(end, start + 1)], measure, state };
-    this.#series = chooseSeries(data.slices);
-    const entry = (/** @type {Series} */ { title, colour, filter }) => {
-      const onclick = () => filter && addFilter(...filter);
-      return make("button", { onclick, disabled: !filter, title }, swatch(colour), title);
-    };
-    byId("legend", HTMLElement).replaceChildren(...this.#series.map(entry));
+    this.#series = chooseSeries(data.slices, state);
+    showLegend(this.#series);
     byId("timeline-title", HTMLElement).textContent = wordsFor(measure).title;
     this.#spread();
-  }
-
-  /** @param {State} state */
-  showRanges(state) {
-    if (this.#view) this.#view.state = state;
-    this.#draw();
   }
 
   #dragTarget() {
@@ -103,20 +89,45 @@ export class Timeline {
     return [this.#time(Math.min(...this.#drag)), this.#time(Math.max(...this.#drag))];
   }
 
+  /** The columns, from and to, in which nothing was recorded. */
+  #gaps() {
+    const [start, end] = this.#view?.data.span ?? [0, 0];
+    const gaps = [[-Infinity, start], ...(this.#view?.data.gaps ?? []), [end, Infinity]];
+    const within = (/** @type {number} */ time) =>
+      Math.min(this.#columns, Math.max(0, this.#column(time)));
+    return gaps.map((gap) => gap.map(within)).filter(([from, to]) => to > from);
+  }
+
+  /**
+   * Hatched, so that an outage does not look like an idle machine.
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} floor
+   */
+  #drawGaps(context, floor) {
+    for (const [from, to] of this.#gaps()) {
+      context.fillStyle = cssValue("--line");
+      for (let x = Math.floor(from); x < to; x += 4)
+        context.fillRect(LEFT + x, TOP, 2, floor - TOP);
+      context.fillStyle = cssValue("--ink");
+      if (to - from > 60) context.fillText("no data", LEFT + (from + to) / 2, floor / 2);
+    }
+  }
+
   /** Shares each slice out over its columns. Slices of several hosts overlap, and add up. */
   #spread() {
     const columns = (this.#columns = Math.max(1, this.#canvas.clientWidth - LEFT - RIGHT));
     this.#rates = this.#series.map(({ services }) => {
       const rates = new Float64Array(columns);
-      for (const { start, end, values } of this.#view?.data.slices ?? []) {
+      for (const { start, end, values, covered } of this.#view?.data.slices ?? []) {
         let value = 0;
         for (const [service, part] of values) if (services.has(service)) value += part;
         const [from, to] = [this.#column(start), this.#column(end)];
         for (let column = Math.max(0, Math.floor(from)); column < Math.min(to, columns); column++) {
           rates[column] +=
-            (value / (end - start)) * 1000 * (Math.min(to, column + 1) - Math.max(from, column));
+            (value / covered) * 1000 * (Math.min(to, column + 1) - Math.max(from, column));
         }
       }
+      for (const [from, to] of this.#gaps()) rates.fill(0, Math.round(from), Math.round(to));
       return rates;
     });
     this.#draw();
@@ -131,7 +142,7 @@ export class Timeline {
   }
 
   #draw() {
-    if (!this.#view) return;
+    if (!this.#view || !this.#canvas.clientWidth) return;
     const context = freshContext(this.#canvas);
     const [columns, floor] = [this.#columns, this.#canvas.clientHeight - BOTTOM];
     const heights = new Float64Array(columns);
@@ -163,6 +174,7 @@ export class Timeline {
         start = column;
       }
     }
+    this.#drawGaps(context, floor);
     const [range, base] = /** @type {const} */ (["range", "base"]).map(
       (key) => (key === this.#dragTarget() && this.#dragged()) || (this.#view?.state[key] ?? null),
     );
@@ -229,43 +241,14 @@ export class Timeline {
   /** @param {number} x */
   #tip(x) {
     const column = Math.floor(x - LEFT);
+    /** @type {(Node | string)[][]} */
     const lines = this.#series.flatMap(({ title, colour }, series) => {
       const rate = this.#rates[series][column];
       return rate > 0 ? [[swatch(colour), `${title}: ${this.#figure(rate)}`]] : [];
     });
+    if (this.#gaps().some(([from, to]) => from <= column && column < to)) lines.push(["no data"]);
     return lines.length ? [[make("strong", {}, localTime(this.#time(x)))], ...lines.reverse()] : [];
   }
-}
-
-/**
- * The busiest services, then the others as one, then lost time.
- * @param {{ values: Map<string | null, number> }[]} slices
- * @returns {Series[]}
- */
-function chooseSeries(slices) {
-  /** @type {Map<string | null, number>} */
-  const sums = new Map();
-  for (const { values } of slices)
-    for (const [service, value] of values) sums.set(service, (sums.get(service) ?? 0) + value);
-  const ranked = [...sums]
-    .sort((one, other) => other[1] - one[1])
-    .flatMap(([service]) => service ?? []);
-  /** @type {Series[]} */
-  const series = ranked.slice(0, SERVICE_HUES.length).map((service, rank) => {
-    const [name, app] = service.split("\0");
-    return {
-      title: readable(app ? `${name} (${app})` : name) || "no service",
-      colour: `hsl(${SERVICE_HUES[rank]} ${isDark() ? "46% 52%" : "52% 58%"})`,
-      services: new Set([service]),
-      filter: [`${SERIES_KEY}=${literal(name)}`, ...(app ? [`app=${literal(app)}`] : [])],
-    };
-  });
-  const others = new Set(ranked.slice(series.length));
-  if (others.size)
-    series.push({ title: `${others.size} more`, colour: "hsl(220 6% 62%)", services: others });
-  if (sums.has(null))
-    series.push({ title: "lost", colour: cssValue("--bad"), services: new Set([null]) });
-  return series;
 }
 
 /**

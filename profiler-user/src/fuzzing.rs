@@ -158,7 +158,7 @@ pub fn pprof(bytes: &[u8]) -> Option<()> {
         [Side::Current, last].into_iter().try_for_each(|side| sum.add(&profile, side)).ok()?;
         view::heading(&sum);
         view::tables(&sum, view::TableSize { rows: 5, name_columns: 20, ..view::TableSize::ALL });
-        _ = (view::write_folded(&sum, sink()), view::write_dataset(&sum, sink()));
+        _ = (view::write_folded(&sum, sink()), view::write_dataset(&sum, &[], sink()));
         _ = (view::write_svg(&sum, sink()), view::write_firefox(&sum, sink()));
         Parsed::of(&sum.take_profile().ok()??).expect("what we write, we can read");
     }

@@ -11,7 +11,7 @@ use crate::report::{TWO_O_CLOCK, WINDOW, report, row, store_incident};
 const CALM: [f64; 2] = [0.035, 0.12];
 const INCIDENT: [f64; 2] = [0.81, 0.999];
 
-fn incident_file() -> (Scene, Browser) {
+pub fn incident_file() -> (Scene, Browser) {
     let scene = Scene::without_namespaces();
     store_incident(&scene.path("store"), "one", TWO_O_CLOCK);
     report(&scene, "store -o page.html").exited_with(0);
@@ -21,7 +21,7 @@ fn incident_file() -> (Scene, Browser) {
 }
 
 /// An agent that keeps an incident of a moment ago, and adds no window while a test looks.
-fn incident_agent(scene: &Scene) -> Agent {
+pub fn incident_agent(scene: &Scene) -> Agent {
     let now = Duration::from_secs(UNIX_EPOCH.elapsed().unwrap().as_secs());
     store_incident(&scene.path("store"), "one", now - WINDOW * 61);
     scene.start_agent("--interval 1h --web 127.0.0.1:0")
@@ -37,11 +37,11 @@ pub fn assert_shows(browser: &Browser, selector: &str, text: &str) {
 fn investigate(browser: &Browser) {
     assert_shows(browser, "#current-side", "8.10 min of CPU · 0.81 cores over 10.0 min");
     assert_eq!(browser.texts("#legend button"), ["shop", "db"]);
-    assert_eq!(browser.texts("#rows tr")[0], "parse 3.00 min37.0% 3.00 min37.0%");
+    assert_eq!(browser.texts("#rows tr")[0], "parse 3.00 min 37.0% 3.00 min 37.0%");
 
     browser.drag("#timeline", INCIDENT, 40);
     assert_shows(browser, "#current-side", "1.05 cores over 2.00 min");
-    assert_shows(browser, "#rows tr:first-child", "compress 48.0 s38.1%");
+    assert_shows(browser, "#rows tr:first-child", "compress 48.0 s 38.1%");
 
     browser.click("#compare");
     browser.click("#drags-base");
@@ -108,7 +108,7 @@ fn zoom_and_search() {
     browser.type_into("#search", "TCP_");
     browser.open(&browser.url());
     assert!(tip(0.05, 3).starts_with("compress"));
-    assert_shows(&browser, "#matched", "18.5% matched");
+    assert_shows(&browser, "#matched", "18.5% of the range is under a match");
     assert_eq!(browser.texts("#rows td:first-child"), ["tcp_sendmsg"]);
     browser.click("#unzoom");
     browser.run("document.querySelector('#current-side .times input').value = ''");
@@ -183,6 +183,8 @@ fn the_servers_refusals() {
         "where=x",
         "store=/etc",
         "event=x",
+        "scale=x",
+        "base-where=x",
         &many,
     ] {
         assert_eq!(status("", &format!("/api/stacks?{query}")), "400", "{query}");

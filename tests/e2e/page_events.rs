@@ -23,7 +23,7 @@ fn investigate(browser: &Browser) {
     );
     assert_shows(browser, "#notes", "2 of 4 profiles did not record wait");
     let first = &browser.texts("#places .open tr")[0];
-    assert_eq!(first, "shop: sleeping in futex reserve < main 4.50 1.50 min90.0%");
+    assert_eq!(first, "shop: sleeping in futex reserve < main 4.50 1.50 min 90.0%");
     assert_shows(browser, "#places .folded", "refund < main");
     assert!(!browser.text("#rows").contains("refund"));
     browser.click("#places .folded:last-child tr");

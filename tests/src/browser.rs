@@ -165,10 +165,27 @@ impl Browser {
     #[track_caller]
     pub fn type_into(&self, selector: &str, text: &str) {
         self.click(selector);
+        self.press(text);
+    }
+
+    /// Wherever the focus is. WebDriver has a character for each special key.
+    #[track_caller]
+    pub fn press(&self, text: &str) {
         let keys = text.chars().map(|key| if key == '\n' { '\u{e007}' } else { key });
         let strokes =
             keys.flat_map(|key| ["keyDown", "keyUp"].map(|it| json!({"type": it, "value": key})));
         self.act("key", strokes.collect());
+    }
+
+    /// In CSS pixels, which may be fewer than a window can have.
+    pub fn set_width(&self, width: u32) {
+        let params =
+            json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params}),
+        );
+        self.settle();
     }
 
     pub fn go_back(&self) {

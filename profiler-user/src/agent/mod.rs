@@ -79,10 +79,11 @@ impl Agent {
         let status = Arc::new(Status::default());
         status.lock().most_memory = most_memory;
         let exporters = exporters.start(store.queue())?;
+        let stored = store.queue();
         let writer = Writer::start(store, status.clone())?;
         let (publisher, subscriber) = live::channel();
         listeners.serve(metrics::routes(status.clone(), exporters.stats.clone()), || {
-            web::routes(subscriber, query_config, session.budget)
+            web::routes(subscriber, stored, query_config, session.budget)
         })?;
         Ok(Self { session, exporters, sinks: Sinks { status, writer, publisher } })
     }

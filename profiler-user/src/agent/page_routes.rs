@@ -4,9 +4,10 @@
 //! with the thread that samples, and its memory goes back when it ends.
 
 use std::io;
+use std::path::Path;
 use std::process::{Output, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::Router;
 use axum::extract::{RawQuery, Request, State};
@@ -28,6 +29,7 @@ use super::http::runtime_with;
 use super::web::{DOWNLOAD, refusal};
 use super::{Parameters, QueryConfig, WebQuery};
 use crate::model::Budget;
+use crate::store::Queue;
 use crate::view::page;
 
 /// One query runs at a time, and the others wait.
@@ -57,7 +59,7 @@ impl AsRef<[u8]> for ReservedBody {
     }
 }
 
-pub fn routes(query_config: QueryConfig, budget: Budget) -> io::Result<Router> {
+pub fn routes(stored: Queue, query_config: QueryConfig, budget: Budget) -> io::Result<Router> {
     let runner = QueryRunner {
         query_config,
         places: Semaphore::new(MOST_QUERIES),
@@ -69,10 +71,17 @@ pub fn routes(query_config: QueryConfig, budget: Budget) -> io::Result<Router> {
         |web_query| get(move |State(runner), RawQuery(query)| ask(web_query, runner, query));
     Ok(Router::new()
         .route("/", get(async || Html(page::served())))
+        .route("/api/newest", get(async move || newest(&stored)))
         .route("/api/timeline", asking(WebQuery::Timeline))
         .route("/api/stacks", asking(WebQuery::Stacks))
         .route("/api/pprof", asking(WebQuery::Pprof))
         .with_state(Arc::new(runner)))
+}
+
+/// In milliseconds since 1970, or 0. An open page asks every few seconds, so this starts no query.
+fn newest(stored: &Queue) -> String {
+    let end = stored.newest_end().and_then(|end| end.duration_since(UNIX_EPOCH).ok());
+    end.unwrap_or_default().as_millis().to_string()
 }
 
 /// Another site's page cannot read our answers, but it could keep us busy, or frame our page.
@@ -106,7 +115,10 @@ async fn ask(web_query: WebQuery, runner: Arc<QueryRunner>, query: Option<String
     let _turn = runner.turn.acquire().await;
     let mut process = Command::new("/proc/self/exe");
     process.arg0("nsprof").arg("query").arg(format!("--parameters={query}"));
-    process.arg(format!("--most-heap={}", runner.query_config.query_heap)).arg("--");
+    process.arg(format!("--most-heap={}", runner.query_config.query_heap));
+    process
+        .args(runner.query_config.source.iter().flat_map(|it| [Path::new("--source"), it]))
+        .arg("--");
     process.args(web_query.to_possible_value().map(|value| value.get_name().to_owned()));
     process.arg(&runner.query_config.store).args(&runner.query_config.symbols);
     // A client that hangs up drops this future, and so ends its query.

@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use super::live::Subscriber;
 use super::{QueryConfig, page_routes};
 use crate::model::Budget;
+use crate::store::Queue;
 
 const DEFAULT_SECONDS: u64 = 30;
 const MOST_SECONDS: u64 = 300;
@@ -24,6 +25,7 @@ pub const DOWNLOAD: [(HeaderName, &str); 2] = [
 
 pub fn routes(
     subscriber: Subscriber,
+    stored: Queue,
     query_config: QueryConfig,
     budget: Budget,
 ) -> std::io::Result<Router> {
@@ -31,7 +33,7 @@ pub fn routes(
     Ok(Router::new()
         .route("/debug/pprof/profile", get(profile))
         .with_state((subscriber, turns))
-        .merge(page_routes::routes(query_config, budget)?)
+        .merge(page_routes::routes(stored, query_config, budget)?)
         .layer(middleware::from_fn(page_routes::keep_other_sites_out)))
 }
 

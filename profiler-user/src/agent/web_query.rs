@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
 use rustix::process::Signal;
 
 use crate::kernel::privileges;
-use crate::model::text;
+use crate::model::{limits, text};
 use crate::profile::Matcher;
 use crate::query::{
-    AggregateOptions, Detail, LabelsKept, Query, ReadLimit, Selection, Source, TimeRange,
-    event_names,
+    AggregateOptions, Detail, LabelsKept, Pattern, Query, ReadLimit, Scale, Selection, Source,
+    TimeRange, event_names,
 };
 use crate::session::SymbolSources;
 use crate::view;
@@ -27,11 +28,14 @@ pub struct QueryConfig {
     pub store: PathBuf,
     /// Folders of debug files.
     pub symbols: Vec<PathBuf>,
+    /// The only folders from which source text is shown.
+    #[arg(long)]
+    pub source: Vec<PathBuf>,
     #[arg(long = "most-heap")]
     pub query_heap: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum WebQuery {
     /// Values by labels, slice by slice.
     Timeline,
@@ -45,7 +49,11 @@ pub struct Parameters {
     range: TimeRange,
     base: TimeRange,
     conditions: Vec<Matcher>,
+    base_conditions: Vec<Matcher>,
     event: Option<String>,
+    scale: Option<Scale>,
+    /// With one, the stacks are left out, and its source lines are sent.
+    function: Option<Pattern>,
 }
 
 impl FromStr for Parameters {
@@ -53,7 +61,8 @@ impl FromStr for Parameters {
 
     fn from_str(query: &str) -> Result<Self, String> {
         let mut parameters = Self::default();
-        let Self { range, base, conditions, event } = &mut parameters;
+        let Self { range, base, conditions, base_conditions, event, scale, function } =
+            &mut parameters;
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             let time = || {
                 let time = value
@@ -69,12 +78,21 @@ impl FromStr for Parameters {
                 "base-until" => base.until = time()?,
                 "event" if event_names().any(|name| name == value) => *event = Some(value.into()),
                 "event" => return Err(format!("there is no event {}", text::printable(&value))),
-                "where"
-                    if conditions.len() < MOST_CONDITIONS && value.len() <= LONGEST_CONDITION =>
-                {
+                "scale" => {
+                    *scale =
+                        Some(Scale::from_str(&value, false).map_err(|_| "there is no such scale")?)
+                }
+                "function" if value.len() <= limits::NAME_BYTES => {
+                    *function = Some(Pattern::exact(&value)?)
+                }
+                "where" | "base-where" => {
+                    let conditions =
+                        if key == "where" { &mut *conditions } else { &mut *base_conditions };
+                    if conditions.len() == MOST_CONDITIONS || value.len() > LONGEST_CONDITION {
+                        return Err("there are too many conditions, or one is too long".into());
+                    }
                     conditions.push(value.parse()?);
                 }
-                "where" => return Err("there are too many conditions, or one is too long".into()),
                 key => return Err(format!("there is no parameter {}", text::printable(key))),
             }
         }
@@ -95,27 +113,34 @@ impl WebQuery {
         privileges::make_expendable(query_config.query_heap)?;
 
         let sources = vec![Source::open(&query_config.store)?];
-        let Parameters { range, base, conditions, event } = parameters;
+        let Parameters { range, base, conditions, base_conditions, event, scale, function } =
+            parameters;
         let current = Selection { sources, range, conditions };
+        let base = current.base(None, base, base_conditions);
         let stack_table = match self {
             Self::Timeline => {
                 Some(Detail { labels: LabelsKept::All, has_stacks: false, has_times: true })
             }
             Self::Stacks => Some(Detail {
                 labels: LabelsKept::Only(Vec::new()),
-                has_stacks: true,
+                has_stacks: function.is_none(),
                 has_times: false,
             }),
             Self::Pprof => None,
         };
         let query = Query {
-            base: base.is_bounded().then(|| Selection { range: base, ..current.clone() }),
+            base,
             current,
             // A download must be exact; a picture may be an estimate, and says so.
-            read_limit: Some(ReadLimit { bytes: MOST_BYTES, may_estimate: stack_table.is_some() }),
+            read_limit: Some(ReadLimit {
+                bytes: MOST_BYTES,
+                may_estimate: stack_table.is_some() && function.is_none(),
+            }),
             conceals_addresses: true,
             options: AggregateOptions {
                 event,
+                scale,
+                lines: function,
                 pprof: stack_table.is_none(),
                 stack_table,
                 ..AggregateOptions::default()
@@ -125,7 +150,7 @@ impl WebQuery {
         let mut aggregate = query.answer().await?;
         match aggregate.take_profile()? {
             Some(profile) => profile.write_gzipped(&mut output),
-            None => view::write_dataset(&aggregate, &mut output),
+            None => view::write_dataset(&aggregate, &query_config.source, &mut output),
         }
         .and_then(|()| output.flush())
         .context("cannot send the answer")

@@ -66,6 +66,9 @@ struct Options {
     /// Serve the web page and /debug/pprof/profile here, to anyone who can connect
     #[arg(long, value_name = "ADDR:PORT", value_parser = address)]
     web: Option<SocketAddr>,
+    /// Show source text from this folder on the web page, to anyone who can connect
+    #[arg(long, value_name = "DIR", value_parser = values::folder)]
+    source: Vec<PathBuf>,
     // The URLs are parsed later: clap's errors would repeat a password.
     /// Send profiles to this Pyroscope server
     #[arg(long, value_name = "URL")]
@@ -115,6 +118,7 @@ pub async fn run(arguments: Arguments, flags: &ArgMatches) -> Result<ExitCode> {
     let query_config = QueryConfig {
         store: folder.clone(),
         symbols: config.symbols.folders.clone(),
+        source: options.source,
         query_heap: memory.query_heap,
     };
     let mut agent = Agent::start(

@@ -62,6 +62,7 @@ pub fn aggregate_options(outputs: &[Output], by: &[String]) -> AggregateOptions 
         by: by.to_vec(),
         tracks: any(&[Format::Firefox]),
         whole_stacks: any(&[Format::Folded]),
+        lines: "".parse().ok().filter(|_| any(&[Format::Html])),
         keeps_tiers: any(&[Format::Folded]),
         stack_table: has_stack_table.then_some(Detail { labels, has_stacks: true, has_times }),
         ..AggregateOptions::default()
@@ -175,7 +176,7 @@ impl Output {
             Format::Firefox => view::write_firefox(aggregate, &mut output)?,
             Format::Json => view::write_json(aggregate, size, &mut output)?,
             Format::Csv => view::write_csv(aggregate, size, &mut output)?,
-            Format::Html => view::page::write(aggregate, profile, &mut output)?,
+            Format::Html => view::page::write((aggregate, size.sources), profile, &mut output)?,
         }
         output.flush()
     }

@@ -1,5 +1,6 @@
 //! Parsers for the values of flags.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -86,6 +87,11 @@ fn on_the_clock(text: &str, now: Timestamp, zone: &TimeZone) -> Option<(DateTime
     let time =
         ["%H:%M", "%H:%M:%S"].iter().find_map(|form| Time::strptime(form, time.trim()).ok())?;
     Some((day.to_datetime(time), zone))
+}
+
+pub fn folder(text: &str) -> Result<PathBuf, String> {
+    let folder = std::fs::canonicalize(text).map_err(|error| error.to_string())?;
+    Some(folder).filter(|folder| folder.is_dir()).ok_or("it is not a folder".into())
 }
 
 pub fn size(text: &str) -> Result<u64, String> {

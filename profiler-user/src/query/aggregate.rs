@@ -7,8 +7,8 @@ use super::choice::{Choice, event_names, name_of};
 use super::coverage::Covered;
 use super::places::Places;
 use super::{
-    Coverage, Detail, Frames, LabelValues, LabelsKept, Question, Scale, Shown, StackFilter,
-    StackTable, Totals, Tracks,
+    Coverage, Detail, Frames, LabelValues, LabelsKept, Pattern, Question, Scale, Shown,
+    StackFilter, StackTable, Totals, Tracks,
 };
 use crate::model::{EventKind, Unnamed};
 use crate::profile::{Measure, Merger, Parsed, Profile, Residents};
@@ -32,6 +32,8 @@ pub struct AggregateOptions {
     /// Whether the totals of waiting and memory are by function too.
     pub by_function: bool,
     pub question: Option<Question>,
+    /// The functions whose source lines a page gets.
+    pub lines: Option<Pattern>,
     pub stack_filter: StackFilter,
     pub scale: Option<Scale>,
     /// Whether people see an interpreter's own frames.
@@ -50,6 +52,7 @@ impl AggregateOptions {
     pub(super) fn has_functions(&self) -> bool {
         self.totals
             || self.pprof
+            || self.lines.is_some()
             || self.whole_stacks
             || self.tracks
             || self.stack_table.as_ref().is_some_and(|stack_table| stack_table.has_stacks)
@@ -69,6 +72,8 @@ pub struct Aggregate {
     pub current: Coverage,
     pub base: Option<Coverage>,
     pub totals: Option<Totals>,
+    /// In one group.
+    pub lines: Option<Totals>,
     pub stack_table: Option<StackTable>,
     pub whole_stacks: Option<StackTable>,
     pub tracks: Option<Tracks>,
@@ -96,6 +101,10 @@ impl Aggregate {
             frames: Frames::new(options.keeps_tiers, options.keeps_native),
             base: has_base.then(Coverage::default),
             totals: options.totals.then(|| Totals::new(options)),
+            lines: options.lines.clone().map(|pattern| {
+                let question = Some(Question::Lines(pattern));
+                Totals::new(&AggregateOptions { question, by_function: true, ..Default::default() })
+            }),
             stack_table: options.stack_table.clone().map(|it| StackTable::new(it, false)),
             whole_stacks: options.whole_stacks.then(|| {
                 let labels = LabelsKept::Only(options.by.clone());
@@ -174,7 +183,7 @@ impl Aggregate {
                 let has_waits = self.has_waits();
                 self.places.assign(&mut samples, profile, &located, &self.frames, has_waits);
             }
-            if let Some(totals) = &mut self.totals {
+            for totals in self.totals.iter_mut().chain(&mut self.lines) {
                 totals.add((profile, &located), &samples, &self.frames, has_places, side);
             }
             for stack_table in self.stack_table.iter_mut().chain(&mut self.whole_stacks) {

@@ -7,6 +7,10 @@ use rangemap::RangeSet;
 use super::Shown;
 use crate::profile::{LOST, Measure, Parsed, Runs, TRUNCATED};
 
+/// In nanoseconds. Between two windows the wall clock may be adjusted by less.
+const SHORTEST_GAP: i64 = 50_000_000;
+const MOST_GAPS: usize = 400;
+
 #[derive(Clone, Default)]
 pub struct Coverage {
     /// Profiles that were found, and the time that they span, whether selected or not.
@@ -79,6 +83,15 @@ impl Coverage {
     /// From the first start to the last end.
     pub fn span(&self) -> Option<Range<i64>> {
         Some(self.time.spans.first()?.start..self.time.spans.last()?.end)
+    }
+
+    /// The longest stretches between the profiles.
+    pub fn gaps(&self) -> Vec<Range<i64>> {
+        let mut gaps: Vec<_> = self.time.spans.gaps(&self.span().unwrap_or_default()).collect();
+        gaps.retain(|gap| gap.end - gap.start >= SHORTEST_GAP);
+        gaps.sort_by_key(|gap| gap.start - gap.end);
+        gaps.truncate(MOST_GAPS);
+        gaps
     }
 
     /// Nanoseconds during which some profile was being taken.

@@ -96,6 +96,10 @@ impl Frames {
         &self.keys[frame as usize].0[..self.name_bytes[frame as usize]]
     }
 
+    pub fn name_with_file(&self, frame: u32) -> &str {
+        &self.keys[frame as usize].0
+    }
+
     /// Without the file that may have been added to it.
     pub fn bare_name(&self, frame: u32) -> &str {
         &self.keys[frame as usize].0[..self.bare_bytes[frame as usize]]

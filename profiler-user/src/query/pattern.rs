@@ -11,6 +11,8 @@ use crate::profile::Parsed;
 #[derive(Clone)]
 pub struct Pattern {
     regex: Regex,
+    /// A function with just this name matches, whatever the expression makes of it.
+    text: String,
     /// By frame.
     matches: Vec<bool>,
 }
@@ -24,16 +26,22 @@ impl FromStr for Pattern {
                 "{error}; it is a regular expression, in which ( ) [ * + ? need a \\ before them"
             )
         })?;
-        Ok(Self { regex, matches: Vec::new() })
+        Ok(Self { regex, text: text.to_owned(), matches: Vec::new() })
     }
 }
 
 impl Pattern {
+    pub fn exact(name: &str) -> Result<Self, String> {
+        const NOTHING: &str = "a^";
+        Ok(Self { text: name.to_owned(), ..NOTHING.parse()? })
+    }
+
     /// Tries the frames that are new. A stripped function is found as it is shown: `postgres+0x1a2b30`.
     pub(super) fn update(&mut self, frames: &Frames) {
-        let new = (self.matches.len() as u32..frames.len() as u32).map(|it| frames.bare_name(it));
-        self.matches
-            .extend(new.map(|name| self.regex.is_match(name) || name == self.regex.as_str()));
+        for frame in self.matches.len() as u32..frames.len() as u32 {
+            let names = [frames.bare_name(frame), frames.name_with_file(frame)];
+            self.matches.push(self.regex.is_match(names[0]) || names.contains(&&*self.text));
+        }
     }
 
     pub fn has(&self, frame: u32) -> bool {

@@ -30,6 +30,22 @@ pub struct Rival<'a> {
 }
 
 impl Selection {
+    /// The base that differs from this side in what is given, or `None` if nothing is. A base with
+    /// profiles or a period of its own has all of that time, and else this side's.
+    pub fn base(
+        &self,
+        sources: Option<Vec<Source>>,
+        range: TimeRange,
+        conditions: Vec<Matcher>,
+    ) -> Option<Self> {
+        let has_own_time = sources.is_some() || range.is_bounded();
+        (has_own_time || !conditions.is_empty()).then(|| Self {
+            sources: sources.unwrap_or_else(|| self.sources.clone()),
+            range: if has_own_time { range } else { self.range },
+            conditions: if conditions.is_empty() { self.conditions.clone() } else { conditions },
+        })
+    }
+
     pub(super) fn list(&self, side: Side, aggregate: &mut Aggregate) -> Result<Listed<'_>> {
         let mut inputs = Vec::new();
         for source in &self.sources {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tokio::sync::watch;
 
@@ -17,6 +18,11 @@ const LARGEST_WINDOW: u64 = 256 << 20;
 pub struct Queue(pub(super) Arc<Shared>);
 
 impl Queue {
+    /// When the latest window ended.
+    pub fn newest_end(&self) -> Option<SystemTime> {
+        self.0.index.lock().keys().next_back().map(|name| name.end)
+    }
+
     /// The windows that have not been merged, oldest first. Their numbers run from 1, with no gaps
     /// but those that deleting and merging leave.
     pub fn after(&self, sequence: u64) -> Vec<Name> {

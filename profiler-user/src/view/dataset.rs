@@ -1,10 +1,12 @@
 //! What the web page draws, as JSON. `page/dataset.js` has the same types.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{places, resident};
+use super::{places, resident, source};
 use crate::profile::{Measure, Resident};
 use crate::query::{Activity, Aggregate, FrameKind, Scale, Scaling, Side, StackTable, name_of};
 
@@ -28,6 +30,12 @@ struct Dataset<'a> {
     base_factor: Option<f64>,
     /// For each side: milliseconds without the gaps that slices may span.
     covered: [f64; 2],
+    /// Stretches of the current side's time that no profile covers.
+    gaps: Vec<[f64; 2]>,
+    /// For each side, what one sample stands for.
+    sample_weights: [f64; 2],
+    /// By frame, as `report --list` prints them.
+    listings: BTreeMap<u32, String>,
     stride: usize,
     notes: Vec<String>,
 }
@@ -63,7 +71,11 @@ struct Slice {
     places: Vec<u32>,
 }
 
-pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()> {
+pub fn write_dataset(
+    aggregate: &Aggregate,
+    sources: &[PathBuf],
+    output: impl Write,
+) -> io::Result<()> {
     let (measure, has_places) = (aggregate.measure(), aggregate.has_places());
     let stack_table = aggregate.stack_table.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
     let (names, kinds): (Vec<_>, Vec<_>) = aggregate.frames.iter().unzip();
@@ -116,6 +128,15 @@ pub fn write_dataset(aggregate: &Aggregate, output: impl Write) -> io::Result<()
             .map(|it| it.1),
         covered: [Some(&aggregate.current), aggregate.base.as_ref()]
             .map(|coverage| milliseconds(coverage.map_or(0, |coverage| coverage.covered()))),
+        gaps: aggregate
+            .current
+            .gaps()
+            .iter()
+            .map(|it| [it.start, it.end].map(milliseconds))
+            .collect(),
+        sample_weights: [Some(&aggregate.current), aggregate.base.as_ref()]
+            .map(|coverage| coverage.map_or(0.0, |coverage| coverage.sample_weight())),
+        listings: source::for_page(aggregate, sources),
         stride: aggregate.stride,
         notes: aggregate.notes.iter().cloned().chain(remarks.into_iter().flatten()).collect(),
     };

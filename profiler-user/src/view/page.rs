@@ -1,6 +1,7 @@
 //! The web page, as one piece of HTML that loads nothing.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
@@ -19,18 +20,22 @@ pub const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-
 const MARKUP: &str = include_str!("../../page/page.html");
 const STYLE: &str = include_str!("../../page/page.css");
 /// Each after those that it imports.
-const MODULES: [&str; 15] = [
+const MODULES: [&str; 19] = [
     include_str!("../../page/dom.js"),
     include_str!("../../page/format.js"),
     include_str!("../../page/state.js"),
     include_str!("../../page/filters.js"),
     include_str!("../../page/dataset.js"),
     include_str!("../../page/graph.js"),
+    include_str!("../../page/agent.js"),
     include_str!("../../page/source.js"),
     include_str!("../../page/controls.js"),
+    include_str!("../../page/sides.js"),
+    include_str!("../../page/series.js"),
     include_str!("../../page/timeline.js"),
     include_str!("../../page/flame.js"),
     include_str!("../../page/table.js"),
+    include_str!("../../page/chosen.js"),
     include_str!("../../page/events.js"),
     include_str!("../../page/places.js"),
     include_str!("../../page/resident.js"),
@@ -50,7 +55,11 @@ pub fn served() -> String {
 }
 
 /// The page with its data inside. As base64, nothing in the data can be taken for markup.
-pub fn write(aggregate: &Aggregate, profile: &Profile, mut output: impl Write) -> io::Result<()> {
+pub fn write(
+    (aggregate, sources): (&Aggregate, &[PathBuf]),
+    profile: &Profile,
+    mut output: impl Write,
+) -> io::Result<()> {
     let page = served();
     let (before, after) = page.split_once("<!-- data -->").ok_or(io::ErrorKind::InvalidData)?;
     output.write_all(before.as_bytes())?;
@@ -59,7 +68,7 @@ pub fn write(aggregate: &Aggregate, profile: &Profile, mut output: impl Write) -
     for (id, aggregate) in [("dataset".to_owned(), aggregate)].into_iter().chain(others) {
         embed(&id, &mut output, |block| {
             let mut packer = io::BufWriter::new(GzEncoder::new(block, Compression::default()));
-            write_dataset(aggregate, &mut packer)?;
+            write_dataset(aggregate, sources, &mut packer)?;
             packer.into_inner()?.try_finish()
         })?;
     }

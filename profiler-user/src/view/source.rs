@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use super::calls::for_each_function;
-use super::table::{TableSize, cell, cell_heading};
+use super::table::{Order, TableSize, cell, cell_heading, functions};
 use crate::model::text;
 use crate::query::{Aggregate, Cost, Group, Pattern, SourceLine};
 
@@ -14,6 +14,17 @@ use crate::query::{Aggregate, Cost, Group, Pattern, SourceLine};
 const CONTEXT: i64 = 2;
 const LARGEST_FILE: u64 = 16 << 20;
 const LONGEST_LINE: usize = 200;
+const MOST_IN_A_PAGE: usize = 2000;
+
+type Lines = BTreeMap<i64, [Cost; 2]>;
+
+/// Where a source file is looked for.
+#[derive(Clone, Copy)]
+struct Places<'a> {
+    folders: &'a [PathBuf],
+    /// Whether also at the path that the profile gives.
+    has_own: bool,
+}
 
 pub fn listings(
     aggregate: &Aggregate,
@@ -22,28 +33,55 @@ pub fn listings(
     size: TableSize,
 ) -> String {
     let Some(totals) = &aggregate.totals else { return String::new() };
-    let mut sampled = BTreeMap::<u32, BTreeMap<usize, BTreeMap<_, _>>>::new();
-    for (&SourceLine { frame, file, line }, &costs) in &group.answers.lines {
-        sampled.entry(frame).or_default().entry(file).or_default().insert(line, costs);
-    }
+    let (mut sampled, places) =
+        (by_function(group), Places { folders: size.sources, has_own: true });
     for_each_function(aggregate, group, pattern, size, |frame| {
         let files = sampled.remove(&frame).unwrap_or_default().into_iter();
         files
-            .map(|(file, lines)| listing(aggregate, group, (&totals.files[file], &lines), size))
+            .map(|(file, lines)| listing(aggregate, group, (&totals.files[file], &lines), places))
             .collect()
     })
+}
+
+/// By frame, for the heaviest functions that have lines. Others will see a page, and a path is the
+/// profiled process's own word, so text comes from `folders` alone.
+pub fn for_page(aggregate: &Aggregate, folders: &[PathBuf]) -> BTreeMap<u32, String> {
+    let Some((totals, group)) =
+        aggregate.lines.as_ref().and_then(|it| Some((it, it.groups.values().next()?)))
+    else {
+        return BTreeMap::new();
+    };
+    let (mut sampled, places) = (by_function(group), Places { folders, has_own: false });
+    sampled.retain(|_, files| files.values().flat_map(BTreeMap::keys).any(|&line| line != 0));
+    let ranked = functions(aggregate, group, Some(Order::Total)).into_iter();
+    let listings = ranked.filter_map(|(frame, _)| {
+        let files = sampled.remove(&frame)?.into_iter();
+        let files = files
+            .map(|(file, lines)| listing(aggregate, group, (&totals.files[file], &lines), places));
+        Some((frame, files.collect()))
+    });
+    listings.take(MOST_IN_A_PAGE).collect()
+}
+
+/// By frame, file and line.
+fn by_function(group: &Group) -> BTreeMap<u32, BTreeMap<usize, Lines>> {
+    let mut sampled = BTreeMap::<_, BTreeMap<_, Lines>>::new();
+    for (&SourceLine { frame, file, line }, &costs) in &group.answers.lines {
+        sampled.entry(frame).or_default().entry(file).or_default().insert(line, costs);
+    }
+    sampled
 }
 
 fn listing(
     aggregate: &Aggregate,
     group: &Group,
-    (path, sampled): (&str, &BTreeMap<i64, [Cost; 2]>),
-    size: TableSize,
+    (path, sampled): (&str, &Lines),
+    places: Places,
 ) -> String {
     if sampled.keys().all(|&line| line == 0) {
         return "Its lines are not known: the program has no debug information for them.\n".into();
     }
-    let content = read(Path::new(path), size.sources);
+    let content = read(Path::new(path), places);
     let lines: Vec<_> = content.iter().flat_map(|content| content.lines()).collect();
     let text_of = |line: i64| lines.get(usize::try_from(line).ok()?.checked_sub(1)?);
     let around = |&line: &i64| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
@@ -73,7 +111,7 @@ fn listing(
 
 /// A folder may hold any tail of the path, and the longest wins. The path is the profiled
 /// process's own word, so only a plain file of a source's size is opened.
-fn read(path: &Path, folders: &[PathBuf]) -> Option<String> {
+fn read(path: &Path, Places { folders, has_own }: Places) -> Option<String> {
     let names = path.components().rev().take_while(|it| matches!(it, Component::Normal(_)));
     let tails = names.scan(Vec::new(), |tail, name| {
         tail.insert(0, name);
@@ -85,7 +123,9 @@ fn read(path: &Path, folders: &[PathBuf]) -> Option<String> {
     let is_source = |path: &PathBuf| {
         fs::metadata(path).is_ok_and(|it| it.is_file() && (1..=LARGEST_FILE).contains(&it.len()))
     };
-    let bytes =
-        in_folders.chain([path.to_owned()]).filter(is_source).find_map(|it| fs::read(it).ok())?;
+    let bytes = in_folders
+        .chain(has_own.then(|| path.to_owned()))
+        .filter(is_source)
+        .find_map(|it| fs::read(it).ok())?;
     Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

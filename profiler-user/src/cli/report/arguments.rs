@@ -4,7 +4,7 @@ use std::fs;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::cli::agent::DEFAULT_FOLDER;
@@ -63,8 +63,8 @@ pub struct Arguments {
     /// Print each such function's time by source line
     #[arg(long, value_name = "REGEX", conflicts_with_all = ["labels", "output"])]
     list: Option<Pattern>,
-    /// Look for the source files of --list in this folder too
-    #[arg(long, value_name = "DIR")]
+    /// Look for source files in this folder: for --list, and to put their text in a page
+    #[arg(long, value_name = "DIR", value_parser = values::folder)]
     source: Vec<PathBuf>,
     /// Print the labels' keys, and their heaviest values
     #[arg(long, conflicts_with_all = ["by", "output"])]
@@ -111,8 +111,8 @@ impl Arguments {
     pub(super) fn query(&self) -> Result<Query> {
         let range = checked_range(self.since, self.until, "--")?;
         let base_range = checked_range(self.base_since, self.base_until, "--base-")?;
-        let has_own_profiles = !self.base.is_empty() || base_range.is_bounded();
-        let has_base = has_own_profiles || !self.base_where.is_empty();
+        let has_base =
+            !self.base.is_empty() || base_range.is_bounded() || !self.base_where.is_empty();
         let options = self.options();
         if has_base && (options.tracks || self.output.iter().any(Output::is_for_compiler)) {
             let format = if options.tracks { ".firefox.json.gz" } else { ".pgo" };
@@ -129,13 +129,6 @@ impl Arguments {
         }
         let symbols = symbols::sources(&self.symbols)?;
         self.output.iter().try_for_each(Output::check)?;
-        for folder in &self.source {
-            ensure!(
-                folder.is_dir(),
-                "cannot use --source {}: it is not a folder",
-                folder.display()
-            );
-        }
 
         let open = |paths: &[PathBuf]| {
             paths.iter().map(|path| Source::open(path)).collect::<Result<Vec<_>>>()
@@ -146,19 +139,11 @@ impl Arguments {
             })?,
             paths => open(paths)?,
         };
-        let base = Selection {
-            sources: if self.base.is_empty() { sources.clone() } else { open(&self.base)? },
-            range: if has_own_profiles { base_range } else { range },
-            conditions: if self.base_where.is_empty() {
-                &self.conditions
-            } else {
-                &self.base_where
-            }
-            .clone(),
-        };
+        let current = Selection { sources, range, conditions: self.conditions.clone() };
+        let base_sources = (!self.base.is_empty()).then(|| open(&self.base)).transpose()?;
         Ok(Query {
-            current: Selection { sources, range, conditions: self.conditions.clone() },
-            base: has_base.then_some(base),
+            base: current.base(base_sources, base_range, self.base_where.clone()),
+            current,
             options,
             symbols,
             read_limit: None,

@@ -1,0 +1,124 @@
+//! On the page, from a function down to its lines: by mouse, by keyboard, and at any width.
+
+use std::time::Duration;
+
+use nsprof_tests::{Browser, Cmd, Scene, Written, paths};
+
+use crate::comparisons::job;
+use crate::page::{assert_shows, incident_file};
+use crate::report::{TWO_O_CLOCK, WINDOW, report};
+
+const RIGHT: char = '\u{e014}';
+const DOWN: char = '\u{e015}';
+
+fn page_of(profile: &Written) -> (Scene, Browser) {
+    let scene = Scene::without_namespaces();
+    profile.save(&scene.path("a.pb.gz"));
+    report(&scene, "a.pb.gz -o a.html").exited_with(0);
+    let browser = Browser::start();
+    browser.open_file(&scene.path("a.html"));
+    (scene, browser)
+}
+
+/// A row means that function and no other. A search is a regular expression.
+#[test]
+fn a_row_is_one_function() {
+    let mut profile = Written::new(TWO_O_CLOCK, WINDOW);
+    profile.add(&["main", "load", "parse", "lex", "parse", "lex"], &[], 100);
+    profile.add(&["main", "parse"], &[], 200).add(&["main", "parse_body"], &[], 700);
+    let (_scene, browser) = page_of(&profile);
+    browser.click("#rows tr:nth-child(2)");
+    assert_shows(&browser, "#matched", "30.0% of the range is under this function");
+    assert_eq!(
+        browser.texts("#callers tr"),
+        ["main 2.00 s 20.0%", "load 1.00 s 10.0%", "lex 1.00 s 10.0%"]
+    );
+    assert_eq!(browser.texts("#callees tr"), ["lex 1.00 s 10.0%"]);
+    browser.type_into("#search", "^(LEX|parse_.*)$");
+    assert_shows(&browser, "#matched", "80.0% of the range is under a match");
+}
+
+/// The text of lines is shown only from the folders that `--source` gives.
+#[test]
+fn lines_of_a_chosen_function() {
+    let (scene, job, browser) = (Scene::new(), job(), Browser::start());
+    let source = format!("--source {}", paths::workload_sources().display());
+    for (flags, has_text) in [("", false), (&*source, true)] {
+        let agent = scene.start_agent(&format!("--web 127.0.0.1:0 {flags}"));
+        scene.run(job.steps("400 100")).exited_with(0);
+        agent.await_windows(2);
+        report(&scene, &format!("store -o a.html {flags}")).exited_with(0);
+        let served = format!("http://{}/", agent.address("profiles"));
+        for page in [format!("file://{}", scene.path("a.html").display()), served] {
+            browser.open(&format!("{page}#chosen=native:parse&where=comm=job"));
+            assert_shows(&browser, "#lines", "job.c");
+            assert_eq!(browser.text("#lines").contains("parse's loop"), has_text, "{page}");
+        }
+        browser.screenshot("lines");
+        agent.stop();
+    }
+    scene.run(Cmd::agent("--source nowhere")).refused_with(2).said("--source");
+}
+
+/// The keyboard alone zooms in and chooses functions, in the flame graph and in the table.
+#[test]
+fn by_keyboard() {
+    let (_scene, browser) = incident_file();
+    browser.run("document.getElementById('flame').focus()");
+    browser.press(&format!("{DOWN}{DOWN}{RIGHT}"));
+    assert_shows(&browser, "#tip", "vacuum total");
+    browser.press("\n ");
+    assert_eq!(browser.text("#unzoom, #chosen-name"), "Zoom out\nvacuum");
+    browser.run("document.querySelector('#rows tr').focus()");
+    browser.press(&format!("{DOWN}\n"));
+    assert_eq!(browser.text("#chosen-name"), browser.texts("#rows td:first-child")[1]);
+}
+
+/// The hot code of a deep stack is in view, and so is a match.
+#[test]
+fn deep_stacks_are_scrolled_to() {
+    let mut profile = Written::new(TWO_O_CLOCK, WINDOW);
+    profile.add(&Vec::from_iter((0..200).map(|depth| format!("layer_{depth}"))), &[], 100);
+    let (_scene, browser) = page_of(&profile);
+    let is_in_view = |row: u32| {
+        let view = "const { scrollTop, clientHeight } = document.getElementById('flame-scroller');";
+        browser.run(&format!(
+            "{view} return scrollTop <= {0} && {0} < scrollTop + clientHeight",
+            20 * row
+        )) == true
+    };
+    assert!(is_in_view(200));
+    browser.type_into("#search", "layer_50");
+    assert!(is_in_view(51) && !is_in_view(200));
+}
+
+/// A snapshot has no timeline, and an empty profile says why it is empty.
+#[test]
+fn profiles_without_time_or_samples() {
+    let mut snapshot = Written::new(TWO_O_CLOCK, Duration::ZERO);
+    let (_scene, browser) = page_of(snapshot.add(&["main"], &[("comm", "a")], 1));
+    assert!(browser.texts("#timeline").is_empty() && browser.text("#rows").contains("main"));
+    browser.type_into("#filter-value", "b\n");
+    assert_shows(&browser, "#empty", "matches the filters");
+}
+
+/// No cell's text leaves its cell, and the page is never wider than the window.
+#[test]
+fn nothing_collides() {
+    let (_scene, browser) = incident_file();
+    browser.click("#compare");
+    browser.click("#rows tr");
+    let spilt = "const cut = (it) => it.scrollWidth > it.clientWidth + 1;
+        const all = document.querySelectorAll('html, section, td:not(:first-child), th');
+        return [...all].filter(cut).map((it) => it.tagName + ' ' + it.innerText.slice(0, 40))";
+    for (width, size) in [(360, 16), (920, 16), (1440, 16), (1440, 24)] {
+        browser.run(&format!("document.documentElement.style.fontSize = '{size}px'"));
+        browser.set_width(width);
+        browser.screenshot(&format!("width-{width}-text-{size}"));
+        assert_eq!(
+            browser.run(spilt),
+            serde_json::json!([]),
+            "at {width} px with text of {size} px"
+        );
+    }
+}

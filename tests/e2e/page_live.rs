@@ -1,0 +1,148 @@
+//! The page follows its agent, and says what it does not know.
+
+use std::time::Duration;
+
+use nsprof_tests::servers::free_address;
+use nsprof_tests::{Browser, Scene, Signal, Spin, Written, eventually};
+
+use crate::page::{assert_shows, incident_agent, incident_file};
+use crate::report::{TWO_O_CLOCK, WINDOW, report, store_incident};
+
+#[track_caller]
+fn await_text(browser: &Browser, selector: &str, text: &str) {
+    eventually(|| browser.text(selector).contains(text));
+    assert_shows(browser, selector, text);
+}
+
+/// From a new agent, through a pause and a shared link, to an agent that freezes, stops and returns.
+#[test]
+fn an_open_page_follows_its_agent() {
+    let (scene, browser, address) = (Scene::new(), Browser::start(), free_address());
+    let agent = scene.start_agent(&format!("--interval 1h --web {address}"));
+    browser.open(&format!("http://{address}/#last=1"));
+    assert_shows(&browser, "#empty", "No data yet");
+    agent.stop();
+    await_text(&browser, "#problem", "does not answer");
+
+    let agent = scene.start_agent(&format!("--web {address}"));
+    let burn = |name| scene.run(Spin::named(name).build().steps("burn 300")).exited_with(0);
+    burn("first");
+    await_text(&browser, "#rows", "first_hot");
+    browser.click("#pause");
+    let (link, figures) = (browser.url(), browser.text("#current-side"));
+    burn("second");
+    agent.await_windows(10);
+    assert_eq!(browser.text("#current-side"), figures);
+    browser.click("#pause");
+    await_text(&browser, "#rows", "second_hot");
+    browser.open(&link);
+    assert_eq!([browser.text("#current-side"), browser.text("#pause")], [figures, "Resume".into()]);
+
+    agent.process.signal(Signal::STOP);
+    await_text(&browser, "#problem", "does not answer");
+    assert_eq!(browser.text("#current-side, #rows"), "");
+    agent.process.signal(Signal::CONT);
+    await_text(&browser, "#rows", "first_hot");
+    agent.stop();
+}
+
+/// An outage is no idle time, a base in it is remarked on, and a late service gets into the legend.
+#[test]
+fn outages_and_spikes() {
+    let scene = Scene::without_namespaces();
+    for number in (0..20).chain(40..60) {
+        let mut window = Written::new(TWO_O_CLOCK + WINDOW * number, WINDOW);
+        for service in 0..8 {
+            window.add(&["main"], &[("service_name", &format!("steady-{service}"))], 50);
+        }
+        window.add(&["spike"], &[("service_name", "spiky")], if number == 59 { 500 } else { 0 });
+        window.store(&scene.path("store"), u64::from(number) + 1);
+    }
+    report(&scene, "store -o page.html").exited_with(0);
+    let browser = Browser::start();
+    browser.open_file(&scene.path("page.html"));
+    browser.hover("#timeline", 0.5, 40);
+    assert_shows(&browser, "#tip", "no data");
+    assert!(!browser.text("#legend").contains("spiky"));
+    browser.drag("#timeline", [0.7, 0.999], 40);
+    browser.click("#compare");
+    assert_shows(&browser, "#notes", "The base has data of its own for only");
+    browser.screenshot("outage");
+    browser.click("#compare");
+    browser.drag("#timeline", [0.98, 0.999], 40);
+    assert_eq!(browser.texts("#legend button")[0], "spiky");
+}
+
+/// No window is on both sides, a base can have its own filter, and the scaling can be chosen.
+#[test]
+fn comparisons_are_reports() {
+    let scene = Scene::new();
+    let agent = incident_agent(&scene);
+    report(&scene, "store -o page.html").exited_with(0);
+    let start = scene.windows()[0].start.as_millis();
+    let at = |seconds: u128| start + 1000 * seconds;
+    let browser = Browser::start();
+    let served = format!("http://{}/", agent.address("profiles"));
+    for page in [format!("file://{}", scene.path("page.html").display()), served] {
+        browser.open(&format!("{page}#range={}-{}&base={}-{}", at(485), at(600), at(0), at(485)));
+        assert_shows(&browser, "#base-side", "6.00 min of CPU");
+        assert_shows(&browser, "#current-side", "2.10 min of CPU");
+        browser.open(&format!("{}&scale=none", browser.url()));
+        assert!(browser.texts("#rows tr")[0].starts_with("compress +48.0 s"));
+        assert!(browser.texts("#rows tr")[1].starts_with("parse −1.80 min"));
+
+        browser.open(&page);
+        browser.type_into("#filter-value", "d[b-a]\n");
+        assert_shows(&browser, "#refusal", "d[b-a] has a range that runs backwards");
+        browser.run("document.getElementById('filter-value').value = 'db'");
+        browser.click("#filter-base");
+        assert_shows(&browser, "#base-side", "2.30 min of CPU");
+        assert_shows(&browser, "#current-side", "5.80 min of CPU");
+    }
+    assert_shows(&browser, "#download", "Download the comparison");
+    agent.stop();
+}
+
+/// Editing one end leaves the other, and `report` takes the page's times for the same windows.
+#[test]
+fn times_are_stable() {
+    let scene = Scene::without_namespaces();
+    store_incident(&scene.path("store"), "one", TWO_O_CLOCK + Duration::from_micros(120_300));
+    report(&scene, "store -o page.html").exited_with(0);
+    let browser = Browser::start();
+    browser.open_file(&scene.path("page.html"));
+    let enter = |input: &str, time: &str| {
+        browser.run(&format!("document.querySelector('#current-side {input}').value = ''"));
+        browser.type_into(&format!("#current-side {input}"), &format!("2026-12-25 {time}\n"));
+        browser.run("return [...document.querySelectorAll('#current-side .times input')].map((it) => it.value)")
+    };
+    enter(".times input", "14:01:05");
+    let times = ["14:05:05", "14:04:05", "14:03:05"].map(|end| enter(".times input + input", end));
+    assert!(times.iter().all(|it| it[0] == "2026-12-25 14:01:00.120"), "{times:?}");
+    assert_shows(&browser, "#current-side", "over 2.17 min");
+    let [since, until] = [0, 1].map(|end| times[2][end].as_str().unwrap().replace(' ', "T"));
+    assert!(
+        report(&scene, &format!("store --since {since}Z --until {until}Z"))
+            .stdout()
+            .contains("over 2m 10s")
+    );
+    assert_eq!(enter(".times input", "14:07:05")[1], "2026-12-25 14:09:20.120");
+}
+
+/// A saved comparison keeps its base, and what changes nothing is no step for the Back button.
+#[test]
+fn nothing_is_thrown_away() {
+    let (scene, browser) = incident_file();
+    let steps = browser.run("return history.length");
+    browser.click("#timeline");
+    browser.press("\u{e00c}");
+    assert_eq!(browser.run("return history.length"), steps);
+    let ranges = "--since 2026-12-25T14:08:00Z --base-until 2026-12-25T14:08:00Z";
+    report(&scene, &format!("store {ranges} -o diff.html")).exited_with(0);
+    browser.open_file(&scene.path("diff.html"));
+    browser.click("#compare");
+    browser.run("document.querySelector('#base-side .times input').value = ''");
+    browser.type_into("#base-side .times input", "2026-12-25 14:04\n");
+    assert_shows(&browser, "#base-side", "0.75 cores over 4.00 min");
+    assert_shows(&browser, "#rows tr:first-child", "compress +48.0 s");
+}
