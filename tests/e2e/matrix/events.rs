@@ -42,10 +42,8 @@ fn waits_add_up() {
         let (_, once, _) =
             lives(&guest.output("waits")).into_iter().find(|it| it.0 == "once0").unwrap();
         assert_waited(&whole.under(&["wait_once"]).under(&["hrtimer_nanosleep"]), once);
-        assert!(
-            whole.labelled("state", "uninterruptible").under(&["wait_uninterruptibly"]).wait()
-                >= SECOND
-        );
+        let stuck = whole.labelled("state", "uninterruptible");
+        assert_waited(&stuck.under(&["wait_uninterruptibly"]), SECOND);
     }
 }
 
