@@ -14,7 +14,7 @@ const MOST_NEIGHBOURS = 8;
  * @param {(frame: number) => Promise<string>} linesOf
  */
 export async function showChosen(graph, chosen, linesOf) {
-  byId("chosen", HTMLElement).hidden = !chosen;
+  for (const panel of ["chosen", "source"]) byId(panel, HTMLElement).hidden = !chosen;
   if (!chosen) return;
   const frame = graph.dataset.names.findIndex((_, frame) => graph.choice(frame) === chosen);
   byId("chosen-name", HTMLElement).textContent = readable(chosen.slice(chosen.indexOf(":") + 1));

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use nsprof_tests::servers::free_address;
-use nsprof_tests::{Browser, Scene, Signal, Spin, Written, eventually};
+use nsprof_tests::{Browser, Response, Scene, Signal, Spin, Written, eventually};
 
 use crate::page::{assert_shows, incident_agent, incident_file};
 use crate::report::{TWO_O_CLOCK, WINDOW, report, store_incident};
@@ -17,8 +16,9 @@ fn await_text(browser: &Browser, selector: &str, text: &str) {
 /// From a new agent, through a pause and a shared link, to an agent that freezes, stops and returns.
 #[test]
 fn an_open_page_follows_its_agent() {
-    let (scene, browser, address) = (Scene::new(), Browser::start(), free_address());
-    let agent = scene.start_agent(&format!("--interval 1h --web {address}"));
+    let (scene, browser) = (Scene::new(), Browser::start());
+    let agent = scene.start_agent("--interval 1h --web 127.0.0.1:0");
+    let address = agent.address("profiles").to_owned();
     browser.open(&format!("http://{address}/#last=1"));
     assert_shows(&browser, "#empty", "No data yet");
     agent.stop();
@@ -61,6 +61,7 @@ fn outages_and_spikes() {
     report(&scene, "store -o page.html").exited_with(0);
     let browser = Browser::start();
     browser.open_file(&scene.path("page.html"));
+    assert!(browser.texts("#pause").is_empty(), "a file follows nothing");
     browser.hover("#timeline", 0.5, 40);
     assert_shows(&browser, "#tip", "no data");
     assert!(!browser.text("#legend").contains("spiky"));
@@ -79,7 +80,12 @@ fn comparisons_are_reports() {
     let scene = Scene::new();
     let agent = incident_agent(&scene);
     report(&scene, "store -o page.html").exited_with(0);
-    let start = scene.windows()[0].start.as_millis();
+    let newest: u128 = Response::get(agent.address("profiles"), "localhost", "/api/newest")
+        .text()
+        .trim()
+        .parse()
+        .unwrap();
+    let start = newest - (WINDOW * 60).as_millis();
     let at = |seconds: u128| start + 1000 * seconds;
     let browser = Browser::start();
     let served = format!("http://{}/", agent.address("profiles"));

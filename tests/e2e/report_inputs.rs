@@ -94,7 +94,7 @@ fn bad_files_are_named() {
     assert!(!scene.path("out.folded").exists());
     let table = report(&scene, "store").exited_with(0).said(spoilt.trim()).said("cut short");
     assert_eq!(row(&table.stdout(), "parse").split(' ').next(), Some("177.00s"));
-    assert_eq!(table.stderr.lines().count(), 1, "{table}");
+    assert_eq!(table.stderr.matches("warning").count(), 1, "{table}");
 }
 
 /// A few KiB can unpack to tens of millions of entries, of any kind. Under a limit of 1 GiB each

@@ -199,8 +199,9 @@ def alternate(depth: int) -> None:
 def alternating() -> None:
     """Its samples are so large that the ring holds only a part, so nsprof gets time to catch up."""
     for _ in range(8):
-        alternate(260)
+        # First, since the story before may have left the ring full.
         time.sleep(0.1)
+        alternate(260)
 
 
 def among_many() -> None:
