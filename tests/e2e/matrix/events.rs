@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use nsprof_tests::Share;
 use nsprof_tests::guest::{Guest, Kernel, arm64_kernels, kernels};
 
 use crate::growth::{MIB, assert_grew, assert_had_huge_pages, growth};
 use crate::stacks::is_whole;
-use crate::waits::{assert_lives_add_up, assert_waited, lives, waits};
+use crate::waits::{assert_waited, lives, waits};
 
 static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| {
     let boot = |kernel: Kernel| {
@@ -37,7 +38,12 @@ fn kernel_is_unharmed() {
 fn waits_add_up() {
     for guest in &*GUESTS {
         let profile = guest.profile("waits");
-        assert_lives_add_up(&profile, &guest.output("waits"));
+        // A guest has only a dozen CPU samples of a thread, so the thread's own clock stands in.
+        for (name, life, cpu) in lives(&guest.output("waits")) {
+            let own = profile.labelled("thread", &name);
+            let found = cpu + own.wait();
+            Share { found, sampled: found, burned: life }.assert_within(0.95..=1.05, &name, &own);
+        }
         let whole = profile.filter(is_whole);
         let (_, once, _) =
             lives(&guest.output("waits")).into_iter().find(|it| it.0 == "once0").unwrap();
