@@ -115,7 +115,8 @@ function selectionOf(state) {
 function spanParameters([since, until], prefix) {
   return [
     [`${prefix}since`, `${Math.floor(since)}`],
-    [`${prefix}until`, `${Math.ceil(until)}`],
+    // The next window's name has its start rounded down, which would put it inside the span.
+    [`${prefix}until`, `${Math.ceil(until) - 1}`],
   ];
 }
 

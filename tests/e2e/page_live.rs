@@ -37,6 +37,12 @@ fn an_open_page_follows_its_agent() {
     await_text(&browser, "#rows", "second_hot");
     browser.open(&link);
     assert_eq!([browser.text("#current-side"), browser.text("#pause")], [figures, "Resume".into()]);
+    let end = || browser.run("return document.querySelector('#current-side input + input').value");
+    let paused_at = end();
+    browser.click("#compare");
+    assert_eq!(end(), paused_at, "a comparison takes in no later window");
+    browser.click("#compare");
+    browser.click("#whole");
 
     agent.process.signal(Signal::STOP);
     await_text(&browser, "#problem", "does not answer");
