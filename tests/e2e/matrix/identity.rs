@@ -186,11 +186,12 @@ fn short_lives() {
             let profile = machine.filter(|sample| is_theirs(sample.label("pid")));
             let hot = profile.under(&["main", "brief_outer", "brief_middle", "brief_hot"]);
             assert!(hot.time() > Duration::from_millis(100), "{run}: {profile}");
-            let mut own = profile.frames().filter(|frame| frame.module.ends_with("/bin/brief"));
+            let own = || profile.frames().filter(|frame| frame.module.ends_with("/bin/brief"));
             // The layer's path is all that may be known of a process that has gone.
-            let is_right =
-                |it: &Frame| !it.name.is_empty() && [path, "/bin/brief"].contains(&&*it.module);
-            assert!(own.all(is_right), "{run}: {profile}");
+            let is_right = |it: &Frame| [path, "/bin/brief"].contains(&&*it.module);
+            assert!(own().all(is_right), "{run}: {profile}");
+            // A sample can fall in `.init`, whose symbol has no size. A lost file would cost far more.
+            assert!(own().filter(|it| it.name.is_empty()).count() <= 1, "{run}: {profile}");
         }
     }
 }
