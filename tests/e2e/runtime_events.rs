@@ -1,8 +1,9 @@
 //! Waits and growth have each runtime's frames, also for a thread that has not run since nsprof began.
 //!
-//! Each program blocks in `stuck` until a line comes, sleeps in `nap`, and takes 64 MiB in `grow`.
+//! Each program blocks in `stuck` until a line comes, sleeps in `nap`, takes 64 MiB in `grow`, and
+//! blocks again in `done`: a runtime that has ended can no longer be asked for names.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nsprof_tests::java::java;
 use nsprof_tests::{Cmd, Program, Scene, conda, node, oldest_and_newest, paths, php};
@@ -16,18 +17,24 @@ fn assert_has_frames(program: Cmd, prefix: &str) {
     eprintln!("{program}");
     let [stuck, nap, grow] = ["stuck", "nap", "grow"].map(|name| [format!("{prefix}{name}")]);
     let scene = Scene::new();
-    let program = scene.start_paused(program);
+    let mut program = scene.start_paused(program);
     scene.run(Cmd::record(&format!("-e wait -d 1 -p {}", program.pid()))).exited_with(0);
     let parked = scene.profile();
     assert_waited(&parked.filter(is_whole).under(&stuck), parked.duration);
 
-    let mut profiler = scene.start_recording(&format!("-e wait,memory -p {}", program.pid()));
+    let profiler = scene.start_recording(&format!("-e wait,memory -p {}", program.pid()));
     // For the runtime to be found.
     std::thread::sleep(Duration::from_secs(1));
+    let resumed = Instant::now();
+    program.resume();
+    program.await_pauses(2);
+    let longest = resumed.elapsed();
+    profiler.interrupt();
     program.finish().exited_with(0);
-    eprint!("{}", profiler.await_exit().exited_with(0).stderr);
     let running = scene.profile().filter(is_whole);
-    assert_waited(&running.under(&nap).labelled("state", "sleeping"), Duration::from_millis(500));
+    // A hypervisor's pause makes a sleep longer than was asked for.
+    let napped = running.under(&nap).labelled("state", "sleeping");
+    assert_waited(&napped, napped.wait().clamp(Duration::from_millis(500), longest));
     assert_grew(&running.under(&grow), 64 * MIB);
 }
 
@@ -37,7 +44,8 @@ fn python() {
 def stuck(): print('paused', flush=True); sys.stdin.readline()
 def nap(): time.sleep(0.5)
 def grow(): return b'x' * (64 << 20)
-stuck(); nap(); kept = grow(); time.sleep(0.3)";
+def done(): print('paused', flush=True); sys.stdin.readline()
+stuck(); nap(); kept = grow(); done()";
     for python in crate::python::interpreters(..) {
         assert_has_frames(Cmd::new(python).arg("-c").arg(script), "");
     }
@@ -56,7 +64,8 @@ fn node() {
 function stuck() { fs.writeSync(1, 'paused\\n'); fs.readSync(0, Buffer.alloc(1)); }
 function nap(time) { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, time); }
 function grow() { return Buffer.alloc(64 << 20, 1); }
-stuck(); nap(500); const kept = grow(); setTimeout(() => kept, 500);";
+function done() { fs.writeSync(1, 'paused\\n'); fs.readSync(0, Buffer.alloc(1)); }
+stuck(); nap(500); const kept = grow(); done();";
     for major in oldest_and_newest("Node", ["18", "26"]) {
         assert_has_frames(Cmd::new(node::official(major)).arg("-e").arg(script), "");
     }
@@ -67,7 +76,8 @@ fn ruby() {
     let script = "def stuck; puts 'paused'; $stdout.flush; $stdin.gets; end
 def nap = sleep(0.5)
 def grow = 'x' * (64 << 20)
-stuck; nap; kept = grow; sleep 0.3";
+def done; puts 'paused'; $stdout.flush; $stdin.gets; end
+stuck; nap; kept = grow; done";
     assert_has_frames(Cmd::new(conda::ruby("3.4")).arg("-e").arg(script), "Object#");
 }
 
@@ -76,7 +86,8 @@ fn php() {
     let script = "function stuck() { echo \"paused\\n\"; fgets(STDIN); }
 function nap() { usleep(500000); }
 function grow() { return str_repeat('x', 64 << 20); }
-stuck(); nap(); $kept = grow(); usleep(300000);";
+function done() { echo \"paused\\n\"; fgets(STDIN); }
+stuck(); nap(); $kept = grow(); done();";
     let php = Cmd::new(php::conda_prefix("8.5").join("bin/php"));
     assert_has_frames(php.words("-n -r").arg(script), "");
 }

@@ -58,14 +58,16 @@ pub fn run(Options { all, filters }: &Options) -> Result<()> {
 
     // A hypervisor's pause can spoil a measurement, and such a test gets one more go. Samples with
     // a wrong stack or none do not, since a repeat would hide a race.
-    let names = |failures: &[Failure]| Vec::from_iter(failures.iter().map(|it| it.test.clone()));
-    let failed = names(&failures);
-    ensure!(failures.iter().all(Failure::is_of_the_total), "failed: {}", failed.join(", "));
-    if !failed.is_empty() {
-        eprintln!("Measuring again, because {TOTAL_IS_OFF}: {}", failed.join(", "));
-        let failed = names(&suite.run(&failed, 1)?);
-        ensure!(failed.is_empty(), "failed twice: {}", failed.join(", "));
+    let (spoilt, mut failures): (Vec<_>, _) =
+        failures.into_iter().partition(Failure::is_of_the_total);
+    if !spoilt.is_empty() {
+        let tests = Vec::from_iter(spoilt.into_iter().map(|it| it.test));
+        eprintln!("Measuring again, because {TOTAL_IS_OFF}: {}", tests.join(", "));
+        failures.extend(suite.run(&tests, 1)?);
     }
+    // The whole outputs above can be thousands of lines, of which a log may keep only the last.
+    let causes = failures.iter().map(|it| format!("\n{}: {}", it.test, it.cause()));
+    ensure!(failures.is_empty(), "these tests failed:{}", causes.collect::<String>());
     Ok(())
 }
 
@@ -157,6 +159,14 @@ impl Failure {
         let parts = report.split("\n---- ").skip(1);
         let failures = parts.filter_map(|part| part.split_once(" stdout ----"));
         failures.map(|(test, output)| Self { test: test.into(), output: output.into() }).collect()
+    }
+
+    /// Where the test panicked, the message's first line, and the values that differed.
+    fn cause(&self) -> String {
+        let mut lines = self.output.lines().skip_while(|line| !line.contains(" panicked at "));
+        let opening = [lines.next(), lines.next()].into_iter().flatten();
+        let values = lines.filter(|it| it.starts_with("  left: ") || it.starts_with(" right: "));
+        Vec::from_iter(opening.chain(values).map(|line| format!("{line:.300}"))).join("\n    ")
     }
 
     fn is_of_the_total(&self) -> bool {

@@ -1,4 +1,4 @@
-// Blocks until a line comes, sleeps in a system call, and grows by 64 MiB.
+// Blocks until a line comes, sleeps in a system call, grows by 64 MiB, and blocks again.
 package main
 
 import (
@@ -33,4 +33,6 @@ func main() {
 	stuck()
 	nap()
 	grow()
+	fmt.Println("paused")
+	_, _ = fmt.Scanln()
 }

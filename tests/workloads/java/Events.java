@@ -2,7 +2,7 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Blocks until a line comes, sleeps, and grows by 64 MiB. */
+/** Blocks until a line comes, sleeps, grows by 64 MiB, and blocks again. */
 public final class Events {
     private static final List<byte[]> KEPT = new ArrayList<>();
 
@@ -12,6 +12,8 @@ public final class Events {
         stuck();
         nap();
         grow();
+        System.out.println("paused");
+        System.in.read();
     }
 
     private static void stuck() throws IOException {
