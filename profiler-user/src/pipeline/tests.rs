@@ -59,6 +59,18 @@ fn samples_may_follow_an_exit_record() {
     assert_eq!(script.finish(), ["7 /app: app x1"]);
 }
 
+/// A process still takes some steps in the kernel after its parent has been told of its end.
+#[test]
+fn the_last_steps_keep_their_labels() {
+    let mut script = Script::new();
+    script.launch(7, "app");
+    script.pass(1);
+    script.reply(Reply::Gone(Pid(7), script.now()));
+    script.sample_in_kernel(7, 0, &[u64::MAX << 20]);
+    let rows = script.finish();
+    assert!(rows.len() == 1 && rows[0].starts_with("7 /app: "), "{rows:?}");
+}
+
 /// A file that is found at the second try also names the samples from before.
 #[test]
 fn not_found_is_not_final() {

@@ -1,7 +1,9 @@
 //! The live processes, kept in step with the kernel's records.
 
 use std::cell::OnceCell;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -16,6 +18,10 @@ use crate::runtimes;
 use crate::runtimes::perf_map::Jit;
 use crate::unwind::instruction_pointer;
 
+/// A process counts as ended once its parent is told, and the parent often takes its CPU. So its
+/// last steps in the kernel can come this much later.
+const LAST_STEPS: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub struct Processes {
     outbox: Outbox,
@@ -23,6 +29,8 @@ pub struct Processes {
     processes: HashMap<Pid, Process>,
     /// Processes that may have ended. An exit record alone does not prove it.
     suspects: HashMap<Pid, Backoff>,
+    /// The labels of those that have just ended, and when they had.
+    departed: HashMap<Pid, (Time, Process)>,
     scanning: HashMap<Pid, Vec<Rc<Baseline>>>,
     /// While older processes are first being scanned: the baselines that wait for that.
     survey: Option<Vec<Rc<Baseline>>>,
@@ -180,6 +188,13 @@ impl Processes {
     /// The program that a sample is of.
     pub fn sampled(&mut self, sample: &Sample) -> &Process {
         let (pid, gap_end) = (sample.pid, self.gap_end);
+        let is_its_last = |(ended, _): &(Time, _)| sample.incarnation.started < *ended;
+        if sample.user.is_none()
+            && !self.processes.contains_key(&pid)
+            && self.departed.get(&pid).is_some_and(is_its_last)
+        {
+            return &self.departed[&pid].1;
+        }
         let outbox = self.outbox.clone();
         let process = self.process(pid);
         if sample.time < process.born {
@@ -250,6 +265,7 @@ impl Processes {
 
     /// Asks whether the suspects have ended. One whose leader lives is asked about only once.
     pub fn probe(&mut self, now: Time) {
+        self.departed.retain(|_, (ended, _)| now.since(*ended) < LAST_STEPS);
         self.suspects.retain(|&pid, backoff| {
             if backoff.take_turn(now) {
                 self.outbox.send([Request::Probe(pid)]);
@@ -259,8 +275,12 @@ impl Processes {
     }
 
     pub fn gone(&mut self, pid: Pid, time: Time) {
-        if self.processes.get(&pid).is_some_and(|process| process.born < time) {
-            self.processes.remove(&pid).inspect(|process| end(pid, process, time, &self.outbox));
+        if let Entry::Occupied(entry) = self.processes.entry(pid)
+            && entry.get().born < time
+        {
+            let process = entry.remove();
+            end(pid, &process, time, &self.outbox);
+            self.departed.insert(pid, (time, process.into_labels()));
             self.suspects.remove(&pid);
         }
     }

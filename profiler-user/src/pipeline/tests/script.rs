@@ -128,9 +128,10 @@ impl Script {
         self.sample_in_kernel(pid, address, &[]);
     }
 
+    /// With `address` 0, the process has no memory left.
     pub fn sample_in_kernel(&mut self, pid: u32, address: u64, kernel_stack: &[u64]) {
         let incarnation = self.incarnations.get(&pid).copied().unwrap_or_default();
-        let user = Some(stack_at(address, 0, 0, &[]));
+        let user = (address != 0).then(|| stack_at(address, 0, 0, &[]));
         let sample = Sample {
             time: self.tick(),
             pid: Pid(pid),
