@@ -2,6 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
+/// For a kernel symbol of 512 bytes, its offset and size, and its module.
+pub const SYMBOL_BYTES: usize = 640;
+
 /// The unit in which user memory is copied: the smallest page, whatever this kernel's is.
 pub const PAGE_BYTES: usize = 4096;
 /// Pages in a snapshot: 64 KiB, wherever in its page it begins.

@@ -62,10 +62,11 @@ export async function agentSource() {
     isLive: true,
     trouble: () => (isSilent ? SILENT : ""),
     extent: extentOf,
-    async timeline(state) {
+    async timeline(state, needed) {
       const parameters = [
         ...spanParameters(extentOf(state), ""),
         ...textParameters(state, "event"),
+        ...(needed ? [["by", needed]] : []),
       ];
       return (await ask("timeline", "timeline", parameters)).json();
     },
@@ -115,8 +116,7 @@ function selectionOf(state) {
 function spanParameters([since, until], prefix) {
   return [
     [`${prefix}since`, `${Math.floor(since)}`],
-    // The next window's name has its start rounded down, which would put it inside the span.
-    [`${prefix}until`, `${Math.ceil(until) - 1}`],
+    [`${prefix}until`, `${Math.ceil(until)}`],
   ];
 }
 

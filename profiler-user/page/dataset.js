@@ -34,6 +34,7 @@ import { ACTIVITIES } from "./format.js";
  * @property {string} event
  * @property {string[]} events
  * @property {string[]} names
+ * @property {Record<number, string | undefined>} folded By frame, a long name without its arguments.
  * @property {Kind[]} kinds
  * @property {{ depths: number[], frames: number[] }} tree Each node is before its descendants.
  * @property {Labels[]} labelSets
@@ -46,7 +47,7 @@ import { ACTIVITIES } from "./format.js";
  * @property {Span[]} gaps Between the current side's profiles.
  * @property {[number, number]} sampleWeights
  * @property {Record<number, string | undefined>} listings By frame, its source lines.
- * @property {number} stride
+ * @property {string[]} omittedLabels Of a long range. One that ends in a dot is a beginning.
  * @property {string[]} notes
  */
 
@@ -74,6 +75,18 @@ const LEAST_THREADS = 0.05;
 export function spanOf(slices) {
   if (slices.length === 0) return null;
   return [Math.min(...slices.map((it) => it.start)), Math.max(...slices.map((it) => it.end))];
+}
+
+/**
+ * A label that the view goes by, and that the dataset lacks.
+ * @param {Dataset} dataset
+ * @param {{ where: string[], by: string }} view
+ */
+export function omittedLabel({ omittedLabels }, { where, by }) {
+  const keys = [by, ...where.map((condition) => condition.split(/!?=/)[0].trim())];
+  return omittedLabels.find((it) =>
+    keys.some((key) => (it.endsWith(".") ? key.startsWith(it) : key === it)),
+  );
 }
 
 /**

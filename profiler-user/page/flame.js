@@ -102,6 +102,8 @@ export class Flame {
         : graph.own(graph.current.total, node);
     let [depth, most] = [0, 0];
     for (const box of this.#rows.slice(graph.depths[this.#zoom]).flat()) {
+      // No box weighs more than its total, and most are far too small.
+      if (!this.#isMatch && graph.current.total[box.node] <= most) continue;
       if (weight(box) > most) [depth, most] = [graph.depths[box.node], weight(box)];
     }
     if (most) this.#scrollTo(depth);
@@ -144,16 +146,16 @@ export class Flame {
     const scale = width / graph.width(this.#zoom);
     const rows = graph.path(this.#zoom).map((node) => [{ node, x: 0, width }]);
     // Where the next box goes at each depth.
-    const next = [];
-    next[rows.length] = 0;
+    const next = Array.from({ length: rows.length + 1 }, () => 0);
     for (let node = this.#zoom + 1; node < graph.ends[this.#zoom];) {
       const depth = graph.depths[node];
-      /** @type {Box} */
-      const box = { node, x: next[depth], width: graph.width(node) * scale };
-      next[depth + 1] = box.x;
-      next[depth] += box.width;
-      if (box.width >= NARROWEST) (rows[depth] ??= []).push(box);
-      node = box.width >= NARROWEST ? node + 1 : graph.ends[node];
+      const boxWidth = graph.width(node) * scale;
+      if (boxWidth >= NARROWEST) {
+        (rows[depth] ??= []).push({ node, x: next[depth], width: boxWidth });
+        next[depth + 1] = next[depth];
+      }
+      next[depth] += boxWidth;
+      node = boxWidth >= NARROWEST ? node + 1 : graph.ends[node];
     }
     this.#rows = graph.width(0) > 0 ? rows : [];
     if (!rows.some((row) => row.some((box) => box.node === this.#cursor)))
@@ -194,7 +196,7 @@ export class Flame {
         }
         const room = Math.floor((width - 8) / letter);
         if (room < 3) continue;
-        const name = readable(graph.name(node).slice(0, room + 1));
+        const name = readable(graph.label(node, room).slice(0, room + 1));
         context.globalAlpha = isFaint ? 0.6 : 1;
         context.fillStyle = ink;
         context.fillText(

@@ -40,8 +40,40 @@ function shapeOf({ tree, names, kinds }) {
     ends[node] ||= node + 1;
     ends[parents[node]] ||= ends[node];
   }
+  // A recursive function counts once: not again before its outermost call has ended.
+  const [isOutermost, countedTo] = [new Uint8Array(depths.length), new Int32Array(names.length)];
+  for (let node = 1; node < depths.length; node++) {
+    if (node < countedTo[frames[node]]) continue;
+    isOutermost[node] = 1;
+    countedTo[frames[node]] = ends[node];
+  }
   const prints = names.map((name, frame) => fingerprint(kinds[frame] + name));
-  return { depths, frames, parents, ends, prints };
+  return { depths, frames, parents, ends, prints, isOutermost, deepest: path.length - 1 };
+}
+
+/**
+ * By node, and by function, in one pass from the last node.
+ * @param {ReturnType<typeof shapeOf>} shape
+ * @param {Side} side
+ * @param {number} factor
+ */
+function sums({ depths, frames, prints, isOutermost, deepest }, { own: total, ...side }, factor) {
+  const [ownOf, totalOf] = [new Float64Array(prints.length), new Float64Array(prints.length)];
+  // By depth, the total of the nodes whose parent is still to come.
+  const pending = new Float64Array(deepest + 2);
+  for (let node = total.length - 1; node > 0; node--) {
+    const depth = depths[node];
+    const own = total[node] * factor;
+    const sum = own + pending[depth + 1];
+    if (sum === 0 && own === 0) continue;
+    total[node] = sum;
+    pending[depth] += sum;
+    pending[depth + 1] = 0;
+    if (own !== 0) ownOf[frames[node]] += own;
+    if (isOutermost[node]) totalOf[frames[node]] += sum;
+  }
+  total[0] = total[0] * factor + pending[1];
+  return { ...side, total, ownOf, totalOf };
 }
 
 export class Graph {
@@ -63,7 +95,7 @@ export class Graph {
     this.ends = shape.ends;
     /** By frame, of its name and kind. */
     this.prints = shape.prints;
-    this.current = this.#sums(current, 1);
+    this.current = sums(shape, current, 1);
     const ratio = (/** @type {number} */ ours, theirs = 0) => (ours && theirs ? ours / theirs : 1);
     const byTime = ratio(current.covered, base?.covered);
     if (scale === "total")
@@ -73,32 +105,7 @@ export class Graph {
       );
     else if (scale === "none") this.factor = 1;
     else this.factor = scale === "time" ? byTime : (base?.factor ?? byTime);
-    this.base = base && this.#sums(base, this.factor);
-  }
-
-  /**
-   * By node, and by function.
-   * @param {Side} side
-   * @param {number} factor
-   */
-  #sums({ own: total, ...side }, factor) {
-    const { frames, parents, ends } = this;
-    const functions = this.dataset.names.length;
-    const [ownOf, totalOf] = [new Float64Array(functions), new Float64Array(functions)];
-    total[0] *= factor;
-    for (let node = 1; node < total.length; node++) {
-      if (total[node] !== 0) ownOf[frames[node]] += total[node] *= factor;
-    }
-    for (let node = total.length - 1; node > 0; node--) total[parents[node]] += total[node];
-    // A recursive function counts once: not again before its outermost call has ended.
-    const countedTo = new Int32Array(functions);
-    for (let node = 1; node < total.length; node++) {
-      const frame = frames[node];
-      if (node < countedTo[frame]) continue;
-      totalOf[frame] += total[node];
-      countedTo[frame] = ends[node];
-    }
-    return { ...side, total, ownOf, totalOf };
+    this.base = base && sums(shape, base, this.factor);
   }
 
   /**
@@ -123,6 +130,16 @@ export class Graph {
   /** @param {number} node */
   name(node) {
     return node === 0 ? "all" : this.dataset.names[this.frames[node]];
+  }
+
+  /**
+   * Folded, if its function's own name would else be out of sight.
+   * @param {number} node
+   * @param {number} room In letters.
+   */
+  label(node, room) {
+    const name = this.name(node);
+    return name.length > room && node ? (this.dataset.folded[this.frames[node]] ?? name) : name;
   }
 
   /** @param {number} node */

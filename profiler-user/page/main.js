@@ -2,7 +2,7 @@
 
 import { showChosen } from "./chosen.js";
 import { offerComparison, offerLabels, showState, wireControls } from "./controls.js";
-import { openActivity, overview } from "./dataset.js";
+import { omittedLabel, openActivity, overview } from "./dataset.js";
 import { byId, messageOf } from "./dom.js";
 import { offerActivities, offerEvents } from "./events.js";
 import { Flame } from "./flame.js";
@@ -35,7 +35,7 @@ function memory() {
   return recall;
 }
 
-let memories = Array.from({ length: 8 }, memory);
+let memories = Array.from({ length: 9 }, memory);
 let renderings = 0;
 /** The last view that was asked for, but for the passing of time. */
 let asked = "";
@@ -59,8 +59,8 @@ function whyEmpty(graph, { until, where }, isLive) {
  * @param {() => boolean} isLatest
  */
 async function render(state, isLatest) {
-  const [ofDataset, ofOverview, ofTimeline, ofGraph, ofMatch, ofTable, ofChosen, ofScroll] =
-    memories;
+  const [ofDataset, ofDetail, ofOverview, ofTimeline, ofGraph, ...ofPanels] = memories;
+  const [ofMatch, ofTable, ofChosen, ofScroll] = ofPanels;
   const { range, base, where, baseWhere, scale, by, event, search, chosen, sort } = state;
   const theme = ["light", "dark"].includes(state.theme)
     ? state.theme
@@ -74,7 +74,12 @@ async function render(state, isLatest) {
   if (source.trouble()) throw new Error(source.trouble());
 
   const extent = source.extent(state);
-  const dataset = await ofDataset([extent, event], () => source.timeline(state));
+  const plain = await ofDataset([extent, event], () => source.timeline(state));
+  if (!isLatest()) return;
+  const needed = omittedLabel(plain, state);
+  const dataset = needed
+    ? await ofDetail([extent, event], () => source.timeline(state, needed))
+    : plain;
   if (!isLatest()) return;
   const view = [extent, where, by, event, state.activity];
   const { summary, activity } = ofOverview(view, () => {

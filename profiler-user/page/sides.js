@@ -107,8 +107,8 @@ export function showFigures(graph) {
  */
 export function showNotes(timeline, { dataset, base }, state) {
   const notes = new Set([timeline, dataset].flatMap((it) => it.notes));
-  const stride = Math.max(timeline.stride, dataset.stride);
-  if (stride > 1) notes.add(`Estimated from one profile in ${stride}; a shorter range is exact.`);
+  const omitted = timeline.omittedLabels.map((key) => key.replace(/\.$/, ".*")).join(", ");
+  if (omitted) notes.add(`A shorter timeline also has the labels ${omitted}.`);
   const asked = state.base ? state.base[1] - state.base[0] : 0;
   if (base && !base.span) notes.add("The base has no data of its own, so everything seems new.");
   else if (base && base.covered < LEAST_COVERED * asked)

@@ -14,7 +14,7 @@ import { isComparing } from "./state.js";
  * @property {boolean} isLive
  * @property {() => string} trouble Why nothing can be shown now, if that is so.
  * @property {(state: State) => Span | null} extent Of the timeline. Null is all that there is.
- * @property {(state: State) => Promise<Dataset>} timeline
+ * @property {(state: State, needed?: string) => Promise<Dataset>} timeline With that label too.
  * @property {(state: State, event: string, activity: Activity) => Promise<Graph>} graph
  * @property {(state: State, graph: Graph, frame: number) => Promise<string>} lines
  * @property {(state: State) => Promise<Blob>} download

@@ -92,7 +92,7 @@ export function functionRow(graph, frame, ...figures) {
     "td",
     { title: name },
     swatch(kindColour(dataset.kinds[frame])),
-    name.slice(0, 200),
+    readable(dataset.folded[frame] ?? dataset.names[frame]),
   );
   return activeRow(() => changeState({ chosen: graph.choice(frame) }), title, ...figures.map(cell));
 }

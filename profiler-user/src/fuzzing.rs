@@ -12,6 +12,7 @@ use crate::model::{
     TraceQuery, UserStack, WalkEnd,
 };
 use crate::profile::Parsed;
+pub use crate::profile::read_any_summary as summary;
 use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept, Question, Side};
 pub use crate::runtimes::hotspot::read_any_jvm as jvm;
 use crate::runtimes::perf_map::{DumpClock, DumpHeader, Jit, JitChange, JitUpdate, parse_perf_map};

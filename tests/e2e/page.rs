@@ -67,7 +67,7 @@ fn investigate(browser: &Browser) {
 
 /// The file needs nothing but itself, and gives back the whole profile.
 #[test]
-fn as_a_file() {
+pub fn as_a_file() {
     let (scene, browser) = incident_file();
     investigate(&browser);
     assert_eq!(browser.run("return performance.getEntriesByType('resource').length"), 0);
@@ -96,7 +96,7 @@ fn from_an_agent() {
 
 /// A click zooms in on a frame, a search finds its share, and the URL keeps both.
 #[test]
-fn zoom_and_search() {
+pub fn zoom_and_search() {
     let (_scene, browser) = incident_file();
     let tip = |across, row: u32| {
         browser.hover("#flame", across, 20 * row + 10);

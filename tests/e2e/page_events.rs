@@ -58,7 +58,7 @@ fn as_a_file() {
 
 /// So has an agent's page, whichever events the agent now records.
 #[test]
-fn from_an_agent() {
+pub fn from_an_agent() {
     let scene = Scene::new();
     store_events(&scene, Duration::from_secs(UNIX_EPOCH.elapsed().unwrap().as_secs()) - WINDOW * 5);
     let agent = scene.start_agent("--interval 1h --web 127.0.0.1:0");

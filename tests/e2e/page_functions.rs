@@ -22,7 +22,7 @@ fn page_of(profile: &Written) -> (Scene, Browser) {
 
 /// A row means that function and no other. A search is a regular expression.
 #[test]
-fn a_row_is_one_function() {
+pub fn a_row_is_one_function() {
     let mut profile = Written::new(TWO_O_CLOCK, WINDOW);
     profile.add(&["main", "load", "parse", "lex", "parse", "lex"], &[], 100);
     profile.add(&["main", "parse"], &[], 200).add(&["main", "parse_body"], &[], 700);
@@ -40,7 +40,7 @@ fn a_row_is_one_function() {
 
 /// The text of lines is shown only from the folders that `--source` gives.
 #[test]
-fn lines_of_a_chosen_function() {
+pub fn lines_of_a_chosen_function() {
     let (scene, job, browser) = (Scene::new(), job(), Browser::start());
     let source = format!("--source {}", paths::workload_sources().display());
     for (flags, has_text) in [("", false), (&*source, true)] {
@@ -62,7 +62,7 @@ fn lines_of_a_chosen_function() {
 
 /// The keyboard alone zooms in and chooses functions, in the flame graph and in the table.
 #[test]
-fn by_keyboard() {
+pub fn by_keyboard() {
     let (_scene, browser) = incident_file();
     browser.run("document.getElementById('flame').focus()");
     browser.press(&format!("{DOWN}{DOWN}{RIGHT}"));
@@ -104,7 +104,7 @@ fn profiles_without_time_or_samples() {
 
 /// No cell's text leaves its cell, and the page is never wider than the window.
 #[test]
-fn nothing_collides() {
+pub fn nothing_collides() {
     let (_scene, browser) = incident_file();
     browser.click("#compare");
     browser.click("#rows tr");
@@ -121,4 +121,20 @@ fn nothing_collides() {
             "at {width} px with text of {size} px"
         );
     }
+}
+
+/// Two methods of one long template are told apart, and the whole name is a click away.
+#[test]
+fn long_names_are_folded() {
+    let template =
+        format!("std::map<{}int>", "std::basic_string<char, std::allocator<char>>, ".repeat(4));
+    let mut profile = Written::new(TWO_O_CLOCK, WINDOW);
+    for (method, samples) in [("insert", 2), ("erase", 1)] {
+        profile.add(&["main", &format!("{template}::{method}(int)")], &[], samples);
+    }
+    let (_scene, browser) = page_of(&profile);
+    let names = browser.texts("#rows td:first-child");
+    assert_eq!(names[..2], ["std::map<…>::insert(int)", "std::map<…>::erase(int)"]);
+    browser.click("#rows tr");
+    assert_eq!(browser.text("#chosen-name"), format!("{template}::insert(int)"));
 }

@@ -9,8 +9,8 @@ use crate::report::{TWO_O_CLOCK, WINDOW};
 
 const LONGEST_QUERY: Duration = Duration::from_secs(30);
 
-/// A hundred windows, which are more than a query reads.
-fn costly_agent(scene: &Scene) -> Agent {
+/// Windows of half a megabyte, which share a number and so are no block to be summed up.
+fn costly_agent(scene: &Scene, windows: u32) -> Agent {
     let mut window = Written::new(TWO_O_CLOCK, WINDOW);
     let mut noise = 1u64;
     let mut word = || {
@@ -22,8 +22,8 @@ fn costly_agent(scene: &Scene) -> Agent {
     }
     let first = window.store(&scene.path("store"), 1);
     let name = first.file_name().unwrap().to_str().unwrap();
-    for number in 2..=100 {
-        let name = name.replace("000000000001", &format!("{number:012}"));
+    for number in 1..windows {
+        let name = name.replace(".000Z", &format!(".{number:03}Z"));
         fs::hard_link(&first, first.with_file_name(name)).unwrap();
     }
     scene.start_agent("--retain 99y --web 127.0.0.1:0")
@@ -39,15 +39,16 @@ fn assert_refused(answer: &Response, advice: &str) {
     assert!(status == 503 && text.contains(advice), "{status} {text:.200}");
 }
 
-/// Past its budget a picture is an estimate that says so, and a download is refused. A crowd of
-/// such queries is turned away, and costs no sample.
+/// Past its budget a query is refused. A crowd of costly ones is turned away, and costs no sample.
 #[test]
 fn costly_queries_are_bounded() {
     let scene = Scene::new();
-    let agent = costly_agent(&scene);
-    assert_refused(&ask(&agent, "pprof"), "narrow the range");
+    let agent = costly_agent(&scene, 400);
+    assert_refused(&ask(&agent, "pprof"), "summaries lack the detail that this needs; narrow");
+    assert_refused(&ask(&agent, "stacks"), "has yet to sum up; narrow the range");
+    let some = format!("timeline?until={}", TWO_O_CLOCK.as_millis() + 50);
     let answers = std::thread::scope(|scope| {
-        let clients = [(); 10].map(|()| scope.spawn(|| ask(&agent, "timeline")));
+        let clients = [(); 10].map(|()| scope.spawn(|| ask(&agent, &some)));
         clients.map(|client| client.join().unwrap())
     });
     let count = |status| answers.iter().filter(|answer| answer.status == status).count();
@@ -56,7 +57,6 @@ fn costly_queries_are_bounded() {
         "{:?}",
         answers.each_ref().map(|it| it.status)
     );
-    assert!(answers.iter().any(|answer| answer.text().contains(r#""stride":2"#)));
     assert_eq!(agent.metric("nsprof_samples_lost_total", ""), 0.0);
     agent.stop();
 }
@@ -65,7 +65,7 @@ fn costly_queries_are_bounded() {
 #[test]
 fn a_query_has_a_deadline() {
     let scene = Scene::new();
-    let agent = costly_agent(&scene);
+    let agent = costly_agent(&scene, 60);
     let find = format!("pgrep --parent {} --full 'nsprof query'", agent.process.pid());
     let stop = format!("echo paused; until query=$({find}); do :; done; kill -STOP $query");
     let stopper = scene.start_paused(Cmd::shell(&stop));

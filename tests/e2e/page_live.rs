@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nsprof_tests::{Browser, Response, Scene, Signal, Spin, Written, eventually};
+use nsprof_tests::{Browser, Cgroup, Cmd, Response, Scene, Signal, Spin, Written, eventually};
 
 use crate::page::{assert_shows, incident_agent, incident_file};
 use crate::report::{TWO_O_CLOCK, WINDOW, report, store_incident};
@@ -15,7 +15,7 @@ fn await_text(browser: &Browser, selector: &str, text: &str) {
 
 /// From a new agent, through a pause and a shared link, to an agent that freezes, stops and returns.
 #[test]
-fn an_open_page_follows_its_agent() {
+pub fn an_open_page_follows_its_agent() {
     let (scene, browser) = (Scene::new(), Browser::start());
     let agent = scene.start_agent("--interval 1h --web 127.0.0.1:0");
     let address = agent.address("profiles").to_owned();
@@ -157,4 +157,59 @@ fn nothing_is_thrown_away() {
     browser.type_into("#base-side .times input", "2026-12-25 14:04\n");
     assert_shows(&browser, "#base-side", "0.75 cores over 4.00 min");
     assert_shows(&browser, "#rows tr:first-child", "compress +48.0 s");
+}
+
+/// The hour that comes twice is two hours, and each of its times is shown so that it can be typed back.
+#[test]
+pub fn a_change_of_the_clocks() {
+    // 2026-10-25 00:00 UTC. An hour later, Berlin goes from 03:00 back to 02:00.
+    let (scene, midnight) = (Scene::without_namespaces(), Duration::from_secs(1_792_886_400));
+    for number in 0..24 {
+        let mut window = Written::new(midnight + 30 * WINDOW * number, 30 * WINDOW);
+        window.add(&[if number < 12 { "summer" } else { "winter" }], &[], 3000);
+        window.store(&scene.path("store"), u64::from(number) + 1);
+    }
+    report(&scene, "store -o page.html").exited_with(0);
+    let browser = Browser::in_zone("Europe/Berlin");
+    browser.open_file(&scene.path("page.html"));
+    assert_shows(&browser, "#current-side", "12.0 min of CPU · 0.10 cores over 2.00 h");
+    let start = "document.querySelector('#current-side .times input').value";
+    assert_eq!(browser.run(&format!("return {start}")), "2026-10-25 02:00:00+02:00");
+    browser.run(&format!("{start} = ''"));
+    browser.type_into("#current-side .times input", "2026-10-25 02:30+01:00\n");
+    assert_eq!(browser.run(&format!("return {start}")), "2026-10-25 02:30:00+01:00");
+    assert_eq!(browser.texts("#rows tr"), ["winter 3.00 min 100.0% 3.00 min 100.0%"]);
+    browser.screenshot("clocks");
+}
+
+/// Two containers in a kubelet's cgroups are grouped and filtered by their own long labels.
+#[test]
+pub fn pods_by_their_labels() {
+    const UID: &str = "0f8fad5b-d9cb-469f-a165-70867728950e";
+    let (scene, browser) = (Scene::new(), Browser::start());
+    scene
+        .run(Cmd::shell("mount -t tmpfs tmpfs /var/log; mkdir /var/log/containers"))
+        .exited_with(0);
+    let (agent, parent) = (scene.start_agent("--web 127.0.0.1:0"), Cgroup::v2(&scene));
+    let slice = parent.child(&format!("kubepods-pod{}.slice", UID.replace('-', "_")));
+    let (pod, ids) = ("storefront-7c9f8d6b54-x2x9k", ["3f", "c9"].map(|it| it.repeat(32)));
+    for (name, id) in ["cart", "feed"].into_iter().zip(&ids) {
+        let log = format!("/var/log/pods/shop_{pod}_{UID}/{name}/0.log");
+        let link = format!("-s {log} /var/log/containers/{pod}_shop_{name}-{id}.log");
+        scene.run(Cmd::new("ln").words(&link)).exited_with(0);
+        let scope = slice.child(&format!("cri-containerd-{id}.scope"));
+        scene.run(scope.holding(Spin::named(name).build().steps("burn 400"))).exited_with(0);
+    }
+    agent.await_windows(3);
+    let page = format!("http://{}/#where=pod={pod}", agent.address("profiles"));
+    browser.open(&page);
+    await_text(&browser, "#legend", "shop/feed");
+    assert_shows(&browser, "#legend", "shop/cart");
+    browser.open(&format!("{page}&by=cgroup&where=container_id={}", ids[1]));
+    assert_shows(&browser, "#rows tr:first-child", "feed_hot");
+    assert!(!browser.text("#rows").contains("cart_hot"));
+    browser.set_width(360);
+    browser.screenshot("containers");
+    assert_eq!(browser.run("return document.documentElement.scrollWidth <= innerWidth"), true);
+    agent.stop();
 }

@@ -1,16 +1,16 @@
-//! Headless Chromium, driven through WebDriver.
+//! Headless Chromium or Firefox, driven through WebDriver.
 
+use std::cell::{Cell, RefCell};
 use std::fs;
 use std::path::Path;
 
 use base64::Engine;
 use serde_json::{Value, json};
 
-use crate::{Cmd, Process, Scene, eventually, paths};
+use crate::{Cmd, Process, Scene, conda, eventually, paths};
 
-const STARTED: &str = "started successfully on port ";
 /// It can resolve no name, so a page that needed the network would fail.
-const FLAGS: [&str; 9] = [
+const CHROMIUM_FLAGS: [&str; 9] = [
     "--headless",
     "--no-sandbox",
     "--disable-gpu",
@@ -22,26 +22,38 @@ const FLAGS: [&str; 9] = [
     "--window-size=1440,960",
 ];
 
+thread_local!(static IS_FIREFOX: Cell<bool> = const { Cell::new(false) });
+
 pub struct Browser {
     session: String,
-    _driver: Process,
+    driver: RefCell<Process>,
     /// Of its own, so that no profiler sees it, and nothing of it outlives the test.
     pub scene: Scene,
 }
 
 impl Browser {
+    /// Runs a test whose browsers are Firefox, where they would be Chromium.
+    pub fn in_firefox(test: fn()) {
+        IS_FIREFOX.set(true);
+        test();
+        IS_FIREFOX.set(false);
+    }
+
     pub fn start() -> Self {
+        Self::in_zone("UTC")
+    }
+
+    pub fn in_zone(zone: &str) -> Self {
         let scene = Scene::new();
         let folder = scene.path("").display().to_string();
-        let driver = Cmd::new("chromedriver").arg("--port=0");
-        let mut driver = scene.start(driver.env(&format!("HOME={folder} TMPDIR={folder} TZ=UTC")));
-        let greeting = driver.await_output("a port", |it| it.stdout().contains(STARTED)).stdout();
-        let port = greeting.split(STARTED).nth(1).and_then(|rest| rest.split('.').next());
+        let (driver, started, wanted) =
+            if IS_FIREFOX.get() { firefox(&folder) } else { chromium(&folder) };
+        let variables = format!("HOME={folder} TMPDIR={folder} TZ={zone}");
+        let mut driver = scene.start(driver.arg("--port=0").env(&variables));
+        let greeting = driver.await_output("a port", |it| it.stdout().contains(started)).stdout();
+        let port = greeting.split(started).nth(1).and_then(|rest| rest.split(['.', '\n']).next());
         let session = format!("http://127.0.0.1:{}/session", port.expect("a port"));
-        let mut browser = Self { session, _driver: driver, scene };
-        let options = json!({"args": FLAGS, "prefs": {"download.default_directory": folder}});
-        let wanted =
-            json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}});
+        let mut browser = Self { session, driver: driver.into(), scene };
         let started = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session += &format!("/{}", started["sessionId"].as_str().expect("a session"));
         browser
@@ -58,7 +70,7 @@ impl Browser {
 
     #[track_caller]
     fn post(&self, path: &str, body: Value) -> Value {
-        self.call(path, Cmd::new("curl").arg("--data-raw").arg(body.to_string()))
+        self.call(path, Cmd::new("curl").arg("--json").arg(body.to_string()))
     }
 
     /// Loads the page afresh, and waits until it is drawn.
@@ -92,6 +104,16 @@ impl Browser {
     /// Of a script's, or a refusal under the page's policy.
     #[track_caller]
     fn assert_no_error(&self) {
+        if IS_FIREFOX.get() {
+            let log = self.driver.borrow_mut().await_output("its log", |_| true);
+            let is_error = |line: &&str| {
+                ["http:", "file:"]
+                    .iter()
+                    .any(|it| line.contains(&format!("JavaScript error: {it}")))
+            };
+            let log = log.stdout() + &log.stderr;
+            return assert_eq!(log.lines().find(is_error), None);
+        }
         let log = self.post("/se/log", json!({"type": "browser"}));
         let is_error = |entry: &&Value| entry["level"] == "SEVERE" && entry["source"] != "network";
         let errors: Vec<_> = log.as_array().into_iter().flatten().filter(is_error).collect();
@@ -177,14 +199,15 @@ impl Browser {
         self.act("key", strokes.collect());
     }
 
-    /// In CSS pixels, which may be fewer than a window can have.
+    /// In CSS pixels. Firefox has at least those of its narrowest window, about 500.
     pub fn set_width(&self, width: u32) {
         let params =
             json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
-        self.post(
-            "/goog/cdp/execute",
-            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params}),
-        );
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params});
+        match IS_FIREFOX.get() {
+            true => self.post("/window/rect", json!({"width": width, "height": 990})),
+            false => self.post("/goog/cdp/execute", command),
+        };
         self.settle();
     }
 
@@ -211,7 +234,33 @@ impl Browser {
             base64::engine::general_purpose::STANDARD.decode(encoded.as_str().unwrap_or(""));
         let folder = paths::target_dir().join("screenshots");
         Cmd::new("mkdir").arg("-p").arg(&folder).run_tool();
-        fs::write(folder.join(format!("{name}.png")), image.expect("an image"))
+        let suffix = if IS_FIREFOX.get() { "-firefox" } else { "" };
+        fs::write(folder.join(format!("{name}{suffix}.png")), image.expect("an image"))
             .expect("room for it");
     }
+}
+
+/// The driver, the words before its port, and what to ask it for. `folder` is for downloads.
+fn chromium(folder: &str) -> (Cmd, &'static str, Value) {
+    let options = json!({"args": CHROMIUM_FLAGS, "prefs": {"download.default_directory": folder}});
+    let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}});
+    (Cmd::new("chromedriver"), "started successfully on port ", wanted)
+}
+
+/// Debian has the browser, and not its driver. It too can resolve no name.
+fn firefox(folder: &str) -> (Cmd, &'static str, Value) {
+    let preferences = json!({
+        "browser.download.dir": folder,
+        "browser.download.folderList": 2,
+        "network.dns.disabled": true,
+        "network.proxy.type": 0,
+    });
+    let flags = ["--headless", "--width=1440", "--height=990"];
+    let options = json!({"binary": "/usr/bin/firefox-esr", "args": flags, "prefs": preferences});
+    let driver = conda::environment("geckodriver", "geckodriver").join("bin/geckodriver");
+    (
+        Cmd::new(driver).arg("--websocket-port=0"),
+        "Listening on 127.0.0.1:",
+        json!({"moz:firefoxOptions": options}),
+    )
 }

@@ -12,6 +12,7 @@
 
 mod agent;
 mod assertions;
+mod bpf_statistics;
 mod browser;
 mod builds;
 mod burn;
@@ -45,6 +46,7 @@ mod wait;
 mod workload;
 
 pub use agent::{Agent, Response, Window};
+pub use bpf_statistics::BpfStatistics;
 pub use browser::Browser;
 pub use builds::{Split, line_of};
 pub use burn::Burn;
@@ -55,7 +57,7 @@ pub use diagnosis::Diagnosis;
 pub use entry::entry_offset;
 pub use machine::{ARM64_TARGET, Machine};
 pub use output::Output;
-pub use pprof::{Undated, Written};
+pub use pprof::{Pool, Undated, Written};
 pub use process::Process;
 pub use profile::{Frame, Profile, Sample};
 pub use rustix::process::Signal;

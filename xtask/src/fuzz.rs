@@ -57,6 +57,7 @@ const TARGETS: &[Target] = &[
         Ok(lines.map(|it| it.replace(' ', "\0")).into_iter().chain(titles).map(Vec::from).collect())
     }),
     Target("pprof", 16, profiles),
+    Target("summary", 16, summaries),
 ];
 
 /// No input is large, so one that takes this much is a finding. A dictionary for xz may be 128 MiB.
@@ -205,4 +206,12 @@ fn profiles() -> Result<Seeds> {
     unpacked
         .chain([Ok("# folded\nmain;f<a<b>>(c);read_[k] 3 4\r\nmain;g_[j] 0 2.0".into())])
         .collect()
+}
+
+/// An unpacked section with one part: a stored profile as its tables, and one slice of two samples.
+fn summaries() -> Result<Seeds> {
+    let slices = [1, 1, 1, 2, 9, 11, 0, 0, 0, 2, 0, 1, 0, 1, 1, 1, 2, 4, 2, 2, 4, 4];
+    let tables = profiles()?.into_iter().filter(|it| (1 << 7..1 << 14).contains(&it.len()));
+    let length = |tables: &[u8]| [1, tables.len() as u8 | 0x80, (tables.len() >> 7) as u8];
+    Ok(tables.map(|tables| [&length(&tables)[..], &tables, &slices].concat()).collect())
 }

@@ -83,6 +83,7 @@ const TOOLS: &[Tool] = {
         tool(Test, Program("strace"), "strace"),
         tool(Test, Program("systemd-analyze"), "systemd"),
         tool(Test, Program("chromedriver"), "chromium-driver"),
+        tool(Test, Program("firefox-esr"), "firefox-esr"),
         tool(Test, Program("tmux"), "tmux"),
         tool(Test, Library("libpython3.11.so"), "libpython3.11-dev"),
         tool(Test, Proof::PythonModule("ensurepip"), "python3-venv"),

@@ -16,6 +16,7 @@ mod sample;
 mod settings;
 mod snapshot;
 mod stack_ids;
+mod symbols;
 mod target;
 
 /// The helpers that read memory and walk stacks are for GPL-compatible programs only.

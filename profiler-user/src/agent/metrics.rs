@@ -16,7 +16,7 @@ use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
 use super::status::{Status, Totals, Unstored};
-use super::usage::Usage;
+use super::usage::{Usage, bpf_seconds};
 use crate::export::{SharedStats, Stats, StuckReason};
 use crate::model::Shed;
 
@@ -82,6 +82,10 @@ impl Collector for Sources {
         page.sampling(&totals)?;
         page.store(&totals)?;
         page.exports(&self.exports.iter().map(|stats| stats.lock().clone()).collect::<Vec<_>>())?;
+        if let Some(seconds) = bpf_seconds(&totals.programs) {
+            let help = "Time in the BPF programs, while the kernel has kept their statistics";
+            page.single("bpf_seconds", help, ConstCounter::new(seconds))?;
+        }
         let Ok(mut usage) = Usage::measure() else { return Ok(()) };
         let reading = (usage.cpu_seconds * 1e3) as u64;
         let highest = self.cpu_milliseconds.fetch_max(reading, Ordering::Relaxed).max(reading);

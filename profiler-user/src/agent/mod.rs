@@ -10,6 +10,7 @@ mod memory;
 mod metrics;
 mod page_routes;
 mod status;
+mod summarising;
 mod usage;
 mod web;
 mod web_query;
@@ -78,9 +79,10 @@ impl Agent {
 
         let status = Arc::new(Status::default());
         status.lock().most_memory = most_memory;
+        status.lock().programs = session.program_descriptors();
         let exporters = exporters.start(store.queue())?;
         let stored = store.queue();
-        let writer = Writer::start(store, status.clone())?;
+        let writer = Writer::start(store, query_config.query_heap, status.clone())?;
         let (publisher, subscriber) = live::channel();
         listeners.serve(metrics::routes(status.clone(), exporters.stats.clone()), || {
             web::routes(subscriber, stored, query_config, session.budget)

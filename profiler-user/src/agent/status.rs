@@ -1,6 +1,7 @@
 //! What the agent has done since it started.
 
 use std::collections::BTreeMap;
+use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
 use crate::profile::{Counts, add_to};
@@ -31,6 +32,8 @@ pub struct Totals {
     pub held_files: usize,
     pub worker_deaths: u64,
     pub most_memory: u64,
+    /// The BPF programs' descriptors.
+    pub programs: Vec<RawFd>,
     pub stored_windows: u64,
     pub stored_samples: u64,
     pub unstored_windows: BTreeMap<Unstored, u64>,

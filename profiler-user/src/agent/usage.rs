@@ -1,5 +1,7 @@
 //! What the agent itself costs, its workers included.
 
+use std::os::fd::RawFd;
+
 use procfs::ProcResult;
 use procfs::process::Process;
 
@@ -30,4 +32,17 @@ impl Usage {
             workers: workers.len(),
         })
     }
+}
+
+/// The time that these BPF programs have run for. The kernel counts it only while someone has switched
+/// its statistics on, which costs every program something, so we do not.
+pub fn bpf_seconds(programs: &[RawFd]) -> Option<f64> {
+    let nanoseconds = |program| {
+        let status = std::fs::read_to_string(format!("/proc/self/fdinfo/{program}")).ok()?;
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("run_time_ns:")?.trim().parse::<u64>().ok())
+    };
+    let sum = programs.iter().map(nanoseconds).sum::<Option<u64>>()?;
+    (sum > 0).then_some(sum as f64 / 1e9)
 }

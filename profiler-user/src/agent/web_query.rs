@@ -6,20 +6,19 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use rustix::process::Signal;
 
 use crate::kernel::privileges;
 use crate::model::{limits, text};
 use crate::profile::Matcher;
 use crate::query::{
-    AggregateOptions, Detail, LabelsKept, Pattern, Query, ReadLimit, Scale, Selection, Source,
-    TimeRange, event_names,
+    AggregateOptions, Detail, LabelsKept, Pattern, Query, Scale, Selection, Source, TimeRange,
+    event_names,
 };
 use crate::session::SymbolSources;
 use crate::view;
 
-/// How much of the store one query reads. It takes about a second.
-const MOST_BYTES: u64 = 32 << 20;
+/// How much of the store's profiles one query reads, besides summaries. It takes some seconds.
+const MOST_BYTES: u64 = 128 << 20;
 const MOST_CONDITIONS: usize = 32;
 const LONGEST_CONDITION: usize = 4096;
 
@@ -54,6 +53,8 @@ pub struct Parameters {
     scale: Option<Scale>,
     /// With one, the stacks are left out, and its source lines are sent.
     function: Option<Pattern>,
+    /// Labels that a timeline must have, though summaries lack them.
+    by: Vec<String>,
 }
 
 impl FromStr for Parameters {
@@ -61,7 +62,7 @@ impl FromStr for Parameters {
 
     fn from_str(query: &str) -> Result<Self, String> {
         let mut parameters = Self::default();
-        let Self { range, base, conditions, base_conditions, event, scale, function } =
+        let Self { range, base, conditions, base_conditions, event, scale, function, by } =
             &mut parameters;
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             let time = || {
@@ -82,9 +83,11 @@ impl FromStr for Parameters {
                     *scale =
                         Some(Scale::from_str(&value, false).map_err(|_| "there is no such scale")?)
                 }
-                "function" if value.len() <= limits::NAME_BYTES => {
-                    *function = Some(Pattern::exact(&value)?)
+                "function" | "by" if value.len() > limits::NAME_BYTES => {
+                    return Err(format!("{key} is too long"));
                 }
+                "function" => *function = Some(Pattern::exact(&value)?),
+                "by" => *by = vec![value.into()],
                 "where" | "base-where" => {
                     let conditions =
                         if key == "where" { &mut *conditions } else { &mut *base_conditions };
@@ -108,12 +111,10 @@ impl WebQuery {
         query_config: QueryConfig,
         mut output: impl Write,
     ) -> Result<()> {
-        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        rustix::process::setpriority_process(None, 10).ok();
-        privileges::make_expendable(query_config.query_heap)?;
+        privileges::give_way(query_config.query_heap)?;
 
         let sources = vec![Source::open(&query_config.store)?];
-        let Parameters { range, base, conditions, base_conditions, event, scale, function } =
+        let Parameters { range, base, conditions, base_conditions, event, scale, function, by } =
             parameters;
         let current = Selection { sources, range, conditions };
         let base = current.base(None, base, base_conditions);
@@ -131,15 +132,12 @@ impl WebQuery {
         let query = Query {
             base,
             current,
-            // A download must be exact; a picture may be an estimate, and says so.
-            read_limit: Some(ReadLimit {
-                bytes: MOST_BYTES,
-                may_estimate: stack_table.is_some() && function.is_none(),
-            }),
+            read_limit: Some(MOST_BYTES),
             conceals_addresses: true,
             options: AggregateOptions {
                 event,
                 scale,
+                by,
                 lines: function,
                 pprof: stack_table.is_none(),
                 stack_table,

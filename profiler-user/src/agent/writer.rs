@@ -2,12 +2,13 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::status::{Status, Unstored};
+use super::summarising::Summarising;
 use crate::profile::Profile;
 use crate::store::{self, Store, Uptime};
 
@@ -29,14 +30,15 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(store: Store, status: Arc<Status>) -> io::Result<Self> {
+    /// `heap` is for the process that makes a summary.
+    pub fn start(store: Store, heap: u64, status: Arc<Status>) -> io::Result<Self> {
         let (windows, waiting) = mpsc::channel();
         let (done, drained) = oneshot::channel();
         let room = Arc::new(Semaphore::new(ROOM));
         let writer =
             Self { windows, room, closed_without_room: 0, drained, status: status.clone() };
         std::thread::Builder::new().name("nsprof-store".into()).spawn(move || {
-            write_all(store, &waiting, &status);
+            write_all(store, Summarising::new(heap), &waiting, &status);
             done.send(()).ok();
         })?;
         Ok(writer)
@@ -81,10 +83,23 @@ impl Writer {
     }
 }
 
-fn write_all(mut store: Store, waiting: &Receiver<Window>, status: &Status) {
+fn write_all(
+    mut store: Store,
+    mut summarising: Summarising,
+    waiting: &Receiver<Window>,
+    status: &Status,
+) {
     let mut last_failure = None;
     tidy(&mut store, status);
-    for (profile, samples, place) in waiting {
+    loop {
+        if summarising.go_on(&mut store) {
+            tidy(&mut store, status);
+        }
+        let (profile, samples, place) = match waiting.recv_timeout(summarising.patience()) {
+            Ok(window) => window,
+            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => return,
+        };
         let error = store.add(&profile, Uptime::now()).err();
         drop((profile, place));
         let failure = error.as_ref().map(classify);

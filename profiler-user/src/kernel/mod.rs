@@ -9,6 +9,7 @@ mod error;
 mod events;
 mod footprint;
 mod hooks;
+mod namer;
 pub mod nss;
 mod perf;
 pub mod privileges;
@@ -28,6 +29,7 @@ pub use error::{Failure, Step};
 pub use events::wait::ParkedThread;
 #[cfg(feature = "fuzzing")]
 pub use events::wait::read_any_thread;
+pub use namer::KernelNamer;
 pub use program::{Cgroup, Scope};
 pub use sampler::Sampler;
 pub use shared::Marks;

@@ -1,6 +1,6 @@
 //! Gives up the capabilities that were needed only to start.
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
 /// For finding and reading processes' files and the kernel's symbols.
@@ -41,6 +41,13 @@ pub fn keep_only(mut kept: CapabilitySet) {
     if let Err(error) = reduce() {
         log::warn!("cannot give up capabilities: {error}");
     }
+}
+
+/// For a process that does an errand of the agent's. It ends with the thread that started it.
+pub fn give_way(most_heap: u64) -> rustix::io::Result<()> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    rustix::process::setpriority_process(None, 10).ok();
+    make_expendable(most_heap)
 }
 
 /// For a process that reads what may be hostile. What makes it crash or swell is then nothing for a

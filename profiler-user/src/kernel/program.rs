@@ -1,6 +1,7 @@
 //! Loads the BPF object and configures it for this kernel and this target.
 
 use std::collections::BTreeSet;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use super::events::{cpu, memory, wait};
 use super::footprint::Footprint;
 use super::hooks::{Hook, Link, watch_tracepoint};
 use super::shared::{CpuCounters, Marks};
-use super::{Attachments, Failure, Features, ParkedThread, Step};
+use super::{Attachments, Failure, Features, KernelNamer, ParkedThread, Step};
 use crate::model::EventKind;
 
 #[cfg(target_arch = "x86_64")]
@@ -56,6 +57,7 @@ pub struct Program {
     pub marks: Option<Marks>,
     pub attachments: Attachments,
     pub log: Option<EbpfLogger<&'static dyn log::Log>>,
+    pub namer: Option<KernelNamer>,
     pub page_hook: Option<Link>,
     switch_hook: Option<Link>,
     _watchers: Vec<Link>,
@@ -120,6 +122,7 @@ impl Program {
             attachments: Attachments::new(array("ATTACHED")?, array("ATTACHMENTS")?)?,
             ring: ebpf.take_map("SAMPLES").context("no ring")?.try_into()?,
             log: debugging().then(|| EbpfLogger::init(&mut ebpf)).transpose()?,
+            namer: KernelNamer::load(&mut ebpf).ok(),
             page_hook: None,
             switch_hook: None,
             _watchers: watchers,
@@ -135,6 +138,12 @@ impl Program {
         self.page_hook =
             events.contains(&EventKind::Memory).then(|| memory::start(ebpf)).transpose()?;
         Ok(())
+    }
+
+    /// Those of the loaded programs. They stay open for as long as this lives.
+    pub fn descriptors(&self) -> Vec<RawFd> {
+        let loaded = self.loaded.programs().filter_map(|(_, program)| program.fd().ok());
+        loaded.map(|program| program.as_fd().as_raw_fd()).collect()
     }
 
     /// `None` unless waits are followed.

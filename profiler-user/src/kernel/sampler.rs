@@ -103,6 +103,14 @@ impl Sampler {
         &self.program.attachments
     }
 
+    pub fn take_namer(&mut self) -> Option<super::KernelNamer> {
+        self.program.namer.take()
+    }
+
+    pub fn program_descriptors(&self) -> Vec<std::os::fd::RawFd> {
+        self.program.descriptors()
+    }
+
     /// The memory that the kernel holds for us.
     pub fn kernel_bytes(&self) -> u64 {
         self.footprint.bytes()

@@ -27,13 +27,20 @@ impl<'a> Copier<'a> {
     }
 
     pub fn labels(&mut self, labels: &[proto::Label]) -> LabelSet {
-        let copied = labels.iter().map(|label| {
+        let copied = self.label_list(labels.iter());
+        self.builder.label_set(copied)
+    }
+
+    pub(super) fn label_list<'b>(
+        &mut self,
+        labels: impl Iterator<Item = &'b proto::Label>,
+    ) -> Vec<proto::Label> {
+        let copied = labels.map(|label| {
             let [key, str, num_unit] =
                 [label.key, label.str, label.num_unit].map(|it| self.string(it));
             proto::Label { key, str, num: label.num, num_unit }
         });
-        let copied = copied.collect();
-        self.builder.label_set(copied)
+        copied.collect()
     }
 
     /// Takes a position in the profile, and gives an id in the builder.

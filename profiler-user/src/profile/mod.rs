@@ -26,6 +26,7 @@ mod resident;
 mod rule;
 mod runs;
 mod saved_base;
+mod summary;
 
 use std::io::{self, Write};
 
@@ -43,6 +44,9 @@ pub use proto::Profile;
 pub use resident::{Resident, Residents};
 pub use rule::{Rule, Template, apply_rules};
 pub use runs::Runs;
+#[cfg(feature = "fuzzing")]
+pub use summary::read_any_summary;
+pub use summary::{FLEETING_LABELS, Section, Summariser, Summary, is_fleeting};
 
 /// Ends a stack that could not be followed to its root.
 pub const TRUNCATED: &str = "[truncated]";

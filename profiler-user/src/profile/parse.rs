@@ -254,7 +254,12 @@ impl Parsed {
                 }
             };
             let stack = first as u32..self.stacks.len() as u32;
-            self.samples.push(Sample { label_set, stack, first_value: first_value as u32 });
+            self.samples.push(Sample {
+                label_set,
+                judged: 0,
+                stack,
+                first_value: first_value as u32,
+            });
         }
         Ok(())
     }

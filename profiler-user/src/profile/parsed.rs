@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::summary::Summed;
 use super::{Matcher, proto};
 use crate::model::{Address, EVENTS, EventInfo, EventKind, FileOffset, Line, text};
 
@@ -61,6 +62,8 @@ pub struct Parsed {
     pub samples: Vec<Sample>,
     /// Only in a recording that was asked to keep them.
     pub moments: Vec<Moment>,
+    /// Only in a piece of a summary.
+    pub summed: Option<Summed>,
     pub(super) strings: Strings,
     /// A function's position, and a line number.
     pub(super) lines: Vec<(u32, i64)>,
@@ -90,6 +93,8 @@ pub struct Moment {
 #[derive(Clone)]
 pub struct Sample {
     pub label_set: u32,
+    /// In a summary, what was concluded of it from the whole of its window. Otherwise 0.
+    pub judged: u8,
     pub(super) stack: Range<u32>,
     pub(super) first_value: u32,
 }
@@ -141,6 +146,21 @@ impl Parsed {
 
     pub fn span(&self) -> Range<i64> {
         self.start..self.start.saturating_add(self.duration)
+    }
+
+    /// How many profiles it stands for.
+    pub fn count(&self) -> usize {
+        self.summed.as_ref().map_or(1, |summed| summed.profiles)
+    }
+
+    /// When those were taken.
+    pub fn spans(&self) -> Vec<Range<i64>> {
+        self.summed.as_ref().map_or_else(|| [self.span()].into(), |summed| summed.spans.clone())
+    }
+
+    /// Whether both have the same events and frequency.
+    pub fn is_recorded_like(&self, other: &Self) -> bool {
+        (&self.columns, self.shown, self.period) == (&other.columns, other.shown, other.period)
     }
 
     /// Positions of locations, leaf first.

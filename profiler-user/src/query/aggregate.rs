@@ -86,8 +86,8 @@ pub struct Aggregate {
     /// Of the current side's merger.
     merged_time: Covered,
     other_events: Vec<Aggregate>,
-    /// Above 1, only one file in this many was read.
-    pub stride: usize,
+    /// Whether summaries stand for some profiles, so that the fleeting labels are left out of all.
+    pub is_summarised: bool,
     /// What was passed over, and why.
     pub notes: Vec<String>,
 }
@@ -159,7 +159,7 @@ impl Aggregate {
             }
         }
         let Some(columns) = columns else {
-            self.coverage(side).without_event += 1;
+            self.coverage(side).without_event += profile.count();
             return Ok(());
         };
         let shown = |sample| Shown { sample, value: columns.value(profile, sample), place: 0 };
@@ -180,14 +180,13 @@ impl Aggregate {
         {
             let (located, has_places) = (self.frames.locate(profile), self.has_places());
             if has_places {
-                let has_waits = self.has_waits();
-                self.places.assign(&mut samples, profile, &located, &self.frames, has_waits);
+                self.places.assign(&mut samples, profile, &located, &self.frames, &measure);
             }
             for totals in self.totals.iter_mut().chain(&mut self.lines) {
                 totals.add((profile, &located), &samples, &self.frames, has_places, side);
             }
             for stack_table in self.stack_table.iter_mut().chain(&mut self.whole_stacks) {
-                stack_table.add(profile, &samples, &located, side);
+                stack_table.add(profile, &samples, &located, side, self.is_summarised);
             }
             if let Some(tracks) = self.tracks.as_mut().filter(|_| side == Side::Current) {
                 tracks.add((profile, &located), &samples, &measure);

@@ -38,7 +38,7 @@ pub struct Choice {
 pub struct Columns(Vec<usize>);
 
 impl Columns {
-    fn of(measure: &Measure, profile: &Parsed) -> Option<Self> {
+    pub(super) fn of(measure: &Measure, profile: &Parsed) -> Option<Self> {
         let columns = match *measure == Measure::wall() {
             true => [EventKind::Cpu, EventKind::Wait].map(|it| profile.column(&it.into())).to_vec(),
             false => vec![profile.column(measure)],

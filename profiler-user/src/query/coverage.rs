@@ -53,7 +53,7 @@ impl Coverage {
     pub(super) fn add(&mut self, profile: &Parsed, samples: &[Shown], measure: &Measure) {
         let earlier = if self.profiles == 0 { Some(Runs::default()) } else { self.runs };
         self.runs = Runs::sum(earlier, Runs::of(profile));
-        self.profiles += 1;
+        self.profiles += profile.count();
         let weight = match profile.period_measure == *measure {
             true => profile.period.unsigned_abs(),
             false => samples.iter().map(|it| it.value.unsigned_abs()).fold(0, common_divisor),
@@ -106,10 +106,12 @@ fn common_divisor(one: u64, other: u64) -> u64 {
 
 impl Covered {
     pub fn add(&mut self, profile: &Parsed) {
-        match profile.span() {
-            span if span.start == 0 => self.undated = self.undated.saturating_add(span.end),
-            span if !span.is_empty() => self.spans.insert(span),
-            _ => {}
+        for span in profile.spans() {
+            if span.start == 0 {
+                self.undated = self.undated.saturating_add(span.end);
+            } else if !span.is_empty() {
+                self.spans.insert(span);
+            }
         }
     }
 

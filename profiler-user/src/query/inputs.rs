@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -34,10 +35,13 @@ impl TimeRange {
 
     /// A profile does not say when in its span each sample was, so it counts whole or not at all.
     pub fn touches(&self, span: &Range<i64>) -> bool {
-        // A store's names are exact to a millisecond, and its windows adjoin.
+        // A store's names round times down to a millisecond, and its windows adjoin.
         const SLACK: i64 = 1_000_000;
         self.since.is_none_or(|since| span.start >= since || span.end - SLACK >= since)
-            && self.until.is_none_or(|until| span.start < until)
+            && self.until.is_none_or(|until| {
+                span.start.saturating_add(SLACK) < until
+                    || (span.start < until && span.end <= until)
+            })
     }
 }
 
@@ -56,8 +60,14 @@ pub struct Input {
     pub identity: PathBuf,
     /// A faulty file in a folder is passed over, and does not end the query.
     pub is_in_folder: bool,
-    /// From a stored file's name.
-    pub span: Option<Range<i64>>,
+    pub stored: Option<Stored>,
+}
+
+/// What a stored file's name says, and its store's summaries.
+pub struct Stored {
+    span: Range<i64>,
+    pub number: u64,
+    pub summarised: Arc<store::Summarised>,
 }
 
 impl Source {
@@ -79,7 +89,12 @@ impl Source {
     pub fn list(&self, inputs: &mut Vec<Input>, notes: &mut Vec<String>) -> Result<()> {
         if self.contents.is_some() || !self.path.is_dir() {
             let identity = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-            inputs.push(Input { source: self.clone(), identity, is_in_folder: false, span: None });
+            inputs.push(Input {
+                source: self.clone(),
+                identity,
+                is_in_folder: false,
+                stored: None,
+            });
             return Ok(());
         }
         let walk = walkdir::WalkDir::new(&self.path).follow_links(true).sort_by_file_name();
@@ -112,26 +127,35 @@ fn list_folder(folder: &Path, inputs: &mut Vec<Input>) -> Result<()> {
         !name.starts_with('.') && EXTENSIONS.iter().any(|extension| name.ends_with(extension))
     });
     let real = folder.canonicalize().with_context(|| cannot_read(folder))?;
-    let stored = listing.stored.into_iter().map(|(name, span)| (name, Some(span)));
-    for (name, span) in stored.chain(others.map(|name| (name, None))) {
+    let summarised = Arc::new(listing.summarised);
+    let stored = listing.stored.into_iter().map(|(name, number, span)| {
+        (name, Some(Stored { span, number, summarised: summarised.clone() }))
+    });
+    for (name, stored) in stored.chain(others.map(|name| (name, None))) {
         let source = Source { path: folder.join(&name), contents: None };
-        inputs.push(Input { source, identity: real.join(name), is_in_folder: true, span });
+        inputs.push(Input { source, identity: real.join(name), is_in_folder: true, stored });
     }
     Ok(())
 }
 
 impl Input {
+    pub fn span(&self) -> Option<&Range<i64>> {
+        self.stored.as_ref().map(|stored| &stored.span)
+    }
+
+    /// The path of another file in its folder.
+    pub fn beside(&self, name: &str) -> PathBuf {
+        self.source.path.with_file_name(name)
+    }
+
     pub fn bytes(&self) -> u64 {
         fs::metadata(&self.source.path).map_or(0, |status| status.len())
     }
 
     pub fn read(&self, memory: usize) -> Result<Parsed> {
         ensure!(self.bytes() <= memory as u64, TooCostly(memory));
-        let contents = self.source.contents.clone().map(Ok).unwrap_or_else(|| {
-            let file = File::open(&self.source.path)?;
-            let length = file.metadata()?.len();
-            read_bounded(file, length)
-        })?;
+        let contents =
+            self.source.contents.clone().map_or_else(|| read_file(&self.source.path), Ok)?;
         Parsed::read_within(&contents, limits::PROFILE_BYTES, memory)
     }
 
@@ -140,7 +164,13 @@ impl Input {
     }
 }
 
-fn cannot_read(path: &Path) -> String {
+pub fn read_file(path: &Path) -> Result<Bytes> {
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    read_bounded(file, length)
+}
+
+pub fn cannot_read(path: &Path) -> String {
     match path.to_string_lossy().as_ref() {
         "-" => "cannot read stdin".into(),
         path => format!("cannot read {}", text::printable(path)),

@@ -5,23 +5,26 @@ use foldhash::HashMap;
 
 use crate::binary::{Elf, MappedFile};
 use crate::capture::SplitDwarf;
-use crate::model::{FileOffset, Line, limits};
+use crate::model::{ElfAddress, FileOffset, Line, limits};
 use crate::profile::{Counts, Parsed, proto};
 use crate::session::{Debuginfod, SymbolSources};
 use crate::{capture, symbols};
 
-/// A place in a file, with the mapping that it was seen through.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place {
-    offset: FileOffset,
-    mapped_from: FileOffset,
-    mapped_bytes: u64,
+enum Place {
+    /// In a file, with the mapping that it was seen through.
+    Mapped { offset: FileOffset, mapped_from: FileOffset, mapped_bytes: u64 },
+    /// Anywhere in the function that begins here.
+    Function(ElfAddress),
 }
 
 #[derive(Default)]
 pub struct LateNames {
     /// By build ID. A place has no lines until they are found.
     files: HashMap<String, HashMap<Place, Vec<Line>>>,
+    /// A summary knows only which function a frame is in. So that its figures add up with those of
+    /// the windows beside it, no frame then gets its inlined calls.
+    pub are_of_functions: bool,
 }
 
 impl LateNames {
@@ -54,10 +57,13 @@ impl LateNames {
         if build_id.is_empty() || memory_start.cast_signed() < 0 {
             return None;
         }
-        let place = Place {
-            offset: mapping.offset_of(location.address)?,
-            mapped_from: FileOffset(file_offset),
-            mapped_bytes: memory_limit - memory_start,
+        let place = match location.function_start {
+            start @ 1.. if self.are_of_functions => Place::Function(ElfAddress(start)),
+            _ => Place::Mapped {
+                offset: mapping.offset_of(location.address)?,
+                mapped_from: FileOffset(file_offset),
+                mapped_bytes: memory_limit - memory_start,
+            },
         };
         if !self.files.contains_key(build_id) {
             self.files.insert(build_id.to_owned(), HashMap::default());
@@ -104,12 +110,25 @@ fn name(
 ) -> bool {
     let code = elf.code_layout();
     let placed = places.iter_mut().filter_map(|(place, lines)| {
-        Some((code.address(place.offset, place.mapped_from, place.mapped_bytes)?, lines))
+        let address = match *place {
+            Place::Mapped { offset, mapped_from, mapped_bytes } => {
+                code.address(offset, mapped_from, mapped_bytes)?
+            }
+            Place::Function(start) => start,
+        };
+        Some((address, (place, lines)))
     });
     let (addresses, slots): (Vec<_>, Vec<_>) = placed.unzip();
     let (file, debug) = if code.is_in_file() { (Some(elf), None) } else { (None, Some(elf)) };
     let names = symbols::name_addresses(file, debug, supplement, split_dwarf, &addresses);
-    let found =
-        slots.into_iter().zip(names).filter_map(|(slot, name)| name.ok().map(|it| *slot = it));
+    let found = slots.into_iter().zip(names).filter_map(|((place, slot), lines)| {
+        let mut lines = lines.ok()?;
+        if let Place::Function(_) = place {
+            // One entry of an unwind table is for all the stubs.
+            lines = vec![lines.pop().filter(|line| !line.function.name.ends_with("@plt"))?];
+        }
+        *slot = lines;
+        Some(())
+    });
     found.count() > 0
 }

@@ -12,10 +12,12 @@ mod late_names;
 mod layers;
 mod pattern;
 mod places;
+mod plan;
 mod questions;
 mod scan;
 mod sides;
 mod stack_table;
+mod summarise;
 #[cfg(test)]
 mod tests;
 mod totals;
@@ -31,10 +33,11 @@ pub use label_values::LabelValues;
 pub use layers::without_java_package;
 pub use pattern::{Pattern, StackFilter};
 pub use places::{Activity, Place, State};
-pub use questions::{Question, SourceLine};
-pub use scan::{Query, ReadLimit};
+pub use questions::{Files, Question, SourceLine};
+pub use scan::Query;
 pub use sides::Selection;
 pub use stack_table::{Detail, LabelsKept, StackTable};
+pub use summarise::summarise;
 pub use totals::{Cost, CostCounter, Group, Totals};
 pub use tracks::Tracks;
 

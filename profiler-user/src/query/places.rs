@@ -9,11 +9,12 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
+use super::choice::Columns;
 use super::frames::LocationFrames;
 use super::layers::Layer;
 use super::{FrameKind, Frames, Shown};
 use crate::model::{EventKind, WaitState};
-use crate::profile::{APP, IDLE, Parsed, STATE};
+use crate::profile::{APP, IDLE, Measure, Parsed, STATE};
 
 /// How many of the program's functions tell places apart. PostgreSQL names its lock in the fifth.
 const DEPTH: usize = 6;
@@ -87,6 +88,15 @@ struct Sleeper {
 
 impl Activity {
     pub const ALL: [Self; 3] = [Self::Active, Self::Background, Self::Idle];
+
+    /// Where in [`crate::profile::Sample::judged`] its two bits are, for each measure.
+    fn shift(measure: &Measure) -> u8 {
+        if *measure == Measure::wall() { 2 } else { 0 }
+    }
+
+    fn judged(bits: u8) -> Self {
+        Self::ALL.get(usize::from(bits & 3)).copied().unwrap_or_default()
+    }
 }
 
 impl State {
@@ -119,11 +129,12 @@ impl Places {
         profile: &Parsed,
         located: &LocationFrames,
         frames: &Frames,
-        has_waits: bool,
+        measure: &Measure,
     ) {
         let sleepers = sleepers(profile);
         let sleeper = |shown: &Shown| &sleepers[shown.sample.label_set as usize];
-        let cpu = profile.column(&EventKind::Cpu.into()).filter(|_| has_waits);
+        let cpu =
+            profile.column(&EventKind::Cpu.into()).filter(|_| *measure != EventKind::Memory.into());
         let (mut found, mut stack) = (IndexSet::<Place, RandomState>::default(), Vec::new());
         let mut threads = HashMap::<_, HashSet<_>>::default();
         sleepers.iter().for_each(|it| _ = threads.entry(it.pid).or_default().insert(it.thread));
@@ -151,7 +162,7 @@ impl Places {
             (*only, *time) = (only.filter(|it| it == thread), time.saturating_add(shown.value));
         }
 
-        let mut known = HashMap::default();
+        let (mut known, shift) = (HashMap::default(), Activity::shift(measure));
         for shown in samples {
             let (place, sleeper) = (&found[shown.place as usize], sleeper(shown));
             let (only, time) = stays[&among(shown, place)];
@@ -159,6 +170,7 @@ impl Places {
             let life = totals[&sleeper.thread].min(profile.duration);
             let is_alone = only.is_some() && (0.8..1.2).contains(&(time as f64 / life as f64));
             let activity = match place.is_background(is_alone, frames) {
+                _ if profile.summed.is_some() => Activity::judged(shown.sample.judged >> shift),
                 _ if sleeper.is_idle => Activity::Idle,
                 true => Activity::Background,
                 false => Activity::Active,
@@ -167,6 +179,22 @@ impl Places {
                 let place = if self.is_coarse { Place::default() } else { place.clone() };
                 self.all.insert_full(Place { activity, ..place }).0 as u32
             });
+        }
+    }
+}
+
+/// Notes each sample's activity for a summary, in which threads and windows can no longer be told apart.
+pub(super) fn judge_activities(window: &mut Parsed, frames: &mut Frames) {
+    for measure in [EventKind::Wait.into(), Measure::wall()] {
+        let Some(columns) = Columns::of(&measure, window) else { continue };
+        let shown = |sample| Shown { sample, value: columns.value(window, sample), place: 0 };
+        let (positions, mut samples): (Vec<_>, Vec<_>) =
+            window.samples.iter().map(shown).enumerate().filter(|it| it.1.value != 0).unzip();
+        let (mut places, located) = (Places::new(true), frames.locate(window));
+        places.assign(&mut samples, window, &located, frames, &measure);
+        let activities = samples.iter().map(|shown| places.all[shown.place as usize].activity);
+        for (position, activity) in positions.into_iter().zip(Vec::from_iter(activities)) {
+            window.samples[position].judged |= (activity as u8) << Activity::shift(&measure);
         }
     }
 }

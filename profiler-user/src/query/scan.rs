@@ -1,14 +1,16 @@
 //! Reads the chosen profiles, a few at a time, into an aggregate.
 
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
 
-use super::inputs::Input;
+use super::inputs::cannot_read;
 use super::late_names::LateNames;
-use super::sides::{Listed, Rival};
+use super::plan::{Contents, Plan, Step};
 use super::{Aggregate, AggregateOptions, Coverage, Selection, Side};
 use crate::capture::usable_memory;
 use crate::model::limits;
@@ -25,17 +27,20 @@ pub struct Query {
     pub base: Option<Selection>,
     pub options: AggregateOptions,
     pub symbols: SymbolSources,
-    pub read_limit: Option<ReadLimit>,
+    /// How many bytes of profiles are read for each side, besides summaries.
+    pub read_limit: Option<u64>,
     /// For an answer that goes to someone who may not know where code was loaded.
     pub conceals_addresses: bool,
 }
 
-#[derive(Clone, Copy)]
-pub struct ReadLimit {
-    /// How many bytes of files are read for each side.
-    pub bytes: u64,
-    /// Whether evenly spaced files may stand for the others past that limit, in place of a refusal.
-    pub may_estimate: bool,
+/// One reading of everything, and what lasts from one to the next.
+struct Scan<'a> {
+    query: &'a Query,
+    aggregate: Aggregate,
+    names: LateNames,
+    /// Summaries that could not be read, and why. Their windows are read in their place.
+    unreadable: HashSet<PathBuf>,
+    summary_notes: Vec<String>,
 }
 
 impl Query {
@@ -43,144 +48,158 @@ impl Query {
     /// then would take memory without bound. So if names turn up, everything is read again.
     /// So it is if the default sample type turns out to be all zero.
     pub async fn answer(&self) -> Result<Aggregate> {
-        let (mut names, mut options) = (LateNames::default(), self.options.clone());
-        let mut aggregate = self.read_settled(&options, &mut names)?;
-        let substitute = aggregate.choice.substitute();
-        let empty_default = substitute.is_some().then(|| aggregate.measure());
-        let has_names = options.has_functions() && names.look_up(&self.symbols).await?;
+        let (aggregate, names, unreadable, summary_notes) = Default::default();
+        let mut scan = Scan { query: self, aggregate, names, unreadable, summary_notes };
+        let mut options = self.options.clone();
+        scan.read_settled(&options)?;
+        let substitute = scan.aggregate.choice.substitute();
+        let empty_default = substitute.is_some().then(|| scan.aggregate.measure());
+        let has_names = options.has_functions() && scan.names.look_up(&self.symbols).await?;
         if has_names || substitute.is_some() {
-            drop(aggregate);
             options.event = substitute.or(options.event);
-            aggregate = self.read_settled(&options, &mut names)?;
+            scan.read_settled(&options)?;
         }
-        aggregate.empty_default = empty_default;
-        Ok(aggregate)
+        scan.aggregate.empty_default = empty_default;
+        scan.aggregate.notes.append(&mut scan.summary_notes);
+        Ok(scan.aggregate)
+    }
+}
+
+impl Scan<'_> {
+    fn read_settled(&mut self, options: &AggregateOptions) -> Result<()> {
+        let (Query { current, base, .. }, mut listings) = (self.query, 0);
+        loop {
+            self.aggregate = Aggregate::new(options, base.is_some());
+            let current = current.list(Side::Current, &mut self.aggregate)?;
+            let base = base.as_ref().map(|it| it.list(Side::Base, &mut self.aggregate));
+            let base = base.transpose()?;
+            let rival = base.as_ref().and_then(|base| current.rival(base));
+            let mut plans = vec![Plan::new(&current, rival)];
+            plans.extend(base.as_ref().map(|base| Plan::new(base, base.rival(&current))));
+            self.choose_summaries(&mut plans)?;
+
+            let (unreadable, mut is_whole) = (self.unreadable.len(), true);
+            for plan in &plans {
+                is_whole &= self.read(plan)?;
+            }
+            if self.unreadable.len() == unreadable {
+                listings += 1;
+                if is_whole || listings == LISTINGS {
+                    return Ok(());
+                }
+            }
+        }
     }
 
-    fn read_settled(&self, options: &AggregateOptions, names: &mut LateNames) -> Result<Aggregate> {
-        let mut listings = 0;
-        loop {
-            let mut aggregate = Aggregate::new(options, self.base.is_some());
-            let current = self.current.list(Side::Current, &mut aggregate)?;
-            let base =
-                self.base.as_ref().map(|it| it.list(Side::Base, &mut aggregate)).transpose()?;
-            let rival = base.as_ref().and_then(|base| current.rival(base));
-            let mut is_whole = self.read(&current, rival, &mut aggregate, names)?;
-            if let Some(base) = &base {
-                is_whole &= self.read(base, base.rival(&current), &mut aggregate, names)?;
-            }
-            listings += 1;
-            if is_whole || listings == LISTINGS {
-                return Ok(aggregate);
-            }
+    fn choose_summaries(&mut self, plans: &mut [Plan]) -> Result<()> {
+        let section = self.query.section();
+        if let Some(section) = section.filter(|_| plans.iter().any(Plan::is_worth_summaries)) {
+            plans.iter_mut().for_each(|plan| plan.summarise(section, &self.unreadable));
         }
+        self.aggregate.is_summarised = plans.iter().any(Plan::has_summaries);
+        self.names.are_of_functions = self.aggregate.is_summarised;
+        let Some(bytes) = self.query.read_limit else { return Ok(()) };
+        let cause = match section {
+            Some(_) => "which the agent has yet to sum up",
+            None => "whose summaries lack the detail that this needs",
+        };
+        ensure!(
+            !plans.iter().any(|plan| plan.exceeds(bytes, 0)),
+            "that is more than {} MiB of profiles, {cause}; narrow the range, or use `nsprof report`",
+            bytes >> 20
+        );
+        Ok(())
     }
 
     /// Says whether every file that was listed was still there.
-    fn read(
-        &self,
-        &Listed { side, selection, ref inputs }: &Listed,
-        rival: Option<Rival>,
-        aggregate: &mut Aggregate,
-        names: &mut LateNames,
-    ) -> Result<bool> {
-        let Selection { range, conditions, .. } = selection;
-        let rival_for = |input: &Input| {
-            Some(rival.as_ref().filter(|it| it.files.contains(&*input.identity))?.selection)
-        };
-        let is_lost_to = |rival: &Selection| rival.keeps_all_of(selection);
-        let (yielded, inputs): (Vec<_>, Vec<_>) = inputs
-            .iter()
-            .partition(|it| it.span.is_some() && rival_for(it).is_some_and(is_lost_to));
-        aggregate.coverage(side).yielded = yielded.len();
-        let stride = self.stride(&inputs)?;
-        aggregate.stride = aggregate.stride.max(stride);
-        let runs: Vec<_> = inputs.chunks(stride).collect();
-
+    fn read(&mut self, plan: &Plan) -> Result<bool> {
+        self.aggregate.coverage(plan.side).yielded = plan.yielded;
         let (mut is_whole, mut faults) = (true, 0);
-        read_in_order(&runs, |run, profile| {
-            let added = profile.and_then(|mut profile| {
-                if run[0].span.is_none() && range.is_bounded() {
-                    ensure!(profile.start > 0, "it does not say when it was taken");
-                    aggregate.coverage(side).note_available(&profile.span());
-                    if !range.touches(&profile.span()) {
-                        return Ok(());
-                    }
+        let is_missing = |error: &anyhow::Error| {
+            error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound)
+        };
+        read_in_order(&plan.steps, |step, contents| {
+            let added = contents.and_then(|contents| match contents {
+                Contents::Profile(profile) => self.add_file(*profile, step, plan),
+                Contents::Summary(summary) => {
+                    summary.for_each_piece(|piece| self.add(piece, plan.side, step.rival, plan))
                 }
-                let rival = rival_for(run[0])
-                    .filter(|it| run[0].span.is_some() || it.range.touches(&profile.span()));
-                if rival.is_some_and(is_lost_to) {
-                    aggregate.coverage(side).yielded += 1;
-                    return Ok(());
-                }
-                stand_for(&mut profile, run);
-                let saved_base = profile.split_off_base();
-                if let Some((_, factor)) = saved_base {
-                    let is_alone = self.base.is_none() && runs.len() == 1;
-                    ensure!(is_alone, "it holds a comparison, which can only be read by itself");
-                    let mut base = Coverage::default();
-                    base.listed = 1;
-                    (aggregate.base, aggregate.saved_factor) = (Some(base), Some(factor));
-                }
-                let conditions = (&conditions[..], rival.map(|rival| &rival.conditions[..]));
-                for (mut profile, side) in
-                    [(profile, side)].into_iter().chain(saved_base.map(|it| (it.0, Side::Base)))
-                {
-                    aggregate.select(&mut profile, conditions, side)?;
-                    names.apply(&mut profile);
-                    aggregate.filter_stacks(&mut profile, side)?;
-                    if self.conceals_addresses {
-                        profile.conceal_addresses();
-                    }
-                    aggregate.add(&profile, side)?;
-                }
-                Ok(())
             });
-            match added.with_context(|| run[0].cannot_read()) {
-                Err(error) if run[0].is_in_folder => {
-                    let kind = error.downcast_ref().map(std::io::Error::kind);
-                    is_whole &= kind != Some(ErrorKind::NotFound);
-                    faults += 1;
-                    aggregate.notes.push(format!("{error:#}"));
-                    Ok(())
+            let Err(error) = added else { return Ok(()) };
+            if let Some(summary) = &step.summary {
+                if self.unreadable.insert(summary.path.clone()) && !is_missing(&error) {
+                    let remedy =
+                        "its windows were read instead; if it is deleted, an agent makes it again";
+                    let file = cannot_read(&summary.path);
+                    self.summary_notes.push(format!("{file}: {error:#}; {remedy}"));
                 }
-                added => added,
+                return Ok(());
             }
+            let error = error.context(step.input.cannot_read());
+            if !step.input.is_in_folder {
+                return Err(error);
+            }
+            is_whole &= !is_missing(&error);
+            faults += 1;
+            self.aggregate.notes.push(format!("{error:#}"));
+            Ok(())
         })?;
         ensure!(
-            !is_whole || faults == 0 || faults < runs.len(),
+            !is_whole || faults == 0 || faults < plan.steps.len(),
             "none of the profiles could be read; {}",
-            aggregate.notes.last().map_or("", String::as_str)
+            self.aggregate.notes.last().map_or("", String::as_str)
         );
         Ok(is_whole)
     }
 
-    fn stride(&self, inputs: &[&Input]) -> Result<usize> {
-        let Some(ReadLimit { bytes, may_estimate }) = self.read_limit else { return Ok(1) };
-        let stride = inputs.iter().map(|input| input.bytes()).sum::<u64>().div_ceil(bytes).max(1);
-        ensure!(
-            stride == 1 || may_estimate,
-            "that is more than {} MiB of profiles; narrow the range, or use `nsprof report`",
-            bytes >> 20
-        );
-        Ok(stride as usize)
+    fn add_file(&mut self, mut profile: Parsed, step: &Step, plan: &Plan) -> Result<()> {
+        let (&Plan { side, selection, .. }, is_stored) = (plan, step.input.stored.is_some());
+        if !is_stored && selection.range.is_bounded() {
+            ensure!(profile.start > 0, "it does not say when it was taken");
+            self.aggregate.coverage(side).note_available(&profile.span());
+            if !selection.range.touches(&profile.span()) {
+                return Ok(());
+            }
+        }
+        let rival = step.rival.filter(|rival| is_stored || rival.range.touches(&profile.span()));
+        if rival.is_some_and(|rival| rival.keeps_all_of(selection)) {
+            self.aggregate.coverage(side).yielded += 1;
+            return Ok(());
+        }
+        let Some((mut saved_base, factor)) = profile.split_off_base() else {
+            return self.add(&mut profile, side, rival, plan);
+        };
+        let is_alone = self.query.base.is_none() && plan.steps.len() == 1;
+        ensure!(is_alone, "it holds a comparison, which can only be read by itself");
+        let mut base = Coverage::default();
+        base.listed = 1;
+        (self.aggregate.base, self.aggregate.saved_factor) = (Some(base), Some(factor));
+        self.add(&mut profile, side, rival, plan)?;
+        self.add(&mut saved_base, Side::Base, rival, plan)
+    }
+
+    fn add(
+        &mut self,
+        profile: &mut Parsed,
+        side: Side,
+        rival: Option<&Selection>,
+        plan: &Plan,
+    ) -> Result<()> {
+        let conditions = (&plan.selection.conditions[..], rival.map(|it| &it.conditions[..]));
+        self.aggregate.select(profile, conditions, side)?;
+        self.names.apply(profile);
+        self.aggregate.filter_stacks(profile, side)?;
+        if self.query.conceals_addresses && profile.summed.is_none() {
+            profile.conceal_addresses();
+        }
+        self.aggregate.add(profile, side)
     }
 }
 
-/// Stretches the first profile of a run over all of it, at the same rate.
-fn stand_for(profile: &mut Parsed, run: &[&Input]) {
-    if run.len() > 1 && profile.duration > 0 {
-        let length = |input: &&Input| input.span.as_ref().map_or(0, |span| span.end - span.start);
-        let duration = profile.duration + run[1..].iter().map(length).sum::<i64>();
-        profile.scale(duration as f64 / profile.duration as f64);
-        profile.duration = duration;
-    }
-}
-
-/// Unpacks and checks the first file of each run on other threads.
+/// Unpacks and checks the files on other threads.
 fn read_in_order(
-    runs: &[&[&Input]],
-    mut take: impl FnMut(&[&Input], Result<Parsed>) -> Result<()>,
+    steps: &[Step],
+    mut take: impl FnMut(&Step, Result<Contents>) -> Result<()>,
 ) -> Result<()> {
     let readers = thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
     // The rest is for the sum. Each reader holds two files, and a larger one is read by itself.
@@ -190,14 +209,16 @@ fn read_in_order(
     thread::scope(|scope| {
         let start = |first| {
             let (results, queue) = mpsc::sync_channel(1);
-            let mut share = runs.iter().skip(first).step_by(readers);
-            scope.spawn(move || share.try_for_each(|run| results.send(run[0].read(ahead)).ok()));
+            let mut share = steps.iter().skip(first).step_by(readers);
+            scope.spawn(move || share.try_for_each(|step| results.send(step.read(ahead)).ok()));
             queue
         };
         let queues: Vec<_> = (0..readers).map(start).collect();
-        runs.iter().zip(queues.iter().cycle()).try_for_each(|(run, queue)| match queue.recv()? {
-            Err(error) if error.is::<TooCostly>() => take(run, run[0].read(memory)),
-            read => take(run, read),
+        steps.iter().zip(queues.iter().cycle()).try_for_each(|(step, queue)| {
+            match queue.recv().context("a reader has ended")? {
+                Err(error) if error.is::<TooCostly>() => take(step, step.read(memory)),
+                read => take(step, read),
+            }
         })
     })
 }

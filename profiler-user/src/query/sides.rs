@@ -52,9 +52,9 @@ impl Selection {
             source.list(&mut inputs, &mut aggregate.notes)?;
         }
         let coverage = aggregate.coverage(side);
-        inputs.iter().flat_map(|input| &input.span).for_each(|span| coverage.note_available(span));
+        inputs.iter().filter_map(Input::span).for_each(|span| coverage.note_available(span));
         coverage.listed = inputs.len();
-        inputs.retain(|input| input.span.as_ref().is_none_or(|span| self.range.touches(span)));
+        inputs.retain(|input| input.span().is_none_or(|span| self.range.touches(span)));
         Ok(Listed { side, selection: self, inputs })
     }
 

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::frames::LocationFrames;
 use super::{Shown, Side};
-use crate::profile::{Parsed, proto};
+use crate::profile::{Parsed, is_fleeting, proto};
 
 /// Slices grow longer to stay within about this many for each side.
 const MOST_SLICES: usize = 400;
@@ -96,13 +96,15 @@ impl StackTable {
         samples: &[Shown],
         located: &LocationFrames,
         side: Side,
+        is_summarised: bool,
     ) {
         let mut slice = Slice { span: profile.span(), values: HashMap::default() };
         let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());
         for &Shown { sample, value, place } in samples {
             let set = sample.label_set as usize;
-            let labels = *label_sets[set]
-                .get_or_insert_with(|| self.label_set(profile, &profile.label_sets[set]));
+            let labels = *label_sets[set].get_or_insert_with(|| {
+                self.label_set(profile, &profile.label_sets[set], is_summarised)
+            });
             let locations = profile.stack(sample);
             let kept = match self.detail.has_stacks {
                 true => locations.len(),
@@ -128,11 +130,12 @@ impl StackTable {
         }
     }
 
-    fn label_set(&mut self, profile: &Parsed, set: &[proto::Label]) -> u32 {
-        let keys: Vec<_> = match &self.detail.labels {
+    fn label_set(&mut self, profile: &Parsed, set: &[proto::Label], is_summarised: bool) -> u32 {
+        let mut keys: Vec<_> = match &self.detail.labels {
             LabelsKept::All => set.iter().map(|label| profile.string(label.key)).collect(),
             LabelsKept::Only(keys) => keys.iter().map(String::as_str).collect(),
         };
+        keys.retain(|key| !(is_summarised && is_fleeting(key)));
         let pairs = keys.into_iter().map(|key| (key.to_owned(), profile.label(set, key)));
         self.label_sets.insert_full(pairs.collect()).0 as u32
     }

@@ -1,22 +1,27 @@
 //! Queries on folders of small profiles.
 
+mod summaries;
+
 use std::fs::{self, File};
 use std::path::Path;
 
 use super::*;
 use crate::profile::{Parsed, Profile, Resident, example};
 use crate::session::SymbolSources;
+use crate::store::Name;
 
 const SECOND: i64 = 1_000_000_000;
 
-/// Stores a profile of `main;work` under the name that an agent would give it.
-fn store(folder: &Path, (first, last): (u64, u64), start: i64, length: u64) {
-    let time =
-        |at: i64| format!("1970-01-01T{:02}{:02}{:02}.000Z", at / 3600, at / 60 % 60, at % 60);
-    let (from, to) = (time(start), time(start + length as i64));
+/// Stores a profile of `main;work`.
+fn store(folder: &Path, numbers: (u64, u64), start: i64, length: u64) {
     let profile = example::profile(start, length, &[("main;work", "comm=a", length)]);
+    store_profile(folder, numbers, &profile);
+}
+
+/// Under the name that an agent would give it.
+fn store_profile(folder: &Path, (first, last): (u64, u64), profile: &Profile) {
     fs::create_dir_all(folder).unwrap();
-    let file = File::create(folder.join(format!("{first:012}-{last:012}_{from}_{to}.pb.gz")));
+    let file = File::create(folder.join(Name::of(profile, first, last).to_string()));
     profile.write_gzipped(file.unwrap()).unwrap();
 }
 
@@ -63,24 +68,6 @@ async fn hosts_add_up_and_merged_parts_do_not() {
     store(&other, (1, 1), 15, 10);
     store(&one, (1, 1), 100, 10);
     assert_eq!(seconds(query(folder.path(), None, None)).await, (40, 30));
-}
-
-/// Past its budget a query reads a share of the files, and still gives the whole's totals.
-#[tokio::test]
-async fn a_budget_thins_the_files() {
-    let folder = tempfile::tempdir().unwrap();
-    (1..=50).for_each(|window| store(folder.path(), (window, window), 10 * window as i64, 10));
-    let within = |may_estimate| Query {
-        read_limit: Some(ReadLimit { bytes: 1000, may_estimate }),
-        ..query(folder.path(), None, None)
-    };
-    assert!(within(false).answer().await.is_err());
-    let query = within(true);
-    let aggregate = query.answer().await.unwrap();
-    assert!(
-        aggregate.stride > 2 && aggregate.current.profiles == 50usize.div_ceil(aggregate.stride)
-    );
-    assert_eq!(seconds(query).await, (500, 500));
 }
 
 fn aggregate(options: &AggregateOptions, profiles: impl IntoIterator<Item = Profile>) -> Aggregate {

@@ -11,7 +11,7 @@ mod services;
 mod target;
 mod unpacked;
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -127,7 +127,8 @@ impl Session {
 
         let handles = spare_descriptors();
         let (sender, replies) = mpsc::unbounded_channel();
-        let services = Services::new(config.symbols, handles, budget, sender)?;
+        let services =
+            Services::new(config.symbols, handles, budget, sampler.take_namer(), sender)?;
         let settings = pipeline::Settings {
             events: config.events,
             period: config.period,
@@ -186,6 +187,11 @@ impl Session {
 
     pub fn marks(&self) -> Option<&Marks> {
         self.sampler.as_ref()?.marks()
+    }
+
+    /// They are closed when sampling stops.
+    pub fn program_descriptors(&self) -> Vec<RawFd> {
+        self.sampler.iter().flat_map(Sampler::program_descriptors).collect()
     }
 
     pub fn progress(&self) -> Progress {

@@ -86,7 +86,8 @@ impl Recording {
 
     pub async fn replay(&mut self, scale: Scale) -> Result<Outcome> {
         let (sender, replies) = mpsc::unbounded_channel();
-        let services = Services::new(SymbolSources::default(), 512, Budget::default(), sender)?;
+        let services =
+            Services::new(SymbolSources::default(), 512, Budget::default(), None, sender)?;
         let settings = Settings {
             events: vec![EventKind::Cpu],
             period: PERIOD,

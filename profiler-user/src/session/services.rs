@@ -14,8 +14,10 @@ use tokio::task::spawn_local;
 use super::debuginfod::{Debuginfod, Servers};
 use super::unpacked::{State, Unpacked};
 use crate::capture::{self, Finder, Found};
-use crate::kernel::{self, ParkedThread};
-use crate::model::{Budget, FileIdentity, FileInfo, Handle, HeldFile, Name, Pid, Unnamed, limits};
+use crate::kernel::{self, KernelNamer, ParkedThread};
+use crate::model::{
+    Address, Budget, FileIdentity, FileInfo, Handle, HeldFile, Name, Pid, Unnamed, limits,
+};
 use crate::process::{Reply, Request};
 use crate::symbols::{Kallsyms, ProgramSizes, program_sizes};
 use crate::workers::Pool;
@@ -26,6 +28,8 @@ use crate::workers::jobs::{
 
 /// How long the survey waits for one process before it goes on to the next.
 const SURVEY_STEP: Duration = Duration::from_millis(100);
+/// The kernel names this many in about a millisecond, and then the rings get their turn.
+const SYMBOLS_AT_ONCE: usize = 256;
 
 /// Where debug files are looked for, besides the usual places.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +44,7 @@ pub struct Services {
     finder: RefCell<Finder>,
     program_sizes: Arc<ProgramSizes>,
     kallsyms: RefCell<Kallsyms>,
+    kernel_namer: Option<KernelNamer>,
     unpacked: RefCell<Unpacked>,
     /// Files whose DWARF does not fit in the budget, and how many of them have yet to be counted.
     without_dwarf: RefCell<HashSet<FileIdentity>>,
@@ -61,6 +66,7 @@ impl Services {
         symbols: SymbolSources,
         most_handles: usize,
         budget: Budget,
+        kernel_namer: Option<KernelNamer>,
         replies: UnboundedSender<Reply>,
     ) -> Result<Rc<Self>> {
         let pool = Rc::new(Pool::within(budget));
@@ -72,6 +78,7 @@ impl Services {
             pool,
             finder: RefCell::new(finder),
             program_sizes: Arc::new(program_sizes()),
+            kernel_namer,
             kallsyms: RefCell::new(Kallsyms::at_start()),
             unpacked: RefCell::new(Unpacked::within(budget.unpacked)),
             without_dwarf: RefCell::default(),
@@ -187,11 +194,12 @@ impl Services {
                 Reply::Pods(services.pool.run((), ListPods).await.unwrap_or_default())
             }),
             Request::NameKernel(addresses) => self.later(async move |services| {
-                let job = NameKernel(
-                    addresses.clone(),
-                    services.program_sizes.clone(),
-                    services.kallsyms.borrow().clone(),
-                );
+                let job = NameKernel {
+                    printed: services.print_kernel_symbols(&addresses).await,
+                    addresses: addresses.clone(),
+                    program_sizes: services.program_sizes.clone(),
+                    kallsyms: services.kallsyms.borrow().clone(),
+                };
                 // A queue of its own: there is no filesystem to keep away from after a stall.
                 let names = services.pool.run(kernel::now(), job).await.map(|(names, kallsyms)| {
                     services.kallsyms.replace(kallsyms);
@@ -201,6 +209,17 @@ impl Services {
             }),
         };
         None
+    }
+
+    async fn print_kernel_symbols(&self, addresses: &[Address]) -> Option<Vec<String>> {
+        let (namer, mut printed) = (self.kernel_namer.as_ref()?, Vec::new());
+        for some in addresses.chunks(SYMBOLS_AT_ONCE) {
+            for &address in some {
+                printed.push(namer.symbol_at(address)?);
+            }
+            tokio::task::yield_now().await;
+        }
+        Some(printed)
     }
 
     /// If the process cannot be read, its threads still count, with what the kernel said of them.

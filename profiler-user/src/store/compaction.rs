@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::blocks::are_in_two_blocks;
 use super::{Name, Store, Stored, Uptime};
 use crate::profile::{Merger, Parsed};
 
@@ -21,11 +22,6 @@ const MOST_MEMORY: usize = 6 << 20;
 pub const LARGEST_PART: u64 = 2 << 20;
 /// Merges after each window. It is few, so that new windows do not wait behind a backlog.
 const MOST_MERGES: usize = 4;
-
-/// Whether two profiles were recorded with the same events and frequency.
-pub fn are_alike(one: &Parsed, other: &Parsed) -> bool {
-    (&one.columns, one.shown, one.period) == (&other.columns, other.shown, other.period)
-}
 
 impl Store {
     pub(super) fn compact(&mut self, now: Uptime) {
@@ -55,6 +51,7 @@ impl Store {
                 let length = file.name.end.duration_since(first.name.start).unwrap_or_default();
                 if file.name.is_merged()
                     || file.name.first == last.name.first
+                    || are_in_two_blocks(&first.name, &file.name)
                     || seam.unwrap_or_else(|overlap| overlap.duration()) > SEAM
                     || length > LONGEST + SEAM
                 {
@@ -81,7 +78,9 @@ impl Store {
         // A window that cannot be read begins the next run, and is counted then.
         let joins = |file: &&Stored| {
             let next = (merger.memory() < MOST_MEMORY).then(|| read(file).ok()).flatten();
-            next.filter(|next| are_alike(next, &opening)).map(|next| merger.add(&next)).is_some()
+            next.filter(|next| next.is_recorded_like(&opening))
+                .map(|next| merger.add(&next))
+                .is_some()
         };
         let joined: Vec<_> = rest.iter().take_while(joins).collect();
         let Some(last) = joined.last() else { return Ok(()) };

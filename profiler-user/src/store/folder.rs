@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
+use tempfile::NamedTempFile;
 
 use crate::model::text;
 
@@ -100,10 +101,18 @@ impl Folder {
         Ok(names)
     }
 
-    /// The file is readable by its owner alone.
     pub fn write(&self, name: &str, contents: &[u8]) -> io::Result<()> {
-        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.path)?;
+        let mut draft = self.draft()?;
         draft.write_all(contents)?;
+        self.keep(draft, name)
+    }
+
+    /// It is readable by its owner alone.
+    pub fn draft(&self) -> io::Result<NamedTempFile> {
+        tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.path)
+    }
+
+    pub fn keep(&self, draft: NamedTempFile, name: &str) -> io::Result<()> {
         draft.as_file().sync_data()?;
         draft.persist(self.file(name))?;
         Ok(())

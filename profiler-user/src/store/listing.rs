@@ -7,12 +7,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 
-use super::{Name, folder, parts};
+use super::{Block, Name, Summarised, folder, parts};
 
 #[derive(Default)]
 pub struct Listing {
-    /// Names, with nanoseconds since 1970, oldest first. None is a part of another.
-    pub stored: Vec<(String, Range<i64>)>,
+    /// Names, with their first numbers and nanoseconds since 1970, oldest first. None is a part of another.
+    pub stored: Vec<(String, u64, Range<i64>)>,
+    pub summarised: Summarised,
     /// The other regular files, sorted.
     pub others: Vec<String>,
 }
@@ -34,13 +35,16 @@ impl Listing {
         }
         others.sort();
         parts::take_parts(path, &mut names);
+        let has_summary = |block: &Block| others.binary_search(&block.summary).is_ok();
+        let summarised = Block::all(&names).into_iter().filter(has_summary).collect();
         names.sort_by_key(|name| name.start);
         let nanoseconds = |time: SystemTime| {
             time.duration_since(UNIX_EPOCH)
                 .map_or(0, |it| it.as_nanos().try_into().unwrap_or(i64::MAX))
         };
-        let entry =
-            |name: &Name| (name.to_string(), nanoseconds(name.start)..nanoseconds(name.end));
-        Ok(Self { stored: names.iter().map(entry).collect(), others })
+        let entry = |name: &Name| {
+            (name.to_string(), name.first, nanoseconds(name.start)..nanoseconds(name.end))
+        };
+        Ok(Self { stored: names.iter().map(entry).collect(), summarised, others })
     }
 }

@@ -1,5 +1,6 @@
 //! The agent's folder of profiles. `docs/agent.md` gives the layout.
 
+mod blocks;
 mod compaction;
 mod folder;
 mod listing;
@@ -7,6 +8,7 @@ mod name;
 mod parts;
 mod queue;
 mod retention;
+mod summaries;
 #[cfg(test)]
 mod tests;
 
@@ -17,12 +19,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+pub use blocks::{Block, SUMMARY_PREFIX, Summarised};
 use folder::Folder;
 pub use listing::Listing;
 pub use name::Name;
 use parking_lot::Mutex;
 pub use queue::Queue;
 use rustix::time::{ClockId, clock_gettime};
+use summaries::Summaries;
+pub use summaries::Wanted;
 use tokio::sync::watch;
 
 use crate::profile::Profile;
@@ -86,6 +91,7 @@ pub struct Store {
     superseded: Vec<Name>,
     /// Windows up to this one are merged, or cannot be.
     compacted: u64,
+    summaries: Summaries,
     upkeep: Upkeep,
 }
 
@@ -107,9 +113,16 @@ impl Store {
         let mut names: Vec<_> = files.iter().filter_map(|file| Name::parse(file)).collect();
         let superseded = parts::take_parts(path, &mut names);
         let (mut index, mut newest) = (BTreeMap::new(), 0);
+        let size = |name: &str| {
+            io::Result::Ok(folder.file(name).metadata()?.len().next_multiple_of(BLOCK))
+        };
+        let mut summaries = Summaries::default();
+        for name in files.iter().filter(|file| file.starts_with(SUMMARY_PREFIX)) {
+            summaries.files.insert(name.clone(), size(name)?);
+        }
         for name in names {
             newest = name.last.max(newest);
-            let bytes = folder.file(&name.to_string()).metadata()?.len().next_multiple_of(BLOCK);
+            let bytes = size(&name.to_string())?;
             let age = wall_clock.duration_since(name.end).unwrap_or_default();
             let closed = Uptime(now.0 - age.as_millis() as i64);
             index.insert(name, Stored { name, bytes, closed });
@@ -120,7 +133,7 @@ impl Store {
         shared.newest.send_replace(cursors.fold(newest, u64::max));
         let shared = Arc::new(shared);
         let mut store =
-            Self { shared, limits, superseded, compacted: 0, upkeep: Upkeep::default() };
+            Self { shared, limits, superseded, compacted: 0, summaries, upkeep: Upkeep::default() };
         store.remove_superseded();
         Ok(store)
     }
@@ -139,7 +152,7 @@ impl Store {
         if self.shared.folder.restore()? {
             self.forget_missing();
         }
-        let sequence = self.shared.newest.borrow().saturating_add(1);
+        let sequence = self.newest().saturating_add(1);
         let name = Name::of(profile, sequence, sequence);
         let mut written = self.write(name, profile, now);
         if written.as_ref().is_err_and(is_full) && self.delete_oldest() {
@@ -178,8 +191,15 @@ impl Store {
         self.shared.index.lock().len()
     }
 
+    /// The latest window's number, or 0.
+    pub fn newest(&self) -> u64 {
+        *self.shared.newest.borrow()
+    }
+
+    /// Of the profiles and their summaries.
     pub fn bytes(&self) -> u64 {
-        self.shared.index.lock().values().map(|file| file.bytes).sum()
+        let profiles: u64 = self.shared.index.lock().values().map(|file| file.bytes).sum();
+        profiles + self.summaries.files.values().sum::<u64>()
     }
 
     fn write(&self, name: Name, profile: &Profile, closed: Uptime) -> io::Result<Stored> {

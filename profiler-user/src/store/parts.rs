@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use super::Name;
-use super::compaction::{LARGEST_PART, are_alike};
+use super::compaction::LARGEST_PART;
 use crate::profile::{Merger, Parsed};
 
 /// The most that a merged file may unpack to. Merging stops far below this.
@@ -46,7 +46,7 @@ fn is_inside(folder: &Path, name: &Name, whole: &Parsed) -> bool {
         }
     };
     // The subtraction below would not see an event that only one of them has.
-    if !are_alike(&part, whole) {
+    if !part.is_recorded_like(whole) {
         return false;
     }
     // Samples have their host's name and their PID as labels, so another run's go below zero.

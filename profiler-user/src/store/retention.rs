@@ -23,33 +23,35 @@ impl Store {
 
     pub(super) fn delete_expired(&mut self, now: Uptime) {
         let expired = self.oldest(u64::MAX, |file| now.since(file.closed) > self.limits.age);
-        let deleted = expired.iter().take_while(|&&(_, name, _)| self.delete(name)).count();
+        let deleted =
+            expired.iter().take_while(|&&(_, name, _)| self.delete(name).is_some()).count();
         self.upkeep.deleted_for_age += deleted as u64;
     }
 
     pub(super) fn delete_excess(&mut self) {
         let mut excess = self.bytes().saturating_sub(self.limits.bytes);
         for (_, name, bytes) in self.oldest(excess.div_ceil(BLOCK), |_| true) {
-            if excess == 0 || !self.delete(name) {
+            let Some(of_summaries) = (excess > 0).then(|| self.delete(name)).flatten() else {
                 break;
-            }
-            excess = excess.saturating_sub(bytes);
+            };
+            excess = excess.saturating_sub(bytes + of_summaries);
             self.upkeep.deleted_for_size += 1;
         }
     }
 
     pub(super) fn delete_oldest(&mut self) -> bool {
-        self.oldest(1, |_| true).first().is_some_and(|&(_, name, _)| self.delete(name))
+        self.oldest(1, |_| true).first().is_some_and(|&(_, name, _)| self.delete(name).is_some())
     }
 
-    fn delete(&mut self, name: Name) -> bool {
+    /// The summaries that have its samples go too. Returns their bytes.
+    fn delete(&mut self, name: Name) -> Option<u64> {
         if let Err(error) = self.shared.folder.remove(&name.to_string()) {
             log::debug!("cannot delete {name}: {error}");
             self.upkeep.failures += 1;
-            return false;
+            return None;
         }
         self.shared.index.lock().remove(&name);
-        true
+        Some(self.delete_summaries_of(&name))
     }
 
     pub(super) fn remove_superseded(&mut self) {

@@ -303,3 +303,67 @@ fn merging_makes_more_fit() {
     assert!(store.bytes() <= 550 * BLOCK);
     assert_eq!(cpu_milliseconds(folder.path()), 1000 * SAMPLES * 10);
 }
+
+/// Makes every summary that is wanted, and returns how many parts each had.
+fn summarise(store: &mut Store, seconds: i64) -> Vec<usize> {
+    let next = || {
+        let wanted = store.wanted_summary(uptime(seconds)).unwrap()?;
+        let summary = crate::query::summarise(&wanted.folder, &wanted.parts).unwrap();
+        fs::write(wanted.draft.path(), summary).unwrap();
+        let parts = wanted.parts.len();
+        store.keep_summary(wanted).unwrap();
+        Some(parts)
+    };
+    std::iter::from_fn(next).collect()
+}
+
+fn summaries(folder: &TempDir) -> Vec<String> {
+    let others = Listing::read(folder.path()).unwrap().others;
+    others.into_iter().filter(|name| name.starts_with(SUMMARY_PREFIX)).collect()
+}
+
+/// A larger summary is made of the smaller ones. One that is missing or out of date is made again.
+#[test]
+fn summaries_follow_their_windows() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = open(&folder, ROOMY, 0);
+    fill(&mut store, 0..419, 1);
+    assert_eq!(summarise(&mut store, HOUR), [60, 60, 60, 60, 60, 60, 6]);
+    fs::remove_file(folder.path().join(summaries(&folder).pop().unwrap())).unwrap();
+    assert_eq!(summarise(&mut store, 2 * HOUR), [60]);
+    drop(store);
+
+    let files = on_disk(folder.path());
+    fs::remove_file(folder.path().join(files[70].0.to_string())).unwrap();
+    let mut store = open(&folder, ROOMY, 0);
+    assert_eq!(summarise(&mut store, 0), [59, 6]);
+    assert_eq!((summaries(&folder).len(), store.bytes()), (7, (418 + 7) * BLOCK));
+}
+
+/// No merge puts a summary out of date, though a pause has left the merges out of step with the blocks.
+/// A block that has become a few files needs none.
+#[test]
+fn summaries_outlast_merges() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = open(&folder, ROOMY, 0);
+    fill(&mut store, 0..7, 1);
+    fill(&mut store, 10..380, 1);
+    assert_eq!(summarise(&mut store, 0).len(), 7);
+    let of_an_hour = summaries(&folder).remove(0);
+    store.limits = room_for(20);
+    (0..4).for_each(|_| store.compact(uptime(DAY)));
+    assert!(ranges(&folder).contains(&(38, 60)), "{:?}", ranges(&folder));
+    assert_eq!((summarise(&mut store, DAY), summaries(&folder)), (Vec::new(), vec![of_an_hour]));
+}
+
+/// A summary takes room, goes with its first window, and is not made again for what is left.
+#[test]
+fn summaries_count_and_go_with_their_windows() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = open(&folder, room_for(120), 0);
+    fill(&mut store, 0..120, 1);
+    assert_eq!(summarise(&mut store, 0), [60, 60]);
+    assert_eq!(store.tidy(uptime(1200)).deleted_for_size, 1);
+    assert_eq!((summaries(&folder).len(), store.bytes()), (1, 120 * BLOCK));
+    assert_eq!(summarise(&mut store, HOUR), [0; 0]);
+}

@@ -1,6 +1,6 @@
-//! Looks kernel addresses up in `/proc/kallsyms`, with blazesym.
+//! Names kernel addresses by what the kernel has printed of them, or else from `/proc/kallsyms`.
 //!
-//! That file gives no sizes, so the nearest symbol is checked against what else is known: code
+//! The kernel keeps no sizes, so the nearest symbol is checked against what else is known: code
 //! with no symbol, such as a seccomp filter, lies among the modules and BPF programs.
 
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 use serde::{Deserialize, Serialize};
 
-use super::kallsyms_text::{KallsymsCopy, LONGEST_FUNCTION, lines_near};
+use super::kallsyms_text::{KallsymsCopy, LONGEST_FUNCTION, lines_near, shows_addresses};
 use crate::arch::KERNEL_IMAGE;
 use crate::kernel::sys;
 use crate::model::{Address, KernelModule, KernelName, Unnamed};
@@ -57,29 +57,40 @@ fn was_vacated(address: u64, earlier: &[KernelModule], now: &[KernelModule]) -> 
     earlier.iter().any(|module| module.range.contains(&Address(address)) && !now.contains(module))
 }
 
-pub fn name_kernel_addresses(
-    addresses: &[Address],
-    program_sizes: &ProgramSizes,
-    kallsyms: &mut Kallsyms,
-) -> Result<Vec<KernelName>, Unnamed> {
-    let addresses: Vec<u64> = addresses.iter().map(|address| address.0).collect();
-    let modules = modules();
-    let hidden = |error: std::io::Error| match error.into() {
+/// The nearest at or below an address.
+struct Symbol {
+    name: String,
+    start: u64,
+    offset: usize,
+}
+
+type Symbols = Vec<Result<Symbol, Unnamed>>;
+
+/// From `NAME+0xOFFSET/0xSIZE [MODULE]`. For an address without a symbol, only that is printed.
+fn printed_symbol(address: u64, printed: &str) -> Option<Symbol> {
+    let (name, place) = printed.split(' ').next()?.rsplit_once("+0x")?;
+    let offset = u64::from_str_radix(place.split('/').next()?, 16).ok()?;
+    Some(Symbol { name: name.into(), start: address.checked_sub(offset)?, offset: offset as usize })
+}
+
+fn hidden(error: std::io::Error) -> Unnamed {
+    match error.into() {
         Unnamed::Overloaded => Unnamed::Overloaded,
         _ => Unnamed::KernelHidden,
-    };
-    let earlier = std::mem::take(kallsyms);
-    let (near, text) = match earlier.text {
-        Text::NeverRead => (lines_near(&addresses).map_err(hidden)?, Text::ReadOnce),
-        Text::Copied(copy) if earlier.modules == modules => {
-            (copy.lines_near(&addresses)?, Text::Copied(copy))
-        }
+    }
+}
+
+/// A copy of the file holds only while the modules do.
+fn look_up(addresses: &[u64], text: &mut Text, has_same_modules: bool) -> Result<Symbols, Unnamed> {
+    let near;
+    (near, *text) = match std::mem::take(text) {
+        Text::NeverRead => (lines_near(addresses).map_err(hidden)?, Text::ReadOnce),
+        Text::Copied(copy) if has_same_modules => (copy.lines_near(addresses)?, Text::Copied(copy)),
         _ => {
             let copy = KallsymsCopy::take().map_err(hidden)?;
-            (copy.lines_near(&addresses)?, Text::Copied(copy))
+            (copy.lines_near(addresses)?, Text::Copied(copy))
         }
     };
-    *kallsyms = Kallsyms { modules: modules.clone(), text };
     let nearby = sys::private_copy(near.as_slice())?;
     let source = Source::Kernel(Kernel {
         kallsyms: nearby.path().into(),
@@ -89,42 +100,68 @@ pub fn name_kernel_addresses(
     });
     let symbolizer = Symbolizer::new();
     let symbols = symbolizer
-        .symbolize(&source, Input::AbsAddr(&addresses))
+        .symbolize(&source, Input::AbsAddr(addresses))
         .map_err(|_| Unnamed::KernelHidden)?;
+    let symbol = |symbol| match symbol {
+        Symbolized::Sym(it) => {
+            Ok(Symbol { name: it.name.into(), start: it.addr, offset: it.offset })
+        }
+        Symbolized::Unknown(Reason::MissingSyms) => Err(Unnamed::KernelHidden),
+        Symbolized::Unknown(_) => Err(Unnamed::NoSymbol),
+    };
+    Ok(symbols.into_iter().map(symbol).collect())
+}
+
+/// The kernel prints its symbols whatever `kptr_restrict` says, but we go by what the file would show.
+pub fn name_kernel_addresses(
+    addresses: &[Address],
+    printed: Option<Vec<String>>,
+    program_sizes: &ProgramSizes,
+    kallsyms: &mut Kallsyms,
+) -> Result<Vec<KernelName>, Unnamed> {
+    let addresses: Vec<u64> = addresses.iter().map(|address| address.0).collect();
+    let modules = modules();
+    let earlier = std::mem::replace(&mut kallsyms.modules, modules.clone());
+    let symbols: Symbols = match printed {
+        Some(printed) if shows_addresses().map_err(hidden)? => {
+            let symbol =
+                |(&at, text): (_, String)| printed_symbol(at, &text).ok_or(Unnamed::NoSymbol);
+            addresses.iter().zip(printed).map(symbol).collect()
+        }
+        _ => look_up(&addresses, &mut kallsyms.text, earlier == modules)?,
+    };
 
     let image = KernelModule { build_id: build_id("/sys/kernel/notes"), ..image() };
-    let describe = |(address, symbol): (u64, Symbolized)| {
+    let describe = |(address, symbol): (u64, Result<Symbol, Unnamed>)| {
         let unnamed = |reason| KernelName { name: Err(reason), module: image.clone() };
         let symbol = match symbol {
-            Symbolized::Sym(symbol) => symbol,
-            Symbolized::Unknown(Reason::MissingSyms) => return unnamed(Unnamed::KernelHidden),
-            Symbolized::Unknown(_) => return unnamed(Unnamed::NoSymbol),
+            Ok(symbol) => symbol,
+            Err(reason) => return unnamed(reason),
         };
-        let module = if symbol.offset >= LONGEST_FUNCTION
-            || was_vacated(address, &earlier.modules, &modules)
-        {
-            None
-        } else if let Some(program) = symbol
-            .name
-            .strip_prefix("bpf_prog_")
-            .filter(|_| !is_in_image(symbol.addr, &symbol.name))
-        {
-            let size = program
-                .get(..16)
-                .and_then(|tag| program_sizes.get(tag))
-                .filter(|&&size| (symbol.offset as u64) < size);
-            size.map(|size| KernelModule {
-                name: GENERATED.into(),
-                range: Address(symbol.addr)..Address(symbol.addr + size),
-                build_id: String::new(),
-            })
-        } else if let Some(module) =
-            modules.iter().find(|module| module.range.contains(&Address(symbol.addr)))
-        {
-            module.range.contains(&Address(address)).then(|| module.clone())
-        } else {
-            (address < KERNEL_IMAGE.end).then(|| image.clone())
-        };
+        let module =
+            if symbol.offset >= LONGEST_FUNCTION || was_vacated(address, &earlier, &modules) {
+                None
+            } else if let Some(program) = symbol
+                .name
+                .strip_prefix("bpf_prog_")
+                .filter(|_| !is_in_image(symbol.start, &symbol.name))
+            {
+                let size = program
+                    .get(..16)
+                    .and_then(|tag| program_sizes.get(tag))
+                    .filter(|&&size| (symbol.offset as u64) < size);
+                size.map(|size| KernelModule {
+                    name: GENERATED.into(),
+                    range: Address(symbol.start)..Address(symbol.start + size),
+                    build_id: String::new(),
+                })
+            } else if let Some(module) =
+                modules.iter().find(|module| module.range.contains(&Address(symbol.start)))
+            {
+                module.range.contains(&Address(address)).then(|| module.clone())
+            } else {
+                (address < KERNEL_IMAGE.end).then(|| image.clone())
+            };
         // An interrupt at a function's first byte puts us one before it, in its `__pfx_` padding.
         let name = symbol.name.strip_prefix("__pfx_").unwrap_or(&symbol.name);
         module.map_or(unnamed(Unnamed::NoSymbol), |module| KernelName {
@@ -190,6 +227,16 @@ fn build_id(notes: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn printed_symbols() {
+        let read = |text| printed_symbol(0x1010, text).map(|it| (it.name, it.start));
+        assert_eq!(
+            read("ext4_sync.cold+0x10/0x2f [ext4]"),
+            Some(("ext4_sync.cold".into(), 0x1000))
+        );
+        assert_eq!(read("0xffffffffc0001010"), None);
+    }
 
     /// A module that takes another's place does not name samples from that place; others still do.
     #[test]

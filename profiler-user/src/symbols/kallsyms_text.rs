@@ -34,6 +34,17 @@ fn read(mut each: impl FnMut(u64, &[u8]) -> bool) -> io::Result<()> {
     Ok(())
 }
 
+/// Variables of each CPU may come first, and are at 0 for any reader.
+pub fn shows_addresses() -> io::Result<bool> {
+    for line in BufReader::new(File::open("/proc/kallsyms")?).split(b'\n') {
+        let line = line?;
+        if line.get(17).is_some_and(|kind| kind.eq_ignore_ascii_case(&b't')) {
+            return Ok(address(&line) != 0);
+        }
+    }
+    Ok(false)
+}
+
 /// For a single look. Reading stops at the last address, if that is in the kernel's image.
 pub fn lines_near(addresses: &[u64]) -> io::Result<Vec<u8>> {
     let sorted: BTreeSet<u64> = addresses.iter().copied().collect();

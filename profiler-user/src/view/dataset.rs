@@ -6,9 +6,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::names::fit_all;
 use super::{places, resident, source};
-use crate::profile::{Measure, Resident};
+use crate::profile::{FLEETING_LABELS, Measure, Resident};
 use crate::query::{Activity, Aggregate, FrameKind, Scale, Scaling, Side, StackTable, name_of};
+
+/// About what the table has room for.
+const NAME_COLUMNS: usize = 56;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +24,8 @@ struct Dataset<'a> {
     /// By frame.
     names: Vec<&'a str>,
     kinds: Vec<FrameKind>,
+    /// By frame, for the names that are too long for a row.
+    folded: BTreeMap<usize, String>,
     tree: Tree,
     label_sets: Vec<&'a [(String, String)]>,
     places: Vec<Place<'a>>,
@@ -36,7 +42,8 @@ struct Dataset<'a> {
     sample_weights: [f64; 2],
     /// By frame, as `report --list` prints them.
     listings: BTreeMap<u32, String>,
-    stride: usize,
+    /// The labels that the samples had, and that are not here. One that ends in a dot is a beginning.
+    omitted_labels: &'a [&'a str],
     notes: Vec<String>,
 }
 
@@ -118,6 +125,7 @@ pub fn write_dataset(
         places: places.collect(),
         residents: resident::by_growth(aggregate),
         slices: slices.collect(),
+        folded: folded(&used),
         names: used,
         kinds,
         tree,
@@ -137,10 +145,16 @@ pub fn write_dataset(
         sample_weights: [Some(&aggregate.current), aggregate.base.as_ref()]
             .map(|coverage| coverage.map_or(0.0, |coverage| coverage.sample_weight())),
         listings: source::for_page(aggregate, sources),
-        stride: aggregate.stride,
+        omitted_labels: if aggregate.is_summarised { &FLEETING_LABELS } else { &[] },
         notes: aggregate.notes.iter().cloned().chain(remarks.into_iter().flatten()).collect(),
     };
     Ok(serde_json::to_writer(output, &dataset)?)
+}
+
+fn folded(names: &[&str]) -> BTreeMap<usize, String> {
+    let long = || names.iter().enumerate().filter(|(_, name)| name.len() > NAME_COLUMNS);
+    let fitted = fit_all(long().map(|(_, &name)| name.to_owned()), NAME_COLUMNS);
+    long().map(|(frame, _)| frame).zip(fitted).collect()
 }
 
 /// Also returns each stack's node. Siblings go by name, so that a frame stays put as the range changes.

@@ -174,14 +174,23 @@ impl Job for Unpack {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct NameKernel(pub Vec<Address>, pub Arc<symbols::ProgramSizes>, pub symbols::Kallsyms);
+pub struct NameKernel {
+    pub addresses: Vec<Address>,
+    /// For each, what the kernel printed of it, if it can be asked.
+    pub printed: Option<Vec<String>>,
+    pub program_sizes: Arc<symbols::ProgramSizes>,
+    pub kallsyms: symbols::Kallsyms,
+}
 
 impl Job for NameKernel {
     const DOING: &str = "naming kernel code";
     type Output = (Vec<KernelName>, symbols::Kallsyms);
 
-    fn run(mut self) -> Result<Self::Output, Unnamed> {
-        Ok((symbols::name_kernel_addresses(&self.0, &self.1, &mut self.2)?, self.2))
+    fn run(self) -> Result<Self::Output, Unnamed> {
+        let Self { addresses, printed, program_sizes, mut kallsyms } = self;
+        let names =
+            symbols::name_kernel_addresses(&addresses, printed, &program_sizes, &mut kallsyms);
+        Ok((names?, kallsyms))
     }
 }
 

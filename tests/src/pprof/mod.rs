@@ -1,5 +1,6 @@
 //! The pprof file, read without any of nsprof's code.
 
+mod pool;
 mod validate;
 pub mod wire;
 mod written;
@@ -7,6 +8,7 @@ mod written;
 use std::io::Read;
 
 use flate2::read::GzDecoder;
+pub use pool::Pool;
 use prost::Message;
 pub use written::{Undated, Written};
 

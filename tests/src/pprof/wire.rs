@@ -46,7 +46,7 @@ pub struct Sample {
     pub labels: Vec<Label>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Copy, Message)]
 pub struct Label {
     #[prost(int64, tag = 1)]
     pub key: i64,
@@ -90,6 +90,8 @@ pub struct Location {
     pub address: u64,
     #[prost(message, repeated, tag = 4)]
     pub lines: Vec<Line>,
+    #[prost(uint64, tag = 1000)]
+    pub function_start: u64,
 }
 
 #[derive(Message)]

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::io::Write;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -101,7 +102,11 @@ impl Written {
 
     /// As an agent's window of this number.
     pub fn store(&self, folder: &Path, number: u64) -> PathBuf {
-        let path = stored_path(&self.profile, folder, number);
+        self.store_merged(folder, number..=number)
+    }
+
+    pub fn store_merged(&self, folder: &Path, numbers: RangeInclusive<u64>) -> PathBuf {
+        let path = stored_path(&self.profile, folder, numbers);
         self.save(&path);
         path
     }
@@ -122,7 +127,7 @@ impl Written {
         let store = |number| {
             let suffix = gzip(format!("{number:0SUFFIX$}").as_bytes());
             let file = [&the_rest[..], &starts.join(&suffix[..]), &suffix].concat();
-            let path = stored_path(&self.profile, folder, number);
+            let path = stored_path(&self.profile, folder, number..=number);
             fs::write(&path, file).expect("room for the profile");
             path
         };
@@ -179,26 +184,30 @@ impl Undated {
     pub fn store(&self, start: Duration, length: Duration, folder: &Path, number: u64) -> PathBuf {
         let (time_nanos, duration_nanos) = (start.as_nanos() as i64, length.as_nanos() as i64);
         let times = wire::Profile { time_nanos, duration_nanos, ..Default::default() };
-        let path = stored_path(&times, folder, number);
+        let path = stored_path(&times, folder, number..=number);
         fs::write(&path, [&self.0[..], &packed(&times)].concat()).expect("room for the profile");
         path
     }
 }
 
-fn stored_path(profile: &wire::Profile, folder: &Path, number: u64) -> PathBuf {
+pub(super) fn stored_path(
+    profile: &wire::Profile,
+    folder: &Path,
+    numbers: RangeInclusive<u64>,
+) -> PathBuf {
     let [start, end] = [0, profile.duration_nanos].map(|after| {
         let time = UNIX_EPOCH + Duration::from_nanos((profile.time_nanos + after) as u64);
         humantime::format_rfc3339_millis(time).to_string().replace(':', "")
     });
     fs::create_dir_all(folder).expect("a folder for the store");
-    folder.join(format!("{number:012}-{number:012}_{start}_{end}.pb.gz"))
+    folder.join(format!("{:012}-{:012}_{start}_{end}.pb.gz", numbers.start(), numbers.end()))
 }
 
 fn packed(profile: &wire::Profile) -> Vec<u8> {
     gzip(&profile.encode_to_vec())
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packer = GzEncoder::new(Vec::new(), flate2::Compression::default());
     packer.write_all(bytes).expect("memory");
     packer.finish().expect("memory")

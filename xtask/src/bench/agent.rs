@@ -1,85 +1,120 @@
-//! What the agent costs at its defaults, on a fully busy machine.
+//! What the agent costs at its defaults, on a fully busy machine, while it sends to a collector.
 //!
-//! 200 processes keep every CPU busy: Perl, Python, xz, shell loops and C. They run at nice 10, so
-//! that the meter gets to run. CPU is that of the agent and its workers, from the end of a warm-up;
-//! memory is the peak of the whole run, as `memory.rs` defines it.
+//! The machine runs `services.rs`, or only native programs: 160 processes of Perl, xz, shell loops and C.
+//! CPU is that of the agent, its workers and its BPF programs, in rounds of 20 s after a warm-up. Memory
+//! is the peak of the whole run as a container's limit counts it: the agent has a memory cgroup of its own,
+//! and its program is first dropped from the page cache. Part of that is cache which the kernel could reclaim.
 //!
-//! A week is an hour of windows as they are, and the rest merged. The size of a merged window is
-//! taken from one recording of the whole run. That is shorter than the five minutes that the store
-//! merges, so it has less to share, and the figure is an upper bound.
+//! The slowdown is that of pgbench's selects with the agent on and off, on an otherwise idle machine.
 
-use std::fs;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::fs::{self, File};
 use std::thread::{self, sleep};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use nsprof_tests::{Agent, Cgroup, Cmd, Process, Scene, Spin};
+use nsprof_tests::servers::Server;
+use nsprof_tests::{Agent, BpfStatistics, Cgroup, Cmd, Process, Scene, Spin, paths};
+use rustix::fs::{Advice, fadvise};
 
-use super::Options;
-use super::memory::History;
-use super::meter::{cpu_of, members};
+use super::meter::cpu_of;
+use super::rounds::interleave;
 use super::table::{Table, Target};
+use super::wait::Database;
+use super::{Options, services};
 
-const WARM_UP: Duration = Duration::from_secs(30);
+const WARM_UP: Duration = Duration::from_secs(40);
+const ROUND: Duration = Duration::from_secs(20);
 const MIB: f64 = 1024.0 * 1024.0;
 const CROWD: &str = r#"for _ in $(seq 40); do
     /usr/bin/perl -e 'while (1) { my %h; $h{$_} = join q(,), sort map { $_ * 3 } 1..20 for 1..500 }' &
-    /usr/bin/python3 -c 'import json, re
-while True: re.sub(r"\d+", "n", json.dumps(sorted(json.loads("[3, 1, 2]") * 99)))' &
     xz -0 </dev/urandom >/dev/null &
     while :; do count=$((count + 1)); done &
     "$0" burn 99999999 &
 done; echo paused; wait"#;
 
+/// At nice 10, so that the meter gets to run.
 pub fn start_crowd(scene: &Scene) -> Process {
     let crowd = Cmd::shell(CROWD).arg(Spin::named("spin").build());
     scene.start_paused(Cmd::new("nice").words("-n 10").then(crowd))
 }
 
 pub fn measure(options: &Options) -> Result<Table> {
-    let span = Duration::from_secs(20) * options.seconds;
-    let scene = Scene::new();
-    let cgroup = Cgroup::v2(&scene);
-    let _crowd = start_crowd(&scene);
-    sleep(Duration::from_secs(5));
-    let whole_run = scene.start(Cmd::nsprof("record -F 19"));
-    let began = Instant::now();
-    let agent = Agent::start(&scene, cgroup.holding(Cmd::nsprof("agent --dir store")));
-    let is_over = AtomicBool::new(false);
-    let (cpu, memory) = thread::scope(|scope| {
-        let memory = scope.spawn(|| {
-            History::record(|| (!is_over.load(Ordering::Relaxed)).then(|| members(&cgroup)))
-        });
-        let readings = [WARM_UP, span].map(|pause| {
-            sleep(pause);
-            cpu_of(&cgroup)
-        });
-        is_over.store(true, Ordering::Relaxed);
-        (readings, memory.join().ok().context("the reader of memory panicked"))
-    });
-    let [before, after] = cpu;
-    let cpus = thread::available_parallelism()?.get() as f64;
-    let percent = 100.0 * (after? - before?).div_duration_f64(span) / cpus;
-    whole_run.interrupt();
-    let (seconds, windows) = (began.elapsed().as_secs_f64(), scene.windows());
-    agent.stop();
-    let sampled: f64 = windows
-        .iter()
-        .map(|window| window.profile.time().div_duration_f64(window.profile.duration))
-        .sum();
-    let busy = 100.0 * sampled / windows.len() as f64 / cpus;
-    ensure!(busy > 50.0, "the agent saw the machine only {busy:.0}% busy");
-    let sizes = windows.iter().map(|window| Ok(fs::metadata(&window.path)?.len() as f64));
-    let window_bytes = sizes.sum::<Result<f64>>()? / windows.len() as f64;
-    let merged_per_second = fs::metadata(scene.path("profile.pb.gz"))?.len() as f64 / seconds;
-
     let mut table = Table::default();
-    table.row("machine's CPU in the profiles", busy, "%");
-    table.row("agent's share of the machine's CPU", percent, "%").target(Target::AtMost(0.25));
-    table.row("peak memory", memory??.peak_mib(..), "MiB").target(Target::AtMost(64.0));
-    table.row("a window of 10 s", window_bytes / 1024.0, "KiB");
-    let week = 360.0 * window_bytes + (7.0 * 24.0 - 1.0) * 3600.0 * merged_per_second;
-    table.row("a week, at most", week / MIB, "MiB").target(Target::AtMost(1024.0));
+    let services: fn(&Scene) -> Process = services::start;
+    let machines = [("services", services, 96.0), ("native", start_crowd, 48.0)];
+    for (name, start, most_mib) in machines.into_iter().filter(|it| options.includes(it.0)) {
+        let scene = Scene::new();
+        let _programs = start(&scene);
+        let mib = cost(name, &scene, options, &mut table)?;
+        table.row(format!("{name}: peak memory"), mib, "MiB").target(Target::AtMost(most_mib));
+    }
+    if options.includes("slowdown") {
+        slowdown(options, &mut table)?;
+    }
     Ok(table)
+}
+
+/// Returns the peak memory.
+fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Result<f64> {
+    let (mut server, _statistics) = (Server::collector(), BpfStatistics::switch_on());
+    let (for_cpu, for_memory) = (Cgroup::v2(scene), Cgroup::memory(scene, 4 << 30));
+    // With cgroup v2 alone, one group does both.
+    let peak_file =
+        ["memory.max_usage_in_bytes", "memory.peak"].map(|it| for_memory.folder.join(it));
+    let is_v1 = peak_file[0].exists();
+    let program = scene.path("nsprof");
+    fs::copy(paths::nsprof(), &program)?;
+    let copy = File::open(&program)?;
+    copy.sync_all()?;
+    fadvise(copy, 0, None, Advice::DontNeed)?;
+    let flags = format!("agent --dir store --listen 127.0.0.1:0 --otlp {}", server.url());
+    let agent =
+        Agent::start(scene, for_cpu.holding(for_memory.holding(Cmd::new(program).words(&flags))));
+
+    sleep(WARM_UP);
+    let cpus = thread::available_parallelism()?.get() as f64;
+    let seconds = || -> Result<_> {
+        let own = cpu_of(if is_v1 { &for_cpu } else { &for_memory })?.as_secs_f64();
+        Ok([own, agent.metric("nsprof_bpf_seconds_total", "")])
+    };
+    let mut last = seconds()?;
+    let [rounds] = interleave(options.rounds, [()], |()| {
+        sleep(ROUND);
+        let before = std::mem::replace(&mut last, seconds()?);
+        Ok([0, 1].map(|it| 100.0 * (last[it] - before[it]) / ROUND.as_secs_f64() / cpus))
+    })?;
+    let peak: f64 = fs::read_to_string(&peak_file[usize::from(!is_v1)])?.trim().parse()?;
+    ensure!(last[1] > 0.0, "the kernel has not timed the BPF programs");
+    agent.stop();
+
+    let (windows, stored) = (scene.windows(), scene.stored());
+    let busy = 100.0 * stored.time().div_duration_f64(stored.duration) / cpus;
+    ensure!(busy > 50.0, "the agent saw the machine only {busy:.0}% busy");
+    let sent = server.received().time().div_duration_f64(stored.time());
+    ensure!(sent > 0.99, "the collector has only {sent:.2} of the time");
+    let row = table.median(format!("{name}: share of the CPU"), &rounds, |it| it[0] + it[1], "%");
+    row.target(Target::AtMost(0.25));
+    table.median(format!("{name}: the BPF programs' part"), &rounds, |it| it[1], "%");
+    let window = windows.get(windows.len() / 2).context("no window")?;
+    table.row(
+        format!("{name}: a window"),
+        fs::metadata(&window.path)?.len() as f64 / 1024.0,
+        "KiB",
+    );
+    Ok(peak / MIB)
+}
+
+fn slowdown(options: &Options, table: &mut Table) -> Result<()> {
+    let (scene, server) = (Scene::new(), Server::collector());
+    let database = Database::start(&scene);
+    let [off, on] = interleave(3 * options.rounds, [false, true], |&is_on| {
+        let flags = format!("agent --dir store --otlp {}", server.url());
+        let agent = is_on.then(|| Agent::start(&scene, Cmd::nsprof(&flags)));
+        let rate = database.transactions_in_a_second("-S", options.seconds);
+        agent.map(Agent::stop);
+        rate
+    })?;
+    table.median("pgbench's selects in a second, agent off", &off, |rate| *rate, "");
+    table.median("agent on", &on, |rate| *rate, "").against("off", off.median(|rate| *rate));
+    Ok(())
 }

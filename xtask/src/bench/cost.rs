@@ -25,7 +25,9 @@ use super::table::{Table, Target};
 use super::{HERTZ, Options, peers};
 
 const DEPTHS: [(&str, u32); 2] = [("shallow", 1), ("deep", 30)];
-const BUILDS: [(&str, &str); 2] = [("FP", ""), ("no FP", "-fomit-frame-pointer")];
+/// The target is a third of the best peer for `--seconds 10`, and a quarter from this many.
+const LONG_SECONDS: u32 = 60;
+const BUILDS: [(&str, &str); 2] = [("with FP", ""), ("no FP", "-fomit-frame-pointer")];
 
 #[derive(Clone, Copy)]
 enum Profiler {
@@ -43,15 +45,6 @@ struct Run {
     peak_mib: f64,
     samples: u64,
     samples_under_main: u64,
-}
-
-/// A profiler's medians; times are microseconds for each sample.
-struct Cost {
-    name: &'static str,
-    interrupt: f64,
-    cpu: f64,
-    peak_mib: f64,
-    percent_under_main: f64,
 }
 
 /// The workload has a CPU of its own.
@@ -85,13 +78,17 @@ pub fn measure(options: &Options) -> Result<Table> {
     for (build, flags) in BUILDS {
         let gaps = Program::from_c("gaps", &["bench/gaps.c"], flags);
         for (shape, depth) in DEPTHS {
+            let case = format!("{shape}, {build}");
+            if !options.includes(&case) {
+                continue;
+            }
             let workload = gaps.steps(&format!("{depth} {} {own_cpu}", options.seconds * 1000));
             use Profiler::{Floor, Nsprof, PerfDwarf, ProfileBee};
             let profilers = [Profiler::None, Floor, PerfDwarf, ProfileBee, Nsprof];
             let series = interleave(options.rounds, profilers, |profiler| {
                 run(*profiler, on_other_cpus.clone(), workload.clone(), options.seconds)
             })?;
-            add_rows(&format!("{shape}, {build}"), &series, &mut table);
+            add_rows(&case, &series, options.seconds, &mut table);
         }
     }
     Ok(table)
@@ -149,45 +146,40 @@ impl Run {
     }
 }
 
-impl Cost {
-    fn total(&self) -> f64 {
-        self.interrupt + self.cpu
-    }
-}
+fn add_rows(case: &str, series: &[Series<Run>; 5], seconds: u32, table: &mut Table) {
+    let [alone, floor, perf, bee, nsprof] = series;
+    let undisturbed = alone.median(|run| run.gap_microseconds_per_second);
+    let interrupt = |run: &Run| (run.gap_microseconds_per_second - undisturbed) / f64::from(HERTZ);
+    let cpu = |run: &Run| run.cpu_microseconds / run.samples as f64;
+    let both = |run: &Run| interrupt(run) + cpu(run);
+    table.median(format!("{case}: interrupt, floor"), floor, interrupt, "µs");
 
-fn add_rows(case: &str, [alone, floor, perf, bee, nsprof]: &[Series<Run>; 5], table: &mut Table) {
-    let gaps = |series: &Series<Run>| series.median(|run| run.gap_microseconds_per_second);
-    let interrupt = |series| (gaps(series) - gaps(alone)) / f64::from(HERTZ);
-    let cost = |name, series| Cost {
-        name,
-        interrupt: interrupt(series),
-        cpu: series.median(|run| run.cpu_microseconds / run.samples as f64),
-        peak_mib: series.median(|run| run.peak_mib),
-        percent_under_main: series
-            .median(|run| 100.0 * run.samples_under_main as f64 / run.samples as f64),
+    let peers = [("perf", perf), ("profile-bee", bee)];
+    let best = |figure: &dyn Fn(&Run) -> f64| {
+        let [perf, bee] = peers.map(|(name, runs)| (name, runs.median(figure)));
+        if perf.1 < bee.1 { perf } else { bee }
     };
-    let (ours, peers) = (cost("nsprof", nsprof), [cost("perf", perf), cost("profile-bee", bee)]);
-    let best = |figure: fn(&Cost) -> f64| {
-        let [perf, bee] = &peers;
-        let best = if figure(perf) < figure(bee) { perf } else { bee };
-        (best.name, figure(best))
-    };
-    let floor = ("floor", interrupt(floor));
-    table.row(format!("{case}: interrupt, floor"), floor.1, "µs");
-
-    let mut rows = |what, unit, figure: fn(&Cost) -> f64, goal: Option<((&str, f64), Target)>| {
-        for peer in &peers {
-            table.row(format!("{case}: {what}, {}", peer.name), figure(peer), unit);
-        }
-        let row = table.row(format!("{case}: {what}, {}", ours.name), figure(&ours), unit);
-        if let Some(((whose, theirs), target)) = goal {
-            row.against(whose, theirs).target(target);
-        }
-    };
-    let memory = |cost: &Cost| cost.peak_mib;
-    rows("interrupt", "µs", |cost| cost.interrupt, Some((floor, Target::AtMost(1.5))));
-    rows("profiler CPU", "µs", |cost| cost.cpu, None);
-    rows("both", "µs", Cost::total, Some((best(Cost::total), Target::AtMost(0.5))));
-    rows("peak memory", "MiB", memory, Some((best(memory), Target::Below(1.0))));
-    rows("stacks reach main", "%", |cost| cost.percent_under_main, None);
+    let mut rows =
+        |what, unit, figure: &dyn Fn(&Run) -> f64, goal: Option<((&str, f64), Target)>| {
+            for (name, runs) in peers {
+                table.median(format!("{case}: {what}, {name}"), runs, figure, unit);
+            }
+            let row = table.median(format!("{case}: {what}, nsprof"), nsprof, figure, unit);
+            if let Some(((whose, theirs), target)) = goal {
+                row.against(whose, theirs).target(target);
+            }
+        };
+    let memory = |run: &Run| run.peak_mib;
+    let share = if seconds < LONG_SECONDS { 0.333 } else { 0.25 };
+    rows(
+        "interrupt",
+        "µs",
+        &interrupt,
+        Some((("floor", floor.median(interrupt)), Target::AtMost(1.5))),
+    );
+    rows("profiler CPU", "µs", &cpu, None);
+    rows("both", "µs", &both, Some((best(&both), Target::AtMost(share))));
+    rows("peak memory", "MiB", &memory, Some((best(&memory), Target::Below(1.0))));
+    let whole = |run: &Run| 100.0 * run.samples_under_main as f64 / run.samples as f64;
+    rows("stacks reach main", "%", &whole, None);
 }

@@ -31,7 +31,7 @@ const PEER_HERTZ: u32 = 701;
 const ASYNC_PROFILER: &str = "4.6";
 const LIBRARY: &str = "linux-x64/libasyncProfiler.so";
 
-fn home() -> PathBuf {
+pub fn home() -> PathBuf {
     conda::jdk("21")
 }
 

@@ -22,6 +22,7 @@ mod replay;
 mod report;
 mod rounds;
 mod scripts;
+mod services;
 mod soak;
 mod stacks;
 mod startup;
@@ -30,6 +31,7 @@ mod table;
 mod toolchain;
 mod wait;
 mod warm;
+mod week;
 
 use std::env;
 use std::os::unix::process::CommandExt;
@@ -69,8 +71,9 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
     Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
-    Benchmark { name: "agent", build: || Ok(()), measure: agent::measure },
+    Benchmark { name: "agent", build: services::install, measure: agent::measure },
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },
+    Benchmark { name: "week", build: services::install, measure: week::measure },
     Benchmark { name: "gate", build: || Ok(()), measure: gate::measure },
     Benchmark { name: "page", build: || Ok(()), measure: page::measure },
     Benchmark { name: "soak", build: || Ok(()), measure: soak::measure },
@@ -83,12 +86,12 @@ pub struct Options {
     #[arg(value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|each| each.name)))]
     names: Vec<String>,
     /// Each figure is the median of this many interleaved rounds
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
     rounds: u32,
     /// How long a workload spins in each round
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=600))]
     seconds: u32,
-    /// In `stacks`, `jvm`, `node`, `ruby` and `php`, run only the jobs whose names contain this
+    /// In `cost`, `agent`, `stacks` and the runtimes' benchmarks, run only the jobs whose names contain this
     #[arg(long, value_name = "PART")]
     only: Option<String>,
     /// Measure the binaries that are there already

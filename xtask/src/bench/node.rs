@@ -25,12 +25,16 @@ const PEER: &str = "--cpu-prof --cpu-prof-interval=1427 --cpu-prof-name=peer.jso
 /// Parts of the names of the collector, and of the profiler as it starts and writes its file.
 const UNSEEN: [&str; 2] = ["CollectGarbage", "node::profiler::"];
 
-fn packages() -> PathBuf {
+pub fn program() -> PathBuf {
+    node::official(RELEASE)
+}
+
+pub fn packages() -> PathBuf {
     node::packages("bench", "typescript@5.9.3 effect@3.10.0 express@5.1.0")
 }
 
 pub fn install() -> Result<()> {
-    node::official(RELEASE);
+    program();
     packages();
     tools::install_missing(Purpose::NodeBench)
 }
@@ -41,8 +45,7 @@ pub fn measure(options: &Options) -> Result<Table> {
         let sources = ["bench/gaps_addon.c", "bench/gaps.c"];
         let addon = Program::from_c("gaps.node", &sources, "-shared -fPIC -Wl,-Bsymbolic");
         let script = paths::workload_sources().join("node/gaps.js");
-        let workload =
-            |flags: &str| Cmd::new(node::official(RELEASE)).words(flags).arg(&script).arg(&addon);
+        let workload = |flags: &str| Cmd::new(program()).words(flags).arg(&script).arg(&addon);
         let peer = Some(("--cpu-prof", "--cpu-prof --cpu-prof-interval=1003"));
         let subject = Subject {
             language: "JavaScript",
@@ -63,10 +66,7 @@ fn compare(job: &str, options: &Options, table: &mut Table) -> Result<()> {
     eprintln!("  {job}");
     let (scene, script) = (Scene::new(), paths::workload_sources().join("bench/node.sh"));
     let run = Cmd::new("bash").arg(script).arg(job).arg(options.seconds.to_string());
-    let run = run
-        .arg(node::official(RELEASE))
-        .words(PEER)
-        .env(&format!("NODE_PATH={}", packages().display()));
+    let run = run.arg(program()).words(PEER).env(&format!("NODE_PATH={}", packages().display()));
     scene.run(peers::nsprof_record().on(run)).exited_with(0);
 
     let is_script = |frame: &Frame| ["[v8]", "[anon]"].contains(&frame.module.as_str());

@@ -1,6 +1,6 @@
 //! How fast stored profiles are read back, and in how much memory.
 //!
-//! The agent benchmark's 200 processes are recorded into 30 windows, each with the 3,040 samples that
+//! The agent benchmark's native processes are recorded into 30 windows, each with the 3,040 samples that
 //! 16 busy CPUs give in 10 s at the agent's defaults. These are stored in turn, with new times, for an
 //! hour and for a day. Times are wall-clock, from a warm page cache, and memory is the peak RSS.
 
@@ -22,9 +22,9 @@ const WINDOW: Duration = Duration::from_secs(10);
 const HOUR: usize = 360;
 const MERGED: usize = 1000;
 
-struct Run {
-    milliseconds: f64,
-    mib: f64,
+pub struct Run {
+    pub milliseconds: f64,
+    pub mib: f64,
 }
 
 pub fn measure(options: &Options) -> Result<Table> {
@@ -61,13 +61,13 @@ pub fn measure(options: &Options) -> Result<Table> {
 
     let (time, memory) = (|run: &Run| run.milliseconds, |run: &Run| run.mib);
     let mut table = Table::default();
-    table.row("an hour", hour.median(time), "ms").target(Target::Below(1000.0));
-    let row = table.row("a day", day_long.median(time), "ms");
+    table.median("an hour", &hour, time, "ms").target(Target::Below(1000.0));
+    let row = table.median("a day", &day_long, time, "ms");
     row.against("an hour", hour.median(time)).target(Target::AtMost(24.0));
     table.row("an hour's memory", hour.median(memory), "MiB");
     let row = table.row("a day's memory", day_long.median(memory), "MiB");
     row.against("an hour's", hour.median(memory)).target(Target::AtMost(1.5));
-    table.row("nsprof merging 1,000 profiles", ours.median(time), "ms");
+    table.median("nsprof merging 1,000 profiles", &ours, time, "ms");
     let row = table.row("go tool pprof -proto", theirs.median(time), "ms");
     row.against("nsprof", ours.median(time)).target(Target::AtLeast(3.0));
     table
@@ -103,7 +103,7 @@ fn link(files: &[PathBuf], folder: &Path) -> Result<()> {
     })
 }
 
-fn run(scene: &Scene, cmd: &Cmd) -> Result<Run> {
+pub fn run(scene: &Scene, cmd: &Cmd) -> Result<Run> {
     let metered = Cmd::new("/usr/bin/time").words("--format %M --output peak").then(cmd.clone());
     let mut command = metered.to_command();
     let began = Instant::now();

@@ -12,6 +12,11 @@ impl<T> Series<T> {
         figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
     }
 
+    /// The least and the greatest.
+    pub fn spread(&self, figure: impl Fn(&T) -> f64) -> [f64; 2] {
+        [self.least(&figure), -self.least(|it| -figure(it))]
+    }
+
     /// For a fixed cost that is smaller than what a shared machine adds to it.
     pub fn least(&self, figure: impl Fn(&T) -> f64) -> f64 {
         self.0.iter().map(figure).fold(f64::INFINITY, f64::min)

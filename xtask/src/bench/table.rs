@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::rounds::Series;
+
 #[derive(Clone, Copy)]
 pub enum Target {
     AtMost(f64),
@@ -19,6 +21,8 @@ pub struct Row {
     what: String,
     figure: f64,
     unit: &'static str,
+    /// The least and the greatest of the rounds.
+    spread: Option<[f64; 2]>,
     /// The figure over another, and whose that is.
     ratio: Option<(f64, String)>,
     target: Option<Target>,
@@ -26,7 +30,21 @@ pub struct Row {
 
 impl Table {
     pub fn row(&mut self, what: impl Into<String>, figure: f64, unit: &'static str) -> &mut Row {
-        self.rows.push_mut(Row { what: what.into(), figure, unit, ratio: None, target: None })
+        let (spread, ratio, target) = Default::default();
+        self.rows.push_mut(Row { what: what.into(), figure, unit, spread, ratio, target })
+    }
+
+    /// With the spread beside it.
+    pub fn median<T>(
+        &mut self,
+        what: impl Into<String>,
+        rounds: &Series<T>,
+        figure: impl Fn(&T) -> f64,
+        unit: &'static str,
+    ) -> &mut Row {
+        let row = self.row(what, rounds.median(&figure), unit);
+        row.spread = Some(rounds.spread(figure));
+        row
     }
 
     /// A line to print below the table.
@@ -63,7 +81,10 @@ impl Row {
             "%" => 3,
             _ => 1,
         };
-        let figure = format!("{:.decimals$} {}", self.figure, self.unit);
+        let spread =
+            self.spread.map(|[low, high]| format!(" ({low:.decimals$} to {high:.decimals$})"));
+        let figure =
+            format!("{:.decimals$} {}{}", self.figure, self.unit, spread.unwrap_or_default());
         let ratio = self.ratio.as_ref().map(|(ratio, whose)| format!("{ratio:.2} × {whose}"));
         [self.what.clone(), figure, ratio.unwrap_or_default(), target, verdict.to_owned()]
     }

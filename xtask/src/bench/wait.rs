@@ -96,26 +96,48 @@ fn switches(options: &Options, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
+/// PostgreSQL with pgbench's tables, and no fsync.
+pub struct Database<'a> {
+    scene: &'a Scene,
+    _server: Process,
+}
+
+fn postgresql(name: &str, words: &str) -> Cmd {
+    let as_nobody = Cmd::new("setpriv").words("--reuid=nobody --regid=nogroup --clear-groups");
+    as_nobody.arg(format!("/usr/lib/postgresql/15/bin/{name}")).words(words)
+}
+
+impl<'a> Database<'a> {
+    pub fn start(scene: &'a Scene) -> Self {
+        scene.run(postgresql("initdb", "--no-sync -D data")).exited_with(0);
+        let server = postgresql("postgres", "-F -D data -k").arg(scene.path("")).arg("-h").arg("");
+        let database = Self { scene, _server: scene.start(server) };
+        eventually(|| database.pgbench("-i -s 4").stderr.contains("done in"));
+        database
+    }
+
+    fn pgbench(&self, words: &str) -> Output {
+        self.scene
+            .run(postgresql("pgbench", words).arg("-h").arg(self.scene.path("")).arg("postgres"))
+    }
+
+    /// After a short run, in which a profiler gets to know the programs.
+    pub fn transactions_in_a_second(&self, script: &str, seconds: u32) -> Result<f64> {
+        self.pgbench(&format!("-n -t 200 {script}")).exited_with(0);
+        sleep(SETTLING);
+        figure(&self.pgbench(&format!("-n -c 4 -j 2 -T {seconds} {script}")), " (without initial")
+    }
+}
+
 fn pgbench(options: &Options, table: &mut Table) -> Result<()> {
     let scene = Scene::new();
-    let folder = scene.path("").display().to_string();
-    let tool = |name: &str, words: &str| {
-        let as_nobody = Cmd::new("setpriv").words("--reuid=nobody --regid=nogroup --clear-groups");
-        as_nobody.arg(format!("/usr/lib/postgresql/15/bin/{name}")).words(words)
-    };
-    let client = |words: &str| tool("pgbench", &format!("-h {folder} {words} postgres"));
-    scene.run(tool("initdb", "--no-sync -D data")).exited_with(0);
-    let _server = scene.start(tool("postgres", &format!("-F -D data -k {folder} -h")).arg(""));
-    eventually(|| scene.run(client("-i -s 4")).stderr.contains("done in"));
+    let database = Database::start(&scene);
     let seconds = options.seconds.div_ceil(IN_A_ROUND);
     for (what, script) in [("pgbench", ""), ("pgbench, only selects", "-S")] {
-        let load = |seconds: u32| client(&format!("-n -c 4 -j 2 -T {seconds} {script}"));
         let [alone, watched] =
             interleave(options.rounds * IN_A_ROUND, [false, true], |&is_watched| {
                 let profiler = is_watched.then(|| start(&scene, ""));
-                scene.run(client(&format!("-n -t 200 {script}"))).exited_with(0);
-                sleep(SETTLING);
-                let rate = figure(&scene.run(load(seconds)), " (without initial");
+                let rate = database.transactions_in_a_second(script, seconds);
                 drop(profiler.inspect(|it| it.signal(Signal::INT)).map(Process::finish));
                 rate
             })?;
