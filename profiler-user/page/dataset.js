@@ -12,7 +12,7 @@ import { ACTIVITIES } from "./format.js";
  * @property {number} start
  * @property {number} end
  * @property {boolean} isBase
- * @property {number[]} rows Three numbers for each: a node, a set of labels, a value.
+ * @property {number[]} rows Three numbers for each: a stack, a set of labels, a value.
  * @property {number[]} places For each row, if the dataset has places.
  */
 
@@ -36,7 +36,8 @@ import { ACTIVITIES } from "./format.js";
  * @property {string[]} names
  * @property {Record<number, string | undefined>} folded By frame, a long name without its arguments.
  * @property {Kind[]} kinds
- * @property {{ depths: number[], frames: number[] }} tree Each node is before its descendants.
+ * @property {{ depths: number[], frames: number[], stacks: number[] }} tree Each node is before its
+ *   descendants. `stacks` has the node at which each ends, in order.
  * @property {Labels[]} labelSets
  * @property {Place[]} places
  * @property {Resident[]} residents
@@ -54,7 +55,7 @@ import { ACTIVITIES } from "./format.js";
 /**
  * One side of a comparison, or the only one.
  * @typedef {object} Side
- * @property {Float64Array} own By node, of the open activity.
+ * @property {Float64Array} byStack Of the open activity.
  * @property {Float64Array} byPlace
  * @property {Resident[]} residents Each has a reading.
  * @property {Span | null} span
@@ -116,14 +117,9 @@ export function touches({ start, end }, range) {
  * @param {Dataset} dataset
  * @param {Selection & { isBase: boolean, activity: Activity, rival?: Selection }} selection What
  *   the rival selects too is left to it.
- * @param {Float64Array} own Is overwritten.
  * @returns {Side}
  */
-export function sideOf(
-  dataset,
-  { isBase, activity, range, where = [], rival },
-  own = new Float64Array(dataset.tree.depths.length),
-) {
+export function sideOf(dataset, { isBase, activity, range, where = [], rival }) {
   const all = dataset.slices.filter((slice) => slice.isBase === isBase);
   const isShared = (/** @type {Slice} */ slice) => rival && touches(slice, rival.range);
   const yieldsAll = rival?.where?.every((condition) => where.includes(condition));
@@ -132,7 +128,7 @@ export function sideOf(
   const isOursAlone = dataset.labelSets
     .map(matcher(rival?.where ?? []))
     .map((it, set) => !it && isKept[set]);
-  own.fill(0);
+  const byStack = new Float64Array(dataset.tree.stacks.length);
   const byPlace = new Float64Array(dataset.places.length);
   const isOpen = dataset.places.map((place) => place.activity === activity);
   let [covered, reached] = [0, 0];
@@ -141,7 +137,7 @@ export function sideOf(
     for (let at = 0; at < rows.length; at += 3) {
       if (!counts[rows[at + 1]]) continue;
       if (places.length) byPlace[places[at / 3]] += rows[at + 2];
-      if (!places.length || isOpen[places[at / 3]]) own[rows[at]] += rows[at + 2];
+      if (!places.length || isOpen[places[at / 3]]) byStack[rows[at]] += rows[at + 2];
     }
     const from = Math.min(end, Math.max(start, reached));
     covered += end - from - (isBase ? 0 : uncovered(dataset, [from, end]));
@@ -160,7 +156,7 @@ export function sideOf(
     isBase ? dataset.baseFactor : null,
     dataset.sampleWeights[Number(isBase)],
   ];
-  return { own, byPlace, residents, span, covered, factor, sampleWeight };
+  return { byStack, byPlace, residents, span, covered, factor, sampleWeight };
 }
 
 /**
@@ -212,7 +208,7 @@ export function overview(dataset, { where, by }, activity) {
     /** @type {Map<string | null, number>} Lost time is under null. */
     const values = new Map();
     for (let at = 0; at < rows.length; at += 3) {
-      const [node, set, value] = [rows[at], rows[at + 1], rows[at + 2]];
+      const [node, set, value] = [tree.stacks[rows[at]], rows[at + 1], rows[at + 2]];
       if (!isKept[set]) continue;
       bySet[set] += value;
       if (places.length && dataset.places[places[at / 3]].activity !== activity) continue;

@@ -99,11 +99,9 @@ export class Flame {
         ? node && this.#isMatch[graph.frames[node]]
           ? width
           : 0
-        : graph.own(graph.current.total, node);
+        : graph.current.own(node);
     let [depth, most] = [0, 0];
     for (const box of this.#rows.slice(graph.depths[this.#zoom]).flat()) {
-      // No box weighs more than its total, and most are far too small.
-      if (!this.#isMatch && graph.current.total[box.node] <= most) continue;
       if (weight(box) > most) [depth, most] = [graph.depths[box.node], weight(box)];
     }
     if (most) this.#scrollTo(depth);
@@ -216,8 +214,8 @@ export class Flame {
   #colour(graph, node) {
     if (!graph.base)
       return kindColour(graph.kind(node), node && (graph.prints[graph.frames[node]] % 9) / 4 - 1);
-    const change = (graph.current.total[node] - graph.base.total[node]) / graph.width(node);
-    const isReal = graph.isBeyondNoise(graph.current.total[node], graph.base.total[node]);
+    const change = (graph.current.total(node) - graph.base.total(node)) / graph.width(node);
+    const isReal = graph.isBeyondNoise(graph.current.total(node), graph.base.total(node));
     return tint(change > 0 ? GREW : SHRANK, isReal ? 85 * Math.min(1, 2 * Math.abs(change)) : 0);
   }
 
@@ -233,20 +231,20 @@ export class Flame {
     if (!graph || node === undefined) return [];
     const { current, base, dataset } = graph;
     const { unit } = dataset.measure;
-    /** @type {(title: string, of: (total: Float64Array) => number) => string[]} */
-    const line = (title, of) => {
-      const [value, before] = [of(current.total), base ? of(base.total) : 0];
+    /** @type {(title: string, sum: "total" | "own") => string[]} */
+    const line = (title, sum) => {
+      const [value, before] = [current[sum](node), base?.[sum](node) ?? 0];
       const change = base
         ? `, ${signed(value - before, unit)} on the base's ${amount(before, unit)}`
         : "";
-      return [`${title} ${amount(value, unit)} (${percent(value, current.total[0])})${change}`];
+      return [`${title} ${amount(value, unit)} (${percent(value, current.total(0))})${change}`];
     };
     const kind =
       node === 0 ? [] : [[swatch(kindColour(graph.kind(node))), KINDS[graph.kind(node)].title]];
     return [
       [make("code", {}, readable(graph.name(node).slice(0, 1000)))],
-      line("total", (total) => total[node]),
-      line("self", (total) => graph.own(total, node)),
+      line("total", "total"),
+      line("self", "own"),
       ...kind,
     ];
   }

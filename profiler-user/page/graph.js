@@ -40,6 +40,11 @@ function shapeOf({ tree, names, kinds }) {
     ends[node] ||= node + 1;
     ends[parents[node]] ||= ends[node];
   }
+  // The stacks are in the nodes' order, so those under a node are the ones from `firsts` to `lasts`.
+  const firsts = new Int32Array(depths.length + 1);
+  for (const node of tree.stacks) firsts[node + 1] = 1;
+  for (let node = 0; node < depths.length; node++) firsts[node + 1] += firsts[node];
+  const lasts = ends.map((end) => firsts[end]);
   // A recursive function counts once: not again before its outermost call has ended.
   const [isOutermost, countedTo] = [new Uint8Array(depths.length), new Int32Array(names.length)];
   for (let node = 1; node < depths.length; node++) {
@@ -48,37 +53,47 @@ function shapeOf({ tree, names, kinds }) {
     countedTo[frames[node]] = ends[node];
   }
   const prints = names.map((name, frame) => fingerprint(kinds[frame] + name));
-  return { depths, frames, parents, ends, prints, isOutermost, deepest: path.length - 1 };
+  const leaves = Int32Array.from(tree.stacks, (node) => (node ? frames[node] : -1));
+  return { depths, frames, parents, ends, prints, firsts, lasts, isOutermost, leaves };
 }
 
 /**
- * By node, and by function, in one pass from the last node.
+ * By node, and by function.
  * @param {ReturnType<typeof shapeOf>} shape
  * @param {Side} side
  * @param {number} factor
  */
-function sums({ depths, frames, prints, isOutermost, deepest }, { own: total, ...side }, factor) {
-  const [ownOf, totalOf] = [new Float64Array(prints.length), new Float64Array(prints.length)];
-  // By depth, the total of the nodes whose parent is still to come.
-  const pending = new Float64Array(deepest + 2);
-  for (let node = total.length - 1; node > 0; node--) {
-    const depth = depths[node];
-    const own = total[node] * factor;
-    const sum = own + pending[depth + 1];
-    if (sum === 0 && own === 0) continue;
-    total[node] = sum;
-    pending[depth] += sum;
-    pending[depth + 1] = 0;
-    if (own !== 0) ownOf[frames[node]] += own;
-    if (isOutermost[node]) totalOf[frames[node]] += sum;
+function sums(shape, { byStack, ...side }, factor) {
+  const { prints, firsts, lasts, leaves } = shape;
+  const ownOf = new Float64Array(prints.length);
+  // For each stack, the sum of those before it.
+  const below = new Float64Array(byStack.length + 1);
+  for (let stack = 0; stack < byStack.length; stack++) {
+    below[stack + 1] = below[stack] + byStack[stack];
+    if (leaves[stack] >= 0) ownOf[leaves[stack]] += byStack[stack] * factor;
   }
-  total[0] = total[0] * factor + pending[1];
-  return { ...side, total, ownOf, totalOf };
+  /** @param {number} node */
+  const total = (node) => (below[lasts[node]] - below[firsts[node]]) * factor;
+  /** @param {number} node */
+  const own = (node) => (below[firsts[node + 1]] - below[firsts[node]]) * factor;
+  const totalOf = totalsOf(shape, below).map((value) => value * factor);
+  return { ...side, total, own, ownOf, totalOf };
+}
+
+/**
+ * By function. The one loop over every node stands alone, so that browsers keep it compiled.
+ * @param {ReturnType<typeof shapeOf>} shape
+ * @param {Float64Array} below
+ */
+function totalsOf({ frames, prints, firsts, lasts, isOutermost }, below) {
+  const totals = new Float64Array(prints.length);
+  for (let node = 1; node < frames.length; node++)
+    totals[frames[node]] += isOutermost[node] * (below[lasts[node]] - below[firsts[node]]);
+  return totals;
 }
 
 export class Graph {
   /**
-   * Takes over the sides' arrays.
    * @param {Dataset} dataset
    * @param {Side} current
    * @param {Side | null} base
@@ -100,8 +115,8 @@ export class Graph {
     const byTime = ratio(current.covered, base?.covered);
     if (scale === "total")
       this.factor = ratio(
-        this.current.total[0],
-        base?.own.reduce((sum, it) => sum + it),
+        this.current.total(0),
+        base?.byStack.reduce((sum, it) => sum + it, 0),
       );
     else if (scale === "none") this.factor = 1;
     else this.factor = scale === "time" ? byTime : (base?.factor ?? byTime);
@@ -109,22 +124,11 @@ export class Graph {
   }
 
   /**
-   * @param {Float64Array} total
-   * @param {number} node
-   */
-  own(total, node) {
-    let own = total[node];
-    for (let child = node + 1; child < this.ends[node]; child = this.ends[child])
-      own -= total[child];
-    return Math.round(own) || 0;
-  }
-
-  /**
    * In a comparison it is of both sides, so that what has vanished is seen too.
    * @param {number} node
    */
   width(node) {
-    return Math.max(0, this.current.total[node]) + Math.max(0, this.base?.total[node] ?? 0);
+    return Math.max(0, this.current.total(node)) + Math.max(0, this.base?.total(node) ?? 0);
   }
 
   /** @param {number} node */
@@ -228,7 +232,7 @@ export class Graph {
       // A call counts once for a sample, however often its stack has it.
       if (node < sum.countedTo || this.width(node) === 0) continue;
       const values = [this.current, this.base].map(
-        (side, at) => sum.values[at] + (side?.total[node] ?? 0),
+        (side, at) => sum.values[at] + (side?.total(node) ?? 0),
       );
       sums.set(other, { values, countedTo: ends[node] });
     }
@@ -248,7 +252,7 @@ export class Graph {
     let value = 0;
     for (let node = 1; node < this.frames.length;) {
       const isHit = isMatch[this.frames[node]];
-      if (isHit) value += this.current.total[node];
+      if (isHit) value += this.current.total(node);
       node = isHit ? this.ends[node] : node + 1;
     }
     return { isMatch, value };

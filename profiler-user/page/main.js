@@ -18,6 +18,8 @@ import { Timeline } from "./timeline.js";
 /** @import { Graph } from "./graph.js" */
 /** @import { State } from "./state.js" */
 
+/** In milliseconds. Dimming restyles the whole page, which a quick answer is spared. */
+const BEFORE_DIMMING = 200;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const [timeline, flame] = [new Timeline(), new Flame()];
 const opening = openSource().then((source) => (wireControls(source), source));
@@ -102,7 +104,7 @@ async function render(state, isLatest) {
   showProblem("");
   const match = ofMatch([selection, search, chosen], () => graph.match(state));
   byId("matched", HTMLElement).textContent = match
-    ? `${percent(match.value, graph.current.total[0])} of the range is under ${search ? "a match" : "this function"}`
+    ? `${percent(match.value, graph.current.total(0))} of the range is under ${search ? "a match" : "this function"}`
     : "";
   ofTable([selection, search, sort, theme], () => {
     showFigures(graph);
@@ -138,7 +140,8 @@ async function update() {
   const isLatest = () => rendering === renderings;
   // Figures that are only a moment old are not dimmed while the next ones load.
   const view = JSON.stringify({ ...state, until: 0 });
-  if (view !== asked) document.body.classList.add("stale");
+  const dim = () => document.body.ariaBusy === "true" && document.body.classList.add("stale");
+  if (view !== asked) setTimeout(dim, BEFORE_DIMMING);
   asked = view;
   document.body.ariaBusy = "true";
   try {

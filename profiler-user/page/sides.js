@@ -62,7 +62,7 @@ export function showFigures(graph) {
     if (!sums) continue;
     const { span, covered } = sums;
     offerTimes(side, span);
-    const total = sums.total[0] / factor;
+    const total = sums.total(0) / factor;
     const { name: what, rate } = wordsFor(measure);
     const figures = [
       make("span", { className: "muted" }, zoneAt(span?.[0] ?? Date.now())),
@@ -88,7 +88,7 @@ export function showFigures(graph) {
         make(
           "span",
           { className: part ? "bad" : "muted" },
-          `${percent(part, sums.total[0])} ${word}`,
+          `${percent(part, sums.total(0))} ${word}`,
         ),
       );
     }

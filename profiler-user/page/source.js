@@ -34,14 +34,13 @@ function decoded(base64) {
   return new Blob([bytes]);
 }
 
-/** @param {Element | null} element */
-async function unpacked(element) {
+/**
+ * @param {Element | null} element
+ * @returns {Promise<Dataset>}
+ */
+function unpacked(element) {
   const packed = decoded(element?.textContent ?? "").stream();
-  /** @type {Dataset} */
-  const dataset = await new Response(packed.pipeThrough(new DecompressionStream("gzip"))).json();
-  // Fresh memory for each range would take longer than the sums.
-  const [ours, theirs] = [0, 1].map(() => new Float64Array(dataset.tree.depths.length));
-  return { dataset, ours, theirs };
+  return new Response(packed.pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
 /**
@@ -62,9 +61,9 @@ function fileSource(pprof) {
     isLive: false,
     trouble: () => "",
     extent: (state) => state.shown,
-    timeline: async (state) => (await open(state.event)).dataset,
+    timeline: (state) => open(state.event),
     async graph(state, event, activity) {
-      const { dataset, ours, theirs } = await open(event);
+      const dataset = await open(event);
       const [isBase, { where, baseWhere }] = [dataset.hasBase, state];
       const now = { range: state.range ?? state.shown, where };
       const before = {
@@ -73,14 +72,15 @@ function fileSource(pprof) {
       };
       const overlaps = !isBase && isComparing(state);
       const nowYields = overlaps && isWider(now, before);
-      const current = sideOf(
-        dataset,
-        { isBase: false, activity, ...now, rival: nowYields ? before : undefined },
-        ours,
-      );
+      const current = sideOf(dataset, {
+        isBase: false,
+        activity,
+        ...now,
+        rival: nowYields ? before : undefined,
+      });
       const rival = overlaps && !nowYields ? now : undefined;
       const base =
-        isBase || overlaps ? sideOf(dataset, { isBase, activity, ...before, rival }, theirs) : null;
+        isBase || overlaps ? sideOf(dataset, { isBase, activity, ...before, rival }) : null;
       return new Graph(dataset, current, base, state.scale);
     },
     async lines(_, { dataset }, frame) {

@@ -79,7 +79,7 @@ export function functionRow(graph, frame, ...figures) {
   const { current, base, dataset } = graph;
   const cell = (/** @type {number[]} */ [now, before]) => {
     const value = now - before;
-    const share = make("small", {}, percent(Math.abs(value), current.total[0]));
+    const share = make("small", {}, percent(Math.abs(value), current.total(0)));
     if (!base) return make("td", {}, amount(value, dataset.measure.unit), " ", share);
     const isReal = graph.isBeyondNoise(now, before);
     const [className, title] = isReal

@@ -64,7 +64,9 @@ export class Timeline {
     this.#series = chooseSeries(data.slices, state);
     showLegend(this.#series);
     byId("timeline-title", HTMLElement).textContent = wordsFor(measure).title;
-    this.#spread();
+    // Measuring its room now would lay the page out before the other panels have changed, and again after.
+    this.#rates = [];
+    requestAnimationFrame(() => this.#spread());
   }
 
   #dragTarget() {
@@ -243,7 +245,7 @@ export class Timeline {
     const column = Math.floor(x - LEFT);
     /** @type {(Node | string)[][]} */
     const lines = this.#series.flatMap(({ title, colour }, series) => {
-      const rate = this.#rates[series][column];
+      const rate = this.#rates[series]?.[column];
       return rate > 0 ? [[swatch(colour), `${title}: ${this.#figure(rate)}`]] : [];
     });
     if (this.#gaps().some(([from, to]) => from <= column && column < to)) lines.push(["no data"]);

@@ -12,13 +12,14 @@ static SYMBOL: Array<[u8; SYMBOL_BYTES]> = Array::with_max_entries(1, BPF_F_MMAP
 
 static FORMAT: [u8; 4] = *b"%pS\0";
 
-/// Returns the length of the text with its NUL, or 0.
+/// The text is left empty if that fails.
 #[raw_tracepoint]
-pub fn nsprof_symbol(context: RawTracePointContext) -> u32 {
+pub fn nsprof_symbol(context: RawTracePointContext) {
     let mut address: u64 = context.arg(0);
-    let Some(text) = SYMBOL.get_ptr_mut(0) else { return 0 };
-    let format = FORMAT.as_ptr().cast();
-    let length =
-        unsafe { bpf_snprintf(text.cast(), SYMBOL_BYTES as u32, format, &raw mut address, 8) };
-    length.max(0) as u32
+    let Some(text) = SYMBOL.get_ptr_mut(0) else { return };
+    // SAFETY: `text` has that many bytes, and the format takes one value.
+    unsafe {
+        (*text)[0] = 0;
+        bpf_snprintf(text.cast(), SYMBOL_BYTES as u32, FORMAT.as_ptr().cast(), &raw mut address, 8);
+    }
 }

@@ -28,8 +28,7 @@ pub struct KernelNamer {
 #[derive(Default)]
 struct TestRun {
     program: i32,
-    result: u32,
-    for_packets: [u32; 8],
+    unused: [u32; 9],
     context_bytes: u32,
     context_bytes_out: u32,
     context: u64,
@@ -52,9 +51,8 @@ impl KernelNamer {
         let status = unsafe {
             libc::syscall(libc::SYS_bpf, BPF_PROG_TEST_RUN, &raw mut run, size_of::<TestRun>())
         };
-        (status == 0 && (1..=SYMBOL_BYTES).contains(&(run.result as usize))).then_some(())?;
         // SAFETY: the mapping has these bytes, and only the run that has ended writes them.
         let bytes = unsafe { self.text.as_ptr().cast::<[u8; SYMBOL_BYTES]>().read_volatile() };
-        Some(text::from_bytes(text::until_nul(&bytes)))
+        (status == 0 && bytes[0] != 0).then(|| text::from_bytes(text::until_nul(&bytes)))
     }
 }

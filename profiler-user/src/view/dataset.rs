@@ -63,6 +63,8 @@ struct Place<'a> {
 struct Tree {
     depths: Vec<u32>,
     frames: Vec<u32>,
+    /// The node at which each stack ends, in order.
+    stacks: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -72,7 +74,7 @@ struct Slice {
     start: f64,
     end: f64,
     is_base: bool,
-    /// Three numbers for each: a node, a set of labels, a value.
+    /// Three numbers for each: a stack, a set of labels, a value.
     rows: Vec<i64>,
     /// For each row, if the dataset has places.
     places: Vec<u32>,
@@ -86,13 +88,13 @@ pub fn write_dataset(
     let (measure, has_places) = (aggregate.measure(), aggregate.has_places());
     let stack_table = aggregate.stack_table.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
     let (names, kinds): (Vec<_>, Vec<_>) = aggregate.frames.iter().unzip();
-    let (tree, nodes) = tree(stack_table, &names);
+    let (tree, positions) = tree(stack_table, &names);
     let milliseconds = |nanoseconds: i64| nanoseconds as f64 / 1e6;
     let slices = [Side::Current, Side::Base].into_iter().flat_map(|side| {
-        let nodes = &nodes;
+        let positions = &positions;
         stack_table.slices(side).map(move |slice| {
             let row = |(&(set, stack, place), &value): (&(u32, u32, u32), _)| {
-                ([nodes[stack as usize], set.into(), value], place)
+                ([positions[stack as usize], set.into(), value], place)
             };
             let mut rows: Vec<_> = slice.values.iter().map(row).collect();
             rows.sort_unstable();
@@ -157,7 +159,7 @@ fn folded(names: &[&str]) -> BTreeMap<usize, String> {
     long().map(|(frame, _)| frame).zip(fitted).collect()
 }
 
-/// Also returns each stack's node. Siblings go by name, so that a frame stays put as the range changes.
+/// Also returns each stack's position in the tree's list. Siblings go by name, so that a frame stays put as the range changes.
 fn tree(stack_table: &StackTable, names: &[&str]) -> (Tree, Vec<i64>) {
     let mut by_name: Vec<_> = (0..names.len()).collect();
     by_name.sort_by_key(|&frame| names[frame]);
@@ -168,14 +170,15 @@ fn tree(stack_table: &StackTable, names: &[&str]) -> (Tree, Vec<i64>) {
     let mut order: Vec<_> = (0..stack_table.stacks.len()).collect();
     order.sort_unstable_by(|&one, &other| ranked(one).cmp(ranked(other)));
 
-    let mut tree = Tree { depths: vec![0], frames: vec![0] };
-    let (mut nodes, mut last) = (vec![0; order.len()], &[][..]);
+    let mut tree = Tree { depths: vec![0], frames: vec![0], stacks: Vec::new() };
+    let (mut positions, mut last) = (vec![0; order.len()], &[][..]);
     for position in order {
         let stack = &*stack_table.stacks[position];
         let shared = stack.iter().zip(last).take_while(|(one, other)| one == other).count();
         tree.depths.extend(shared as u32 + 1..=stack.len() as u32);
         tree.frames.extend(&stack[shared..]);
-        (nodes[position], last) = (tree.frames.len() as i64 - 1, stack);
+        (positions[position], last) = (tree.stacks.len() as i64, stack);
+        tree.stacks.push(tree.frames.len() - 1);
     }
-    (tree, nodes)
+    (tree, positions)
 }
