@@ -133,12 +133,8 @@ export function sideOf(dataset, { isBase, activity, range, where = [], rival }) 
   const isOpen = dataset.places.map((place) => place.activity === activity);
   let [covered, reached] = [0, 0];
   for (const slice of slices) {
-    const [{ start, end, rows, places }, counts] = [slice, isShared(slice) ? isOursAlone : isKept];
-    for (let at = 0; at < rows.length; at += 3) {
-      if (!counts[rows[at + 1]]) continue;
-      if (places.length) byPlace[places[at / 3]] += rows[at + 2];
-      if (!places.length || isOpen[places[at / 3]]) byStack[rows[at]] += rows[at + 2];
-    }
+    const { start, end } = slice;
+    addRows(slice, isShared(slice) ? isOursAlone : isKept, isOpen, byStack, byPlace);
     const from = Math.min(end, Math.max(start, reached));
     covered += end - from - (isBase ? 0 : uncovered(dataset, [from, end]));
     reached = Math.max(reached, end);
@@ -157,6 +153,21 @@ export function sideOf(dataset, { isBase, activity, range, where = [], rival }) 
     dataset.sampleWeights[Number(isBase)],
   ];
   return { byStack, byPlace, residents, span, covered, factor, sampleWeight };
+}
+
+/**
+ * @param {Slice} slice
+ * @param {boolean[]} counts By set of labels.
+ * @param {boolean[]} isOpen By place.
+ * @param {Float64Array} byStack
+ * @param {Float64Array} byPlace
+ */
+function addRows({ rows, places }, counts, isOpen, byStack, byPlace) {
+  for (let at = 0; at < rows.length; at += 3) {
+    if (!counts[rows[at + 1]]) continue;
+    if (places.length) byPlace[places[at / 3]] += rows[at + 2];
+    if (!places.length || isOpen[places[at / 3]]) byStack[rows[at]] += rows[at + 2];
+  }
 }
 
 /**

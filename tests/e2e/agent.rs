@@ -107,6 +107,37 @@ fn a_full_ring_is_counted() {
     stored.assert_amounts_to(&burn);
 }
 
+/// Threads that come and go do not wake the agent, and it still finds a brief program that is then deleted.
+#[test]
+fn thread_churn_costs_few_wake_ups() {
+    const THREADS: u64 = 1500;
+    let (scene, spin) = (Scene::new(), Spin::named("brief").build());
+    let agent = scene.start_agent("-F 97 --interval 1h");
+    let script = format!(
+        "import threading, time\nprint('paused', flush=True); input()\n\
+         for n in range(3 * {THREADS}):\n    threading.Thread().start(); time.sleep(0.002)\n    \
+         if n == {THREADS}: print('paused', flush=True)"
+    );
+    let mut churn = scene.start_paused(Cmd::new("/usr/bin/python3").arg("-c").arg(script));
+    let wake_ups = || {
+        let status = scene.reach(format!("/proc/{}/status", agent.process.pid()).as_ref());
+        let status = fs::read_to_string(status).unwrap();
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse::<u64>().unwrap()
+    };
+    let before = wake_ups();
+    churn.resume();
+    churn.await_pauses(2);
+    let woken = wake_ups() - before;
+    assert!(woken < THREADS / 2, "{woken} wake-ups for {THREADS} threads");
+    let run = Cmd::shell(r#"cp "$0" brief && ./brief burn 60; rm brief"#).arg(&spin);
+    (0..3).for_each(|_| _ = scene.run(run.clone()));
+    agent.stop();
+    let runs = scene.stored().under(&["brief_hot"]).samples;
+    let pids: std::collections::HashSet<_> = runs.iter().map(|it| it.label("pid")).collect();
+    assert_eq!(pids.len(), 3);
+}
+
 /// No thread of a running agent can load BPF programs or override file permissions.
 #[test]
 fn every_thread_gives_up_capabilities() {

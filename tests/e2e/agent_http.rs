@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use nsprof_tests::{Cmd, Profile, Program, Response, Scene, Spin, eventually};
+use nsprof_tests::{BpfStatistics, Cmd, Profile, Program, Response, Scene, Spin, eventually};
 
 const PROFILE: &str = "/debug/pprof/profile";
 
@@ -31,6 +31,17 @@ fn metrics_and_health() {
     let counted = agent.metric("nsprof_samples_total", "");
     agent.stop();
     assert!(scene.stored().counted("samples taken") as f64 >= counted);
+}
+
+/// The BPF programs' time is there once the kernel counts it, and is a small part of the time sampled.
+#[test]
+fn bpf_time_is_a_metric() {
+    let (scene, _statistics) = (Scene::new(), BpfStatistics::switch_on());
+    let agent = scene.start_agent("");
+    scene.run(Spin::named("spin").build().steps("burn 500")).burn();
+    let seconds = agent.metric("nsprof_bpf_seconds_total", "");
+    assert!((0.0001..0.25).contains(&seconds), "{seconds}");
+    agent.stop();
 }
 
 /// When the thread that samples is stuck, both probes fail once a window is 30 s overdue, and not

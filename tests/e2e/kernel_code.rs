@@ -1,6 +1,6 @@
 //! Code that the kernel supplies, outside its image.
 
-use nsprof_tests::{Burn, Frame, Profile, Program, Scene};
+use nsprof_tests::{Burn, Cmd, Frame, Profile, Program, Scene};
 
 /// A BPF program that is loaded and unloaded under the profiler is named.
 #[test]
@@ -20,6 +20,19 @@ fn bpf_program_loaded_earlier() {
 #[test]
 fn bpf_program_loaded_earlier_and_gone() {
     profile_older_program("load-bpf pause burn-bpf 400");
+}
+
+/// The kernel is asked for its names, and `/proc/kallsyms` only for whether they may be known.
+#[test]
+fn names_need_only_the_first_line_of_kallsyms() {
+    for (address, is_named) in [("ffffffff81000000", true), ("0000000000000000", false)] {
+        let scene = Scene::new();
+        let cover = format!("echo {address} T _text >one && mount --bind one /proc/kallsyms");
+        scene.run(Cmd::shell(&cover)).exited_with(0);
+        scene.record("", Cmd::new("dd").words("if=/dev/urandom of=/dev/null bs=1M count=50"));
+        let profile = scene.profile();
+        assert_eq!(profile.frames().any(|it| it.name == "vfs_read"), is_named, "{profile}");
+    }
 }
 
 /// Time in the vDSO is named, below its callers.

@@ -1,5 +1,6 @@
 //! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
 
+mod attention;
 mod debuginfod;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod hard_stacks;
@@ -16,6 +17,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use attention::Attention;
 pub use debuginfod::{Debuginfod, Servers};
 use foldhash::HashMap;
 use pressure::Pressure;
@@ -80,6 +82,9 @@ pub struct Session {
     more_to_drain: bool,
     /// When the rings last woke us with few records.
     trickle: Time,
+    /// Absent when someone waits for the result, and names matter more than cost.
+    attention: Option<Attention>,
+    quick_tick: Duration,
     kept_house: Time,
     pressure: Pressure,
     has_waits: bool,
@@ -160,6 +165,8 @@ impl Session {
             drained: start,
             more_to_drain: false,
             trickle: Time(0),
+            attention: (!config.is_attended).then(Attention::default),
+            quick_tick: if config.is_attended { QUICK_TICK } else { QUICK_TICK.max(config.period) },
             kept_house: start,
             pressure: Pressure::new(budget),
             has_waits,
@@ -215,7 +222,7 @@ impl Session {
         } else {
             tokio::select! {
                 _ = self.tick.tick() => {}
-                () = tokio::time::sleep(QUICK_TICK), if self.pipeline.is_meeting_new_code() => {}
+                () = tokio::time::sleep(self.quick_tick), if self.pipeline.is_meeting_new_code() => {}
                 _ = self.replies.recv_many(&mut self.arrived, usize::MAX) => {}
                 Ok(mut ready) = self.rings.readable() => {
                     ready.clear_ready();
@@ -228,6 +235,9 @@ impl Session {
             std::thread::sleep(GATHER.saturating_sub(kernel::now().since(self.trickle)));
         }
         let records = self.work();
+        if let Some((attention, sampler)) = self.attention.as_mut().zip(self.sampler.as_mut()) {
+            sampler.listen_to_records(attention.listens(self.drained, records, by_rings));
+        }
         self.trickle = if by_rings && (1..200).contains(&records) { self.drained } else { Time(0) };
     }
 
@@ -251,7 +261,10 @@ impl Session {
         self.drained = began;
         if let Some(sampler) = &mut self.sampler {
             self.drained = sampler.drain(|event| {
-                records += usize::from(matches!(event, Input::Record(..)));
+                if let Input::Record(time, record) = &event {
+                    records += 1;
+                    self.attention.iter_mut().for_each(|attention| attention.note(*time, record));
+                }
                 match event {
                     Input::Record(_, Record::Killed(death)) => note_death(&mut self.deaths, death),
                     event => self.pipeline.push(event),

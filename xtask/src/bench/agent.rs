@@ -2,14 +2,15 @@
 //!
 //! The machine runs `services.rs`, or only native programs: 160 processes of Perl, xz, shell loops and C.
 //! CPU is that of the agent, its workers and its BPF programs, in rounds of 20 s after a warm-up. Memory
-//! is the peak of the whole run as a container's limit counts it: the agent has a memory cgroup of its own,
-//! and its program is first dropped from the page cache. Part of that is cache which the kernel could reclaim.
+//! is counted as a container's is: the agent has a memory cgroup of its own, and its program is first dropped
+//! from the page cache. The working set is what the group is charged for, less the cache that is not in use,
+//! which a limit would take back first. It is read ten times a second, from the start.
 //!
 //! The slowdown is that of pgbench's selects with the agent on and off, on an otherwise idle machine.
 
 use std::fs::{self, File};
 use std::thread::{self, sleep};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use nsprof_tests::servers::Server;
@@ -45,8 +46,9 @@ pub fn measure(options: &Options) -> Result<Table> {
     for (name, start, most_mib) in machines.into_iter().filter(|it| options.includes(it.0)) {
         let scene = Scene::new();
         let _programs = start(&scene);
-        let mib = cost(name, &scene, options, &mut table)?;
-        table.row(format!("{name}: peak memory"), mib, "MiB").target(Target::AtMost(most_mib));
+        let [mib, charged] = cost(name, &scene, options, &mut table)?;
+        table.row(format!("{name}: peak working set"), mib, "MiB").target(Target::AtMost(most_mib));
+        table.row(format!("{name}: with idle cache"), charged, "MiB");
     }
     if options.includes("slowdown") {
         slowdown(options, &mut table)?;
@@ -54,14 +56,29 @@ pub fn measure(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
-/// Returns the peak memory.
-fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Result<f64> {
+/// Returns the peaks of the working set, and of all that was charged.
+fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Result<[f64; 2]> {
     let (mut server, _statistics) = (Server::collector(), BpfStatistics::switch_on());
     let (for_cpu, for_memory) = (Cgroup::v2(scene), Cgroup::memory(scene, 4 << 30));
     // With cgroup v2 alone, one group does both.
-    let peak_file =
-        ["memory.max_usage_in_bytes", "memory.peak"].map(|it| for_memory.folder.join(it));
-    let is_v1 = peak_file[0].exists();
+    let is_v1 = for_memory.folder.join("memory.usage_in_bytes").exists();
+    let mut peaks = [0.0f64; 2];
+    let mut watch = |time: Duration| -> Result<()> {
+        let began = Instant::now();
+        while began.elapsed() < time {
+            let read = |name| fs::read_to_string(for_memory.folder.join(name));
+            let charged: f64 =
+                read(if is_v1 { "memory.usage_in_bytes" } else { "memory.current" })?
+                    .trim()
+                    .parse()?;
+            let stat = read("memory.stat")?;
+            let idle = stat.lines().find_map(|line| line.strip_prefix("inactive_file "));
+            let idle: f64 = idle.context("memory.stat has no inactive_file")?.parse()?;
+            peaks = [peaks[0].max(charged - idle), peaks[1].max(charged)];
+            sleep(Duration::from_millis(100));
+        }
+        Ok(())
+    };
     let program = scene.path("nsprof");
     fs::copy(paths::nsprof(), &program)?;
     let copy = File::open(&program)?;
@@ -71,7 +88,7 @@ fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Resu
     let agent =
         Agent::start(scene, for_cpu.holding(for_memory.holding(Cmd::new(program).words(&flags))));
 
-    sleep(WARM_UP);
+    watch(WARM_UP)?;
     let cpus = thread::available_parallelism()?.get() as f64;
     let seconds = || -> Result<_> {
         let own = cpu_of(if is_v1 { &for_cpu } else { &for_memory })?.as_secs_f64();
@@ -79,11 +96,10 @@ fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Resu
     };
     let mut last = seconds()?;
     let [rounds] = interleave(options.rounds, [()], |()| {
-        sleep(ROUND);
+        watch(ROUND)?;
         let before = std::mem::replace(&mut last, seconds()?);
         Ok([0, 1].map(|it| 100.0 * (last[it] - before[it]) / ROUND.as_secs_f64() / cpus))
     })?;
-    let peak: f64 = fs::read_to_string(&peak_file[usize::from(!is_v1)])?.trim().parse()?;
     ensure!(last[1] > 0.0, "the kernel has not timed the BPF programs");
     agent.stop();
 
@@ -101,7 +117,7 @@ fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Resu
         fs::metadata(&window.path)?.len() as f64 / 1024.0,
         "KiB",
     );
-    Ok(peak / MIB)
+    Ok(peaks.map(|bytes| bytes / MIB))
 }
 
 fn slowdown(options: &Options, table: &mut Table) -> Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! The stacks are random walks, 10 to 40 calls deep, through 20,000 functions, in 60 windows and 12
 //! services. Headless Chromium draws them without a GPU. Each action is timed in the page, from its
-//! event to the frame that shows its result, and the figure is the median of seven.
+//! event to the frame that shows its result, and a round, which loads the page afresh, gives the median of seven.
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use nsprof_tests::{Browser, Cmd, Scene, Written};
 
 use super::Options;
+use super::rounds::interleave;
 use super::table::{Table, Target};
 
 const STACKS: u32 = 100_000;
@@ -45,7 +46,7 @@ const ACTIONS: [(&str, &str, f64); 6] = [
     ),
 ];
 
-pub fn measure(_: &Options) -> Result<Table> {
+pub fn measure(options: &Options) -> Result<Table> {
     let scene = Scene::without_namespaces();
     let mut random = fastrand::Rng::with_seed(1);
     for number in 0..WINDOWS {
@@ -79,32 +80,41 @@ pub fn measure(_: &Options) -> Result<Table> {
         "MiB",
     );
     let browser = Browser::start();
-    let began = Instant::now();
-    browser.open_file(&scene.path("page.html"));
-    table.row("opening it", began.elapsed().as_secs_f64() * 1000.0, "ms");
+    let [rounds] = interleave(options.rounds, [()], |()| {
+        let began = Instant::now();
+        browser.open_file(&scene.path("page.html"));
+        let opening = began.elapsed().as_secs_f64() * 1000.0;
+        let times = ACTIONS.iter().map(|(_, action, _)| time(&browser, action));
+        Ok((opening, times.collect::<Result<Vec<_>>>()?))
+    })?;
     browser.screenshot("large");
-    for (title, action, smooth) in ACTIONS {
-        let times = browser.run(&format!(
-            "const [start, box, times] = [{}, flame.getBoundingClientRect(), []];
-            const at = (turn) => ({{ clientX: box.left + 40 + turn * 30, clientY: box.top + 70 }});
-            const go = (view) => (history.pushState(null, '', `#${{view}}`), dispatchEvent(new PopStateEvent('popstate')));
-            const drawn = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-            return (async () => {{
-                go('');
-                for (let turn = 0; turn < 7; turn++) {{
-                    await drawn();
-                    const began = performance.now();
-                    {action};
-                    do await drawn(); while (document.body.ariaBusy === 'true');
-                    times.push(performance.now() - began);
-                }}
-                return times.sort((one, other) => one - other)[3];
-            }})()",
-            START.as_millis()
-        ));
+    table.median("opening it", &rounds, |round| round.0, "ms");
+    for (position, (title, _, smooth)) in ACTIONS.into_iter().enumerate() {
         table
-            .row(title, times.as_f64().context("the page gave no time")?, "ms")
+            .median(title, &rounds, |round| round.1[position], "ms")
             .target(Target::AtMost(smooth));
     }
     Ok(table)
+}
+
+fn time(browser: &Browser, action: &str) -> Result<f64> {
+    let times = browser.run(&format!(
+        "const [start, box, times] = [{}, flame.getBoundingClientRect(), []];
+        const at = (turn) => ({{ clientX: box.left + 40 + turn * 30, clientY: box.top + 70 }});
+        const go = (view) => (history.pushState(null, '', `#${{view}}`), dispatchEvent(new PopStateEvent('popstate')));
+        const drawn = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+        return (async () => {{
+            go('');
+            for (let turn = 0; turn < 7; turn++) {{
+                await drawn();
+                const began = performance.now();
+                {action};
+                do await drawn(); while (document.body.ariaBusy === 'true');
+                times.push(performance.now() - began);
+            }}
+            return times.sort((one, other) => one - other)[3];
+        }})()",
+        START.as_millis()
+    ));
+    times.as_f64().context("the page gave no time")
 }
