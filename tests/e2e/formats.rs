@@ -90,12 +90,11 @@ fn hostile_names_in_a_browser() {
     assert_eq!(browser.run(is_unharmed), true);
 
     browser.open_file(&scene.path("out.html"));
-    let names = browser.texts("#rows td:first-child");
-    assert!(
-        names.contains(&MARKUP.to_owned())
-            && names.contains(&r"\u{1b}]0;title\u{7}\u{1b}[2J".to_owned()),
-        "{names:?}"
-    );
+    // A long name is folded in its cell, and whole in the cell's title.
+    let names = browser
+        .run("return [...document.querySelectorAll('#rows td:first-child')].map((it) => it.title)");
+    let has = |name: &str| names.as_array().unwrap().contains(&name.into());
+    assert!(has(MARKUP) && has(r"\u{1b}]0;title\u{7}\u{1b}[2J"), "{names}");
     let marked =
         browser.texts("#legend button").iter().position(|it| it == MARKUP).expect("its service");
     browser.click(&format!("#legend button:nth-child({})", marked + 1));
