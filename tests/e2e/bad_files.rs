@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::time::Instant;
 
 use nsprof_tests::{Burn, Cmd, Program, Scene, Signal, Spin, Split};
 
@@ -38,6 +39,16 @@ fn dwarf_bomb() {
     let script = "truncate -s 64M bomb && objcopy --add-section .debug_info=bomb app &&
         objcopy --compress-debug-sections=zstd app";
     assert_unnamed_after(script, "over_limit");
+}
+
+/// And so is a symbol of which the demangler would try 2 to the 40th readings.
+#[test]
+fn endless_symbol() {
+    let symbol = format!("_Z1fI{}", "LDT".repeat(40));
+    let script = format!(r#"objcopy --strip-debug --redefine-sym _start={symbol} "$0" app"#);
+    let began = Instant::now();
+    assert_unnamed_after(&script, "over_limit");
+    assert!(began.elapsed().as_secs() < 30, "only the limit on a whole job has stopped it");
 }
 
 /// FIFOs where debug files should be are passed over.

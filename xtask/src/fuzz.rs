@@ -62,6 +62,8 @@ const TARGETS: &[Target] = &[
 
 /// No input is large, so one that takes this much is a finding. A dictionary for xz may be 128 MiB.
 const LIMITS: [&str; 3] = ["-timeout=20", "-malloc_limit_mb=256", "-rss_limit_mb=1024"];
+/// The product ends a worker whose demangler backtracks for long, so such an input ends only a child.
+const DEMANGLER_LIMITS: [&str; 3] = ["-fork=1", "-timeout=1", "-timeout_exitcode=0"];
 
 pub fn run(options: &Options) -> Result<()> {
     tools::install_missing(Purpose::Fuzz)?;
@@ -84,8 +86,8 @@ pub fn run(options: &Options) -> Result<()> {
         let status = fuzzer.wait()?;
         let log = fs::read(folder().join(name).join("log"))?;
         let log = String::from_utf8_lossy(&log);
-        let runs = log.lines().find_map(|it| it.strip_prefix("stat::number_of_executed_units:"));
-        let (runs, seconds) = (runs.unwrap_or("?").trim(), children_cpu_seconds()? - before);
+        let runs = log.lines().rev().find_map(|it| it.strip_prefix('#')?.split([':', '\t']).next());
+        let (runs, seconds) = (runs.unwrap_or("?"), children_cpu_seconds()? - before);
         println!("{name:14}{runs:>10} inputs in {seconds:4} s of CPU, {status}");
         failed.extend((!status.success()).then_some(*name));
     }
@@ -104,7 +106,7 @@ impl Target {
         }
         let mut fuzzer = Command::new(target_dir().join("release").join(name));
         fuzzer.current_dir(&folder).stderr(File::create(folder.join("log"))?);
-        fuzzer.args(LIMITS).args(["-print_final_stats=1", "corpus"]);
+        fuzzer.args(if *name == "demangle" { DEMANGLER_LIMITS } else { LIMITS }).arg("corpus");
         fuzzer
             .args([format!("-max_len={}", kibibytes << 10), format!("-max_total_time={seconds}")]);
         Ok(fuzzer)

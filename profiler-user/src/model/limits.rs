@@ -1,5 +1,7 @@
 //! Bounds on what a profiled process controls. `docs/limits.md` says what happens past each.
 
+use std::time::Duration;
+
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
@@ -23,6 +25,8 @@ pub const BUILD_ID_BYTES: usize = 64;
 pub const NAME_BYTES: usize = 16 * KIB;
 /// Template parameters with arguments, in a C++ symbol that has a conversion.
 pub const AMBIGUOUS_TEMPLATES: usize = 6;
+/// CPU time for demangling one C++ symbol. Real ones take well under a millisecond.
+pub const DEMANGLING: Duration = Duration::from_millis(500);
 /// Functions inlined at one address.
 pub const INLINE_DEPTH: usize = 256;
 /// Members of a zip archive that are searched for a mapped library.

@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 
 use cpp_demangle::{BorrowedSymbol, DemangleOptions, ParseOptions, Symbol};
+use nix::sys::signal::{SigEvent, SigevNotify, Signal};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::time::ClockId;
 
 use super::demangle::Bounded;
 use crate::model::limits;
@@ -21,6 +24,7 @@ pub fn demangled(symbol: &str) -> Option<String> {
     if symbol.contains("cv") && applied_parameters(symbol) > limits::AMBIGUOUS_TEMPLATES {
         return None;
     }
+    let _deadline = end_process_if_endless();
     let mut spellings = vec![with_casts(symbol, false), with_casts(symbol, true), symbol.into()];
     spellings.dedup();
     let whole = spellings.iter().find_map(|spelling| {
@@ -33,6 +37,15 @@ pub fn demangled(symbol: &str) -> Option<String> {
         Some(format!("{name}(...){suffix}"))
     })?;
     Some(EMPTY_PACKS.iter().fold(name, |name, (left, right)| name.replace(left, right)))
+}
+
+/// The library backtracks without bound and cannot be interrupted, so the worker has to go: the pool
+/// takes SIGALRM for a file past its limits. If there is no timer to be had, the job's own limit holds.
+fn end_process_if_endless() -> nix::Result<Timer> {
+    let alarm = SigEvent::new(SigevNotify::SigevSignal { signal: Signal::SIGALRM, si_value: 0 });
+    let mut timer = Timer::new(ClockId::CLOCK_THREAD_CPUTIME_ID, alarm)?;
+    timer.set(Expiration::OneShot(limits::DEMANGLING.into()), TimerSetTimeFlags::empty())?;
+    Ok(timer)
 }
 
 /// How often a template parameter has arguments of its own. In a conversion operator the library

@@ -26,6 +26,11 @@ impl Failure {
         matches!(self, Self::Died(Some(status)) if status.signal() == Some(libc::SIGABRT))
     }
 
+    /// Whether the worker ended at a deadline that it had set itself.
+    fn is_overdue(self) -> bool {
+        matches!(self, Self::Died(Some(status)) if status.signal() == Some(libc::SIGALRM))
+    }
+
     /// Whether the worker ended as a bad file can make it end. No file can send it SIGKILL.
     fn is_crash(self) -> bool {
         use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
@@ -54,17 +59,18 @@ impl fmt::Display for Failure {
 #[derive(Default)]
 pub struct Tries {
     failed: usize,
-    has_crashed: bool,
+    is_suspect: bool,
 }
 
 impl Tries {
-    /// How long to pause before the next try, or why there is none. A file is called corrupt only
-    /// once it has crashed two workers.
+    /// How long to pause before the next try, or why there is none. A file is blamed only once
+    /// it has ended two workers: a hypervisor's pause counts as CPU time, and can make one overdue.
     pub fn after(&mut self, failure: Failure) -> Result<Duration, Unnamed> {
         match failure {
             Failure::Refused(reason) => return Err(reason),
-            _ if failure.is_crash() && self.has_crashed => return Err(Unnamed::Corrupt),
-            _ => self.has_crashed |= failure.is_crash(),
+            _ if failure.is_crash() && self.is_suspect => return Err(Unnamed::Corrupt),
+            _ if failure.is_overdue() && self.is_suspect => return Err(Unnamed::TooLarge),
+            _ => self.is_suspect |= failure.is_crash() || failure.is_overdue(),
         }
         self.failed += 1;
         PAUSES.get(self.failed - 1).copied().ok_or(match failure {
@@ -89,10 +95,12 @@ mod tests {
     /// Only a second crash blames the file. Kills never do, and leave a reason that may pass.
     #[test]
     fn a_file_is_blamed_only_for_crashing_twice() {
-        use libc::{SIGABRT, SIGBUS, SIGKILL, SIGTERM};
+        use libc::{SIGABRT, SIGALRM, SIGBUS, SIGKILL, SIGTERM};
         assert_eq!(verdict(&[SIGKILL, SIGKILL]), None);
         assert_eq!(verdict(&[SIGKILL, SIGBUS]), None);
         assert_eq!(verdict(&[SIGABRT, SIGBUS]), Some(Unnamed::Corrupt));
+        assert_eq!(verdict(&[SIGKILL, SIGALRM]), None);
+        assert_eq!(verdict(&[SIGALRM, SIGALRM]), Some(Unnamed::TooLarge));
         assert_eq!(verdict(&[SIGKILL, SIGABRT, SIGTERM]), Some(Unnamed::WorkerKilled));
         assert!(Unnamed::WorkerKilled.may_pass());
     }

@@ -69,7 +69,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "wait", build: || Ok(()), measure: wait::measure },
     Benchmark { name: "memory", build: || Ok(()), measure: growth::measure },
     Benchmark { name: "startup", build: || Ok(()), measure: startup::measure },
-    Benchmark { name: "replay", build: || Ok(()), measure: replay::measure },
+    Benchmark { name: "replay", build: services::install, measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
     Benchmark { name: "agent", build: services::install, measure: agent::measure },
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },

@@ -94,8 +94,8 @@ fn compare(workload: &Workload, options: &Options, table: &mut Table) -> Result<
     table.row(format!("{name}: symbols and DWARF"), sizes.sum::<Result<u64>>()? as f64 / 1e6, "MB");
     let mut rows = |what, unit, figure: fn(&Naming) -> f64, target: Option<Target>| {
         for (peer, theirs) in [("perf with stacks", &stacks), ("perf without", &flat)] {
-            table.row(format!("{name}: {what}, {peer}"), theirs.median(figure), unit);
-            let row = table.row(format!("{name}: {what}, nsprof"), ours.median(figure), unit);
+            table.median(format!("{name}: {what}, {peer}"), theirs, figure, unit);
+            let row = table.median(format!("{name}: {what}, nsprof"), &ours, figure, unit);
             row.against(peer, theirs.median(figure));
             if let Some(target) = target {
                 row.target(target);
