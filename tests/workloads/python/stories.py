@@ -173,20 +173,30 @@ def descend(depth: int, leaf: Callable[[], None]) -> None:
         leaf()
 
 
+def eighths() -> Iterator[None]:
+    """The ring holds only a part of a deep story's samples, so nsprof gets time to catch up."""
+    for _ in range(8):
+        # First, since the story before may have left the ring full.
+        time.sleep(0.1)
+        yield
+
+
 def deep_leaf() -> None:
-    hot()
+    hot(MILLISECONDS / 8)
 
 
 def deep() -> None:
-    descend(300, deep_leaf)
+    for _ in eighths():
+        descend(300, deep_leaf)
 
 
 def too_deep_leaf() -> None:
-    LIBRARY.native_hot(MILLISECONDS, None)
+    LIBRARY.native_hot(MILLISECONDS // 8, None)
 
 
 def too_deep() -> None:
-    descend(900, too_deep_leaf)
+    for _ in eighths():
+        descend(900, too_deep_leaf)
 
 
 def alternate(depth: int) -> None:
@@ -197,10 +207,7 @@ def alternate(depth: int) -> None:
 
 
 def alternating() -> None:
-    """Its samples are so large that the ring holds only a part, so nsprof gets time to catch up."""
-    for _ in range(8):
-        # First, since the story before may have left the ring full.
-        time.sleep(0.1)
+    for _ in eighths():
         alternate(260)
 
 
