@@ -6,8 +6,9 @@
 //! workers that read and name files are other processes, and are not in it.
 //!
 //! A runtime's frames cannot be replayed, since its process has to be there to be read. So an agent also
-//! samples `services.rs`, in windows that each hold as many samples as 10 s of those 256 CPUs. Nothing
-//! repeats, the services share the processor's caches, and the workers and the store are in the time.
+//! samples `services.rs`, in rounds that each have as many samples as 10 s of those 256 CPUs. Its windows
+//! are as long, unless they fill up. Nothing repeats, the services share the processor's caches, and the
+//! workers and the store are in the time.
 
 use std::thread::{self, sleep};
 use std::time::Duration;
@@ -58,7 +59,7 @@ fn sample_services(options: &Options, table: &mut Table) -> Result<()> {
         Ok([samples, samples / seconds, 100.0 * lost / samples, 100.0 * cut / samples])
     })?;
     agent.stop();
-    table.median("services: samples in a window", &rounds, |it| it[0], "");
+    table.median("services: samples in a round", &rounds, |it| it[0], "");
     table
         .median("services: samples in a second of one core", &rounds, |it| it[1], "")
         .against("256 CPUs at 99 Hz", SAMPLES_OF_256_CPUS)
