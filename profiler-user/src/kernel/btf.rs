@@ -9,7 +9,8 @@ use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Enum, EnumMember, Member, Struct, Type};
 
 use super::abi::Offsets;
-use super::sys;
+use super::{Features, sys};
+use crate::model::EventKind;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 /// `THREAD_SIZE`, on kernels without KASAN. It is never less than a page.
@@ -18,24 +19,26 @@ const KERNEL_STACK_BYTES: usize = 16 << 10;
 /// What the programs need to know of the running kernel's build.
 pub struct Build {
     pub offsets: Offsets,
-    pub has_task_pt_regs: bool,
+    pub uses_task_pt_regs: bool,
+    /// Looked up only for the event that needs it, as are the flags.
     pub has_sched_exit: bool,
     /// The numbers of the page allocator's flags, by name.
     pub page_flags: HashMap<String, u32>,
 }
 
-/// Finding the page allocator's flags takes a pass over every type.
-pub fn read(with_page_flags: bool) -> Result<Build> {
+/// Each name that is looked up takes a pass over every type.
+pub fn read(events: &[EventKind], features: Features) -> Result<Build> {
     // The mapped backend is many times quicker, but sysfs cannot be mapped before Linux 6.16.
     let mapped = |path: &Path| Btf::from_file_with_backend(path, Backend::Mmap);
     let from_copy =
         || anyhow::Ok(mapped(&sys::private_copy(File::open(PATH).context(PATH)?)?.path())?);
     let btf = Types(mapped(Path::new(PATH)).or_else(|_| from_copy())?);
     let has = |name| btf.0.resolve_ids_by_name(name).is_ok_and(|ids| !ids.is_empty());
+    let with_page_flags = events.contains(&EventKind::Memory);
     Ok(Build {
         offsets: offsets(&btf)?,
-        has_task_pt_regs: has("bpf_task_pt_regs"),
-        has_sched_exit: has("btf_trace_sched_exit_tp"),
+        uses_task_pt_regs: features.task_pt_regs(|| has("bpf_task_pt_regs")),
+        has_sched_exit: events.contains(&EventKind::Wait) && has("btf_trace_sched_exit_tp"),
         page_flags: with_page_flags.then(|| btf.page_flags()).flatten().unwrap_or_default(),
     })
 }

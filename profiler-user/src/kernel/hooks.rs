@@ -43,20 +43,18 @@ pub fn attach_tracepoint(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Resul
 }
 
 impl Hook {
-    /// Loads the copies of the runtimes' programs that this kind of hook can jump to.
-    pub fn load_runtimes(self, ebpf: &mut Ebpf) -> Result<()> {
+    /// Loads the copy of a runtime's program that this kind of hook can jump to.
+    pub fn load_runtime(self, ebpf: &mut Ebpf, number: u8) -> Result<()> {
         let prefix = ["tick", "trace", "probe"][self as usize];
-        for (number, runtime) in (0..).zip(RUNTIME_PROGRAMS) {
-            let name = format!("{prefix}_{runtime}");
-            match self {
-                Self::Tick => program::<PerfEvent>(ebpf, &name)?.load()?,
-                Self::Tracepoint => program::<RawTracePoint>(ebpf, &name)?.load()?,
-                Self::Probe => program::<KProbe>(ebpf, &name)?.load()?,
-            }
-            let loaded = ebpf.program(&name).context("no program")?.fd()?.try_clone()?;
-            let table = ebpf.map_mut(&format!("{prefix}_runtimes")).context("no table")?;
-            ProgramArray::try_from(table)?.set(number, &loaded, 0)?;
+        let runtime = RUNTIME_PROGRAMS.get(usize::from(number)).context("no such runtime")?;
+        let name = format!("{prefix}_{runtime}");
+        match self {
+            Self::Tick => program::<PerfEvent>(ebpf, &name)?.load()?,
+            Self::Tracepoint => program::<RawTracePoint>(ebpf, &name)?.load()?,
+            Self::Probe => program::<KProbe>(ebpf, &name)?.load()?,
         }
-        Ok(())
+        let loaded = ebpf.program(&name).context("no program")?.fd()?.try_clone()?;
+        let table = ebpf.map_mut(&format!("{prefix}_runtimes")).context("no table")?;
+        Ok(ProgramArray::try_from(table)?.set(number.into(), &loaded, 0)?)
     }
 }

@@ -9,6 +9,7 @@ mod error;
 mod events;
 mod footprint;
 mod hooks;
+mod loader;
 mod namer;
 pub mod nss;
 mod perf;

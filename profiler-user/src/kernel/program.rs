@@ -17,6 +17,7 @@ use super::btf::{self, Build};
 use super::events::{cpu, memory, wait};
 use super::footprint::Footprint;
 use super::hooks::{Hook, Link, watch_tracepoint};
+use super::loader::Loader;
 use super::shared::{CpuCounters, Marks};
 use super::{Attachments, Failure, Features, KernelNamer, ParkedThread, Step};
 use crate::model::EventKind;
@@ -37,6 +38,8 @@ pub struct Scope {
     pub has_deaths: bool,
     /// Processes will be named through [`Marks`].
     pub marked: bool,
+    /// The only target is a command that has yet to start.
+    pub is_new_command: bool,
     pub cgroups: Vec<Cgroup>,
 }
 
@@ -50,6 +53,8 @@ pub struct Cgroup {
 
 /// Everything here is gone from the kernel when the process is: nothing is pinned.
 pub struct Program {
+    /// First, so that its copies of our descriptors go before these do.
+    pub loader: Option<Loader>,
     /// For the CPUs' clocks.
     pub sample: Option<ProgramFd>,
     pub ring: RingBuf<MapData>,
@@ -69,14 +74,13 @@ impl Program {
         let namespace =
             std::fs::metadata("/proc/self/ns/pid").map_err(Step::ReadNamespace.failed())?;
         let features = Features::detect();
-        let build =
-            btf::read(scope.events.contains(&EventKind::Memory)).map_err(Step::ReadBtf.failed())?;
+        let build = btf::read(&scope.events, features).map_err(Step::ReadBtf.failed())?;
         let has_cpu = scope.events.contains(&EventKind::Cpu);
         let flags = [
             (setting::EVERYTHING, !scope.marked && scope.cgroups.is_empty()),
             (setting::TICKS_AND_WAITS, has_cpu && scope.events.contains(&EventKind::Wait)),
             (setting::MARKED_PIDS, scope.marked),
-            (setting::TASK_PT_REGS, features.task_pt_regs(build.has_task_pt_regs)),
+            (setting::TASK_PT_REGS, build.uses_task_pt_regs),
             (setting::READ_USER_FROM_KERNEL, features.read_user_from_kernel()),
             (setting::RUNTIMES, std::env::var_os(NATIVE_ONLY).is_none()),
         ];
@@ -98,11 +102,10 @@ impl Program {
             create_maps(&settings, scope, footprint).map_err(Step::CreateMaps.failed())?;
         let (sample, watchers) =
             load_programs(&mut ebpf, scope, &build).map_err(Step::LoadProgram.failed())?;
-        if settings.flags & setting::RUNTIMES != 0 {
-            load_runtimes(&mut ebpf, &scope.events, &build);
-        }
-        Self::take_maps(ebpf, (sample, watchers), scope, footprint.possible_cpus)
-            .map_err(Step::CreateMaps.failed())
+        let has_runtimes = settings.flags & setting::RUNTIMES != 0;
+        let loader = has_runtimes.then(|| load_runtimes(&mut ebpf, scope, &build)).flatten();
+        let program = Self::take_maps(ebpf, (sample, watchers), scope, footprint.possible_cpus);
+        Ok(Self { loader, ..program.map_err(Step::CreateMaps.failed())? })
     }
 
     fn take_maps(
@@ -116,6 +119,7 @@ impl Program {
             _ => Err(anyhow::anyhow!("no array {name}")),
         };
         Ok(Self {
+            loader: None,
             sample,
             counters: CpuCounters::new(array("COUNTERS")?, cpus as usize)?,
             marks: if scope.marked { Some(Marks::new(array("MARKS")?)?) } else { None },
@@ -234,16 +238,25 @@ fn load_programs(
     Ok((sample, watchers))
 }
 
-/// Now, because the capability to load a program is given up after start-up.
-fn load_runtimes(ebpf: &mut Ebpf, events: &[EventKind], build: &Build) {
+/// What already runs needs its runtime's programs from the first sample. A new command's
+/// interpreter takes about as long to start as they take to load, so they can wait for it.
+fn load_runtimes(ebpf: &mut Ebpf, scope: &Scope, build: &Build) -> Option<Loader> {
     let hook = |event: &EventKind| match event {
         EventKind::Cpu => Hook::Tick,
         EventKind::Wait => wait::hook(build),
         EventKind::Memory => memory::HOOK,
     };
-    let hooks: BTreeSet<_> = events.iter().map(hook).collect();
-    if let Err(error) = hooks.into_iter().try_for_each(|hook| hook.load_runtimes(ebpf)) {
-        log::debug!("{error:#}");
-        log::warn!("this kernel refuses the programs that read interpreters' frames; -v says why");
+    let hooks: BTreeSet<_> = scope.events.iter().map(hook).collect();
+    let mut load = |runtime: u8| {
+        if let Err(error) = hooks.iter().try_for_each(|hook| hook.load_runtime(ebpf, runtime)) {
+            log::debug!("{error:#}");
+            let name = abi::RUNTIME_PROGRAMS.get(usize::from(runtime)).unwrap_or(&"?");
+            log::warn!("this kernel refuses the program that reads {name}'s frames; -v says why");
+        }
+    };
+    let loader = scope.is_new_command.then(|| Loader::start(&mut load).ok()).flatten();
+    if loader.is_none() {
+        (0..abi::RUNTIME_PROGRAMS.len() as u8).for_each(load);
     }
+    loader
 }

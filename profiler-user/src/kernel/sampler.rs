@@ -17,7 +17,7 @@ use super::program::Program;
 use super::records::{self, Decoded};
 use super::samples::{self, SampleDecoder};
 use super::{Attachments, Failure, Marks, ParkedThread, Scope, Step, Witness, now};
-use crate::model::{EventKind, Input, Missed, Pid, Record, Tally, Time};
+use crate::model::{Attachment, EventKind, Input, Missed, Pid, Record, Tally, Time};
 
 /// How long one drain may go on when samples come as fast as they are taken.
 const LONGEST_DRAIN: Duration = Duration::from_millis(20);
@@ -104,6 +104,14 @@ impl Sampler {
 
     pub fn attachments(&self) -> &Attachments {
         &self.program.attachments
+    }
+
+    /// Has a process's samples go to a runtime's program, or with `None` no longer.
+    pub fn attach(&mut self, pid: Pid, attachment: Option<&Attachment>) {
+        if let Some((loader, attachment)) = self.program.loader.as_mut().zip(attachment) {
+            loader.ask_for(attachment.runtime as u8);
+        }
+        self.program.attachments.set(pid, attachment);
     }
 
     pub fn take_namer(&mut self) -> Option<super::KernelNamer> {

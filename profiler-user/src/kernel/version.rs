@@ -54,9 +54,9 @@ impl Features {
 
     /// Whether to use `bpf_task_pt_regs`. Its fallback is wrong on a kernel with FRED, which pads
     /// the stack, and a vendor may bring both to an older version.
-    pub fn task_pt_regs(self, is_in_btf: bool) -> bool {
+    pub fn task_pt_regs(self, is_in_btf: impl FnOnce() -> bool) -> bool {
         let is_upstream = self.version >= [5, 15, 0];
-        if self.is_assumed { is_upstream && is_in_btf } else { is_upstream || is_in_btf }
+        if self.is_assumed { is_upstream && is_in_btf() } else { is_upstream || is_in_btf() }
     }
 
     /// Whether to try `RESOLVE_CACHED`, a path lookup that never waits for a filesystem. A kernel
@@ -109,8 +109,8 @@ mod tests {
     #[test]
     fn backported_helper_is_used() {
         let rhel = Features::of("5.14.0-570.12.1.el9_6.x86_64", "#1 SMP PREEMPT_DYNAMIC");
-        assert!(rhel.task_pt_regs(true) && !rhel.task_pt_regs(false));
-        assert!(!Features { is_assumed: true, ..rhel }.task_pt_regs(true));
+        assert!(rhel.task_pt_regs(|| true) && !rhel.task_pt_regs(|| false));
+        assert!(!Features { is_assumed: true, ..rhel }.task_pt_regs(|| true));
     }
 
     /// The guard follows the upstream patch level, also where a distribution hides it.

@@ -71,6 +71,20 @@ fn the_last_steps_keep_their_labels() {
     assert!(rows.len() == 1 && rows[0].starts_with("7 /app: "), "{rows:?}");
 }
 
+/// Only the latest departures are remembered, however quickly they come.
+#[test]
+fn a_storm_of_exits_is_forgotten() {
+    let mut script = Script::new();
+    script.launch(7, "app");
+    (8..5000).for_each(|child| script.fork(7, child));
+    script.pass(1);
+    (8..5000).for_each(|child| script.reply(Reply::Gone(Pid(child), script.now())));
+    [8, 4999].into_iter().for_each(|pid| script.sample_in_kernel(pid, 0, &[u64::MAX << 20]));
+    let rows = script.finish();
+    let labelled = Vec::from_iter(rows.iter().filter(|row| row.contains("/app")));
+    assert!(rows.len() == 2 && labelled.len() == 1 && labelled[0].starts_with("4999 "), "{rows:?}");
+}
+
 /// A file that is found at the second try also names the samples from before.
 #[test]
 fn not_found_is_not_final() {

@@ -3,6 +3,7 @@
 mod allowance;
 mod backing;
 mod backoff;
+mod departed;
 mod files;
 mod instances;
 mod labels;

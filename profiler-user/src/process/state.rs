@@ -91,12 +91,6 @@ impl Process {
         }
     }
 
-    /// All that a sample without a user stack needs.
-    pub(super) fn into_labels(self) -> Self {
-        let Self { executable, process_labels, role, is_launcher, .. } = self;
-        Self { executable, process_labels, role, is_launcher, ..Self::default() }
-    }
-
     /// If the record of the exec was lost, this is not the program that the text is of.
     pub(super) fn launched(&mut self, part: LaunchPart, text: &[u8]) -> Option<()> {
         let (launch, earlier) = (&self.process_labels.launch, self.earlier_app.as_ref()?);

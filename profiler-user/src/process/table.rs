@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
-use std::time::Duration;
 
 use foldhash::HashMap;
 
 use super::backoff::Backoff;
+use super::departed::Departed;
 use super::instances::Instances;
 use super::labels::{Membership, Placements};
 use super::space::Baseline;
@@ -18,10 +18,6 @@ use crate::runtimes;
 use crate::runtimes::perf_map::Jit;
 use crate::unwind::instruction_pointer;
 
-/// A process counts as ended once its parent is told, and the parent often takes its CPU. So its
-/// last steps in the kernel can come this much later.
-const LAST_STEPS: Duration = Duration::from_secs(2);
-
 #[derive(Default)]
 pub struct Processes {
     outbox: Outbox,
@@ -29,8 +25,7 @@ pub struct Processes {
     processes: HashMap<Pid, Process>,
     /// Processes that may have ended. An exit record alone does not prove it.
     suspects: HashMap<Pid, Backoff>,
-    /// The labels of those that have just ended, and when they had.
-    departed: HashMap<Pid, (Time, Process)>,
+    departed: Departed,
     scanning: HashMap<Pid, Vec<Rc<Baseline>>>,
     /// While older processes are first being scanned: the baselines that wait for that.
     survey: Option<Vec<Rc<Baseline>>>,
@@ -40,6 +35,8 @@ pub struct Processes {
     pub placements: Placements,
     /// Stands in for a program that was replaced before its sample reached us.
     replaced: Process,
+    /// Stands in for the departed process of the sample at hand.
+    recalled: Option<Process>,
 }
 
 impl Processes {
@@ -188,12 +185,11 @@ impl Processes {
     /// The program that a sample is of.
     pub fn sampled(&mut self, sample: &Sample) -> &Process {
         let (pid, gap_end) = (sample.pid, self.gap_end);
-        let is_its_last = |(ended, _): &(Time, _)| sample.incarnation.started < *ended;
         if sample.user.is_none()
             && !self.processes.contains_key(&pid)
-            && self.departed.get(&pid).is_some_and(is_its_last)
+            && let Some(departed) = self.departed.recall(sample)
         {
-            return &self.departed[&pid].1;
+            return self.recalled.insert(departed);
         }
         let outbox = self.outbox.clone();
         let process = self.process(pid);
@@ -265,7 +261,9 @@ impl Processes {
 
     /// Asks whether the suspects have ended. One whose leader lives is asked about only once.
     pub fn probe(&mut self, now: Time) {
-        self.departed.retain(|_, (ended, _)| now.since(*ended) < LAST_STEPS);
+        self.departed.forget_old(now);
+        // It holds its executable, which would keep a filesystem from being unmounted.
+        self.recalled = None;
         self.suspects.retain(|&pid, backoff| {
             if backoff.take_turn(now) {
                 self.outbox.send([Request::Probe(pid)]);
@@ -280,7 +278,7 @@ impl Processes {
         {
             let process = entry.remove();
             end(pid, &process, time, &self.outbox);
-            self.departed.insert(pid, (time, process.into_labels()));
+            self.departed.add(pid, time, process);
             self.suspects.remove(&pid);
         }
     }

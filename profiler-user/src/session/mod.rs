@@ -303,9 +303,9 @@ impl Session {
     /// Says whether any request was answered on the spot.
     fn serve_requests(&mut self) -> bool {
         for request in self.pipeline.take_requests() {
-            match (request, &self.sampler) {
+            match (request, &mut self.sampler) {
                 (Request::Attach(pid, attachment), Some(sampler)) => {
-                    sampler.attachments().set(pid, attachment.as_ref());
+                    sampler.attach(pid, attachment.as_ref());
                 }
                 (request, _) => self.arrived.extend(self.services.serve(request)),
             }

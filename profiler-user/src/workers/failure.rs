@@ -59,19 +59,23 @@ impl fmt::Display for Failure {
 #[derive(Default)]
 pub struct Tries {
     failed: usize,
-    is_suspect: bool,
+    has_crashed: bool,
+    was_overdue: bool,
 }
 
 impl Tries {
     /// How long to pause before the next try, or why there is none. A file is blamed only once
-    /// it has ended two workers: a hypervisor's pause counts as CPU time, and can make one overdue.
+    /// it has ended two workers in the same way: a hypervisor's pause counts as CPU time, and can
+    /// make one overdue.
     pub fn after(&mut self, failure: Failure) -> Result<Duration, Unnamed> {
         match failure {
             Failure::Refused(reason) => return Err(reason),
-            _ if failure.is_crash() && self.is_suspect => return Err(Unnamed::Corrupt),
-            _ if failure.is_overdue() && self.is_suspect => return Err(Unnamed::TooLarge),
-            _ => self.is_suspect |= failure.is_crash() || failure.is_overdue(),
+            _ if failure.is_crash() && self.has_crashed => return Err(Unnamed::Corrupt),
+            _ if failure.is_overdue() && self.was_overdue => return Err(Unnamed::TooLarge),
+            _ => {}
         }
+        self.has_crashed |= failure.is_crash();
+        self.was_overdue |= failure.is_overdue();
         self.failed += 1;
         PAUSES.get(self.failed - 1).copied().ok_or(match failure {
             // A worker exits by itself when it has no room for a job's descriptors.
@@ -100,6 +104,7 @@ mod tests {
         assert_eq!(verdict(&[SIGKILL, SIGBUS]), None);
         assert_eq!(verdict(&[SIGABRT, SIGBUS]), Some(Unnamed::Corrupt));
         assert_eq!(verdict(&[SIGKILL, SIGALRM]), None);
+        assert_eq!(verdict(&[SIGALRM, SIGBUS]), None);
         assert_eq!(verdict(&[SIGALRM, SIGALRM]), Some(Unnamed::TooLarge));
         assert_eq!(verdict(&[SIGKILL, SIGABRT, SIGTERM]), Some(Unnamed::WorkerKilled));
         assert!(Unnamed::WorkerKilled.may_pass());
