@@ -23,14 +23,20 @@ pub fn at(unit: UnitRef<Reader>, addresses: &[u64]) -> gimli::Result<Vec<Option<
     // The row before, and whether its sequence is that of a discarded function.
     let mut previous: Option<(u64, Place, bool)> = None;
     let mut unfound = addresses.len();
+    // A stretch with none of the addresses. Rows rise, so most lie in the same one as the last.
+    let mut gap = 0..0;
     while unfound > 0
         && let Some((_, row)) = rows.next_row()?
     {
-        if let Some((begin, place, false)) = previous {
-            for found in &mut places[covered(addresses, gimli::Range { begin, end: row.address() })]
-            {
+        let end = row.address();
+        if let Some((begin, place, false)) = previous
+            && !(gap.start <= begin && end <= gap.end)
+        {
+            for found in &mut places[covered(addresses, gimli::Range { begin, end })] {
                 unfound -= usize::from(found.replace(place).is_none());
             }
+            let next = addresses.get(addresses.partition_point(|&address| address < end));
+            gap = end..next.copied().unwrap_or(u64::MAX);
         }
         let place = Place {
             file: row.file_index(),

@@ -126,11 +126,16 @@ impl<'a> Sections<'a> {
 /// The positions in `addresses` of those that `range` holds.
 fn covered(addresses: &[u64], range: gimli::Range) -> Range<usize> {
     // Linkers leave a discarded function at address 0 or 1, from where it overlaps real code.
-    let position = |limit| addresses.partition_point(|&address| address < limit);
-    if range.begin <= 1 || range.begin >= range.end {
-        0..0
-    } else {
-        position(range.begin)..position(range.end)
+    if range.begin <= 1 {
+        return 0..0;
+    }
+    let first = addresses.partition_point(|&address| address < range.begin);
+    // Nearly every range has none, which spares the second search.
+    match addresses.get(first) {
+        Some(&address) if address < range.end => {
+            first..addresses.partition_point(|&address| address < range.end)
+        }
+        _ => 0..0,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which function, and which calls inlined into it, each address of a unit is in.
 
-use gimli::{AttributeValue, UnitOffset, UnitRef};
+use gimli::{Abbreviation, AttributeValue, UnitOffset, UnitRef};
 
 use super::lines::Place;
 use super::{Reader, covered};
@@ -26,9 +26,8 @@ pub fn at(unit: UnitRef<Reader>, addresses: &[u64]) -> gimli::Result<Vec<Vec<Sco
         let Some(abbreviation) = entries.read_abbreviation()? else { continue };
         while enclosing.pop_if(|(outer, _)| *outer >= depth).is_some() {}
         let is_function = abbreviation.tag() == gimli::DW_TAG_subprogram;
-        if !is_function
-            && (enclosing.is_empty() || abbreviation.tag() != gimli::DW_TAG_inlined_subroutine)
-        {
+        let is_inlined = abbreviation.tag() == gimli::DW_TAG_inlined_subroutine;
+        if !((is_function || (is_inlined && !enclosing.is_empty())) && has_code(abbreviation)) {
             entries.skip_attributes(abbreviation.attributes())?;
             continue;
         }
@@ -83,4 +82,10 @@ pub fn at(unit: UnitRef<Reader>, addresses: &[u64]) -> gimli::Result<Vec<Vec<Sco
         }
     }
     Ok(scopes)
+}
+
+/// Most functions in a unit are only declared, or only ever inlined.
+fn has_code(abbreviation: &Abbreviation) -> bool {
+    let mut names = abbreviation.attributes().iter().map(|it| it.name());
+    names.any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
 }
