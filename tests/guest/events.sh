@@ -34,10 +34,16 @@ groups=/sys/fs/cgroup
 mount -t cgroup2 cgroup2 $groups
 echo +cpu +memory >$groups/cgroup.subtree_control
 mkdir $groups/slow $groups/small
-echo 25000 100000 >$groups/slow/cpu.max
-start_recording throttled -e wait --cgroup /slow
-run throttled-work in_group $groups/slow waits busy
-stop_recording
+# An emulated kernel has been seen to ignore the limit. Its own count says whether it has throttled.
+for _ in 1 2 3; do
+    echo max >$groups/slow/cpu.max
+    echo 25000 100000 >$groups/slow/cpu.max
+    rm -f throttled.*
+    start_recording throttled -e wait --cgroup /slow
+    run throttled-work in_group $groups/slow waits busy
+    stop_recording
+    grep -q '^nr_throttled [1-9][0-9]' $groups/slow/cpu.stat && break
+done
 
 echo 64M >$groups/small/memory.max
 start_recording killed -e memory --cgroup /small
