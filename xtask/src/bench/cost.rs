@@ -27,6 +27,8 @@ use super::{HERTZ, Options, peers};
 const DEPTHS: [(&str, u32); 2] = [("shallow", 1), ("deep", 30)];
 /// The target is a third of the best peer for `--seconds 10`, and a quarter from this many.
 const LONG_SECONDS: u32 = 60;
+/// The runs that only give a rate of gaps pay nothing once, so they need be no longer.
+const BASELINE_SECONDS: u32 = 10;
 const BUILDS: [(&str, &str); 2] = [("with FP", ""), ("no FP", "-fomit-frame-pointer")];
 
 #[derive(Clone, Copy)]
@@ -82,11 +84,15 @@ pub fn measure(options: &Options) -> Result<Table> {
             if !options.includes(&case) {
                 continue;
             }
-            let workload = gaps.steps(&format!("{depth} {} {own_cpu}", options.seconds * 1000));
             use Profiler::{Floor, Nsprof, PerfDwarf, ProfileBee};
             let profilers = [Profiler::None, Floor, PerfDwarf, ProfileBee, Nsprof];
             let series = interleave(options.rounds, profilers, |profiler| {
-                run(*profiler, on_other_cpus.clone(), workload.clone(), options.seconds)
+                let seconds = match profiler {
+                    Profiler::None | Floor => options.seconds.min(BASELINE_SECONDS),
+                    _ => options.seconds,
+                };
+                let workload = gaps.steps(&format!("{depth} {} {own_cpu}", seconds * 1000));
+                run(*profiler, on_other_cpus.clone(), workload, seconds)
             })?;
             add_rows(&case, &series, options.seconds, &mut table);
         }

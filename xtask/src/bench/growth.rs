@@ -37,12 +37,12 @@ pub fn measure(options: &Options) -> Result<Table> {
         }
         Ok(nanoseconds / f64::from(mebibytes) / PAGES_IN_A_MEBIBYTE)
     })?;
-    let [alone, watched] = [alone, watched].map(|series| series.median(|&time| time));
+    let time = |time: &f64| *time;
     let mut table = Table::default();
-    table.row("a page, with no profiler", alone, "ns");
+    table.median("a page, with no profiler", &alone, time, "ns");
     table
-        .row("a page, watched", watched, "ns")
-        .against("the above", alone)
+        .median("a page, watched", &watched, time, "ns")
+        .against("the above", alone.median(time))
         .target(Target::AtMost(1.03));
     Ok(table)
 }

@@ -30,10 +30,10 @@ pub fn measure(options: &Options) -> Result<Table> {
 
     let mut table = Table::default();
     let mut rows = |what, figure: fn(&Usage) -> f64| {
-        let [few, many] = [&few, &many].map(|series| series.median(figure));
-        table.row(format!("{what}, {FEW} processes"), few, "MiB");
-        table.row(format!("{what}, {MANY} processes"), many, "MiB").against("the above", few);
-        (few, many)
+        table.median(format!("{what}, {FEW} processes"), &few, figure, "MiB");
+        let row = table.median(format!("{what}, {MANY} processes"), &many, figure, "MiB");
+        row.against("the above", few.median(figure));
+        (few.median(figure), many.median(figure))
     };
     rows("peak memory", |usage| usage.peak_mib);
     let (few, many) = rows("with all alive", |usage| usage.settled_mib);

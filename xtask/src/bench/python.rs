@@ -14,7 +14,7 @@ use nsprof_tests::{Cmd, Program, Sample, paths, pypi};
 
 use super::cost::{Placement, gaps_per_second};
 use super::meter::Meter;
-use super::rounds::{Series, interleave};
+use super::rounds::interleave;
 use super::table::{Table, Target};
 use super::{HERTZ, Options, peers};
 
@@ -46,31 +46,26 @@ pub fn measure(options: &Options) -> Result<Table> {
     let cases = [Unprofiled, NativeOnly, Native, Python, PySpy];
     let [alone, native_only, native, python, py_spy] =
         interleave(options.rounds, cases, |case| run(*case, &placement, options.seconds))?;
-    let gaps = |series: &Series<Run>| series.median(|run| run.gap_microseconds_per_second);
-    let interrupt = |series| (gaps(series) - gaps(&alone)) / f64::from(HERTZ);
-    let cpu = |series: &Series<Run>| series.median(|run| run.cpu_microseconds_per_sample);
-    let both = |series| interrupt(series) + cpu(series);
+    let undisturbed = alone.median(|run| run.gap_microseconds_per_second);
+    let interrupt = |run: &Run| (run.gap_microseconds_per_second - undisturbed) / f64::from(HERTZ);
+    let cpu = |run: &Run| run.cpu_microseconds_per_sample;
+    let both = |run: &Run| interrupt(run) + cpu(run);
 
     let mut table = Table::default();
     for (name, series) in
         [("native, without runtimes", &native_only), ("native", &native), ("Python", &python)]
     {
-        table.row(format!("{name}: interrupt"), interrupt(series), "µs");
-        table.row(format!("{name}: profiler CPU"), cpu(series), "µs");
+        table.median(format!("{name}: interrupt"), series, interrupt, "µs");
+        table.median(format!("{name}: profiler CPU"), series, cpu, "µs");
     }
-    let ours = both(&python);
-    table
-        .row("a Python sample", ours, "µs")
-        .against("a native one", both(&native))
-        .target(Target::AtMost(2.0));
-    table.row("py-spy --native: profiler CPU", cpu(&py_spy), "µs");
-    table
-        .row("a Python sample", ours, "µs")
-        .against("py-spy's", cpu(&py_spy))
-        .target(Target::Below(1.0));
+    let row = table.median("a Python sample", &python, both, "µs");
+    row.against("a native one", native.median(both)).target(Target::AtMost(2.0));
+    table.median("py-spy --native: profiler CPU", &py_spy, cpu, "µs");
+    let row = table.median("a Python sample", &python, both, "µs");
+    row.against("py-spy's", py_spy.median(cpu)).target(Target::Below(1.0));
     // Nothing, to within what these rounds can tell apart.
-    let row = table.row("a native sample", both(&native), "µs");
-    row.against("without runtimes", both(&native_only)).target(Target::AtMost(1.05));
+    let row = table.median("a native sample", &native, both, "µs");
+    row.against("without runtimes", native_only.median(both)).target(Target::AtMost(1.05));
     Ok(table)
 }
 

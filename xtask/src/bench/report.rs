@@ -68,7 +68,7 @@ pub fn measure(options: &Options) -> Result<Table> {
     let row = table.row("a day's memory", day_long.median(memory), "MiB");
     row.against("an hour's", hour.median(memory)).target(Target::AtMost(1.5));
     table.median("nsprof merging 1,000 profiles", &ours, time, "ms");
-    let row = table.row("go tool pprof -proto", theirs.median(time), "ms");
+    let row = table.median("go tool pprof -proto", &theirs, time, "ms");
     row.against("nsprof", ours.median(time)).target(Target::AtLeast(3.0));
     table
         .row("nsprof's memory for that", ours.median(memory), "MiB")

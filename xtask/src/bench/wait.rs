@@ -141,10 +141,9 @@ fn pgbench(options: &Options, table: &mut Table) -> Result<()> {
                 drop(profiler.inspect(|it| it.signal(Signal::INT)).map(Process::finish));
                 rate
             })?;
-        let [alone, watched] = [alone, watched].map(|series| series.median(|&rate| rate));
         table
-            .row(format!("{what}: transactions in a second"), watched, "")
-            .against("unwatched", alone)
+            .median(format!("{what}: transactions in a second"), &watched, |&rate| rate, "")
+            .against("unwatched", alone.median(|&rate| rate))
             .target(Target::AtLeast(0.97));
     }
     Ok(())

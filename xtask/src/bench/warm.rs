@@ -14,7 +14,7 @@ use nsprof_tests::{Cgroup, Cmd, Program, Sample, Scene, eventually};
 
 use super::cost::Placement;
 use super::meter::{cpu_of, members};
-use super::rounds::{Series, interleave};
+use super::rounds::interleave;
 use super::table::{Table, Target};
 use super::{HERTZ, Options, peers};
 
@@ -56,29 +56,21 @@ pub fn measure(subject: &Subject, options: &Options, table: &mut Table) -> Resul
             (Peer, None) => Ok(Run { gaps: 0.0, cpu: 0.0 }),
             _ => run(subject, *case, &placement, span),
         })?;
-    let mut interrupt = |name, series: &Series<Run>, alone: &Series<Run>| {
-        let interrupt = series.median(|run| run.gaps) - alone.median(|run| run.gaps);
-        table.row(format!("{name}: interrupt"), interrupt, "µs");
-        interrupt
-    };
+    let [native_alone, alone] = [native_alone, alone].map(|series| series.median(|run| run.gaps));
     if let Some((name, _)) = subject.peer {
-        interrupt(name, &peer, &alone);
+        table.median(format!("{name}: interrupt"), &peer, |run| run.gaps - alone, "µs");
     }
-    let interrupts = [
-        interrupt("native", &native, &native_alone),
-        interrupt(subject.language, &runtime, &alone),
-    ];
-    let cpu = [("native", native), (subject.language, runtime)].map(|(name, series)| {
-        let cpu = series.median(|run| run.cpu);
-        table.row(format!("{name}: profiler CPU"), cpu, "µs");
-        cpu
-    });
-    let row = table.row(
-        format!("a sample of {} {} frames", subject.depth, subject.language),
-        interrupts[1] + cpu[1],
-        "µs",
-    );
-    row.against("a native one", interrupts[0] + cpu[0]).target(Target::AtMost(2.0));
+    for (name, series, alone) in
+        [("native", &native, native_alone), (subject.language, &runtime, alone)]
+    {
+        table.median(format!("{name}: interrupt"), series, |run| run.gaps - alone, "µs");
+        table.median(format!("{name}: profiler CPU"), series, |run| run.cpu, "µs");
+    }
+    let both = |alone| move |run: &Run| run.gaps - alone + run.cpu;
+    table.median("a native sample", &native, both(native_alone), "µs");
+    let what = format!("a sample of {} {} frames", subject.depth, subject.language);
+    let row = table.median(what, &runtime, both(alone), "µs");
+    row.against("a native one", native.median(both(native_alone))).target(Target::AtMost(2.0));
     Ok(())
 }
 
