@@ -1,5 +1,5 @@
-//! Loads a runtime's programs when a process first needs them. The kernel takes as long to verify
-//! them all as the rest of a short recording takes, and most commands need none.
+//! Loads a runtime's programs when a process first needs them. Verifying them all would be a
+//! quarter of a short recording's cost, and most commands need none.
 //!
 //! The main process reads what profiled processes control, so it gives up the right to load
 //! programs. A child that is forked before that keeps it. All that the child ever reads is a

@@ -262,7 +262,6 @@ impl Processes {
     /// Asks whether the suspects have ended. One whose leader lives is asked about only once.
     pub fn probe(&mut self, now: Time) {
         self.departed.forget_old(now);
-        // It holds its executable, which would keep a filesystem from being unmounted.
         self.recalled = None;
         self.suspects.retain(|&pid, backoff| {
             if backoff.take_turn(now) {
