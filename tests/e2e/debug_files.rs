@@ -88,6 +88,19 @@ fn compressed_sections() {
     }
 }
 
+/// A library's units are inflated only up to the last that has a sample. With link-time
+/// optimisation, their functions' names are in units that come after that.
+#[test]
+fn compressed_sections_of_a_library() {
+    for optimisation in ["", "-flto"] {
+        let scene = Scene::new();
+        let library = Program::inlined("app", &format!("-shared -fPIC -gz {optimisation}"));
+        scene.run(Cmd::new("cc").arg(&library).words("-o launcher")).exited_with(0);
+        let burn = scene.record("", Cmd::new(scene.path("launcher"))).burn();
+        scene.profile().assert_described(&library, &burn);
+    }
+}
+
 /// Names that dwz has moved to a shared file are found there.
 #[test]
 fn dwz() {

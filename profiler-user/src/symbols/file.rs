@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use object::Object;
 
-use super::dwarf::{Frame, Sections};
+use super::dwarf::{self, Frame};
 use super::plt::Stubs;
 use super::{demangle, go, table};
 use crate::binary::{Elf, GoTable};
@@ -64,20 +64,13 @@ fn name_native(
     let tables: Vec<&Elf> = [file, debug, mini.as_ref()].into_iter().flatten().collect();
     let symbols = table::symbols_at(file, &tables, addresses);
 
-    let sections = [debug, file]
-        .into_iter()
-        .flatten()
-        .find(|elf| elf.has_dwarf())
-        .map(Sections::load)
-        .transpose();
-    let shared = supplement.and_then(|elf| Sections::load(elf).ok());
     let release = || tables.iter().copied().chain(supplement).for_each(Elf::release);
     release();
-    let mut described: Vec<_> = sections
-        .iter()
-        .flatten()
-        .flat_map(|sections| sections.frames(shared.as_ref(), split_dwarf, addresses, &release))
-        .collect();
+    let with_dwarf = [debug, file].into_iter().flatten().find(|elf| elf.has_dwarf());
+    let read = |elf| dwarf::frames(elf, supplement, split_dwarf, addresses, &release);
+    let described = with_dwarf.map_or(Ok(Vec::new()), read);
+    let unreadable = mini_bytes.as_ref().err().or(described.as_ref().err()).copied();
+    let mut described = described.unwrap_or_default();
     name_after_copies(&mut described, &tables);
     let mut described = described.into_iter();
 
@@ -88,9 +81,11 @@ fn name_native(
     let is_vdso = file.is_some_and(Elf::is_vdso);
     let has_symbols = is_vdso || tables.iter().any(|elf| elf.has_symbol_table());
     let garbled = file.is_some_and(Elf::has_garbled_sections).then_some(Unnamed::Corrupt);
-    let unreadable = mini_bytes.as_ref().err().or(sections.as_ref().err()).copied().or(garbled);
-    let lacking =
-        unreadable.unwrap_or(if has_symbols { Unnamed::NoSymbol } else { Unnamed::Stripped });
+    let lacking = unreadable.or(garbled).unwrap_or(if has_symbols {
+        Unnamed::NoSymbol
+    } else {
+        Unnamed::Stripped
+    });
 
     for (&address, symbol) in addresses.iter().zip(symbols) {
         let frames = described.next().unwrap_or_default().into_iter();

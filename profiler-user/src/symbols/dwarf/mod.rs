@@ -7,15 +7,18 @@ mod copies;
 mod functions;
 mod lines;
 mod scopes;
+mod sections;
+mod skipping;
 mod split;
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use functions::Functions;
-use gimli::{DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, SectionId, UnitRef};
+use gimli::{DebugInfoOffset, EndianSlice, LittleEndian, UnitRef};
+use sections::Sections;
+pub use sections::unpack;
 use split::SplitUnits;
 
 use crate::binary::Elf;
@@ -41,86 +44,83 @@ pub struct Frame {
     pub copy_at: Option<u64>,
 }
 
-/// The sections that naming needs. The others are large, and are never decompressed.
-const NEEDED: [SectionId; 10] = {
-    use SectionId::*;
-    [
-        DebugAbbrev,
-        DebugAddr,
-        DebugAranges,
-        DebugInfo,
-        DebugLine,
-        DebugLineStr,
-        DebugRanges,
-        DebugRngLists,
-        DebugStr,
-        DebugStrOffsets,
-    ]
-};
-
-/// Those that are compressed, decompressed, for [`Elf::use_unpacked`].
-pub fn unpack(elf: &Elf) -> Option<Vec<u8>> {
-    elf.unpack(&NEEDED.map(SectionId::name))
+/// The frames at each of the sorted `addresses`. `release` is called when the pages that have
+/// been read are no longer needed.
+pub fn frames(
+    elf: &Elf,
+    supplement: Option<&Elf>,
+    split_dwarf: &SplitDwarf,
+    addresses: &[u64],
+    release: &dyn Fn(),
+) -> Result<Vec<Frames>, Unnamed> {
+    let mut sections = Sections::open(elf)?;
+    let supplement = supplement.and_then(|elf| {
+        let mut sections = Sections::open(elf).ok()?;
+        sections.inflate_all().ok().map(|()| sections)
+    });
+    let mut claims = Claims::by_address_table(&sections.dwarf(), addresses);
+    // clang writes no `.debug_aranges`.
+    if claims.counts.contains(&0) {
+        sections.inflate_all()?;
+        claims.add_unlisted(&sections.dwarf(), addresses);
+    }
+    claims.units.retain(|_, indices| !indices.is_empty());
+    claims.units.keys().try_for_each(|&unit| sections.inflate_unit(unit))?;
+    release();
+    loop {
+        let mut dwarf = sections.dwarf();
+        supplement.iter().for_each(|supplement| dwarf.set_sup(supplement.dwarf()));
+        let wanted = (addresses, &claims);
+        if let Some(frames) = read(&dwarf, sections.are_whole(), split_dwarf, wanted, release) {
+            return Ok(frames);
+        }
+        sections.inflate_all()?;
+    }
 }
 
-pub struct Sections<'a>(DwarfSections<Cow<'a, [u8]>>);
-
-impl<'a> Sections<'a> {
-    pub fn load(elf: &Elf<'a>) -> Result<Self, Unnamed> {
-        let load = |id: SectionId| {
-            if NEEDED.contains(&id) {
-                elf.section(id.name()).map(|(_, bytes)| bytes)
-            } else {
-                Ok(Cow::default())
-            }
-        };
-        DwarfSections::load(load).map(Self)
-    }
-
-    /// The frames at each of the sorted `addresses`. `release` is called when the pages that have
-    /// been read are no longer needed.
-    pub fn frames(
-        &self,
-        supplement: Option<&Sections>,
-        split_dwarf: &SplitDwarf,
-        addresses: &[u64],
-        release: &dyn Fn(),
-    ) -> Vec<Frames> {
-        let dwarf = self.0.borrow_with_sup(supplement.map(|sections| &sections.0), |bytes| {
-            Reader::new(bytes, LittleEndian)
-        });
-        let mut functions = Functions::new(&dwarf, release);
-        let packages = OnceCell::new();
-        let mut split_units = SplitUnits::new(split_dwarf, &packages);
-        let mut frames = vec![Frames::new(); addresses.len()];
-        let mut unreleased = 0;
-        for (offset, mut indices) in units(&dwarf, addresses) {
-            indices.sort_unstable();
-            indices.dedup();
-            indices.retain(|&index| frames[index].is_empty());
-            let own: Vec<u64> = indices.iter().map(|&index| addresses[index]).collect();
-            let unit =
-                dwarf.debug_info.header_from_offset(offset).and_then(|header| dwarf.unit(header));
-            let size = unit.as_ref().map_or(0, |unit| unit.header.unit_length() + FAULT_AROUND);
-            // A malformed unit costs only its own addresses their lines.
-            let found = unit.ok().and_then(|unit| {
-                let unit = unit.unit_ref(&dwarf);
-                let split = split_units.read(unit, |split| {
-                    frames_in(unit, split, &own, &mut Functions::new(split.dwarf, &|| ())).ok()
-                });
-                split.or_else(|| frames_in(unit, unit, &own, &mut functions).ok())
+/// `None` if a name is in a unit that has not been inflated, as after link-time optimisation.
+fn read(
+    dwarf: &Dwarf,
+    is_whole: bool,
+    split_dwarf: &SplitDwarf,
+    (addresses, claims): (&[u64], &Claims),
+    release: &dyn Fn(),
+) -> Option<Vec<Frames>> {
+    let mut functions = Functions::new(dwarf, release);
+    let packages = OnceCell::new();
+    let mut split_units = SplitUnits::new(split_dwarf, &packages);
+    let mut frames = vec![Frames::new(); addresses.len()];
+    let mut unreleased = 0;
+    for (&offset, indices) in &claims.units {
+        let mut indices = indices.clone();
+        indices.sort_unstable();
+        indices.dedup();
+        indices.retain(|&index| frames[index].is_empty());
+        let own: Vec<u64> = indices.iter().map(|&index| addresses[index]).collect();
+        let unit =
+            dwarf.debug_info.header_from_offset(offset).and_then(|header| dwarf.unit(header));
+        let size = unit.as_ref().map_or(0, |unit| unit.header.unit_length() + FAULT_AROUND);
+        // A malformed unit costs only its own addresses their lines.
+        let found = unit.ok().and_then(|unit| {
+            let unit = unit.unit_ref(dwarf);
+            let split = split_units.read(unit, |split| {
+                frames_in(unit, split, &own, &mut Functions::new(split.dwarf, &|| ())).ok()
             });
-            for (index, found) in indices.into_iter().zip(found.unwrap_or_default()) {
-                frames[index] = found;
-            }
-            unreleased += size;
-            if unreleased > RELEASE_EVERY {
-                unreleased = 0;
-                release();
-            }
+            split.or_else(|| frames_in(unit, unit, &own, &mut functions).ok())
+        });
+        if functions.lacks_a_unit && !is_whole {
+            return None;
         }
-        frames
+        for (index, found) in indices.into_iter().zip(found.unwrap_or_default()) {
+            frames[index] = found;
+        }
+        unreleased += size;
+        if unreleased > RELEASE_EVERY {
+            unreleased = 0;
+            release();
+        }
     }
+    Some(frames)
 }
 
 /// The positions in `addresses` of those that `range` holds.
@@ -140,40 +140,42 @@ fn covered(addresses: &[u64], range: gimli::Range) -> Range<usize> {
 }
 
 /// The units that have any of the addresses, with the positions of those.
-fn units(dwarf: &Dwarf, addresses: &[u64]) -> BTreeMap<DebugInfoOffset, Vec<usize>> {
-    let mut claims = Claims { units: BTreeMap::new(), counts: vec![0; addresses.len()] };
-    let mut headers = dwarf.debug_aranges.headers();
-    while let Ok(Some(header)) = headers.next() {
-        let mut entries = header.entries();
-        while let Ok(Some(entry)) = entries.next() {
-            claims.add(header.debug_info_offset(), covered(addresses, entry.range()));
-        }
-    }
-    // clang writes no `.debug_aranges`.
-    let mut headers = claims.counts.contains(&0).then(|| dwarf.units());
-    while let Some(Ok(Some(header))) = headers.as_mut().map(|headers| headers.next()) {
-        let Some(offset) =
-            header.debug_info_offset().filter(|offset| !claims.units.contains_key(offset))
-        else {
-            continue;
-        };
-        let Ok(mut ranges) = dwarf.unit(header).and_then(|unit| dwarf.unit_ranges(&unit)) else {
-            continue;
-        };
-        while let Ok(Some(range)) = ranges.next() {
-            claims.add(offset, covered(addresses, range));
-        }
-    }
-    claims.units.retain(|_, indices| !indices.is_empty());
-    claims.units
-}
-
 struct Claims {
     units: BTreeMap<DebugInfoOffset, Vec<usize>>,
     counts: Vec<u8>,
 }
 
 impl Claims {
+    fn by_address_table(dwarf: &Dwarf, addresses: &[u64]) -> Self {
+        let mut claims = Self { units: BTreeMap::new(), counts: vec![0; addresses.len()] };
+        let mut headers = dwarf.debug_aranges.headers();
+        while let Ok(Some(header)) = headers.next() {
+            let mut entries = header.entries();
+            while let Ok(Some(entry)) = entries.next() {
+                claims.add(header.debug_info_offset(), covered(addresses, entry.range()));
+            }
+        }
+        claims
+    }
+
+    fn add_unlisted(&mut self, dwarf: &Dwarf, addresses: &[u64]) {
+        let mut headers = dwarf.units();
+        while let Ok(Some(header)) = headers.next() {
+            let Some(offset) =
+                header.debug_info_offset().filter(|offset| !self.units.contains_key(offset))
+            else {
+                continue;
+            };
+            let Ok(mut ranges) = dwarf.unit(header).and_then(|unit| dwarf.unit_ranges(&unit))
+            else {
+                continue;
+            };
+            while let Ok(Some(range)) = ranges.next() {
+                self.add(offset, covered(addresses, range));
+            }
+        }
+    }
+
     fn add(&mut self, unit: DebugInfoOffset, indices: Range<usize>) {
         /// Merged functions are in several units; a hostile file would have all claim everything.
         const MOST_UNITS: u8 = 4;

@@ -6,7 +6,8 @@ use std::cell::OnceCell;
 
 use gimli::{DwarfPackageSections, DwarfSections, LittleEndian, SectionId, Unit, UnitRef};
 
-use super::{Dwarf, NEEDED, Reader};
+use super::sections::NEEDED;
+use super::{Dwarf, Reader};
 use crate::binary::{Elf, MappedFile};
 use crate::capture::SplitDwarf;
 use crate::model::{Unnamed, limits};
