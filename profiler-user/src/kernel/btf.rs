@@ -35,15 +35,16 @@ pub fn read(events: &[EventKind], features: Features) -> Result<Build> {
     let btf = Types(mapped(Path::new(PATH)).or_else(|_| from_copy())?);
     let has = |name| btf.0.resolve_ids_by_name(name).is_ok_and(|ids| !ids.is_empty());
     let with_page_flags = events.contains(&EventKind::Memory);
+    let uses_task_pt_regs = features.task_pt_regs(|| has("bpf_task_pt_regs"));
     Ok(Build {
-        offsets: offsets(&btf)?,
-        uses_task_pt_regs: features.task_pt_regs(|| has("bpf_task_pt_regs")),
+        offsets: offsets(&btf, uses_task_pt_regs)?,
+        uses_task_pt_regs,
         has_sched_exit: events.contains(&EventKind::Wait) && has("btf_trace_sched_exit_tp"),
         page_flags: with_page_flags.then(|| btf.page_flags()).flatten().unwrap_or_default(),
     })
 }
 
-fn offsets(btf: &Types) -> Result<Offsets> {
+fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
     let task = btf.named("task_struct")?;
     let pid = btf.follow(&task, "thread_pid")?;
     let upid = btf.follow(&pid, "numbers")?;
@@ -54,6 +55,7 @@ fn offsets(btf: &Types) -> Result<Offsets> {
     let cgroup = btf.follow(&link, "cgrp")?;
     let directory = btf.follow(&cgroup, "kn")?;
     let signal = btf.follow(&task, "signal")?;
+    let registers = if uses_task_pt_regs { 0 } else { btf.named("pt_regs")?.size() };
     Ok(Offsets {
         task_state: btf.offset(&task, "__state").or_else(|_| btf.offset(&task, "state"))?,
         task_on_cpu: btf.offset(&task, "on_cpu").unwrap_or(0),
@@ -74,9 +76,8 @@ fn offsets(btf: &Types) -> Result<Offsets> {
         task_cgroups: btf.offset(&task, "cgroups")?,
         task_thread_pointer: btf.offset(&task, crate::arch::THREAD_POINTER)?,
         task_preempt_count: crate::arch::PREEMPT_COUNT.map_or(Ok(0), |it| btf.offset(&task, it))?,
-        stack_user_registers: (KERNEL_STACK_BYTES.max(rustix::param::page_size())
-            - btf.named("pt_regs")?.size())
-        .try_into()?,
+        stack_user_registers: (KERNEL_STACK_BYTES.max(rustix::param::page_size()) - registers)
+            .try_into()?,
         task_signal_stack: btf.offset(&task, "sas_ss_sp")?,
         task_in_execve: in_execve_bit / 8,
         task_in_execve_mask: 1 << (in_execve_bit % 8),

@@ -17,9 +17,10 @@ pub fn symbols_at<'a>(
         first..first + addresses[first..].iter().take_while(|&&at| at < end).count()
     };
     let mut best: Vec<Option<CodeSymbol>> = vec![None; addresses.len()];
-    let covering = tables
-        .iter()
-        .flat_map(|elf| elf.code_symbols_where(|address, size| !covered(address, size).is_empty()));
+    let pages = SampledPages::of(addresses);
+    let covers =
+        |address, size| pages.may_have(address, size) && !covered(address, size).is_empty();
+    let covering = tables.iter().flat_map(|elf| elf.code_symbols_where(covers));
     for (count, symbol) in covering.enumerate() {
         // Each name brings in the pages around it.
         if count % 128 == 127 {
@@ -38,6 +39,30 @@ pub fn symbols_at<'a>(
         add_labels(code, tables, addresses, &mut best);
     }
     best.into_iter().map(|symbol| symbol.map(|symbol| without_version(symbol.name))).collect()
+}
+
+/// Rules most symbols out without a search. Pages that are far apart can share a flag.
+struct SampledPages(Vec<bool>);
+
+impl SampledPages {
+    const BYTES: u64 = 4096;
+    const FLAGS: u64 = 16 << 10;
+
+    fn of(addresses: &[u64]) -> Self {
+        let mut flags = vec![false; Self::FLAGS as usize];
+        addresses.iter().for_each(|&address| flags[Self::flag(address)] = true);
+        Self(flags)
+    }
+
+    fn flag(address: u64) -> usize {
+        (address / Self::BYTES % Self::FLAGS) as usize
+    }
+
+    fn may_have(&self, address: u64, size: u64) -> bool {
+        size > Self::BYTES
+            || self.0[Self::flag(address)]
+            || self.0[Self::flag(address.saturating_add(size))]
+    }
 }
 
 /// Of aliases, the innermost, and then the one that a programmer would have written.
