@@ -178,8 +178,8 @@ fn addresses_in(elf: &Elf) -> Vec<ElfAddress> {
     elf.code_sections().take(4).flat_map(spread).chain([ElfAddress(elf.entry())]).collect()
 }
 
-fn walk(stack: &UserStack, code: impl FnMut(Site) -> Code) {
-    unwind::unwind(stack, &mut Vec::new(), code);
+fn walk(stack: &UserStack, mut code: impl FnMut(Site) -> Code) {
+    unwind::unwind(stack, &mut Vec::new(), &mut code);
 }
 
 /// Takes in a process's code, names and unwinds it, and then has to give up half of it.

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use super::meter::Meter;
 use super::{Pipeline, ProcessView};
-use crate::model::Sample;
-use crate::process::{Evidence, LoadedRuntime, Lookup, Mapping};
+use crate::model::{Address, Sample};
+use crate::process::{Evidence, LoadedRuntime, Lookup, Mapping, Module};
 use crate::runtimes::perf_map::Jit;
-use crate::unwind::{Code, End, Rule, Site, take_effort, unwind};
+use crate::unwind::{Code, End, Rule, SimpleRule, Site, Source, take_effort, unwind};
 
 pub struct Unwound {
     pub is_whole: bool,
@@ -22,6 +22,65 @@ pub enum Cut {
     SlowFile,
 }
 
+/// The rules for one sample's frames.
+struct SampleRules<'a> {
+    pipeline: &'a mut Pipeline,
+    sample: &'a Sample<'a>,
+    view: &'a ProcessView,
+    meter: Meter<'a>,
+    last_try: bool,
+    /// The last frame's, and its file if that alone has the rules there.
+    mapping: Option<&'a Rc<Mapping>>,
+    module: Option<Rc<Module>>,
+    pending: Option<Site>,
+    is_rationed: bool,
+}
+
+impl Source for SampleRules<'_> {
+    fn code(&mut self, site: Site) -> Code {
+        let Self { sample, view, .. } = *self;
+        let mapping = match self.mapping.filter(|it| it.region.range.contains(&site.address)) {
+            Some(mapping) => mapping,
+            None => match view.space.find(site.address, sample.time) {
+                Lookup::Found(found) => self.enter(found),
+                Lookup::Missing(_) => return Code::Unmapped,
+                Lookup::Pending => {
+                    self.pending = Some(site);
+                    return Code::Pending;
+                }
+            },
+        };
+        self.is_rationed |= self.meter.is_over();
+        if self.is_rationed {
+            return Code::Mapped(Rule::STOP);
+        }
+        let code = self.pipeline.code(mapping, site, sample, view);
+        self.meter.charge(take_effort());
+        if !matches!(code, Code::Pending) {
+            return code;
+        }
+        self.pending = Some(site);
+        if self.last_try { Code::Mapped(Rule::STOP) } else { code }
+    }
+
+    #[inline]
+    fn simple_rule(&self, inside: Address) -> Option<SimpleRule> {
+        let region = &self.mapping?.region;
+        let module = self.module.as_ref().filter(|_| region.range.contains(&inside))?;
+        module.simple_rule(region.file_offset(inside))
+    }
+}
+
+impl<'a> SampleRules<'a> {
+    fn enter(&mut self, mapping: &'a Rc<Mapping>) -> &'a Rc<Mapping> {
+        let interpreters = &mut self.pipeline.interpreters;
+        interpreters.notice(mapping);
+        let backing = mapping.backing.as_ref().filter(|_| !interpreters.may_have_builtins(mapping));
+        self.module = backing.and_then(|backing| backing.module().ok());
+        self.mapping.insert(mapping)
+    }
+}
+
 impl Pipeline {
     /// Fills `self.native`, or says at which frame to wait.
     pub(super) fn unwind(
@@ -34,35 +93,19 @@ impl Pipeline {
         self.native.clear();
         let Some(user) = &sample.user else { return Ok(Unwound { is_whole: true, cut: None }) };
         let (mut native, total) = (std::mem::take(&mut self.native), self.allowance.clone());
-        let mut meter = Meter::start(&view.allowance, &total, self.now);
-        let (mut mapping, mut pending, mut is_rationed) = (None::<&Rc<Mapping>>, None, false);
-        let end = unwind(user, &mut native, |site| {
-            let mapping = match mapping.filter(|it| it.region.range.contains(&site.address)) {
-                Some(mapping) => mapping,
-                None => match view.space.find(site.address, sample.time) {
-                    Lookup::Found(found) => {
-                        self.interpreters.notice(found);
-                        mapping.insert(found)
-                    }
-                    Lookup::Missing(_) => return Code::Unmapped,
-                    Lookup::Pending => {
-                        pending = Some(site);
-                        return Code::Pending;
-                    }
-                },
-            };
-            is_rationed |= meter.is_over();
-            if is_rationed {
-                return Code::Mapped(Rule::STOP);
-            }
-            let code = self.code(mapping, site, sample, view);
-            meter.charge(take_effort());
-            if !matches!(code, Code::Pending) {
-                return code;
-            }
-            pending = Some(site);
-            if last_try { Code::Mapped(Rule::STOP) } else { code }
-        });
+        let mut rules = SampleRules {
+            meter: Meter::start(&view.allowance, &total, self.now),
+            pipeline: self,
+            sample,
+            view,
+            last_try,
+            mapping: None,
+            module: None,
+            pending: None,
+            is_rationed: false,
+        };
+        let end = unwind(user, &mut native, &mut rules);
+        let SampleRules { pending, is_rationed, .. } = rules;
         self.native = native;
         let cut = match pending {
             Some(site) if end == End::Pending && !last_try => return Err(site),

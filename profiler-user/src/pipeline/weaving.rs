@@ -64,11 +64,17 @@ impl Interpreters {
         }
     }
 
+    /// Whether [`Self::builtin`] may have an answer for some address in this mapping.
+    #[inline]
+    pub fn may_have_builtins(&self, mapping: &Mapping) -> bool {
+        let attached = self.attached.as_ref().filter(|it| it.is_unwound());
+        attached.is_some_and(|it| LoadedRuntime::in_mapping(mapping).as_ref() == Some(it))
+    }
+
     /// Asks the attached runtime about an address in a file, if that is in its evaluator.
     #[inline]
     pub fn builtin(&mut self, mapping: &Mapping, site: Site, sample: &Sample) -> Option<Code> {
-        let attached = self.attached.as_ref().filter(|it| it.is_unwound())?;
-        let loaded = LoadedRuntime::in_mapping(mapping).filter(|it| it == attached)?;
+        let loaded = self.attached.as_ref().filter(|_| self.may_have_builtins(mapping))?;
         loaded.has_evaluator_at(site.address).filter(|&is_inside| is_inside)?;
         let code = self.instance.as_ref()?.builtin(site, sample)?;
         self.has_undescribed |= matches!(&code, Code::Described(it, _) if it.name.is_err());

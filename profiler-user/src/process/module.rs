@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::rules::Tracing;
 use crate::model::{ElfAddress, FileInfo, FileOffset, HeldFile, Name, Time, Unnamed};
-use crate::unwind::FileUnwinder;
+use crate::unwind::{FileUnwinder, SimpleRule};
 
 pub struct Module {
     pub info: Arc<FileInfo>,
@@ -55,6 +55,12 @@ impl Module {
             is_due_again: Cell::new(false),
             last_used: Cell::new(now),
         }
+    }
+
+    #[inline]
+    pub fn simple_rule(&self, offset: FileOffset) -> Option<SimpleRule> {
+        let Tables::Ready(unwinder) = &*self.tables.borrow() else { return None };
+        unwinder.simple_rule(offset)
     }
 
     /// Notes that a window will need the name at `offset`.

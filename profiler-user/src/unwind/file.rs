@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use gimli::{DebugFrame, EhFrame, LittleEndian, UnwindContext};
 
 use super::cfi::{self, Described};
-use super::{Rule, Site};
+use super::{Rule, SimpleRule, Site};
 use crate::arch::{AT_ENTRY, DWARF_VENDOR};
 use crate::binary::entry_at;
 use crate::model::{
@@ -67,6 +67,15 @@ impl FileUnwinder {
                 let query = TraceQuery { address, is_return_address, claim: claim.clone() };
                 Answer::Unproven(rule.clone(), query)
             }
+        }
+    }
+
+    /// What [`Self::rule`] has already said of a return address, if that needed no proof.
+    #[inline]
+    pub fn simple_rule(&self, offset: FileOffset) -> Option<SimpleRule> {
+        match self.rules.get(&offset)? {
+            &(Rule::Simple(rule), None) => Some(rule),
+            _ => None,
         }
     }
 

@@ -21,6 +21,6 @@ pub use memory::Memory;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use registers::stack_at;
 pub use registers::{Registers, instruction_pointer};
-pub use rule::Rule;
+pub use rule::{Rule, SimpleRule};
 pub use tables::{described_code, plain_code, trace_frames, unwind_tables};
-pub use walk::{Caller, Code, End, NativeFrame, Next, Site, unwind};
+pub use walk::{Caller, Code, End, NativeFrame, Next, Site, Source, unwind};

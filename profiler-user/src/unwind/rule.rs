@@ -49,6 +49,25 @@ impl SimpleRule {
             register => registers.get(register)?.checked_add_signed(self.cfa_offset.into()),
         }
     }
+
+    /// As [`Rule::step`], which also fails if the return address is not `wanted`.
+    #[inline(always)]
+    pub(super) fn step(
+        &self,
+        registers: &mut Registers,
+        memory: &Memory,
+        wanted: impl Fn(u64) -> bool,
+    ) -> Option<()> {
+        let frame @ (_, cfa) = (registers.get(SP)?, self.cfa(registers)?);
+        let address = return_address(registers, memory, frame, self.return_address.into());
+        registers.return_to(address.filter(|&it| wanted(it))?, cfa);
+        for (&register, &words) in CALLEE_SAVED.iter().zip(&self.saved) {
+            if words != 0 {
+                registers.set(register, memory.word(cfa.wrapping_sub(u64::from(words) * 8)));
+            }
+        }
+        Some(())
+    }
 }
 
 impl Rule {
@@ -91,16 +110,7 @@ impl Rule {
     pub(super) fn step(&self, registers: &mut Registers, memory: &Memory) -> Option<()> {
         let sp = registers.get(SP)?;
         let caller = match *self {
-            Self::Simple(rule) => {
-                let cfa = rule.cfa(registers)?;
-                return_from(registers, memory, (sp, cfa), rule.return_address.into())?;
-                for (register, words) in
-                    CALLEE_SAVED.into_iter().zip(rule.saved).filter(|(_, words)| *words != 0)
-                {
-                    registers.set(register, memory.word(cfa.wrapping_sub(u64::from(words) * 8)));
-                }
-                return Some(());
-            }
+            Self::Simple(ref rule) => return rule.step(registers, memory, |_| true),
             Self::Shape(FrameShape::Unknown | FrameShape::Linked) => {
                 let fp = registers.get(FP).filter(|&fp| fp >= sp && fp % 8 == 0)?;
                 leave_frame(registers, memory, fp.checked_add(16)?, [2, 1])?;
@@ -158,22 +168,19 @@ fn traced_caller(
     caller
 }
 
-/// The return address is `words` below the CFA, or with 0 in the link register. Only then can a
-/// frame be empty.
-#[inline]
-fn return_from(
-    registers: &mut Registers,
+/// It is `words` below the CFA, or with 0 in the link register. Only then can a frame be empty.
+#[inline(always)]
+fn return_address(
+    registers: &Registers,
     memory: &Memory,
     (sp, cfa): (u64, u64),
     words: u16,
-) -> Option<()> {
-    let return_address = match words {
-        0 if cfa >= sp => registers.get(LINK?)?,
-        1.. if cfa > sp => memory.word(cfa.checked_sub(u64::from(words) * 8)?)?,
-        _ => return None,
-    };
-    registers.return_to(return_address, cfa);
-    Some(())
+) -> Option<u64> {
+    match words {
+        0 if cfa >= sp => registers.get(LINK?),
+        1.. if cfa > sp => memory.word(cfa.checked_sub(u64::from(words) * 8)?),
+        _ => None,
+    }
 }
 
 /// For a frame of which we know only where it ends, and how many words below that the frame pointer
@@ -183,9 +190,10 @@ fn leave_frame(
     registers: &mut Registers,
     memory: &Memory,
     cfa: u64,
-    [saved_fp, return_address]: [u16; 2],
+    [saved_fp, saved_link]: [u16; 2],
 ) -> Option<()> {
-    return_from(registers, memory, (registers.get(SP)?, cfa), return_address)?;
+    let address = return_address(registers, memory, (registers.get(SP)?, cfa), saved_link)?;
+    registers.return_to(address, cfa);
     registers.keep(&[FP, SP, IP]);
     if saved_fp != 0 {
         registers.set(FP, memory.word(cfa.wrapping_sub(u64::from(saved_fp) * 8)));

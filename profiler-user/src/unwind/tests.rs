@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 
-use super::rule::SimpleRule;
 use super::*;
 use crate::arch::SP;
 use crate::model::{
@@ -18,7 +17,7 @@ const ROOT: u64 = 0x1210;
 const NO_RULE: u64 = 0x1310;
 const SIGNAL: u64 = 0x1410;
 
-fn walk(stack: &UserStack) -> (Vec<u64>, End) {
+fn code(Site { address, .. }: Site) -> Code {
     let frameless = Rule::Simple(SimpleRule {
         cfa_register: SP,
         cfa_offset: 8,
@@ -27,13 +26,34 @@ fn walk(stack: &UserStack) -> (Vec<u64>, End) {
     });
     let rules =
         [frameless, Rule::Shape(FrameShape::Linked), Rule::ROOT, Rule::UNKNOWN, Rule::Signal];
-    let mut frames = Vec::new();
-    let end = unwind(stack, &mut frames, |site| {
-        rules
-            .get((site.address.0 / 0x100).wrapping_sub(0x10) as usize)
-            .cloned()
-            .map_or(Code::Unmapped, Code::Mapped)
-    });
+    let rule = rules.get((address.0 / 0x100).wrapping_sub(0x10) as usize);
+    rule.cloned().map_or(Code::Unmapped, Code::Mapped)
+}
+
+struct WithShortCut;
+
+impl Source for WithShortCut {
+    fn code(&mut self, site: Site) -> Code {
+        code(site)
+    }
+
+    fn simple_rule(&self, address: Address) -> Option<SimpleRule> {
+        let Code::Mapped(Rule::Simple(rule)) = code(Site { address, ..Site::default() }) else {
+            return None;
+        };
+        Some(rule)
+    }
+}
+
+/// The short cut must change nothing.
+fn walk(stack: &UserStack) -> (Vec<u64>, End) {
+    let (mut frames, mut by_short_cut) = (Vec::new(), Vec::new());
+    let end = unwind(stack, &mut frames, &mut code);
+    assert_eq!(unwind(stack, &mut by_short_cut, &mut WithShortCut), end);
+    let places = |frames: &[NativeFrame]| {
+        frames.iter().map(|it| (it.address, it.stack_pointer)).collect::<Vec<_>>()
+    };
+    assert_eq!(places(&by_short_cut), places(&frames));
     (frames.iter().map(|frame| frame.address.0).collect(), end)
 }
 
@@ -124,7 +144,7 @@ proptest! {
         let mut unwinder = FileUnwinder::new(UnwindTables { eh_frame, ..UnwindTables::default() });
         let file = FileInfo { segments: vec![Segment { offset: FileOffset(0), address: ElfAddress(0), size: 0x2000 }], ..FileInfo::default() };
         let mut frames = Vec::new();
-        unwind(&stack_at(0x1010, TOP, 1, &[0x1020; 4]), &mut frames, |site| {
+        unwind(&stack_at(0x1010, TOP, 1, &[0x1020; 4]), &mut frames, &mut |site: Site| {
             let (Answer::Rule(rule) | Answer::Unproven(rule, _)) = unwinder.rule(&file, FileOffset(site.address.0), site);
             Code::Mapped(rule)
         });

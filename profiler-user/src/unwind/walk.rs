@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::Rule;
 use super::go::GoWalk;
 use super::memory::Memory;
 use super::registers::{Registers, instruction_pointer};
+use super::{Rule, SimpleRule};
 use crate::arch::{self, FP, IP, SP};
 use crate::model::{Address, Described, FrameShape, GoRole, UserFrame, UserStack, limits};
 
@@ -59,6 +59,22 @@ pub enum Code {
     Described(Rc<Described>, Next),
 }
 
+/// Where a walk gets its rules.
+pub trait Source {
+    fn code(&mut self, site: Site) -> Code;
+
+    /// A short cut for a return address: what [`Self::code`] would say, if that is at hand.
+    fn simple_rule(&self, _inside: Address) -> Option<SimpleRule> {
+        None
+    }
+}
+
+impl<F: FnMut(Site) -> Code> Source for F {
+    fn code(&mut self, site: Site) -> Code {
+        self(site)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
     Root,
@@ -85,12 +101,8 @@ impl NativeFrame {
 }
 
 /// Fills `frames`, leaf first. A caller's address points inside its call.
-pub fn unwind(
-    stack: &UserStack,
-    frames: &mut Vec<NativeFrame>,
-    mut code: impl FnMut(Site) -> Code,
-) -> End {
-    let end = walk(stack, frames, usize::MAX, &mut code);
+pub fn unwind(stack: &UserStack, frames: &mut Vec<NativeFrame>, source: &mut impl Source) -> End {
+    let end = walk(stack, frames, usize::MAX, source);
     let is_hopeless = frames.len() >= limits::STACK_FRAMES
         || stack.memory[0].bytes.is_empty()
         || !arch::is_64_bit(stack);
@@ -100,7 +112,7 @@ pub fn unwind(
     // Tables that were written by hand have mistakes. A second opinion counts if it finds a root.
     let mut second = Vec::new();
     let doubted = frames.len().saturating_sub(DOUBTED_FRAMES);
-    let end = walk(stack, &mut second, doubted, &mut code);
+    let end = walk(stack, &mut second, doubted, source);
     if end == End::Root {
         *frames = second;
     }
@@ -112,7 +124,7 @@ fn walk(
     stack: &UserStack,
     frames: &mut Vec<NativeFrame>,
     doubted: usize,
-    code: &mut impl FnMut(Site) -> Code,
+    source: &mut impl Source,
 ) -> End {
     let memory = Memory::of(stack);
     let mut registers = Registers::at_sample(stack);
@@ -127,10 +139,19 @@ fn walk(
         let inside = Address(address.wrapping_sub(u64::from(!interrupted)));
         let sp = registers.get(SP).filter(|_| chain.is_none());
         let at = |address| NativeFrame { address, stack_pointer: sp.map(Address), described: None };
+        runtime_register = registers.get(arch::RUNTIME_REGISTER).or(runtime_register);
+        // Nearly every frame is an ordinary call, which needs none of what follows.
+        if !(interrupted || follows_handler || chain.is_some() || frames.len() >= doubted)
+            && let Some(rule) = source.simple_rule(inside)
+            && rule.step(&mut registers, &memory, |it| arch::without_signature(it) != 0).is_some()
+        {
+            frames.push(at(inside));
+            address = registers.get(IP).unwrap_or_default();
+            continue;
+        }
         let is_doubted = frames.len().checked_sub(doubted).is_some_and(|it| it < DOUBTED_FRAMES);
         let callee = frames.last().map(|frame| frame.address);
         let (fp, is_return_address) = (registers.get(FP).filter(|_| chain.is_none()), !interrupted);
-        runtime_register = registers.get(arch::RUNTIME_REGISTER).or(runtime_register);
         let site = Site {
             address: inside,
             is_return_address,
@@ -140,7 +161,7 @@ fn walk(
             fp,
             runtime_register,
         };
-        let mut rule = match code(site) {
+        let mut rule = match source.code(site) {
             Code::Mapped(rule) => rule,
             Code::Described(described, next) => {
                 frames.push(NativeFrame { described: Some(described), ..at(inside) });

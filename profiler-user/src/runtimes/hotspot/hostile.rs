@@ -7,7 +7,7 @@ use super::reading::{Wanted, read_code, read_machine};
 use super::tables::{Member, SYMBOLS, Tables};
 use super::walk::{Markers, Need, Walk};
 use crate::model::Sample;
-use crate::unwind::{self, Code, stack_at};
+use crate::unwind::{self, Code, Site, stack_at};
 
 const CODE_CACHE: std::ops::Range<u64> = 0x100..0x1000;
 const STACK: u64 = 0x7000;
@@ -70,7 +70,10 @@ pub fn read_any_jvm(bytes: &[u8]) -> Option<usize> {
             Need::Blob(blob) => wanted.blobs.push(blob),
         };
         walk.guess_needs(true, &mut want);
-        unwind::unwind(&stack, &mut frames, |site| match walk.frame(site).map_err(&mut want) {
+        unwind::unwind(&stack, &mut frames, &mut |site: Site| match walk
+            .frame(site)
+            .map_err(&mut want)
+        {
             Ok((name, next)) => Code::Described(name, next),
             Err(()) => Code::Pending,
         });

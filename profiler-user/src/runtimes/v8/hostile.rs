@@ -5,7 +5,7 @@ use super::known::Known;
 use super::layout::Layout;
 use super::reading::{Wanted, read_twice};
 use super::walk::{Markers, Stamps, Walk};
-use crate::unwind::{self, Code, stack_at};
+use crate::unwind::{self, Code, Site, stack_at};
 
 /// Returns the number of frames that were walked.
 pub fn read_any_heap(bytes: &[u8]) -> Option<usize> {
@@ -34,7 +34,7 @@ pub fn read_any_heap(bytes: &[u8]) -> Option<usize> {
         may_ask: &|_| false,
     };
     let mut frames = Vec::new();
-    unwind::unwind(&stack, &mut frames, |site| {
+    unwind::unwind(&stack, &mut frames, &mut |site: Site| {
         let code =
             if site.address.0 & 0x200 == 0 { walk.generated(site) } else { walk.builtin(site) };
         code.unwrap_or(Code::Pending)

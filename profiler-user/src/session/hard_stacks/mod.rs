@@ -16,7 +16,7 @@ use crate::model::{
     Address, FileInfo, Goroutine, Layout, Region, SavedRegisters, Segment, StackBytes, Trace,
     TraceQuery, UnwindTables, UserStack,
 };
-use crate::unwind::{Answer, Code, End, FileUnwinder, unwind};
+use crate::unwind::{Answer, Code, End, FileUnwinder, Site, unwind};
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Capture {
@@ -68,7 +68,7 @@ fn walk(
     trace: impl Fn(&Region, TraceQuery) -> Vec<Trace>,
 ) -> Option<Vec<Address>> {
     let mut frames = Vec::new();
-    let end = unwind(stack, &mut frames, |site| {
+    let end = unwind(stack, &mut frames, &mut |site: Site| {
         let Some(module) = modules.iter_mut().find(|it| it.region.range.contains(&site.address))
         else {
             return Code::Unmapped;
