@@ -11,6 +11,8 @@ use crate::model::{Record, Time};
 const MOST_IN_VAIN: u32 = 8;
 /// A program maps its libraries within this time of its exec, and of each other.
 const LOADING: Duration = Duration::from_millis(100);
+/// After this long with no record, the next may wake us again.
+const LULL: Duration = Duration::from_millis(100);
 /// With this many in one go, a ring could fill before the next tick.
 const FLOOD: usize = 1000;
 
@@ -18,6 +20,7 @@ const FLOOD: usize = 1000;
 pub struct Attention {
     in_vain: u32,
     last_urgent: Time,
+    last_record: Time,
 }
 
 impl Attention {
@@ -28,6 +31,7 @@ impl Attention {
                 matches!(record, Record::Exec { .. } | Record::Launch { .. } | Record::Gap { .. })
             }
         };
+        self.last_record = time;
         if is_urgent {
             (self.in_vain, self.last_urgent) = (0, time);
         }
@@ -35,7 +39,9 @@ impl Attention {
 
     /// Says whether to listen, after a drain that had this many records. An exec wakes us even if we do not.
     pub fn listens(&mut self, now: Time, records: usize, by_rings: bool) -> bool {
-        if records >= FLOOD || (records == 0 && self.in_vain >= MOST_IN_VAIN) {
+        // An empty drain proves no lull: a worker's reply can bring one just after the last.
+        let is_lull = now.since(self.last_record) >= LULL;
+        if records >= FLOOD || (is_lull && self.in_vain >= MOST_IN_VAIN) {
             self.in_vain = 0;
         } else if by_rings && now.since(self.last_urgent) > LOADING {
             self.in_vain = self.in_vain.saturating_add(1);
@@ -57,9 +63,10 @@ mod tests {
             attention.note(now, &Record::Exit { pid: Pid(1), tid: Pid(2) });
             (0..MOST_IN_VAIN).fold(true, |_, _| attention.listens(now, 1, true))
         };
-        for records in [0, FLOOD] {
+        for (now, records) in [(start + LULL, 0), (start, FLOOD)] {
             assert!(!chatter(&mut attention, start) && !attention.listens(start, 30, false));
-            assert!(attention.listens(start, records, false));
+            assert!(!attention.listens(start + LULL / 10, 0, false));
+            assert!(attention.listens(now, records, false));
         }
         assert!(!chatter(&mut attention, start));
         attention.note(start, &Record::Exec { pid: Pid(1) });

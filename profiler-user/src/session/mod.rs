@@ -1,5 +1,6 @@
 //! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
 
+mod alarm;
 mod attention;
 mod debuginfod;
 #[cfg(all(test, target_arch = "x86_64"))]
@@ -16,6 +17,7 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::rc::Rc;
 use std::time::Duration;
 
+use alarm::Alarm;
 use anyhow::{Result, ensure};
 use attention::Attention;
 pub use debuginfod::{Debuginfod, Servers};
@@ -28,7 +30,6 @@ pub use services::SymbolSources;
 pub use target::Target;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
-use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::doctor::{self, Machine, Status};
 use crate::kernel::{self, Features, Marks, Sampler, Scope, privileges};
@@ -37,7 +38,7 @@ use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher, Rule};
 
-/// Samples wake nobody; they are collected this often.
+/// Samples wake nobody; they are collected at least this often.
 const TICK: Duration = Duration::from_millis(100);
 const QUICK_TICK: Duration = Duration::from_millis(20);
 /// Each record wakes us, and an exec writes several. A pause lets them gather.
@@ -76,7 +77,7 @@ pub struct Session {
     replies: mpsc::UnboundedReceiver<Reply>,
     arrived: Vec<Reply>,
     rings: AsyncFd<OwnedFd>,
-    tick: Interval,
+    alarm: Alarm,
     /// Every event up to this time is in the pipeline.
     drained: Time,
     more_to_drain: bool,
@@ -152,8 +153,6 @@ impl Session {
         let start = kernel::now();
         sampler.start().map_err(explain)?;
         services.survey(older);
-        let mut tick = tokio::time::interval(TICK);
-        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             rings: kernel::sys::awaitable(sampler.readiness().try_clone_to_owned()?)?,
             sampler: Some(sampler),
@@ -161,7 +160,7 @@ impl Session {
             services,
             replies,
             arrived: Vec::new(),
-            tick,
+            alarm: Alarm::new()?,
             drained: start,
             more_to_drain: false,
             trickle: Time(0),
@@ -220,9 +219,9 @@ impl Session {
         if self.more_to_drain {
             tokio::task::yield_now().await;
         } else {
+            let tick = if self.pipeline.is_meeting_new_code() { self.quick_tick } else { TICK };
             tokio::select! {
-                _ = self.tick.tick() => {}
-                () = tokio::time::sleep(self.quick_tick), if self.pipeline.is_meeting_new_code() => {}
+                () = self.alarm.sleep_until(self.drained + tick.min(TICK)) => {}
                 _ = self.replies.recv_many(&mut self.arrived, usize::MAX) => {}
                 Ok(mut ready) = self.rings.readable() => {
                     ready.clear_ready();
