@@ -5,18 +5,22 @@
 //!
 //! - The interrupt is what the thread sees as gaps of 0.5 to 250 µs in its own clock, less the gaps
 //!   that it sees with no profiler, over the sampling rate.
+//! - The BPF programs' part of that is from the kernel's statistics, in the middle half of the run. It
+//!   covers every CPU, and is not added to the sum.
 //! - CPU time is all that the profiler and its helpers use from launch to named output, over the
 //!   samples in that output. Start-up is in it, so a longer `--seconds` gives a lower figure.
 //! - Memory is as `memory.rs` defines it. perf's is the higher of its two steps'.
 //!
 //! The floor is `perf record` with no stacks. The peers are `perf record --call-graph dwarf` with
 //! `perf script --no-inline`, and profile-bee with `--dwarf`. The share of stacks that reach `main`
-//! shows whether each did the whole job.
+//! shows whether each did the whole job. perf sits out the long runs: it pays nearly nothing once, so it
+//! gains nothing in them.
 
-use std::fs;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use nsprof_tests::{Cmd, Program};
+use nsprof_tests::{BpfStatistics, Cmd, Program};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::meter::{Meter, Usage};
@@ -28,7 +32,7 @@ const DEPTHS: [(&str, u32); 2] = [("shallow", 1), ("deep", 30)];
 /// The target is a third of the best peer for `--seconds 10`, and a quarter from this many.
 const LONG_SECONDS: u32 = 60;
 /// The runs that only give a rate of gaps pay nothing once, so they need be no longer.
-const BASELINE_SECONDS: u32 = 10;
+const BASELINE_SECONDS: u32 = 5;
 const BUILDS: [(&str, &str); 2] = [("with FP", ""), ("no FP", "-fomit-frame-pointer")];
 
 #[derive(Clone, Copy)]
@@ -43,6 +47,7 @@ enum Profiler {
 #[derive(Default)]
 struct Run {
     gap_microseconds_per_second: f64,
+    bpf_microseconds_per_second: f64,
     cpu_microseconds: f64,
     peak_mib: f64,
     samples: u64,
@@ -76,7 +81,7 @@ pub fn gaps_per_second(meter: &Meter, usage: &Usage) -> Result<f64> {
 
 pub fn measure(options: &Options) -> Result<Table> {
     let Placement { own_cpu, on_other_cpus } = Placement::find()?;
-    let mut table = Table::default();
+    let (mut table, _statistics) = (Table::default(), BpfStatistics::switch_on());
     for (build, flags) in BUILDS {
         let gaps = Program::from_c("gaps", &["bench/gaps.c"], flags);
         for (shape, depth) in DEPTHS {
@@ -89,6 +94,7 @@ pub fn measure(options: &Options) -> Result<Table> {
             let series = interleave(options.rounds, profilers, |profiler| {
                 let seconds = match profiler {
                     Profiler::None | Floor => options.seconds.min(BASELINE_SECONDS),
+                    PerfDwarf if options.seconds >= LONG_SECONDS => return Ok(Run::default()),
                     _ => options.seconds,
                 };
                 let workload = gaps.steps(&format!("{depth} {} {own_cpu}", seconds * 1000));
@@ -112,10 +118,17 @@ fn run(profiler: Profiler, placement: Cmd, workload: Cmd, seconds: u32) -> Resul
         Profiler::ProfileBee => peers::profile_bee(seconds + 1)?,
         Profiler::Nsprof => peers::nsprof_record(),
     };
-    let mut usage = meter.run(placement.then(recorder).on(workload))?;
+    let (usage, bpf) = thread::scope(|scope| {
+        let bpf = scope.spawn(|| bpf_microseconds_per_second(&meter, seconds));
+        (meter.run(placement.then(recorder).on(workload)), bpf.join())
+    });
+    let mut usage = usage?;
     let read = |name| fs::read_to_string(meter.scene.path(name));
-    let mut run =
-        Run { gap_microseconds_per_second: gaps_per_second(&meter, &usage)?, ..Run::default() };
+    let mut run = Run {
+        gap_microseconds_per_second: gaps_per_second(&meter, &usage)?,
+        bpf_microseconds_per_second: bpf.ok().context("the reader of statistics panicked")?,
+        ..Run::default()
+    };
     match profiler {
         Profiler::None | Profiler::Floor => return Ok(run),
         Profiler::PerfDwarf => {
@@ -145,6 +158,14 @@ fn run(profiler: Profiler, placement: Cmd, workload: Cmd, seconds: u32) -> Resul
     Ok(Run { cpu_microseconds: usage.cpu.as_secs_f64() * 1e6, peak_mib: usage.peak_mib, ..run })
 }
 
+fn bpf_microseconds_per_second(meter: &Meter, seconds: u32) -> f64 {
+    let quarter = Duration::from_secs(seconds.into()) / 4;
+    thread::sleep(quarter);
+    let (before, began) = (meter.bpf_time(), Instant::now());
+    thread::sleep(2 * quarter);
+    meter.bpf_time().saturating_sub(before).div_duration_f64(began.elapsed()) * 1e6
+}
+
 impl Run {
     fn count(&mut self, samples: u64, is_under_main: bool) {
         self.samples += samples;
@@ -160,10 +181,10 @@ fn add_rows(case: &str, series: &[Series<Run>; 5], seconds: u32, table: &mut Tab
     let both = |run: &Run| interrupt(run) + cpu(run);
     table.median(format!("{case}: interrupt, floor"), floor, interrupt, "µs");
 
-    let peers = [("perf", perf), ("profile-bee", bee)];
+    let peers = &[("perf", perf), ("profile-bee", bee)][usize::from(seconds >= LONG_SECONDS)..];
     let best = |figure: &dyn Fn(&Run) -> f64| {
-        let [perf, bee] = peers.map(|(name, runs)| (name, runs.median(figure)));
-        if perf.1 < bee.1 { perf } else { bee }
+        let medians = peers.iter().map(|&(name, runs)| (name, runs.median(figure)));
+        medians.min_by(|one, other| one.1.total_cmp(&other.1)).unwrap_or_default()
     };
     let mut rows =
         |what, unit, figure: &dyn Fn(&Run) -> f64, goal: Option<((&str, f64), Target)>| {
@@ -183,6 +204,7 @@ fn add_rows(case: &str, series: &[Series<Run>; 5], seconds: u32, table: &mut Tab
         &interrupt,
         Some((("floor", floor.median(interrupt)), Target::AtMost(1.5))),
     );
+    rows("BPF programs", "µs", &|run| run.bpf_microseconds_per_second / f64::from(HERTZ), None);
     rows("profiler CPU", "µs", &cpu, None);
     rows("both", "µs", &both, Some((best(&both), Target::AtMost(share))));
     rows("peak memory", "MiB", &memory, Some((best(&memory), Target::Below(1.0))));

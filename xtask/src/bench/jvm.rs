@@ -132,10 +132,10 @@ fn compare(job: &str, options: &Options, table: &mut Table) -> Result<()> {
 fn memory(options: &Options, table: &mut Table) -> Result<()> {
     let span = Duration::from_secs(5) * options.seconds;
     let [one, several] = interleave(options.rounds, [1, JVMS], |&jvms| agent_mib(jvms, span))?;
-    let (one, several) = (one.median(|it| *it), several.median(|it| *it));
-    table.row("the agent with one JVM", one, "MiB");
+    table.median("the agent with one JVM", &one, |it| *it, "MiB");
+    let one = one.median(|it| *it);
     table
-        .row("each further JVM", (several - one) / f64::from(JVMS - 1), "MiB")
+        .median("each further JVM", &several, |it| (it - one) / f64::from(JVMS - 1), "MiB")
         .target(Target::AtMost(10.0));
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! The profiler runs in one control group, with every helper that it starts. Its command moves to
 //! another as its first act. CPU time is the first group's, and so includes helpers that have ended.
 
+use std::collections::HashMap;
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -78,6 +79,21 @@ impl Meter {
                 helpers_cpu_during_workload,
             })
         })
+    }
+
+    /// What the kernel has counted so far for the profiler's BPF programs, while its statistics are on.
+    pub fn bpf_time(&self) -> Duration {
+        let folders = members(&self.profiler).into_iter().map(|pid| format!("/proc/{pid}/fdinfo"));
+        let descriptors = folders.flat_map(fs::read_dir).flatten().flatten();
+        let by_program: HashMap<u64, u64> = descriptors
+            .filter_map(|descriptor| {
+                let info = fs::read_to_string(descriptor.path()).ok()?;
+                let field =
+                    |key| info.lines().find_map(|it| it.strip_prefix(key)?.trim().parse().ok());
+                field("prog_id:").zip(field("run_time_ns:"))
+            })
+            .collect();
+        Duration::from_nanos(by_program.values().sum())
     }
 
     /// Waits for the exit. Returns when the workload ended, and what helpers had used by then.

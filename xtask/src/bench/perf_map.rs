@@ -34,20 +34,20 @@ pub fn measure(options: &Options) -> Result<Table> {
         (Perf, 0),
         (Perf, LINES),
     ];
-    let series =
-        interleave(options.rounds, runs, |&(reader, lines)| milliseconds(&runtime, reader, lines))?;
     let [ours_empty, ours, appending, perf_empty, perf] =
-        series.map(|series| series.median(|time| *time));
+        interleave(options.rounds, runs, |&(reader, lines)| milliseconds(&runtime, reader, lines))?;
+    let [ours_empty, loaded, perf_empty] =
+        [&ours_empty, &ours, &perf_empty].map(|series| series.median(|time| *time));
 
     let mut table = Table::default();
-    table.row("loading, perf report", perf - perf_empty, "ms");
+    table.median("loading, perf report", &perf, |time| time - perf_empty, "ms");
     table
-        .row("loading, nsprof", ours - ours_empty, "ms")
-        .against("perf report", perf - perf_empty)
+        .median("loading, nsprof", &ours, |time| time - ours_empty, "ms")
+        .against("perf report", perf.median(|time| time - perf_empty))
         .target(Target::AtMost(2.0));
     table
-        .row("each later read of 1% more", (appending - ours) / 3.0, "ms")
-        .against("loading", ours - ours_empty)
+        .median("each later read of 1% more", &appending, |time| (time - loaded) / 3.0, "ms")
+        .against("loading", loaded - ours_empty)
         .target(Target::AtMost(0.1));
     Ok(table)
 }

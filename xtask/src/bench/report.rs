@@ -64,14 +64,14 @@ pub fn measure(options: &Options) -> Result<Table> {
     table.median("an hour", &hour, time, "ms").target(Target::Below(1000.0));
     let row = table.median("a day", &day_long, time, "ms");
     row.against("an hour", hour.median(time)).target(Target::AtMost(24.0));
-    table.row("an hour's memory", hour.median(memory), "MiB");
-    let row = table.row("a day's memory", day_long.median(memory), "MiB");
+    table.median("an hour's memory", &hour, memory, "MiB");
+    let row = table.median("a day's memory", &day_long, memory, "MiB");
     row.against("an hour's", hour.median(memory)).target(Target::AtMost(1.5));
     table.median("nsprof merging 1,000 profiles", &ours, time, "ms");
     let row = table.median("go tool pprof -proto", &theirs, time, "ms");
     row.against("nsprof", ours.median(time)).target(Target::AtLeast(3.0));
     table
-        .row("nsprof's memory for that", ours.median(memory), "MiB")
+        .median("nsprof's memory for that", &ours, memory, "MiB")
         .against("pprof's", theirs.median(memory));
     let (stacks, bytes) = (Profile::decode(&windows[0]).samples.len(), windows[0].len());
     table.note(format!(

@@ -76,6 +76,7 @@ fn switches(options: &Options, table: &mut Table) -> Result<()> {
         })?;
     let base = alone.least(|it| it.0);
     table.row("a handing, with no profiler", base, "ns");
+    table.median("the same, in each batch", &alone, |it| it.0, "ns");
     for (what, series, most) in [
         ("outside a process", &process, 300.0),
         ("outside a cgroup", &cgroup, 300.0),
@@ -83,6 +84,7 @@ fn switches(options: &Options, table: &mut Table) -> Result<()> {
     ] {
         let added = series.least(|it| it.0) - base;
         table.row(format!("added to a switch {what}"), added, "ns").target(Target::AtMost(most));
+        table.median("the same, in each batch", series, |it| it.0 - base, "ns");
     }
     table.row(
         "samples in a second, with those that find the threshold",
