@@ -75,7 +75,8 @@ impl<'a> SampleRules<'a> {
     fn enter(&mut self, mapping: &'a Rc<Mapping>) -> &'a Rc<Mapping> {
         let interpreters = &mut self.pipeline.interpreters;
         interpreters.notice(mapping);
-        let backing = mapping.backing.as_ref().filter(|_| !interpreters.may_have_builtins(mapping));
+        let backing =
+            mapping.backing.as_ref().filter(|_| interpreters.builtins_in(mapping).is_none());
         self.module = backing.and_then(|backing| backing.module().ok());
         self.mapping.insert(mapping)
     }

@@ -64,17 +64,18 @@ impl Interpreters {
         }
     }
 
-    /// Whether [`Self::builtin`] may have an answer for some address in this mapping.
+    /// The attached runtime as this mapping has it, if [`Self::builtin`] may have answers there.
+    /// V8 has its builtins in two places.
     #[inline]
-    pub fn may_have_builtins(&self, mapping: &Mapping) -> bool {
-        let attached = self.attached.as_ref().filter(|it| it.is_unwound());
-        attached.is_some_and(|it| LoadedRuntime::in_mapping(mapping).as_ref() == Some(it))
+    pub fn builtins_in(&self, mapping: &Mapping) -> Option<LoadedRuntime> {
+        let attached = self.attached.as_ref().filter(|it| it.is_unwound())?;
+        LoadedRuntime::in_mapping(mapping).filter(|it| it == attached)
     }
 
     /// Asks the attached runtime about an address in a file, if that is in its evaluator.
     #[inline]
     pub fn builtin(&mut self, mapping: &Mapping, site: Site, sample: &Sample) -> Option<Code> {
-        let loaded = self.attached.as_ref().filter(|_| self.may_have_builtins(mapping))?;
+        let loaded = self.builtins_in(mapping)?;
         loaded.has_evaluator_at(site.address).filter(|&is_inside| is_inside)?;
         let code = self.instance.as_ref()?.builtin(site, sample)?;
         self.has_undescribed |= matches!(&code, Code::Described(it, _) if it.name.is_err());
