@@ -63,7 +63,7 @@ pub enum GoRole {
     Injected,
     /// Returns to a signal's trampoline.
     SignalHandler,
-    /// Chooses the next goroutine.
+    /// Lets go of a goroutine, or chooses the next.
     Scheduler,
     /// Runs a function on the thread's stack, and comes back.
     SystemStack,

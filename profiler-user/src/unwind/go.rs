@@ -30,7 +30,7 @@ impl GoWalk {
         let has_left = sp.is_some_and(|sp| !self.holds(sp));
         match role {
             GoRole::Park => has_left,
-            GoRole::MoreStack => has_left && (self.has_scheduled || self.goroutine.is_none()),
+            GoRole::MoreStack => has_left && self.has_scheduled,
             _ => false,
         }
     }

@@ -68,7 +68,7 @@ fn role(name: &[u8], flags: u8) -> Option<GoRole> {
         b"asyncPreempt" | b"sigpanic" => GoRole::Injected,
         // Go's own tracebacks end here, but the interrupted frames are beyond it.
         b"sigtramp" => GoRole::SignalHandler,
-        b"schedule" => GoRole::Scheduler,
+        b"schedule" | b"goschedImpl" | b"preemptPark" => GoRole::Scheduler,
         b"systemstack" => GoRole::SystemStack,
         b"asmcgocall" => GoRole::CallToC,
         b"cgocallback" => GoRole::Callback,
