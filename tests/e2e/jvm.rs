@@ -48,7 +48,8 @@ struct Run {
 
 /// In a container that has the host's libraries and the JDK, and nothing else of use.
 fn record(home: &Path, flags: &str, words: &str) -> Run {
-    let (scene, command) = (Scene::new(), stories(home, flags, words));
+    let words = words.replacen(' ', " starting ", 1);
+    let (scene, command) = (Scene::new(), stories(home, flags, &words));
     let prefix = home.ancestors().find(|it| it.join("contents").exists()).unwrap_or(home);
     let mount = |container: Container, folder: &Path| {
         container.with_mount(folder, folder.to_str().unwrap())

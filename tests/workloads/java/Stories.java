@@ -200,6 +200,11 @@ public final class Stories {
             if (words[i].equals("pause")) {
                 System.out.println("paused");
                 sum += System.in.read();
+            } else if (words[i].equals("starting")) {
+                // Compiled code that runs before nsprof has recognised the JVM gets no names.
+                for (long end = System.nanoTime() + 300000000L; System.nanoTime() < end; ) {
+                    Thread.sleep(1);
+                }
             } else if (words[i].equals("corrupt")) {
                 corruptTables();
             } else if (words[i].equals("virtual")) {
