@@ -4,14 +4,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::thread::sleep;
+use std::time::Duration;
 
 use nsprof_tests::{
-    Burn, Cmd, Container, Diagnosis, Frame, Profile, Sample, Scene, debian, line_of, node,
+    Agent, Burn, Cmd, Container, Diagnosis, Frame, Profile, Sample, Scene, debian, line_of, node,
     oldest_and_newest, paths,
 };
 
 use crate::jit::contained;
-use crate::stacks::is_whole;
+use crate::stacks::{is_whole, passes_through};
 
 const SOURCE: &str = "node/stories.js";
 const STORIES: &str = "plain builtins library regexp wasm garbage alphabets awaiting worker";
@@ -216,6 +218,22 @@ fn a_process_that_is_already_running() {
     let [burn] = running.await_burns();
     profiler.interrupt();
     in_story(&scene.profile(), &PLAIN).assert_amounts_to(&burn);
+}
+
+/// An agent reads a process that it has known for 20 s only now and then.
+#[test]
+fn new_code_in_an_old_service() {
+    let scene = Scene::new();
+    let agent = Agent::start(&scene, Cmd::nsprof("agent -F 99 --dir store"));
+    let words = "3000 starting library pause plain pause";
+    let mut service = scene.start_paused(stories(node::official("26"), "", words));
+    sleep(Duration::from_secs(20));
+    service.resume();
+    service.await_pauses(2);
+    agent.stop();
+    let plain = scene.stored().labelled("thread", "plain");
+    let named = plain.filter(|it| is_whole(it) && passes_through(it, &["timed", "plain", "hot"]));
+    assert!(named.count() > 200 && named.time() > plain.time() * 9 / 10, "{plain}");
 }
 
 /// Makes a copy of Node that claims to have compressed pointers.

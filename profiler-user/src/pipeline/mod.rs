@@ -44,6 +44,8 @@ const FORGET_EVERY: Duration = Duration::from_secs(1);
 const NEW_CODE_LASTS: Duration = Duration::from_millis(200);
 /// How long waiting samples are tried again before the rings get their turn.
 const LONGEST_RETRYING: Duration = Duration::from_millis(10);
+/// With this many samples waiting, a reading is worth a wake-up of its own.
+const MANY_WAITING: usize = 64;
 /// The least that a window waits for the kernel's names, unless it may not wait at all. A file's
 /// can be found later by its build ID, but the kernel's addresses hold for this boot only.
 const KERNEL_PATIENCE: Duration = Duration::from_secs(120);
@@ -56,6 +58,8 @@ pub struct Settings {
     pub has_tids: bool,
     /// Whether each sample's time is kept.
     pub keeps_moments: bool,
+    /// Whether long-running runtimes are read in rounds, which costs less and takes longer.
+    pub reads_in_rounds: bool,
     /// Labels of every sample.
     pub labels: Labels,
     pub rules: Vec<Rule>,
@@ -117,12 +121,13 @@ impl Pipeline {
     /// `wall_clock` is `start` in nanoseconds since 1970.
     pub fn new(settings: Settings, start: Time, wall_clock: i64) -> Self {
         let outbox = Outbox::default();
+        let mut processes =
+            Processes::new(settings.launcher, settings.own_cgroups.clone(), outbox.clone());
+        if settings.reads_in_rounds {
+            processes.instances.read_in_rounds(start);
+        }
         Self {
-            processes: Processes::new(
-                settings.launcher,
-                settings.own_cgroups.clone(),
-                outbox.clone(),
-            ),
+            processes,
             files: Files::new(settings.most_held_files, outbox.clone()),
             outbox,
             allowance: Rc::default(),
@@ -245,6 +250,9 @@ impl Pipeline {
         self.retry_waiting();
         self.outbox.send(self.kernel.due_request(now));
         self.files.rules.advance(now);
+        if self.waiting.len() >= MANY_WAITING || self.has_waiting_parked() {
+            self.processes.instances.hurry();
+        }
         self.processes.instances.advance(now);
         self.outbox.send(self.processes.placements.due_request(now));
         if sweep {
@@ -289,6 +297,12 @@ impl Pipeline {
     /// Whether a runtime runs code that has to be read before it is freed or its process exits.
     pub fn is_meeting_new_code(&self) -> bool {
         self.now.since(self.processes.instances.met_new_code) < NEW_CODE_LASTS
+    }
+
+    /// When to advance next, if nothing is likely to be gone by then.
+    pub fn next_round_if_settled(&self) -> Option<Time> {
+        let is_plain = self.settings.events == [EventKind::Cpu] && self.closed.is_empty();
+        self.processes.instances.next_round_if_settled(self.now).filter(|_| is_plain)
     }
 
     pub fn has_closed_windows(&self) -> bool {

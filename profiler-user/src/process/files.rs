@@ -18,7 +18,7 @@ use crate::unwind::{Code, FileUnwinder, Rule, Site};
 
 /// How long a file stays open with no process mapping it. A compiler is soon run again, but any
 /// descriptor of ours makes `umount` fail.
-const LINGER: Duration = Duration::from_millis(400);
+const LINGER: Duration = Duration::from_millis(300);
 /// How long tables and names are kept for a file that is not being sampled.
 const REMEMBER: Duration = Duration::from_secs(60);
 const RETRY_TABLES: Duration = Duration::from_secs(5);
@@ -98,10 +98,10 @@ impl Files {
             Rc::new(OpenFile {
                 module,
                 file: RefCell::new(Some(file)),
-                last_mapped: Cell::new(now),
+                unmapped_since: Cell::new(None),
             })
         });
-        hold.last_mapped.set(now);
+        hold.unmapped_since.set(None);
         for &offset in backing.wanted.borrow().iter() {
             hold.module.want(offset);
         }
@@ -240,8 +240,13 @@ impl Files {
         let mut unmapped = Vec::new();
         for (&key, hold) in &self.holds {
             if Rc::strong_count(hold) > 1 {
-                hold.last_mapped.set(now);
-            } else if now.since(hold.last_mapped.get()) >= LINGER {
+                hold.unmapped_since.set(None);
+                continue;
+            }
+            // From when we first see it so: its last samples may have only just been read.
+            let since = hold.unmapped_since.get().unwrap_or(now);
+            hold.unmapped_since.set(Some(since));
+            if now.since(since) >= LINGER {
                 unmapped.push(key);
             }
         }

@@ -39,7 +39,7 @@ pub struct OpenFile {
     pub module: Rc<Module>,
     /// Taken away when descriptors run short.
     pub file: RefCell<Option<Arc<HeldFile>>>,
-    pub last_mapped: Cell<Time>,
+    pub unmapped_since: Cell<Option<Time>>,
 }
 
 impl Module {

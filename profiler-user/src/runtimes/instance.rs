@@ -44,6 +44,11 @@ pub trait Instance {
         None
     }
 
+    /// Whether it has run since before `time` without throwing code away, and shows no sign of ending.
+    fn is_settled(&self, time: Time) -> bool {
+        false
+    }
+
     fn answered(&self, answer: Result<Answer, Unnamed>) {}
 
     /// An answer can be too large to take in at once, while the rings wait.

@@ -1,4 +1,4 @@
-//! Whether the kernel's records may wake us.
+//! Whether the kernel's records may wake us, and how long they can wait if not.
 //!
 //! A file has to be opened soon after it is mapped, so each record does. But the same rings tell of every
 //! thread's start and end, and no flag leaves those out. Waking for them would be most of an agent's cost.
@@ -11,16 +11,21 @@ use crate::model::{Record, Time};
 const MOST_IN_VAIN: u32 = 8;
 /// A program maps its libraries within this time of its exec, and of each other.
 const LOADING: Duration = Duration::from_millis(100);
+const SHORTEST_WAIT: Duration = Duration::from_millis(2);
 /// After this long with no record, the next may wake us again.
 const LULL: Duration = Duration::from_millis(100);
 /// With this many in one go, a ring could fill before the next tick.
 const FLOOD: usize = 1000;
+/// For this long after half a flood, the rings are not left alone for a slow tick.
+const CROWD_LASTS: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Attention {
     in_vain: u32,
     last_urgent: Time,
     last_record: Time,
+    /// When a drain last had more than a few records.
+    last_crowded: Time,
 }
 
 impl Attention {
@@ -39,14 +44,31 @@ impl Attention {
 
     /// Says whether to listen, after a drain that had this many records. An exec wakes us even if we do not.
     pub fn listens(&mut self, now: Time, records: usize, by_rings: bool) -> bool {
+        if records >= FLOOD / 2 {
+            self.last_crowded = now;
+        }
         // An empty drain proves no lull: a worker's reply can bring one just after the last.
         let is_lull = now.since(self.last_record) >= LULL;
         if records >= FLOOD || (is_lull && self.in_vain >= MOST_IN_VAIN) {
             self.in_vain = 0;
-        } else if by_rings && now.since(self.last_urgent) > LOADING {
+        } else if by_rings && now.since(self.last_urgent) > SHORTEST_WAIT {
             self.in_vain = self.in_vain.saturating_add(1);
         }
         self.in_vain < MOST_IN_VAIN
+    }
+
+    /// While a program may still be loading, records wait no longer than it has been silent.
+    pub fn longest_wait(&self, now: Time) -> Duration {
+        let silence = now.since(self.last_urgent);
+        if self.in_vain < MOST_IN_VAIN {
+            Duration::MAX
+        } else if silence < LOADING {
+            silence.max(SHORTEST_WAIT)
+        } else if now.since(self.last_crowded) < CROWD_LASTS {
+            LULL
+        } else {
+            Duration::MAX
+        }
     }
 }
 
@@ -70,7 +92,22 @@ mod tests {
         }
         assert!(!chatter(&mut attention, start));
         attention.note(start, &Record::Exec { pid: Pid(1) });
-        assert!(chatter(&mut attention, start + LOADING));
-        assert!(!chatter(&mut attention, start + 2 * LOADING));
+        assert!(chatter(&mut attention, start + SHORTEST_WAIT));
+        assert!(!chatter(&mut attention, start + 2 * SHORTEST_WAIT));
+    }
+
+    #[test]
+    fn muted_records_are_read_sooner_after_an_exec_or_a_crowd() {
+        let (mut attention, exec) = (Attention::default(), Time(0) + 10 * CROWD_LASTS);
+        attention.note(exec, &Record::Exec { pid: Pid(1) });
+        assert_eq!(attention.longest_wait(exec), Duration::MAX);
+        let soon = exec + LOADING / 10;
+        while attention.listens(soon, 1, true) {}
+        assert_eq!(attention.longest_wait(soon), LOADING / 10);
+        let later = exec + LOADING;
+        assert_eq!(attention.longest_wait(later), Duration::MAX);
+        attention.note(later, &Record::Exit { pid: Pid(1), tid: Pid(2) });
+        assert!(!attention.listens(later, FLOOD / 2, false));
+        assert_eq!(attention.longest_wait(later), LULL);
     }
 }

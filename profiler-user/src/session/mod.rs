@@ -38,7 +38,7 @@ use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher, Rule};
 
-/// Samples wake nobody; they are collected at least this often.
+/// Samples wake nobody; they are collected this often, unless all is settled.
 const TICK: Duration = Duration::from_millis(100);
 const QUICK_TICK: Duration = Duration::from_millis(20);
 /// Each record wakes us, and an exec writes several. A pause lets them gather.
@@ -140,6 +140,7 @@ impl Session {
             period: config.period,
             has_tids: config.is_attended,
             keeps_moments: config.keeps_moments,
+            reads_in_rounds: !config.is_attended,
             labels: with_node(config.labels),
             rules: config.rules,
             conditions: config.conditions,
@@ -219,9 +220,9 @@ impl Session {
         if self.more_to_drain {
             tokio::task::yield_now().await;
         } else {
-            let tick = if self.pipeline.is_meeting_new_code() { self.quick_tick } else { TICK };
+            let due = self.drained + self.tick();
             tokio::select! {
-                () = self.alarm.sleep_until(self.drained + tick.min(TICK)) => {}
+                () = self.alarm.sleep_until(due) => {}
                 _ = self.replies.recv_many(&mut self.arrived, usize::MAX) => {}
                 Ok(mut ready) = self.rings.readable() => {
                     ready.clear_ready();
@@ -238,6 +239,17 @@ impl Session {
             sampler.listen_to_records(attention.listens(self.drained, records, by_rings));
         }
         self.trickle = if by_rings && (1..200).contains(&records) { self.drained } else { Time(0) };
+    }
+
+    /// Each wake-up finds the processor's caches cold, so few large drains cost less than many small.
+    fn tick(&self) -> Duration {
+        let usual = if self.pipeline.is_meeting_new_code() {
+            self.quick_tick.min(TICK)
+        } else {
+            let round = self.pipeline.next_round_if_settled();
+            round.map_or(TICK, |it| it.since(self.drained).max(TICK))
+        };
+        self.attention.as_ref().map_or(usual, |it| usual.min(it.longest_wait(self.drained)))
     }
 
     /// Samples until `event` comes.

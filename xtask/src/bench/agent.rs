@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use nsprof_tests::servers::Server;
-use nsprof_tests::{Agent, BpfStatistics, Cgroup, Cmd, Process, Scene, Spin, paths};
+use nsprof_tests::{Agent, BpfStatistics, Cgroup, Cmd, Frame, Process, Scene, Spin, paths};
 use rustix::fs::{Advice, fadvise};
 
 use super::meter::cpu_of;
@@ -46,9 +46,7 @@ pub fn measure(options: &Options) -> Result<Table> {
     for (name, start, most_mib) in machines.into_iter().filter(|it| options.includes(it.0)) {
         let scene = Scene::new();
         let _programs = start(&scene);
-        let [mib, charged] = cost(name, &scene, options, &mut table)?;
-        table.row(format!("{name}: peak working set"), mib, "MiB").target(Target::AtMost(most_mib));
-        table.row(format!("{name}: with idle cache"), charged, "MiB");
+        cost((name, most_mib), &scene, options, &mut table)?;
     }
     if options.includes("slowdown") {
         slowdown(options, &mut table)?;
@@ -56,15 +54,32 @@ pub fn measure(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
-/// Returns the peaks of the working set, and of all that was charged.
-fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Result<[f64; 2]> {
+struct Round {
+    /// In percent of the machine's CPU.
+    own: f64,
+    bpf: f64,
+    peaks: Peaks,
+}
+
+/// In MiB.
+#[derive(Default)]
+struct Peaks {
+    working_set: f64,
+    charged: f64,
+}
+
+fn cost(
+    (name, most_mib): (&str, f64),
+    scene: &Scene,
+    options: &Options,
+    table: &mut Table,
+) -> Result<()> {
     let (mut server, _statistics) = (Server::collector(), BpfStatistics::switch_on());
     let (for_cpu, for_memory) = (Cgroup::v2(scene), Cgroup::memory(scene, 4 << 30));
     // With cgroup v2 alone, one group does both.
     let is_v1 = for_memory.folder.join("memory.usage_in_bytes").exists();
-    let mut peaks = [0.0f64; 2];
-    let mut watch = |time: Duration| -> Result<()> {
-        let began = Instant::now();
+    let watch = |time: Duration| -> Result<Peaks> {
+        let (began, mut peaks) = (Instant::now(), Peaks::default());
         while began.elapsed() < time {
             let read = |name| fs::read_to_string(for_memory.folder.join(name));
             let charged: f64 =
@@ -74,10 +89,11 @@ fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Resu
             let stat = read("memory.stat")?;
             let idle = stat.lines().find_map(|line| line.strip_prefix("inactive_file "));
             let idle: f64 = idle.context("memory.stat has no inactive_file")?.parse()?;
-            peaks = [peaks[0].max(charged - idle), peaks[1].max(charged)];
+            peaks.working_set = peaks.working_set.max((charged - idle) / MIB);
+            peaks.charged = peaks.charged.max(charged / MIB);
             sleep(Duration::from_millis(100));
         }
-        Ok(())
+        Ok(peaks)
     };
     let program = scene.path("nsprof");
     fs::copy(paths::nsprof(), &program)?;
@@ -88,7 +104,7 @@ fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Resu
     let agent =
         Agent::start(scene, for_cpu.holding(for_memory.holding(Cmd::new(program).words(&flags))));
 
-    watch(WARM_UP)?;
+    let warming = watch(WARM_UP)?;
     let cpus = thread::available_parallelism()?.get() as f64;
     let seconds = || -> Result<_> {
         let own = cpu_of(if is_v1 { &for_cpu } else { &for_memory })?.as_secs_f64();
@@ -96,9 +112,11 @@ fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Resu
     };
     let mut last = seconds()?;
     let [rounds] = interleave(options.rounds, [()], |()| {
-        watch(ROUND)?;
+        let peaks = watch(ROUND)?;
         let before = std::mem::replace(&mut last, seconds()?);
-        Ok([0, 1].map(|it| 100.0 * (last[it] - before[it]) / ROUND.as_secs_f64() / cpus))
+        let [own, bpf] =
+            [0, 1].map(|it| 100.0 * (last[it] - before[it]) / ROUND.as_secs_f64() / cpus);
+        Ok(Round { own, bpf, peaks })
     })?;
     ensure!(last[1] > 0.0, "the kernel has not timed the BPF programs");
     agent.stop();
@@ -108,16 +126,33 @@ fn cost(name: &str, scene: &Scene, options: &Options, table: &mut Table) -> Resu
     ensure!(busy > 50.0, "the agent saw the machine only {busy:.0}% busy");
     let sent = server.received().time().div_duration_f64(stored.time());
     ensure!(sent > 0.99, "the collector has only {sent:.2} of the time");
-    let row = table.median(format!("{name}: share of the CPU"), &rounds, |it| it[0] + it[1], "%");
+    let row = table.median(format!("{name}: share of the CPU"), &rounds, |it| it.own + it.bpf, "%");
     row.target(Target::AtMost(0.25));
-    table.median(format!("{name}: the BPF programs' part"), &rounds, |it| it[1], "%");
+    table.median(format!("{name}: the BPF programs' part"), &rounds, |it| it.bpf, "%");
+    let working_set = |round: &Round| round.peaks.working_set;
+    table.median(format!("{name}: a round's peak working set"), &rounds, working_set, "MiB");
+    table.median(format!("{name}: with idle cache"), &rounds, |it| it.peaks.charged, "MiB");
+    let peak = rounds.spread(working_set)[1].max(warming.working_set);
+    table
+        .row(format!("{name}: the peak since launch"), peak, "MiB")
+        .target(Target::AtMost(most_mib));
+    for module in ["[jvm]", "[v8]"] {
+        let is_its = |frame: &&Frame| frame.module == module;
+        let theirs = stored.filter(|it| it.stack.iter().any(|frame| is_its(&frame)));
+        let named =
+            theirs.filter(|it| it.stack.iter().filter(is_its).all(|it| !it.name.is_empty()));
+        if theirs.count() > 0 {
+            let share = 100.0 * named.count() as f64 / theirs.count() as f64;
+            table.row(format!("{name}: samples with every {module} frame named"), share, "%");
+        }
+    }
     let window = windows.get(windows.len() / 2).context("no window")?;
     table.row(
         format!("{name}: a window"),
         fs::metadata(&window.path)?.len() as f64 / 1024.0,
         "KiB",
     );
-    Ok(peaks.map(|bytes| bytes / MIB))
+    Ok(())
 }
 
 fn slowdown(options: &Options, table: &mut Table) -> Result<()> {

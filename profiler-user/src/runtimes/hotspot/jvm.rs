@@ -45,6 +45,11 @@ struct State {
     waiting: BTreeSet<Time>,
     being_read: Option<(Time, BTreeSet<Time>)>,
     is_urgent: bool,
+    /// The first sample since classes were last unloaded, and the count of unloadings then.
+    calm_since: Option<Time>,
+    unloadings: u32,
+    /// A thread has ended while samples waited.
+    may_be_exiting: bool,
     /// Samples up to this time get no further reading.
     given_up: Time,
     has_ended: bool,
@@ -67,6 +72,7 @@ impl Instance for Jvm {
         if !machine.code_cache.contains(&site.address.0) {
             return None;
         }
+        state.calm_since.get_or_insert(sample.time);
         let stamps = Stamps::of(sample, state.attachment.base.0);
         let (known, markers, stack) = (&state.known, &state.markers, sample.user.as_ref()?);
         let walk = Walk { machine, known, markers, stack, stamps, is_final };
@@ -122,7 +128,7 @@ impl Instance for Jvm {
         if state.being_read.is_some() || state.has_ended || !(state.is_urgent || is_overdue) {
             return None;
         }
-        state.is_urgent = false;
+        (state.is_urgent, state.may_be_exiting) = (false, false);
         let query = match &state.machine {
             Some(_) if state.waiting.is_empty() => return None,
             Some((memory, machine)) => {
@@ -144,6 +150,11 @@ impl Instance for Jvm {
         Some(Query::HotSpot(query))
     }
 
+    fn is_settled(&self, time: Time) -> bool {
+        let state = self.0.borrow();
+        !state.may_be_exiting && state.calm_since.is_some_and(|calm| calm < time)
+    }
+
     fn answered(&self, answer: Result<Answer, Unnamed>) {
         let state = &mut *self.0.borrow_mut();
         let asked = state.being_read.take().map_or(Time(0), |(asked, _)| asked);
@@ -151,6 +162,10 @@ impl Instance for Jvm {
             Ok(Answer::HotSpot(JvmAnswer::Code(reading))) => {
                 if let Some((_, Machine { interpreter, .. })) = &mut state.machine {
                     interpreter.end = interpreter.start.saturating_add(reading.interpreter_bytes);
+                }
+                let unloadings = reading.moment.unloadings;
+                if std::mem::replace(&mut state.unloadings, unloadings) != unloadings {
+                    state.calm_since = None;
                 }
                 state.known.learn(reading);
             }
@@ -178,6 +193,8 @@ impl Instance for Jvm {
     /// A JVM stops its threads before it exits.
     fn thread_ended(&self, _: Pid, time: Time) {
         self.catch_up(time);
+        let state = &mut *self.0.borrow_mut();
+        state.may_be_exiting |= !state.waiting.is_empty();
     }
 
     fn ended(&self, _: Time) {

@@ -29,6 +29,7 @@ use crate::unwind::{Code, Rule, Site, generated_rule};
 /// The least time between reads for samples that wait, and between reads that nothing waits for.
 const URGENT: Duration = Duration::from_millis(50);
 const ROUTINE: Duration = Duration::from_secs(1);
+const SELDOM: Duration = Duration::from_secs(10);
 /// After an exit record, the time for the program's last samples to arrive.
 const LAST_SAMPLES: Duration = Duration::from_millis(200);
 
@@ -202,10 +203,13 @@ impl Instance for Jit {
         }
         let since = state.asked.map_or(Duration::MAX, |asked| now.since(asked));
         let is_awaited = state.needed > state.read_to && state.last_sampled > Time(0);
+        // Each window's end still looks for a map.
+        let is_unlikely = state.needs_no_map() && now.since(state.born) >= SELDOM;
+        let routine = if is_unlikely { SELDOM } else { ROUTINE };
         let is_due = state.asked.is_none()
             || !state.to_trace.is_empty()
             || (is_awaited && (state.at_once || since >= URGENT))
-            || (state.last_sampled > state.read_to && since >= ROUTINE);
+            || (state.last_sampled > state.read_to && since >= routine);
         if !state.has_more && !is_due {
             return None;
         }
@@ -227,6 +231,12 @@ impl Instance for Jit {
             hold_only: state.only_holding,
             to_trace: tracing.iter().map(|placed| placed.range.clone()).collect(),
         }))
+    }
+
+    fn is_settled(&self, time: Time) -> bool {
+        let state = self.state.borrow();
+        let is_running = matches!(state.end, JitEnd::Running);
+        state.needs_no_map() && is_running && state.born < time && state.read_to > Time(0)
     }
 
     fn answered(&self, answer: Result<Answer, Unnamed>) {
@@ -317,6 +327,13 @@ impl Instance for Jit {
 impl State {
     fn bytes(&self) -> usize {
         self.map.bytes() + self.dump.bytes()
+    }
+
+    /// It has none, and its runtime is one whose memory is read.
+    fn needs_no_map(&self) -> bool {
+        self.files.map.is_none()
+            && self.mapped_dump.is_none()
+            && self.generator.is_some_and(|it| it.is_read)
     }
 
     fn is_behind(&self) -> bool {

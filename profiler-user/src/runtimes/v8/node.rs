@@ -7,6 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::abi::LOOSE_STAMPS;
+use super::functions::FunctionId;
 use super::known::Known;
 use super::layout::Layout;
 use super::reading::{V8Query, Wanted};
@@ -54,6 +55,9 @@ struct Isolate {
     /// When each address was last asked about in vain.
     vain: HashMap<u64, Time>,
     asked: BTreeSet<u64>,
+    asked_functions: Vec<FunctionId>,
+    /// The first question since a function was last gone before it was read.
+    calm_since: Option<Time>,
     given_up: Time,
     ended: Option<Time>,
 }
@@ -111,6 +115,7 @@ impl Isolate {
     }
 
     fn want(&mut self, need: Need, stamps: Stamps, time: Time) {
+        self.calm_since.get_or_insert(time);
         if self.being_read.contains(&time) {
             return;
         }
@@ -162,6 +167,7 @@ impl Instance for Node {
         let (&id, isolate) = waiting.min_by_key(|(_, it)| it.waiting.first().copied())?;
         isolate.being_read = std::mem::take(&mut isolate.waiting);
         isolate.asked = isolate.wanted.addresses.clone();
+        isolate.asked_functions = isolate.wanted.functions.keys().copied().collect();
         let wanted = Wanted {
             root_register: id.1,
             scripts_root: isolate.scripts_root,
@@ -171,6 +177,12 @@ impl Instance for Node {
         state.being_read = Some(id);
         let (memory, layout) = (state.memory.clone(), bytemuck::bytes_of(&state.layout).to_vec());
         Some(Query::V8(V8Query { task: (state.pid, id.0), memory, layout, wanted }))
+    }
+
+    /// An old process can have a worker thread that is new, and soon gone.
+    fn is_settled(&self, time: Time) -> bool {
+        let is_old = |it: &Isolate| it.calm_since.is_some_and(|calm| calm < time);
+        self.0.borrow().isolates.values().all(|it| it.waiting.is_empty() || is_old(it))
     }
 
     fn answered(&self, answer: Result<Answer, Unnamed>) {
@@ -194,6 +206,9 @@ impl Instance for Node {
             return;
         };
         if !reading.is_cut {
+            if isolate.asked_functions.iter().any(|id| !reading.functions.contains_key(id)) {
+                isolate.calm_since = None;
+            }
             isolate.readings.retain(|&time, _| latest.since(time) < REST);
             samples.into_iter().for_each(|time| *isolate.readings.entry(time).or_default() += 1);
             if isolate.vain.len() > limits::CACHED_ADDRESSES / 16 {
