@@ -93,10 +93,14 @@ fn passes_through(frames: &[(Address, String)], calls: &str) -> bool {
     calls.split_whitespace().all(|call| names.any(|name| name.starts_with(call)))
 }
 
+fn load(name: &str) -> Capture {
+    let file = flate2::read::GzDecoder::new(File::open(Capture::path(name)).unwrap());
+    serde_json::from_reader(BufReader::new(file)).unwrap()
+}
+
 #[track_caller]
 fn assert_replays(name: &str, calls: &str) {
-    let file = flate2::read::GzDecoder::new(File::open(Capture::path(name)).unwrap());
-    let mut capture: Capture = serde_json::from_reader(BufReader::new(file)).unwrap();
+    let mut capture = load(name);
     assert!(passes_through(&capture.frames, calls), "{:x?}", capture.frames);
     let expected = capture.frames.iter().map(|(address, _)| *address).collect();
     assert_eq!(walk(&capture.stack(), &mut capture.modules, |_, _| Vec::new()), Some(expected));
@@ -142,4 +146,13 @@ fn go() {
     assert_replays("go_c_thread", "c_thread_main runtime.cgocallback main.spin");
     assert_replays("go_morestack", "main.growStack runtime.morestack runtime.copystack");
     assert_replays("go_signal", "main.signalSelf runtime.sigtramp runtime.sighandler");
+}
+
+/// The stack that is growing has callers, even if its goroutine could not be read.
+#[test]
+fn morestack_is_no_root_without_the_scheduler() {
+    let mut capture = load("go_morestack");
+    let mut stack = capture.stack();
+    stack.goroutine = None;
+    assert_eq!(walk(&stack, &mut capture.modules, |_, _| Vec::new()), None);
 }
