@@ -217,6 +217,8 @@ pub struct Work {
     pub turns: u32,
     /// Where in the body the runtime's part begins.
     pub start: u32,
+    /// Not 0 if the sample should be read at once.
+    pub has_new_code: u64,
     pub scratch: [u64; 48],
 }
 

@@ -14,23 +14,51 @@ pub const FREE_SEGMENT: u8 = 0xff;
 pub struct CodeCache {
     /// The address of a 32-bit count that grows whenever classes may have been unloaded.
     pub unloadings: u64,
+    /// The address of a byte that is set for good before any class can be redefined.
+    pub may_redefine: u64,
     /// The start and the length of the whole cache, and of the interpreter in it.
-    pub bounds: [u64; 2],
-    pub interpreter: [u64; 2],
+    pub start: u64,
+    pub interpreter: u64,
+    pub bytes: u32,
+    pub interpreter_bytes: u32,
     /// The start of each heap and its segment map, lowest first. Unused ones start at `u64::MAX`.
     pub heaps: [[u64; 2]; MOST_HEAPS],
-    pub log2_segment_bytes: u32,
     /// From the start of a block.
-    pub compile_id_offset: u32,
+    pub compile_id_offset: u16,
+    pub log2_segment_bytes: u16,
+    pub method: MethodOffsets,
 }
 
-/// Which code was at an address when the sample was taken. The first stamp of a sample is for no
-/// address: its `id` is the count of unloadings.
+/// The way from a `Method` to what no redefinition changes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+pub struct MethodOffsets {
+    /// In a `Method`, of its `ConstMethod`.
+    pub body: u8,
+    /// In that, of its constant pool, and of the index of its name, which its signature's follows.
+    pub pool: u8,
+    pub name: u8,
+    /// In the pool, of its class.
+    pub class: u8,
+}
+
+/// What was at an address when the sample was taken.
+///
+/// | address | `offset` | `id` |
+/// |---|---|---|
+/// | 0, in a sample's first stamp | whether classes can be redefined | the count of unloadings |
+/// | in the code cache | from the start of the block | the compilation's |
+/// | of a `Method` | the indices of its name and signature | [`class_id`] |
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Stamp {
     pub address: u64,
-    /// From the start of the block.
     pub offset: u32,
     pub id: u32,
+}
+
+/// A class keeps its address until it is unloaded.
+#[inline(always)]
+pub fn class_id(class: u64) -> u32 {
+    (class >> 3 ^ class >> 35) as u32
 }

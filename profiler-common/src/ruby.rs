@@ -42,7 +42,7 @@ pub struct Layout {
 
 /// Where a class has its name, and a singleton class the object that it is for.
 pub mod class_form {
-    /// 3.1: in the first entry of a table of variables.
+    /// 3.1: in an entry of a table of variables.
     pub const TABLE: u16 = 0;
     /// 3.2: in the first of an array of variables, whose names are in the class's shape.
     pub const SHAPE: u16 = 1;

@@ -10,6 +10,9 @@ pub const TAG: u64 = 1;
 pub const LOOSE_STAMPS: usize = 2;
 /// A stamp has the code from this far before its address.
 pub const CODE_BEFORE: u64 = 8;
+/// Where a script has its source, and a string its length.
+pub const SCRIPT_SOURCE: u64 = 8;
+pub const STRING_LENGTH: u64 = 12;
 
 /// The settings of an attachment: offsets in objects, and one type's number.
 #[repr(C)]
@@ -32,7 +35,15 @@ pub struct Stamp {
     pub code: [u8; 16],
     /// 0 for a function without a script, such as a builtin.
     pub script: u64,
-    pub script_id: u32,
+    pub script_id: u64,
     /// The function's number within its script.
     pub literal: u32,
+    pub unused: u32,
+}
+
+/// A script's number, and the length of its source. The number alone stays with a script that a
+/// debugger edits, and comes again in each isolate.
+#[inline(always)]
+pub fn script_id(number: u32, source_length: u32) -> u64 {
+    u64::from(source_length) << 32 | u64::from(number)
 }

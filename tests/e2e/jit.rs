@@ -117,6 +117,15 @@ fn the_newest_map_line_wins() {
     assert_in(&profile, "new", &burn);
 }
 
+/// A later line does not rename the samples that were taken before it.
+#[test]
+fn map_names_follow_time() {
+    let steps = "emit leaf line old name a burn 400 line new name b burn 400";
+    let (profile, [before, after]) = record("", runtime().steps(steps));
+    assert_in(&profile, "old", &before);
+    assert_in(&profile, "new", &after);
+}
+
 /// Native code, generated code and native code again make one stack, however the frame is made.
 #[test]
 fn mixed_stacks_reach_the_root() {

@@ -79,6 +79,7 @@ mod strain;
 mod summaries;
 mod tool_formats;
 mod top;
+mod truth;
 mod wait_stories;
 mod waits;
 mod zips;

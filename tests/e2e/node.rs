@@ -8,8 +8,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use nsprof_tests::{
-    Agent, Burn, Cmd, Container, Diagnosis, Frame, Profile, Sample, Scene, debian, line_of, node,
-    oldest_and_newest, paths,
+    Agent, Burn, Cmd, Container, Diagnosis, Frame, Profile, Program, Sample, Scene, debian,
+    line_of, node, oldest_and_newest, paths,
 };
 
 use crate::jit::contained;
@@ -240,20 +240,23 @@ fn new_code_in_an_old_service() {
 const COMPRESS: &str = r#"set -e; cp "$0" node
     set -- $(nm -D node | grep ' v8dbg_TaggedSize$') $(readelf -SW node | sed -n 's/.* \.data  *PROGBITS//p')
     printf '\4' | dd of=node conv=notrunc bs=1 seek=$((0x$1 - 0x$4 + 0x$5))"#;
-/// Or one that does not say its minor version.
-const HIDE_VERSION: &str =
-    r#"LC_ALL=C sed s/7Version6minor_E/7Version6other_E/g "$0" >node; chmod +x node"#;
+
+/// A copy of Node that does not say its minor version, so that only its perf map names its code.
+pub fn unread_node(major: &str) -> Program {
+    // `built_by` adds `-o PATH`.
+    let script = r#"LC_ALL=C sed s/7Version6minor_E/7Version6other_E/g "$0" >"$2"; chmod +x "$2""#;
+    Program::built_by("node", Cmd::shell(script).arg(node::official(major)))
+}
 
 /// Only then is a flag recommended.
 #[test]
 fn other_builds_are_refused_with_a_reason() {
-    for (script, title, reason) in [
-        (HIDE_VERSION, "V8 14.0", "unknown_version"),
-        (COMPRESS, "V8 14.6, with pointer compression", "unknown_build"),
+    let scene = Scene::new();
+    scene.run(Cmd::shell(COMPRESS).arg(node::official("26"))).exited_with(0);
+    for (node, title, reason) in [
+        (unread_node("26").path, "V8 14.0", "unknown_version"),
+        (scene.path("node"), "V8 14.6, with pointer compression", "unknown_build"),
     ] {
-        let scene = Scene::new();
-        scene.run(Cmd::shell(script).arg(node::official("26"))).exited_with(0);
-        let node = scene.path("node");
         let output = scene.record("", stories(&node, "", "300 plain"));
         output.said(title).said(reason).said("Node.js").said("--perf-basic-prof");
         assert!(scene.profile().frames().all(|frame| frame.module != "[v8]"));
@@ -270,7 +273,7 @@ fn other_builds_are_refused_with_a_reason() {
 fn a_perf_maps_tiers_are_one_row() {
     let scene = Scene::new();
     let flags = "--perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining";
-    let node = stories(node::official("18"), flags, "300 plain");
+    let node = stories(unread_node("20").path, flags, "300 plain");
     scene.record("", contained("", node));
     scene.run(Cmd::nsprof("report profile.pb.gz -o all.folded")).exited_with(0);
     let folded = fs::read_to_string(scene.path("all.folded")).unwrap();

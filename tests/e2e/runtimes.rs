@@ -1,11 +1,13 @@
-//! Real runtimes, each as PID 1 with a private `/tmp`. Each prints the CPU time of its `hot`.
+//! The perf maps and jitdumps of real runtimes that are not read, each as PID 1 with a private `/tmp`.
+//! Each prints the CPU time of its `hot`.
 
 use std::fs;
 use std::time::Duration;
 
-use nsprof_tests::{Cmd, Output, Profile, Sample, Scene, Share, conda};
+use nsprof_tests::{Cmd, Output, Profile, Sample, Scene, Share, conda, debian};
 
 use crate::jit::contained;
+use crate::node::unread_node;
 
 const JAVASCRIPT: &str = "
 function hot(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 31 + i) | 0; return s; }
@@ -23,8 +25,9 @@ const JAVA: &str = r#"class Spin {
         System.in.read();
     }
 }"#;
-const JAVA_FLAGS: &str =
-    "-XX:+PreserveFramePointer -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Spin::hot";
+/// The first two make it a JVM that nsprof refuses to read.
+const JAVA_FLAGS: &str = "-XX:+UseShenandoahGC -XX:-UsePerfData -XX:+PreserveFramePointer \
+    -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Spin::hot";
 
 const PYTHON: &str = "
 import time
@@ -32,6 +35,40 @@ def hot():
     for _ in range(20_000_000): pass
 def outer(): sorted([1], key=lambda _: hot())
 before = time.thread_time_ns(); outer(); print('cpu', time.thread_time_ns() - before)";
+
+const CSHARP: &str = r#"using System;
+using System.Diagnostics;
+using System.Runtime.CompilerServices;
+class Spin {
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static int hot(int n) { int s = 0; for (int i = 0; i < n; i++) s = s * 31 + (i ^ s >> 3); return s; }
+    static void Main() {
+        TimeSpan before = Process.GetCurrentProcess().TotalProcessorTime;
+        for (int i = 0; i < 8000; i++) hot(100000);
+        Console.WriteLine("cpu " + (Process.GetCurrentProcess().TotalProcessorTime - before).Ticks * 100);
+    }
+}"#;
+/// The compiler alone needs no project, and asks no registry.
+const BUILD_CSHARP: &str = r#"set -e; runtime=$(echo "$0"/shared/Microsoft.NETCore.App/*)
+    "$0/dotnet" "$0"/sdk/*/Roslyn/bincore/csc.dll -optimize -out:Spin.dll Spin.cs \
+        $(printf -- "-r:$runtime/System.%s.dll " Private.CoreLib Runtime Console Diagnostics.Process ComponentModel.Primitives)
+    echo '{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "10.0.0"}}}' >Spin.runtimeconfig.json"#;
+
+const ERLANG: &str = r#"-module(spin).
+-export([main/0]).
+hot(0, S) -> S;
+hot(N, S) -> hot(N - 1, (S * 31 + N) band 65535).
+main() ->
+    {Before, _} = statistics(runtime), hot(500000000, 0), {After, _} = statistics(runtime),
+    io:format("cpu ~b~n", [(After - Before) * 1000000]), halt()."#;
+
+const JULIA: &str = r#"@noinline function hot(n) s = 0; for i in 1:n; s = s * 31 + xor(i, s >> 3) end; s end
+cpu() = ccall(:clock, Clong, ()) * 1000
+hot(1); before = cpu(); sum = hot(1000000000); println("cpu ", cpu() - before, "\n", sum)"#;
+
+const WEBASSEMBLY: &str = r#"(module
+  (func $hot (param i32) (loop (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
+  (func (export "_start") (call $hot (i32.const -1))))"#;
 
 /// 90% of the time is in whole stacks that have names with these parts, outermost first.
 #[track_caller]
@@ -41,6 +78,7 @@ fn assert_named(profile: &Profile, run: &Output, parts: &[&str]) {
     let is_named = |sample: &Sample| {
         let mut frames = sample.stack.iter();
         sample.stack[0].name != "[truncated]"
+            && sample.stack.iter().any(|frame| frame.module == "[jit]")
             && parts.iter().all(|part| frames.any(|frame| frame.name.contains(part)))
     };
     let theirs = profile.labelled("ns_pid", 1);
@@ -49,10 +87,8 @@ fn assert_named(profile: &Profile, run: &Output, parts: &[&str]) {
 }
 
 fn node(flags: &str) -> Cmd {
-    contained(
-        "cd /tmp",
-        Cmd::new("node").words("--no-turbo-inlining").words(flags).arg("-e").arg(JAVASCRIPT),
-    )
+    let node = Cmd::new(unread_node("20")).words("--no-turbo-inlining").words(flags);
+    contained("cd /tmp", node.arg("-e").arg(JAVASCRIPT))
 }
 
 fn java(scene: &Scene, flags: &str) -> Cmd {
@@ -110,4 +146,63 @@ fn python() {
             .exited_with(0);
         assert_named(&scene.profile(), &run, &["py::outer", "builtin_sorted", "py::hot"]);
     }
+}
+
+/// With 1 it writes a jitdump too, and with 3 only the map.
+#[test]
+fn dotnet() {
+    let (scene, root) =
+        (Scene::new(), conda::environment("dotnet-10", "dotnet-sdk=10").join("lib/dotnet"));
+    let without_icu = "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1";
+    fs::write(scene.path("Spin.cs"), CSHARP).expect("the folder is ours");
+    scene.run(Cmd::shell(BUILD_CSHARP).arg(&root).env(without_icu)).exited_with(0);
+    for setting in ["DOTNET_PerfMapEnabled=1", "DOTNET_PerfMapEnabled=3"] {
+        let dotnet = Cmd::new(root.join("dotnet")).arg("Spin.dll").env(without_icu).env(setting);
+        let run = scene.record("", contained("cp Spin.* /tmp; cd /tmp", dotnet));
+        assert_named(&scene.profile(), &run, &["Spin::Main", "Spin::hot"]);
+    }
+}
+
+#[test]
+#[ignore = "it installs another runtime"]
+fn deno() {
+    let (scene, deno) = (Scene::new(), conda::environment("deno", "deno=2").join("bin/deno"));
+    let flags = "eval --v8-flags=--perf-basic-prof,--no-turbo-inlining";
+    let deno = Cmd::new(deno).words(flags).arg(JAVASCRIPT).env("HOME=/tmp DENO_NO_UPDATE_CHECK=1");
+    let run = scene.record("", contained("cd /tmp", deno));
+    assert_named(&scene.profile(), &run, &["hot"]);
+}
+
+#[test]
+#[ignore = "it installs another runtime"]
+fn erlang() {
+    let (scene, programs) = (Scene::new(), conda::environment("erlang", "erlang=29").join("bin"));
+    fs::write(scene.path("spin.erl"), ERLANG).expect("the folder is ours");
+    scene.run(Cmd::new(programs.join("erlc")).arg("spin.erl").env("HOME=/tmp")).exited_with(0);
+    let erlang = Cmd::new(programs.join("erl")).words("+JPperf true -noshell -s spin main");
+    let run = scene.record("", contained("cp spin.beam /tmp; cd /tmp", erlang.env("HOME=/tmp")));
+    assert_named(&scene.profile(), &run, &["spin:hot/2"]);
+}
+
+#[test]
+#[ignore = "it installs another runtime"]
+fn julia() {
+    let (scene, julia) =
+        (Scene::new(), conda::environment("julia", "julia=1.12").join("bin/julia"));
+    let julia = Cmd::new(julia).arg("-e").arg(JULIA).env("HOME=/tmp ENABLE_JITPROFILING=1");
+    let run = scene.record("", contained("cd /tmp", julia));
+    assert_named(&scene.profile(), &run, &["julia_hot"]);
+}
+
+#[test]
+#[ignore = "it installs another runtime"]
+fn wasmtime() {
+    let (scene, root) = (Scene::new(), debian::root("trixie", "wasmtime"));
+    fs::write(root.join("spin.wat"), WEBASSEMBLY).expect("the cache is ours");
+    let wasmtime =
+        Cmd::new("/usr/bin/wasmtime").words("run --profile=perfmap -C cache=n /spin.wat");
+    scene.record("", debian::container(&scene, &root).running(wasmtime));
+    let theirs = scene.profile().filter(|sample| sample.label("exe").ends_with("/wasmtime"));
+    let named = theirs.filter(|it| it.stack.iter().any(|frame| frame.name.ends_with("hot")));
+    assert!(named.time() > theirs.time().mul_f64(0.9), "{theirs}");
 }

@@ -15,11 +15,11 @@ pub fn javac() -> Cmd {
     Cmd::new(conda::jdk(OLDEST_JDK).join("bin/javac")).words("-encoding UTF-8 -Xlint:all -Werror")
 }
 
-/// A jar with every class.
+/// A jar with every class. It is also an agent, for `Truth`.
 pub fn classes() -> Program {
     // `built_by` adds `-o PATH`.
     let script = format!(
-        r#"set -e; built=$(mktemp -d); {} -d "$built" "$0"/*.java; "$1" cf "$3" -C "$built" .; rm -r "$built""#,
+        r#"set -e; built=$(mktemp -d); {} -d "$built" "$0"/*.java; "$1" cfm "$3" "$0"/manifest.txt -C "$built" .; rm -r "$built""#,
         javac()
     );
     let build = Cmd::shell(&script).arg(paths::workload_sources().join("java"));

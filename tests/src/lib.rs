@@ -41,6 +41,7 @@ pub mod servers;
 mod share;
 mod steal;
 mod terminal;
+pub mod truth;
 mod versions;
 mod wait;
 mod workload;

@@ -88,7 +88,12 @@ pub fn body_bytes(header: &SampleHeader) -> usize {
 /// Or counts it as lost.
 #[inline(always)]
 pub fn send(record: &Record) -> Option<()> {
-    if !output(record) {
+    send_and_wake(record, false)
+}
+
+#[inline(always)]
+pub fn send_and_wake(record: &Record, must_wake: bool) -> Option<()> {
+    if !output(record, must_wake) {
         description::forget(&record.header);
         stack_ids::forget(record.header.kernel_stack);
         stack_ids::forget(record.header.user_stack);
@@ -111,7 +116,7 @@ pub fn notify(notice: &Notice) {
 }
 
 #[inline(always)]
-fn output(record: &Record) -> bool {
+fn output(record: &Record, must_wake: bool) -> bool {
     let length = size_of::<SampleHeader>() + body_bytes(&record.header);
     if length > size_of::<SampleHeader>() + SAMPLE_BODY_BYTES {
         return false;
@@ -122,7 +127,7 @@ fn output(record: &Record) -> bool {
     let backlog = SAMPLES.query(BPF_RB_AVAIL_DATA.into());
     let after = backlog + length as u64;
     let crossed = after >= 2 * mark && (backlog ^ after) >= mark;
-    let wake = if crossed { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    let wake = if crossed || must_wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     let start = (&raw const *record).cast::<u8>().wrapping_add(size_of::<Work>());
     // SAFETY: `length` was checked against the size of the header and the body, which are plain data.
     let bytes = unsafe { core::slice::from_raw_parts(start, length) };

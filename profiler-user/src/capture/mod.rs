@@ -32,8 +32,8 @@ pub use parked::read_parked;
 pub use paths::{Candidate, Root};
 pub use pods::pod_names;
 pub use processes::{
-    children_by_parent, exit_watch, has_ended, process_of, resident_bytes, status_numbers,
-    visible_processes,
+    children_by_parent, exit_watch, has_ended, has_thread, process_of, resident_bytes,
+    status_numbers, visible_processes,
 };
 pub use proof::prepare_proofs;
 pub use reading::OpenFiles;

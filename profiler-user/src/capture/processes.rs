@@ -44,6 +44,10 @@ pub fn process_of(task: Pid) -> Option<Pid> {
     status(task, "Tgid:")
 }
 
+pub fn has_thread(pid: Pid, tid: Pid) -> bool {
+    fs::exists(format!("/proc/{pid}/task/{tid}")).unwrap_or(false)
+}
+
 pub fn children_by_parent() -> HashMap<Pid, Vec<Pid>> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::default();
     for pid in visible_processes() {

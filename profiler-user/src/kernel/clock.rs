@@ -1,8 +1,9 @@
 //! The clock of samples and records.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::{ClockId, clock_getres, clock_gettime};
 
 use crate::arch::cycles;
 use crate::model::Time;
@@ -35,6 +36,11 @@ pub fn wall_clock(time: Time) -> i64 {
     read(ClockId::Realtime) - present.0.wrapping_sub(time.0).cast_signed()
 }
 
+/// The most by which a file's time lags the clock.
+pub fn file_time_tick() -> Duration {
+    Duration::try_from(clock_getres(ClockId::RealtimeCoarse)).unwrap_or_default()
+}
+
 /// Converts the CPU's time-stamp counter, which some runtimes stamp their jitdumps with.
 pub struct CycleClock {
     at: (u64, Time),
@@ -46,7 +52,7 @@ impl CycleClock {
     pub fn calibrate() -> Self {
         static FIRST: LazyLock<(u64, Time)> = LazyLock::new(|| {
             let first = cycles_and_time();
-            std::thread::sleep(std::time::Duration::from_millis(10));
+            std::thread::sleep(Duration::from_millis(10));
             first
         });
         let (first, at) = (*FIRST, cycles_and_time());

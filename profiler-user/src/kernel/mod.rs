@@ -25,7 +25,7 @@ mod witness;
 
 pub use abi::{COMMAND_LINE_BYTES, ENVIRONMENT_BYTES, GO_LABELS};
 pub use attachments::Attachments;
-pub use clock::{CycleClock, clock_offset_of, now, wall_clock};
+pub use clock::{CycleClock, clock_offset_of, file_time_tick, now, wall_clock};
 pub use error::{Failure, Step};
 pub use events::wait::ParkedThread;
 #[cfg(feature = "fuzzing")]

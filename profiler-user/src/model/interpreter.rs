@@ -117,7 +117,7 @@ pub enum UserFrame {
     Native(Address),
     /// With the name of its mapping.
     Interpreted(&'static str, Line),
-    Described(Address, Rc<Described>),
+    Described(Rc<Described>),
 }
 
 /// What a runtime calls one of its frames on the native stack.
@@ -126,20 +126,13 @@ pub struct Described {
     /// The name of its mapping.
     pub module: &'static str,
     pub name: Name,
-    /// It is of what an interpreter runs, and not of the code at the frame's address.
-    pub is_interpreted: bool,
-    /// The window and the position that it was last counted at, and its index there.
-    pub in_window: Cell<Option<(u64, u64, u32)>>,
+    /// The window that it was last counted in, and its index there.
+    pub in_window: Cell<Option<(u64, u32)>>,
 }
 
 impl Described {
     pub fn code(module: &'static str, name: Name) -> Rc<Self> {
-        Rc::new(Self { module, name, is_interpreted: false, in_window: Cell::default() })
-    }
-
-    pub fn interpreted(module: &'static str, line: Line) -> Rc<Self> {
-        let name = Ok(vec![line]);
-        Rc::new(Self { module, name, is_interpreted: true, in_window: Cell::default() })
+        Rc::new(Self { module, name, in_window: Cell::default() })
     }
 
     pub fn lines(&self) -> &[Line] {

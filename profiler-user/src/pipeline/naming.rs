@@ -232,10 +232,7 @@ pub fn describe(
             let line = Line { function: function.clone(), line: frame.position as u32 };
             (runtime_module(module), Address(0), Ok(vec![line]))
         }
-        Source::Described(_, Some((region, jit))) if jit.at(address, time).is_ok() => {
-            at_address(describe_generated(region, Some(jit), address, time))
-        }
-        Source::Described(it, _) => (runtime_module(it.module), Address(0), it.name.clone()),
+        Source::Described(it) => (runtime_module(it.module), Address(0), it.name.clone()),
     }
 }
 

@@ -116,7 +116,7 @@ impl Interpreters {
         let is_trampoline = match jit.at(address, sample.time) {
             Ok(function) => function.code.name.starts_with(&trampolines.prefix),
             // A process that describes none of its code has not turned them on.
-            Err(reason) if reason != Unnamed::NotInJitMap && !jit.has_times() => false,
+            Err(reason) if reason != Unnamed::NotInJitMap && !jit.has_dump() => false,
             Err(_) => {
                 self.unnamed_leaf = self.unnamed_leaf.or(callee.is_none().then_some(address));
                 called.is_some()

@@ -1,7 +1,6 @@
 //! The samples of one stretch of time, counted by stack. Frames are (source, position) pairs:
 //! names come when the window closes.
 
-use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -30,8 +29,8 @@ pub enum Source {
     Unfound(Region, Rc<Backing>),
     /// For the rest, positions are addresses.
     Generated(Region, Option<Rc<Jit>>),
-    /// Named by its runtime, unless the process's own map covers the position.
-    Described(Rc<Described>, Option<(Region, Rc<Jit>)>),
+    /// Named by its runtime or not at all, since a map does not say when code was freed.
+    Described(Rc<Described>),
     Unmapped(Unnamed),
     Kernel,
     KernelGenerated(Rc<GeneratedCode>),
@@ -43,7 +42,7 @@ impl Source {
     /// The perf map or jitdump that may name its frames.
     pub fn jit(&self) -> Option<&Jit> {
         match self {
-            Self::Generated(_, Some(jit)) | Self::Described(_, Some((_, jit))) => Some(jit),
+            Self::Generated(_, jit) => jit.as_deref(),
             _ => None,
         }
     }
@@ -54,7 +53,7 @@ enum SourceKey {
     /// A module or a backing, and the path, offset and length of the mapping.
     Mapped(*const (), Bytes, FileOffset, u64),
     Generated(Option<*const Jit>, Address, Address),
-    Described(*const Described, Option<Range<Address>>),
+    Described(*const Described),
     Unmapped(Unnamed),
     Kernel(*const GeneratedCode),
     Interpreted(*const Function),
@@ -162,7 +161,7 @@ impl Window {
     pub fn add(
         &mut self,
         (task, weight): (u32, u64),
-        sample @ &Sample { time, .. }: &Sample,
+        &Sample { time, .. }: &Sample,
         (kernel_stack, user): (&[u64], &[UserFrame]),
         view: &ProcessView,
         whole: bool,
@@ -174,7 +173,7 @@ impl Window {
             self.push_kernel_frame(Address(address.wrapping_sub(u64::from(depth > 0))), kernel);
         }
         let mut last: Option<(&Mapping, u32)> = None;
-        let (mut is_timed, mut is_described) = (false, false);
+        let mut is_timed = false;
         for frame in user {
             let address = match frame {
                 UserFrame::Native(address) => *address,
@@ -182,9 +181,8 @@ impl Window {
                     self.push_interpreted_frame(module, line);
                     continue;
                 }
-                UserFrame::Described(address, described) => {
-                    self.push_described_frame(*address, described, sample, view);
-                    is_described = true;
+                UserFrame::Described(described) => {
+                    self.push_described_frame(described);
                     continue;
                 }
             };
@@ -210,7 +208,7 @@ impl Window {
                 };
             let position = match &self.sources[source as usize] {
                 Source::Generated(_, jit) => {
-                    is_timed |= jit.as_ref().is_some_and(|jit| jit.has_times());
+                    is_timed |= jit.as_ref().is_some_and(|jit| jit.may_have_names());
                     address.0
                 }
                 _ => mapping.region.file_offset(address).0,
@@ -228,7 +226,7 @@ impl Window {
         });
         self.stacks[index] += Tally { samples: 1, weight };
         self.samples += 1;
-        if is_timed || is_described && view.jit.get().is_some_and(|jit| jit.has_times()) {
+        if is_timed {
             self.stack_words += 4;
             self.times.entry(index).or_default().push((time, weight));
         }
@@ -261,31 +259,16 @@ impl Window {
     }
 
     #[inline]
-    fn push_described_frame(
-        &mut self,
-        address: Address,
-        described: &Rc<Described>,
-        sample: &Sample,
-        view: &ProcessView,
-    ) {
-        let position = if described.is_interpreted { 0 } else { address.0 };
-        let known = described.in_window.get().filter(|it| (it.0, it.1) == (self.number, position));
-        if let Some((.., index)) = known {
+    fn push_described_frame(&mut self, described: &Rc<Described>) {
+        if let Some((_, index)) = described.in_window.get().filter(|it| it.0 == self.number) {
             return self.stack.push(index);
         }
-        let mapping = match view.space.find(address, sample.time) {
-            Lookup::Found(it) if it.is_generated() && !described.is_interpreted => Some(&it.region),
-            _ => None,
-        };
-        let jit = mapping.and(view.jit.get());
-        let key = SourceKey::Described(Rc::as_ptr(described), mapping.map(|it| it.range.clone()));
-        let own_map = || mapping.cloned().zip(jit.cloned());
-        let source = self.intern(key, || Source::Described(described.clone(), own_map()));
-        if self.push_frame(source, position) {
+        let key = SourceKey::Described(Rc::as_ptr(described));
+        let source = self.intern(key, || Source::Described(described.clone()));
+        if self.push_frame(source, 0) {
             self.stack_words += size_of::<Source>() / size_of::<u32>();
-            jit.inspect(|jit| jit.note_sampled(address, sample));
         }
-        described.in_window.set(self.stack.last().map(|&index| (self.number, position, index)));
+        described.in_window.set(self.stack.last().map(|&index| (self.number, index)));
     }
 
     /// Says whether the frame is new to this window.

@@ -50,7 +50,8 @@ impl Query {
         match self {
             Self::PerfMap(_) => false,
             Self::HotSpot(hotspot::JvmQuery::Code(.., wanted)) => !wanted.addresses.is_empty(),
-            Self::HotSpot(_) | Self::V8(_) => true,
+            Self::HotSpot(_) => true,
+            Self::V8(query) => query.wanted.has_new_code(),
         }
     }
 

@@ -150,7 +150,8 @@ mod tests {
         let kind = |address: Address| [Native::Evaluator, Native::Foreign][address.0 as usize % 2];
         let result = weave((&native, is_whole), (&calls, end), ("", kind), &mut frames);
         let symbol = |frame: &UserFrame| match frame {
-            UserFrame::Native(address) | UserFrame::Described(address, _) => address.0.to_string(),
+            UserFrame::Native(address) => address.0.to_string(),
+            UserFrame::Described(_) => panic!("no native frame here is described"),
             UserFrame::Interpreted(_, line) => line.function.name.clone(),
         };
         let remarks = [(!result.is_whole).then_some(" cut"), result.problem.map(|_| " counted")];

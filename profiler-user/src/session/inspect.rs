@@ -210,7 +210,7 @@ impl Inspector {
                 .or(update.as_ref().map_or_else(|&reason| Some(reason), |update| update.problem));
             let update = update.unwrap_or_default();
             let entries = |change: &JitChange| match change {
-                JitChange::Lines(lines) => lines.ranges.len(),
+                JitChange::Lines(lines, _) => lines.ranges.len(),
                 _ => 1,
             };
             report.entries += update.map.iter().chain(&update.dump).map(entries).sum::<usize>();

@@ -94,7 +94,7 @@ pub struct NativeFrame {
 impl NativeFrame {
     pub fn user_frame(&self) -> UserFrame {
         match &self.described {
-            Some(described) => UserFrame::Described(self.address, described.clone()),
+            Some(described) => UserFrame::Described(described.clone()),
             None => UserFrame::Native(self.address),
         }
     }

@@ -29,6 +29,7 @@ mod startup;
 mod symbolizer;
 mod table;
 mod toolchain;
+mod truth;
 mod wait;
 mod warm;
 mod week;
@@ -59,6 +60,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "naming", build: naming::build_debug_nsprof, measure: naming::measure },
     Benchmark { name: "processes", build: || Ok(()), measure: processes::measure },
     Benchmark { name: "accuracy", build: || Ok(()), measure: accuracy::measure },
+    Benchmark { name: "truth", build: truth::install, measure: truth::measure },
     Benchmark { name: "stacks", build: stacks::install_programs, measure: stacks::measure },
     Benchmark { name: "cost", build: peers::install_profile_bee, measure: cost::measure },
     Benchmark { name: "python", build: python::install_py_spy, measure: python::measure },
@@ -91,7 +93,7 @@ pub struct Options {
     /// How long a workload spins in each round
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=600))]
     seconds: u32,
-    /// In `cost`, `agent`, `stacks` and the runtimes' benchmarks, run only the jobs whose names contain this
+    /// In `cost`, `agent`, `stacks`, `truth` and the runtimes' benchmarks, run only the jobs whose names contain this
     #[arg(long, value_name = "PART")]
     only: Option<String>,
     /// Measure the binaries that are there already

@@ -2,6 +2,7 @@
 //! for the processes that user space has attached it to. It appends to the sample, and sends it.
 
 mod hotspot;
+mod novelty;
 mod objects;
 mod php;
 mod python;
@@ -76,6 +77,7 @@ pub fn hand_over(record: &mut Record, hook: &impl Hook) -> Option<()> {
         ATTACHMENTS.get_ptr(opaque(&record.work.turns))? as u64,
     );
     (record.work.turns, record.work.start) = (0, record::body_bytes(&record.header) as u32);
+    record.work.has_new_code = 0;
     // SAFETY: nothing is held that would have to be released.
     unsafe { hook.runtimes().tail_call(hook, record.work.attachment.runtime) };
     None
@@ -95,7 +97,7 @@ fn take_turn(hook: &impl Hook, turn: fn(&mut Record) -> Option<u16>) -> Option<(
     let Attachment { base, runtime, .. } = record.work.attachment;
     let part = &mut record.header.runtime;
     (part.base, part.runtime, part.end) = (base, runtime as u16, end.unwrap_or(walk_end::TOO_LONG));
-    record::send(record)
+    record::send_and_wake(record, opaque(&record.work.has_new_code) != 0)
 }
 
 /// Where in the body the first snapshot begins.

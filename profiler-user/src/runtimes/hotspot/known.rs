@@ -3,7 +3,8 @@
 //! Memory is read after the sample, and by then code or a class may have been freed and another
 //! put in its place. An entry counts only once it was read after a sample that had it in a frame.
 //! From then on, a blob holds for a sample that stamped it, or that lies between two sightings of
-//! it. A method holds for as long as no class is unloaded.
+//! it. A method holds for as long as no class is unloaded; where classes can be redefined, only for a
+//! sample that stamped it.
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -40,13 +41,31 @@ impl<'a> Stamps<'a> {
         Self { time: sample.time, bytes }
     }
 
-    fn all(&self) -> impl Iterator<Item = Stamp> {
-        self.bytes.iter().map(|&bytes| bytemuck::cast(bytes))
+    fn first(&self) -> Option<Stamp> {
+        self.bytes.first().map(|&bytes| bytemuck::cast(bytes))
+    }
+
+    /// The `offset` and `id` at an address. Stamps are in the order of the stack, so the search
+    /// begins at the last one that was found.
+    #[inline]
+    fn at(&self, address: u64, last_found: &Cell<usize>) -> Option<(u32, u32)> {
+        let start = last_found.get().clamp(1, self.bytes.len().max(1));
+        let stamp = |index| (index, bytemuck::cast::<_, Stamp>(self.bytes[index]));
+        let mut stamps = (start..self.bytes.len()).chain(1..start).map(stamp);
+        let (index, found) = stamps.find(|(_, stamp)| stamp.address == address)?;
+        last_found.set(index);
+        Some((found.offset, found.id))
+    }
+
+    /// Whether a class may have been redefined by the later of the sample and a reading.
+    fn may_redefine_until(&self, moment: Moment) -> bool {
+        moment.may_redefine
+            || self.first().map_or(moment.began < self.time, |first| first.offset != 0)
     }
 
     /// Whether no class was unloaded between the sample and a reading, in whichever order.
     fn saw_no_unloading_until(&self, moment: Moment) -> bool {
-        match self.all().next() {
+        match self.first() {
             Some(first) => first.id == moment.unloadings,
             None => moment.unloadings == 0 && self.time <= moment.began,
         }
@@ -68,6 +87,15 @@ struct Blob {
     /// When it was last seen, unless it has been found gone.
     last: Cell<Time>,
     is_gone: Cell<bool>,
+    is_method: bool,
+}
+
+impl Blob {
+    /// Says whether it was a method's. The compilers' buffers come and go in any JVM.
+    fn mark_gone(&self) -> bool {
+        self.is_gone.set(true);
+        self.is_method
+    }
 }
 
 pub struct Place {
@@ -87,7 +115,7 @@ pub struct KnownMethod {
 impl KnownMethod {
     pub fn name(&self, index: Option<u64>) -> Rc<Described> {
         let entry = index.and_then(|index| entry_at(&self.method.lines, index));
-        let describe = || Described::interpreted(JVM, self.method.line(index));
+        let describe = || Described::code(JVM, Ok(vec![self.method.line(index)]));
         self.names[entry.map_or(0, |it| it + 1)].get_or_init(describe).clone()
     }
 }
@@ -142,6 +170,10 @@ pub struct Known {
     /// By block.
     blobs: HashMap<u64, Rc<Blob>>,
     functions: HashSet<Arc<Function>>,
+    /// The index of the stamp that was last looked up.
+    last_stamp: Cell<usize>,
+    /// Some method's code has been found gone.
+    has_freed_code: bool,
     pub bytes: usize,
 }
 
@@ -151,21 +183,20 @@ impl Known {
         let Some(entry) = self.places.get(&address) else { return Verdict::Read };
         let judge = |Place { blob, step, .. }: &Place| {
             let is_between = blob.first.ended <= stamps.time && stamps.time <= blob.last.get();
-            let stamp = || stamps.all().find(|stamp| stamp.address == address);
             let holds = is_between
-                || match stamp() {
-                    Some(Stamp { offset, id, .. }) => {
+                || match stamps.at(address, &self.last_stamp) {
+                    Some((offset, id)) => {
                         (address.wrapping_sub(offset.into()), id)
                             == (blob.id.block, blob.id.compile_id)
                     }
                     None if blob.last.get() < stamps.time && !blob.is_gone.get() => {
                         return Verdict::Confirm(blob.id);
                     }
-                    // At first sight. Code that took another's place since the sample would have
-                    // to have a call that returns to this very byte.
+                    // At first sight, before the JVM was attached or past the stamps' reach. Code that
+                    // took another's place would need a call that returns to this very byte.
                     None => {
                         stamps.time <= blob.last.get()
-                            && !entry.is_reused
+                            && !(entry.is_reused || self.has_freed_code)
                             && stamps.saw_no_unloading_until(blob.first)
                             && match step {
                                 Step::InMethod(_) => false,
@@ -190,10 +221,14 @@ impl Known {
     ) -> Verdict<&KnownMethod> {
         let Some(entry) = self.methods.get(&address) else { return Verdict::Read };
         let judge = |known: &KnownMethod| {
-            let is_settled = known.outlived >= SETTLED
-                && !entry.is_reused
-                && (known.since..=entry.read.began).contains(&stamps.time);
-            let holds = is_settled || stamps.saw_no_unloading_until(entry.read);
+            let is_between =
+                !entry.is_reused && (known.since..=entry.read.began).contains(&stamps.time);
+            let is_loaded = (is_between && known.outlived >= SETTLED)
+                || stamps.saw_no_unloading_until(entry.read);
+            let is_stamped =
+                || stamps.at(address, &self.last_stamp).map(|it| it == known.method.stamp);
+            let holds = is_loaded
+                && (!stamps.may_redefine_until(entry.read) || is_stamped().unwrap_or(is_between));
             if holds && fits(&known.method) { Verdict::Holds(()) } else { Verdict::Doubt }
         };
         let verdict = entry.holds(judge, stamps.time);
@@ -215,13 +250,16 @@ impl Known {
         for (id, is_there) in blobs {
             match self.blobs.get(&id.block).filter(|blob| blob.id == id) {
                 Some(blob) if is_there => blob.last.set(moment.began),
-                blob => blob.into_iter().for_each(|blob| blob.is_gone.set(true)),
+                Some(blob) => self.has_freed_code |= blob.mark_gone(),
+                None => {}
             }
         }
         for ((address, found), name) in addresses.into_iter().zip(Vec::<Name>::from(names)) {
             let place = found.zip(name.ok()).map(|((id, step), mut lines)| {
                 lines.iter_mut().for_each(|line| self.share(&mut line.function));
-                Place { name: Described::code(JVM, Ok(lines)), step, blob: self.blob(id, moment) }
+                let blob =
+                    self.blob(id, moment, !matches!(step, Step::Stub { .. } | Step::Adapter));
+                Place { name: Described::code(JVM, Ok(lines)), step, blob }
             });
             let old = self.places.remove(&address);
             self.bytes -= old.as_ref().map_or(0, place_bytes);
@@ -263,13 +301,14 @@ impl Known {
         self.methods.insert(address, entry);
     }
 
-    fn blob(&mut self, id: BlobId, moment: Moment) -> Rc<Blob> {
+    fn blob(&mut self, id: BlobId, moment: Moment, is_method: bool) -> Rc<Blob> {
         let known =
             self.blobs.get(&id.block).filter(|it| it.id == id && !it.is_gone.get()).cloned();
         let blob = known.unwrap_or_else(|| {
-            let blob =
-                Rc::new(Blob { id, first: moment, last: Cell::default(), is_gone: false.into() });
-            self.blobs.insert(id.block, blob.clone()).inspect(|old| old.is_gone.set(true));
+            let (last, is_gone) = Default::default();
+            let blob = Rc::new(Blob { id, first: moment, last, is_gone, is_method });
+            let old = self.blobs.insert(id.block, blob.clone());
+            self.has_freed_code |= old.is_some_and(|old| old.mark_gone());
             blob
         });
         blob.last.set(moment.began);
@@ -300,7 +339,7 @@ impl Known {
             + self.methods.values().map(method_bytes).sum::<usize>()
             + self.functions.iter().map(|function| function.bytes()).sum::<usize>();
         if self.bytes > bytes {
-            *self = Self::default();
+            *self = Self { has_freed_code: self.has_freed_code, ..Self::default() };
         }
     }
 }

@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::abi::{CodeCache, MOST_HEAPS};
+use super::abi::{CodeCache, MOST_HEAPS, MethodOffsets};
 use super::layout::{BlobLayout, MethodLayout};
 use super::tables::{Member, Tables};
 use crate::capture::ReadMemory;
 use crate::model::limits;
+
+const MAY_REDEFINE: &str = "JvmtiExport::_can_hotswap_or_post_breakpoint";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Machine {
@@ -28,6 +30,8 @@ pub struct Machine {
     pub call_stub_return: u64,
     /// The address of a count that grows whenever classes may have been unloaded.
     pub unloadings: u64,
+    /// The address of a flag that is set for good when an agent first asks for any capability.
+    pub may_redefine: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -139,6 +143,8 @@ impl Machine {
             interpreter_bytes: (queue, tables.member(&["StubQueue::_buffer_limit"])?),
             call_stub_return: globals.get("StubRoutines::_call_stub_return_address")?,
             unloadings: globals.unloadings()?,
+            // A JVM that was built without JVMTI has no such flag, and nothing is read at 0.
+            may_redefine: tables.member(&[MAY_REDEFINE]).map_or(0, |flag| flag.offset),
         })
     }
 
@@ -155,14 +161,20 @@ impl Machine {
 
     /// For the BPF program.
     pub fn settings(&self) -> Vec<u8> {
-        let bounds = |range: &Range<u64>| [range.start, range.end.saturating_sub(range.start)];
+        let length = |range: &Range<u64>| range.end.saturating_sub(range.start) as u32;
+        let MethodLayout { body, pool, name, class, .. } = self.methods;
+        let [body, pool, name, class] = [body, pool, name, class].map(|it| it.offset as u8);
         let settings = CodeCache {
             unloadings: self.unloadings,
-            bounds: bounds(&self.code_cache),
-            interpreter: bounds(&self.interpreter),
+            may_redefine: self.may_redefine,
+            start: self.code_cache.start,
+            bytes: length(&self.code_cache),
+            interpreter: self.interpreter.start,
+            interpreter_bytes: length(&self.interpreter),
             heaps: std::array::from_fn(|it| self.heaps.get(it).copied().unwrap_or([u64::MAX; 2])),
-            log2_segment_bytes: self.log2_segment_bytes,
-            compile_id_offset: self.compile_id_offset() as u32,
+            log2_segment_bytes: self.log2_segment_bytes as u16,
+            compile_id_offset: self.compile_id_offset() as u16,
+            method: MethodOffsets { body, pool, name, class },
         };
         bytemuck::bytes_of(&settings).to_vec()
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::abi::class_id;
 use super::machine::Machine;
 use super::streams::{Lines, Stream, entry_at};
 use super::tables::Member;
@@ -20,6 +21,9 @@ pub struct Method {
     /// An interpreted frame of this method points to the one, and into the other.
     pub pool_cache: u64,
     pub bytecode: Range<u64>,
+    /// The `offset` and `id` of its stamps. A redefined class keeps its address, and each of its
+    /// constants keeps its index, so these stand for the method's name until a class is unloaded.
+    pub stamp: (u32, u32),
 }
 
 impl Method {
@@ -54,7 +58,8 @@ impl Method {
             _ => stream(memory, machine, bytecode.end).lines()?,
         };
         let pool_cache = get(layout.pool_cache, pool)?;
-        Some(Self { function: Arc::new(function), lines, pool_cache, bytecode })
+        let stamp = (memory.get(body.wrapping_add(layout.name.offset))?, class_id(class));
+        Some(Self { function: Arc::new(function), lines, pool_cache, bytecode, stamp })
     }
 
     pub fn line(&self, index: Option<u64>) -> Line {

@@ -37,12 +37,13 @@ pub struct Wanted {
     pub blobs: Vec<BlobId>,
 }
 
-/// When something was read, and the count of unloadings after that.
+/// When something was read, and what the JVM said of itself after that.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Moment {
     pub began: Time,
     pub ended: Time,
     pub unloadings: u32,
+    pub may_redefine: bool,
 }
 
 /// What is past the limit on an answer is left out, and has to be asked for again.
@@ -139,7 +140,8 @@ pub fn read_code(memory: &impl ReadMemory, machine: &Machine, wanted: Wanted) ->
     let (queue, length) = machine.interpreter_bytes;
     let interpreter_bytes = length.of(memory, queue)?;
     let unloadings = memory.get(machine.unloadings)?;
-    let moment = Moment { began, ended: now(), unloadings };
+    let may_redefine = memory.get::<u8>(machine.may_redefine).is_some_and(|flag| flag != 0);
+    let moment = Moment { began, ended: now(), unloadings, may_redefine };
     Some(Reading { moment, interpreter_bytes, addresses, names: names.into(), methods, blobs })
 }
 

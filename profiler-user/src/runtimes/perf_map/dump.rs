@@ -190,7 +190,7 @@ mod tests {
 
     fn described(parsed: &Parsed) -> Vec<String> {
         let describe = |change: &JitChange| match change {
-            JitChange::Lines(_) => panic!("a dump has no lines of a map"),
+            JitChange::Lines(..) => panic!("a dump has no lines of a map"),
             JitChange::Load { range, time, code } => format!(
                 "{} {} at {}: {:?} {:?}",
                 code.name, range.start.0, time.0, code.lines, code.files

@@ -1,6 +1,6 @@
 //! Finds a process's perf map, and reads what is new in it and in its jitdump.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::dump::{DumpClock, DumpHeader};
 use super::map::parse_perf_map;
-use super::messages::{Cursor, JitEnd, JitFiles, JitQuery, JitUpdate, Parsed};
+use super::messages::{Cursor, JitChange, JitEnd, JitFiles, JitQuery, JitUpdate, Parsed, Written};
 use crate::capture::{self, Candidate, ProcessMemory, ReadMemory, Root, has_ended};
 use crate::model::{Address, Handle, NsPid, Pid, Time, Unnamed, limits};
 use crate::{kernel, unwind};
@@ -100,13 +100,32 @@ fn find_map(files: &mut JitFiles, born: Time, ended: Option<Time>) -> Result<(),
     if !files.owners.contains(&status.st_uid) || status.st_nlink > 1 {
         return Err(Unnamed::JitRefused);
     }
-    let cursor = files.map.insert(Cursor::at_start(map.handle));
+    // A new file is a new snapshot, as one that was written anew is.
+    let looked = files.map.as_ref().map_or(Time(0), |old| old.written.by);
+    let cursor = files.map.insert(Cursor { looked, ..Cursor::at_start(map.handle) });
     if map.stamp.modified + CLOCK_TICK / 2 < kernel::wall_clock(born) {
         // An earlier holder of the PID wrote it. Some runtimes will append to it all the same.
         Growing::open(cursor, None)?.advance(map.stamp.size)?;
         return Err(Unnamed::JitStale);
     }
     Ok(())
+}
+
+fn modified(status: &Metadata) -> i64 {
+    status.mtime().saturating_mul(1_000_000_000).saturating_add(status.mtime_nsec())
+}
+
+/// For what was not in a file at the time `after`. A process can give its file any time, and the
+/// clock can be set, so one that cannot be true is not used.
+fn written(after: Time, modified: i64, is_appended: bool) -> Written {
+    let (now, tick) = (kernel::now(), kernel::file_time_tick());
+    let age = u64::try_from(kernel::wall_clock(now).saturating_sub(modified)).ok();
+    let modified = age.map(|age| Time(now.0.saturating_sub(age))).filter(|&it| it + tick >= after);
+    Written {
+        after,
+        by: modified.map_or(now, |modified| now.min(modified + tick)),
+        last_after: modified.filter(|_| is_appended).map_or(after, |modified| modified.max(after)),
+    }
 }
 
 struct Growing<'a> {
@@ -118,9 +137,8 @@ impl<'a> Growing<'a> {
     fn open(cursor: &'a mut Cursor, ended: Option<Time>) -> Result<Self, Unnamed> {
         let file =
             File::options().read(true).custom_flags(libc::O_NONBLOCK).open(cursor.file.path())?;
-        let status = file.metadata()?;
-        let modified =
-            status.mtime().saturating_mul(1_000_000_000).saturating_add(status.mtime_nsec());
+        let (looked, status) = (kernel::now(), file.metadata()?);
+        let modified = modified(&status);
         if ended.is_some_and(|ended| modified > kernel::wall_clock(ended)) {
             return Err(Unnamed::JitStale);
         }
@@ -130,8 +148,14 @@ impl<'a> Growing<'a> {
         let this = Self { file, cursor };
         if this.checksum().ok() != Some(this.cursor.checksum) {
             (this.cursor.offset, this.cursor.checksum, this.cursor.goal) = (0, 0, 0);
+            // A snapshot does not follow the code, so the last one held only when it was written.
+            this.cursor.looked = this.cursor.looked.min(this.cursor.written.by);
         }
         if this.cursor.offset >= this.cursor.goal {
+            let after = std::mem::replace(&mut this.cursor.looked, looked);
+            if status.len() > this.cursor.offset {
+                this.cursor.written = written(after, modified, this.cursor.offset > 0);
+            }
             this.cursor.goal = status.len();
         }
         Ok(this)
@@ -165,7 +189,17 @@ impl<'a> Growing<'a> {
     }
 
     fn read_map(mut self) -> Result<Parsed, Unnamed> {
-        self.read_piece(parse_perf_map)
+        let mut parsed = self.read_piece(parse_perf_map)?;
+        let written = self.cursor.written;
+        // The file's time is its last line's, unless more is being written.
+        let mut has_last_line = self.file.metadata()?.len() == self.cursor.offset;
+        for change in parsed.changes.iter_mut().rev() {
+            let JitChange::Lines(_, times) = change else { continue };
+            let is_last = std::mem::take(&mut has_last_line);
+            *times =
+                if is_last { written } else { Written { last_after: written.after, ..written } };
+        }
+        Ok(parsed)
     }
 
     fn read_dump(mut self, clock_offset: i64) -> Result<Parsed, Unnamed> {

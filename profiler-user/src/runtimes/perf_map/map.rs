@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::messages::{JitChange, MapLines, Parsed};
+use super::messages::{JitChange, MapLines, Parsed, Written};
 use crate::model::{Address, Unnamed, limits, text};
 
 /// Code that is further apart is in another space, and later code is likely to go in between.
@@ -41,13 +41,13 @@ fn add(changes: &mut Vec<JitChange>, range: Range<Address>, name: &str) {
         range.start.0.checked_sub(last.end.0).is_some_and(|gap| gap <= WIDEST_GAP)
     };
     match changes.last_mut() {
-        Some(JitChange::Lines(lines)) if lines.ranges.last().is_some_and(is_near) => {
+        Some(JitChange::Lines(lines, _)) if lines.ranges.last().is_some_and(is_near) => {
             lines.push(range, name)
         }
         _ => {
             let mut lines = MapLines::default();
             lines.push(range, name);
-            changes.push(JitChange::Lines(lines));
+            changes.push(JitChange::Lines(lines, Written::default()));
         }
     }
 }
@@ -68,7 +68,7 @@ mod tests {
 
     fn entries(parsed: &Parsed) -> Vec<(u64, u64, String)> {
         let entries = |change: &JitChange| {
-            let JitChange::Lines(lines) = change else { panic!("a perf map has only lines") };
+            let JitChange::Lines(lines, _) = change else { panic!("a perf map has only lines") };
             let entry = |(line, range): (_, &Range<Address>)| {
                 (range.start.0, range.end.0 - range.start.0, lines.name(line).to_owned())
             };

@@ -18,12 +18,23 @@ pub struct JitCode {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum JitChange {
-    Lines(MapLines),
+    Lines(MapLines, Written),
     Load { range: Range<Address>, time: Time, code: JitCode },
     Move { from: Address, to: Range<Address>, time: Time },
 }
 
-/// Successive lines of a perf map, which has no times. Each is above the last, and none is empty.
+/// When some lines of a perf map were written. The file has no times, so these come from when it
+/// was looked at and when it was last modified.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Written {
+    /// What they replace was still there until this time.
+    pub after: Time,
+    pub by: Time,
+    /// The same as `after` for the last of them, which can be known better.
+    pub last_after: Time,
+}
+
+/// Successive lines of a perf map. Each is above the last, and none is empty.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct MapLines {
     pub ranges: Vec<Range<Address>>,
@@ -65,11 +76,14 @@ pub struct Cursor {
     pub checksum: u32,
     /// Where the present round of reading ends, however fast the file grows.
     pub goal: u64,
+    /// When that round began, and when what it reads was written.
+    pub looked: Time,
+    pub written: Written,
 }
 
 impl Cursor {
     pub fn at_start(file: Handle) -> Self {
-        Self { file, offset: 0, checksum: 0, goal: 0 }
+        Self { file, offset: 0, checksum: 0, goal: 0, looked: Time(0), written: Written::default() }
     }
 }
 

@@ -50,6 +50,7 @@ struct State {
     tid: Option<Pid>,
     end: JitEnd,
     generator: Option<Generator>,
+    has_sought_generator: bool,
     files: JitFiles,
     mapped_dump: Option<Rc<dyn MappedDump>>,
     map: CodeMap,
@@ -72,6 +73,8 @@ struct State {
     /// The latest round only got hold of the files, because there was no sample yet.
     only_holding: bool,
     has_more: bool,
+    /// When the round began that last found new lines in the perf map.
+    grew: Option<Time>,
     /// The round is over, but what it brought is not all in the maps yet.
     is_taking_in: bool,
     is_done: bool,
@@ -93,19 +96,24 @@ impl Jit {
 
     pub fn set_generator(&self, find: impl FnOnce() -> Option<Generator>) {
         let mut state = self.state.borrow_mut();
-        if state.last_sampled == Time(0) && state.generator.is_none() {
+        if !std::mem::replace(&mut state.has_sought_generator, true) {
             state.generator = find();
         }
     }
 
-    /// Whether a name depends on when it is asked for.
-    pub fn has_times(&self) -> bool {
+    pub fn has_dump(&self) -> bool {
         let state = self.state.borrow();
         state.mapped_dump.is_some() || !state.dump.is_empty()
     }
 
+    /// Whether a sample needs to keep its time. One that has none gets an address's first name.
+    pub fn may_have_names(&self) -> bool {
+        let state = self.state.borrow();
+        self.has_dump() || !state.map.is_empty() || state.files.map.is_some()
+    }
+
     /// Has the files read, in case they name this address.
-    pub fn note_sampled(&self, address: Address, sample: &Sample) {
+    fn note_sampled(&self, address: Address, sample: &Sample) {
         let state = &mut *self.state.borrow_mut();
         (state.tid, state.files.ns_pid) = (Some(sample.tid), Some(sample.ns_pid));
         state.born = state.born.max(sample.incarnation.started);
@@ -205,7 +213,12 @@ impl Instance for Jit {
         let is_awaited = state.needed > state.read_to && state.last_sampled > Time(0);
         // Each window's end still looks for a map.
         let is_unlikely = state.needs_no_map() && now.since(state.born) >= SELDOM;
-        let routine = if is_unlikely { SELDOM } else { ROUTINE };
+        // A sample between two looks gets no name if its address gets another line meanwhile.
+        let routine = match state.grew {
+            Some(grew) if now.since(grew) < SELDOM => URGENT,
+            _ if is_unlikely => SELDOM,
+            _ => ROUTINE,
+        };
         let is_due = state.asked.is_none()
             || !state.to_trace.is_empty()
             || (is_awaited && (state.at_once || since >= URGENT))
@@ -259,6 +272,7 @@ impl Instance for Jit {
         state.problem = update.problem.or(state.problem.filter(|problem| !is_outdated(problem)));
         state.files =
             JitFiles { ns_pid: state.files.ns_pid.or(update.files.ns_pid), ..update.files };
+        state.grew = if update.map.is_empty() { state.grew } else { state.asked };
         state.map.enqueue(update.map);
         state.dump.enqueue(update.dump);
         state.has_more = update.has_more;
@@ -315,9 +329,9 @@ impl Instance for Jit {
     }
 
     fn forget_before(&self, time: Time) {
-        let mut state = self.state.borrow_mut();
-        if !state.dump.is_empty() {
-            state.dump.forget_before(time);
+        let state = &mut *self.state.borrow_mut();
+        for map in [&mut state.map, &mut state.dump].into_iter().filter(|map| !map.is_empty()) {
+            map.forget_before(time);
         }
         state.rules.forget_dropped_code();
         state.sampled.retain(|_, sampled| *sampled >= time);
@@ -348,8 +362,8 @@ impl State {
         larger.shrink(limit.saturating_sub(smaller.bytes()));
     }
 
-    /// A jitdump knows when; a perf map only what is newest.
+    /// A jitdump has exact times, but need not have all the code.
     fn at(&self, address: Address, time: Time) -> Option<&Rc<JitFunction>> {
-        if self.dump.is_empty() { self.map.at(address, time) } else { self.dump.at(address, time) }
+        self.dump.at(address, time).or_else(|| self.map.at(address, time))
     }
 }

@@ -29,10 +29,36 @@ pub enum Kind {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Optimised {
+    /// No other compilation of its isolate has this number.
+    pub id: u32,
     pub function: FunctionId,
     pub positions: Vec<(u32, Position)>,
     /// Each inlined function, and where it is called.
     pub inlinings: Vec<Option<(FunctionId, Position)>>,
+}
+
+impl Compiled {
+    pub fn compilation(&self) -> Option<u32> {
+        if let Kind::Optimised(optimised) = &self.kind { Some(optimised.id) } else { None }
+    }
+}
+
+impl Optimised {
+    /// The functions at a position and the offsets in their scripts, innermost first. It ends in
+    /// `None` if the tables are malformed.
+    pub fn chain(&self, position: Position) -> impl Iterator<Item = Option<(FunctionId, u32)>> {
+        let (mut next, mut depth) = (Some(position), 0);
+        std::iter::from_fn(move || {
+            let Position { inlining, offset } = next.take()?;
+            let Some(index) = inlining else { return Some(Some((self.function, offset))) };
+            depth += 1;
+            let call = self.inlinings.get(usize::from(index)).copied().flatten();
+            Some(call.filter(|_| depth < limits::INLINE_DEPTH).map(|(function, call)| {
+                next = Some(call);
+                (function, offset)
+            }))
+        })
+    }
 }
 
 impl<M: ReadMemory> Heap<'_, M> {
@@ -50,9 +76,7 @@ impl<M: ReadMemory> Heap<'_, M> {
         let mut words = places.map_while(|at| Some((Object(at), self.memory.get::<u64>(at)?)));
         let (header, _) =
             words.find(|&(at, map)| map >> 47 == 0 && self.kind(at) == Some(types.instructions))?;
-        let code = layout
-            .code
-            .map_or(Some(header), |offset| self.typed(self.field(header, offset)?, types.code))?;
+        let code = self.code_of(header)?;
         let (start, length) =
             (header.at(layout.instructions), self.memory.get::<u32>(code.at(layout.length))?);
         if address.checked_sub(start)? > length.into() || length as usize > limits::V8_CODE_BYTES {
@@ -66,6 +90,26 @@ impl<M: ReadMemory> Heap<'_, M> {
             _ => Kind::Other,
         };
         Some(Compiled { start, instructions: self.memory.bytes(start, length as usize)?, kind })
+    }
+
+    /// The number of the compilation whose instructions begin here.
+    pub fn compilation_at(&self, start: u64) -> Option<u32> {
+        let layout = self.layout.code();
+        let header = Object(start.checked_sub(layout.instructions)?);
+        let code = self.code_of(self.typed(header, self.layout.types.instructions)?)?;
+        self.compilation(self.field(code, layout.deoptimization)?)
+    }
+
+    fn code_of(&self, header: Object) -> Option<Object> {
+        let Some(offset) = self.layout.code().code else { return Some(header) };
+        self.typed(self.field(header, offset)?, self.layout.types.code)
+    }
+
+    /// It comes just before the function in the deoptimization data.
+    fn compilation(&self, data: Object) -> Option<u32> {
+        let index =
+            Some(self.layout.code().outermost - 1).filter(|&it| Some(it) < self.length(data));
+        self.small(data, 16 + index? * 8)
     }
 
     fn optimised(
@@ -90,6 +134,7 @@ impl<M: ReadMemory> Heap<'_, M> {
         let inlinings = calls.as_chunks().0.iter().map(inlining).collect();
         let table = self.byte_array(self.field(code, layout.positions)?, limits::V8_CODE_BYTES)?;
         Some(Optimised {
+            id: self.compilation(data)?,
             function,
             positions: positions::decode(&table, self.layout.major_version),
             inlinings,

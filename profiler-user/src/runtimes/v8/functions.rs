@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
+use super::abi::{SCRIPT_SOURCE, STRING_LENGTH, script_id};
 use super::heap::{Heap, Object};
 use super::positions::{self, LineStarts};
 use crate::capture::ReadMemory;
@@ -22,7 +23,6 @@ const MOST_INLINE_NAMES: u64 = 75;
 const WASM: u32 = 3;
 
 mod script {
-    pub const SOURCE: u64 = 8;
     pub const NAME: u64 = 16;
     pub const LINE_OFFSET: u64 = 24;
     pub const KIND: u64 = 48;
@@ -32,7 +32,7 @@ mod script {
 /// One function in all of an isolate's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FunctionId {
-    pub script: u32,
+    pub script: u64,
     pub literal: u32,
 }
 
@@ -71,7 +71,7 @@ impl<M: ReadMemory> Heap<'_, M> {
     pub fn find_scripts(&self, root_register: u64) -> Option<u64> {
         (0..ROOT_WORDS).map(|index| root_register.wrapping_add(index * 8)).find(|&root| {
             let first = self.scripts(root, 64).and_then(|scripts| scripts.0.first().copied());
-            first.and_then(|it| self.script_id(it)).is_some()
+            first.and_then(|it| self.script_number(it)).is_some()
         })
     }
 
@@ -83,18 +83,24 @@ impl<M: ReadMemory> Heap<'_, M> {
         Some(Scripts(words.filter_map(Object::of).collect()))
     }
 
-    fn script_id(&self, script: Object) -> Option<u32> {
+    fn script_number(&self, script: Object) -> Option<u32> {
         let settings = &self.layout.settings;
         self.small(self.typed(script, settings.script_type)?, settings.script_id.into())
     }
 
+    fn script_id(&self, script: Object) -> Option<u64> {
+        let length = self.memory.get(self.field(script, SCRIPT_SOURCE)?.at(STRING_LENGTH))?;
+        Some(script_id(self.script_number(script)?, length))
+    }
+
     /// `hint` is where it once was. The newest are the likeliest to have moved.
-    pub fn script(&self, Scripts(scripts): &Scripts, id: u32, hint: u64) -> Option<Object> {
+    pub fn script(&self, Scripts(scripts): &Scripts, id: u64, hint: u64) -> Option<Object> {
         let unmoved = Object::of(hint).filter(|it| scripts.contains(it));
         unmoved
             .into_iter()
             .chain(scripts.iter().rev().copied())
-            .find(|&it| self.script_id(it) == Some(id))
+            .find(|&it| self.script_number(it) == Some(id as u32))
+            .filter(|&it| self.script_id(it) == Some(id))
     }
 
     pub fn read_script(&self, script: Object) -> Option<Script> {
@@ -107,7 +113,7 @@ impl<M: ReadMemory> Heap<'_, M> {
             .map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());
         let mut lines = LineStarts::default();
         // Without its source, its functions have no lines.
-        self.scan(self.field(script, script::SOURCE)?, limits::V8_SCRIPT_UNITS, |piece| {
+        self.scan(self.field(script, SCRIPT_SOURCE)?, limits::V8_SCRIPT_UNITS, |piece| {
             if lines.len() < limits::V8_SCRIPT_LINES {
                 lines.extend(piece);
             }

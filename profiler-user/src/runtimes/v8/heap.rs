@@ -1,6 +1,6 @@
 //! V8's objects: their types, small integers, arrays and strings.
 
-use super::abi::TAG;
+use super::abi::{STRING_LENGTH, TAG};
 use super::layout::Layout;
 use crate::capture::ReadMemory;
 
@@ -81,7 +81,8 @@ impl<M: ReadMemory> Heap<'_, M> {
         const THIN: u32 = 5;
         const ONE_BYTE: u32 = 8;
         const UNCACHED: u32 = 16;
-        let length = |string: Object| self.memory.get::<u32>(string.at(12)).map(u64::from);
+        let length =
+            |string: Object| self.memory.get::<u32>(string.at(STRING_LENGTH)).map(u64::from);
         let mut pieces = vec![(string, 0..most.min(length(string)?))];
         for _ in 0..MOST_PIECES {
             let Some((string, range)) = pieces.pop() else { return Some(()) };

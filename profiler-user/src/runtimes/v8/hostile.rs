@@ -5,6 +5,7 @@ use super::known::Known;
 use super::layout::Layout;
 use super::reading::{Wanted, read_twice};
 use super::walk::{Markers, Stamps, Walk};
+use crate::model::Time;
 use crate::unwind::{self, Code, Site, stack_at};
 
 /// Returns the number of frames that were walked.
@@ -18,6 +19,7 @@ pub fn read_any_heap(bytes: &[u8]) -> Option<usize> {
         scripts_root: Some(0),
         functions: (0..4).map(|literal| (FunctionId { script: 0, literal }, 1)).collect(),
         addresses: [0x100].into(),
+        compilations: [0x100].into(),
         ..Wanted::default()
     };
     let mut known = Known::default();
@@ -31,6 +33,7 @@ pub fn read_any_heap(bytes: &[u8]) -> Option<usize> {
         markers: &markers,
         stack: &stack,
         stamps,
+        time: Time::default(),
         may_ask: &|_| false,
     };
     let mut frames = Vec::new();

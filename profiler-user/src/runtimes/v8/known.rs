@@ -2,6 +2,10 @@
 //!
 //! A function is remembered by its numbers, which no other ever gets. Code is found by its address,
 //! and counts for a sample only if that stamped the same bytes there and the same function.
+//!
+//! The function may have been compiled into the same place again, with other callees inlined. So those
+//! count only once their compilation has been seen after the sample. A call that has had several
+//! callees needs it seen before the sample too.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -16,11 +20,20 @@ use super::code::{Compiled, Kind, Optimised};
 use super::functions::{FunctionId, Script, Shared};
 use super::positions::{Position, entry_at};
 use super::reading::Reading;
-use crate::model::{Described, Function, Line, limits};
+use crate::model::{Described, Function, Line, Time};
 use crate::profile::{ANONYMOUS, V8};
 
 /// With the tables' slack, and a few names.
 const ENTRY_BYTES: usize = 400;
+
+/// What a frame waits for.
+#[derive(Clone, Copy)]
+pub enum Need {
+    Function,
+    Code(u64),
+    /// The code that starts here only has to be seen again.
+    Compilation(u64),
+}
 
 type Name = OnceCell<Rc<Described>>;
 
@@ -30,7 +43,7 @@ pub struct KnownFunction {
     source: RangeInclusive<u32>,
     /// From offsets in the bytecode to lines.
     lines: Vec<(u32, (u32, Name))>,
-    at_first_line: [Name; 2],
+    at_first_line: Name,
 }
 
 impl KnownFunction {
@@ -38,19 +51,18 @@ impl KnownFunction {
         Line { function: self.function.clone(), line }
     }
 
+    fn name_at(&self, line: u32, name: &Name) -> Rc<Described> {
+        name.get_or_init(|| Described::code(V8, Ok(vec![self.line(line)]))).clone()
+    }
+
     /// Where its code does not say which line runs.
-    pub fn name(&self, is_interpreted: bool) -> Rc<Described> {
-        let line = || self.line(self.function.start_line);
-        let describe = || match is_interpreted {
-            true => Described::interpreted(V8, line()),
-            false => Described::code(V8, Ok(vec![line()])),
-        };
-        self.at_first_line[usize::from(is_interpreted)].get_or_init(describe).clone()
+    pub fn name(&self) -> Rc<Described> {
+        self.name_at(self.function.start_line, &self.at_first_line)
     }
 
     pub fn interpreted_at(&self, offset: u32) -> Option<Rc<Described>> {
         let (line, name) = &self.lines[entry_at(&self.lines, offset)?].1;
-        Some(name.get_or_init(|| Described::interpreted(V8, self.line(*line))).clone())
+        Some(self.name_at(*line, name))
     }
 }
 
@@ -58,14 +70,27 @@ pub struct KnownCode {
     pub compiled: Compiled,
     /// One for each of its positions.
     names: Vec<OnceCell<Option<Rc<Described>>>>,
+    /// From the end of its first sighting to the start of its last.
+    seen: RangeInclusive<Time>,
+    is_gone: bool,
+}
+
+/// What optimised code says of an address.
+pub enum Inlined {
+    Functions(Rc<Described>),
+    /// Its compilation has to be seen again. If it cannot be, these will do.
+    Unconfirmed(Option<Rc<Described>>),
+    Unknown,
 }
 
 #[derive(Default)]
 pub struct Known {
-    pub scripts: HashMap<u32, Rc<Script>>,
+    pub scripts: HashMap<u64, Rc<Script>>,
     pub functions: HashMap<FunctionId, KnownFunction>,
     /// By start.
     code: BTreeMap<u64, KnownCode>,
+    /// By caller and offset in its script, the one function that has been inlined there, or `None`.
+    callees: HashMap<(FunctionId, u32), Option<FunctionId>>,
     pub bytes: usize,
 }
 
@@ -84,37 +109,47 @@ impl Known {
 
     /// The functions that run just before an address, if its code says.
     #[inline]
-    pub fn inlined(&self, code: &KnownCode, address: u64) -> Option<Rc<Described>> {
-        let Kind::Optimised(optimised) = &code.compiled.kind else { return None };
+    pub fn inlined(&self, code: &KnownCode, address: u64, time: Time) -> Inlined {
+        let Kind::Optimised(optimised) = &code.compiled.kind else { return Inlined::Unknown };
         let offset = (address - code.compiled.start).saturating_sub(1);
-        let entry = entry_at(&optimised.positions, offset as u32)?;
-        let describe = || {
-            let lines = self.chain(optimised, optimised.positions[entry].1)?;
-            Some(Described::code(V8, Ok(lines)))
+        let Some(entry) = entry_at(&optimised.positions, offset as u32) else {
+            return Inlined::Unknown;
         };
-        code.names[entry].get_or_init(describe).clone()
+        let position = optimised.positions[entry].1;
+        let describe = || Some(Described::code(V8, Ok(self.lines(optimised, position)?)));
+        let Some(name) = code.names[entry].get_or_init(describe).clone() else {
+            return Inlined::Unknown;
+        };
+        if position.inlining.is_none() || code.seen.contains(&time) {
+            return Inlined::Functions(name);
+        }
+        let mut calls = optimised.chain(position).skip(1).flatten();
+        let is_steady = calls.all(|call| self.callees.get(&call).is_some_and(Option::is_some));
+        match Some(name).filter(|_| is_steady) {
+            name if time > *code.seen.end() => Inlined::Unconfirmed(name),
+            name => name.map_or(Inlined::Unknown, Inlined::Functions),
+        }
     }
 
     /// Innermost first. Each position has to be in its function, or the tables were another's.
-    fn chain(&self, code: &Optimised, mut position: Position) -> Option<Vec<Line>> {
-        let mut lines = Vec::new();
-        while lines.len() < limits::INLINE_DEPTH {
-            let (id, call) = match position.inlining {
-                Some(index) => {
-                    (*code.inlinings.get(usize::from(index))?).map(|it| (it.0, Some(it.1)))?
-                }
-                None => (code.function, None),
-            };
-            let known =
-                self.functions.get(&id).filter(|it| it.source.contains(&position.offset))?;
-            lines.push(known.line(known.script.line(position.offset)));
-            let Some(call) = call else { return Some(lines) };
-            position = call;
-        }
-        None
+    fn lines(&self, code: &Optimised, position: Position) -> Option<Vec<Line>> {
+        let line = |place: Option<(FunctionId, u32)>| {
+            let (id, offset) = place?;
+            let known = self.functions.get(&id).filter(|it| it.source.contains(&offset))?;
+            Some(known.line(known.script.line(offset)))
+        };
+        code.chain(position).map(line).collect()
     }
 
-    pub fn learn(&mut self, Reading { scripts, functions, code, .. }: Reading) {
+    pub fn learn(&mut self, reading: Reading) {
+        let Reading { scripts, functions, code, compilations, began, ended, .. } = reading;
+        for (start, id) in compilations {
+            let Some(known) = self.code.get_mut(&start) else { continue };
+            known.is_gone = id.is_none() || id != known.compiled.compilation();
+            if !known.is_gone {
+                known.seen = *known.seen.start()..=began;
+            }
+        }
         for (id, script) in scripts {
             self.bytes += script.bytes();
             self.scripts.insert(id, Rc::new(script));
@@ -122,13 +157,30 @@ impl Known {
         functions.into_iter().for_each(|(id, shared)| _ = self.learn_function(id, shared));
         for compiled in code {
             let end = compiled.start.saturating_add(compiled.instructions.len() as u64);
+            let same = self.code.get(&compiled.start);
+            let same = same.filter(|it| it.compiled.compilation() == compiled.compilation());
+            let seen = same.map_or(ended, |it| *it.seen.start())..=began;
             let replaced = self.code.extract_if(compiled.start..=end, |_, _| true);
             self.bytes -= replaced.map(|(_, it)| it.bytes()).sum::<usize>();
-            let count =
-                if let Kind::Optimised(it) = &compiled.kind { it.positions.len() } else { 0 };
-            let known = KnownCode { compiled, names: vec![OnceCell::new(); count] };
+            let mut names = Vec::new();
+            if let Kind::Optimised(optimised) = &compiled.kind {
+                names.resize(optimised.positions.len(), OnceCell::new());
+                self.learn_callees(optimised);
+            }
+            let known = KnownCode { compiled, names, seen, is_gone: false };
             self.bytes += known.bytes();
             self.code.insert(known.compiled.start, known);
+        }
+    }
+
+    fn learn_callees(&mut self, code: &Optimised) {
+        for &(callee, position) in code.inlinings.iter().flatten() {
+            let Some(call) = code.chain(position).next().flatten() else { continue };
+            let only = self.callees.entry(call).or_insert_with(|| {
+                self.bytes += 2 * size_of::<(FunctionId, u32, Option<FunctionId>)>();
+                Some(callee)
+            });
+            *only = only.filter(|&only| only == callee);
         }
     }
 
@@ -170,6 +222,14 @@ impl Known {
 }
 
 impl KnownCode {
+    /// What a sample of this time may have to wait for.
+    pub fn need(&self, address: u64, time: Time) -> Option<Need> {
+        let Kind::Optimised(optimised) = &self.compiled.kind else { return None };
+        let need =
+            if self.is_gone { Need::Code(address) } else { Need::Compilation(self.compiled.start) };
+        (!optimised.inlinings.is_empty() && time > *self.seen.end()).then_some(need)
+    }
+
     fn bytes(&self) -> usize {
         ENTRY_BYTES + self.compiled.instructions.len() + 32 * self.names.len()
     }

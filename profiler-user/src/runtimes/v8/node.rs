@@ -1,6 +1,6 @@
 //! One process that runs V8: its isolates, what their samples wait for, and when that is asked.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use foldhash::HashMap;
 
 use super::abi::LOOSE_STAMPS;
 use super::functions::FunctionId;
-use super::known::Known;
+use super::known::{Known, Need};
 use super::layout::Layout;
 use super::reading::{V8Query, Wanted};
-use super::walk::{Markers, Need, Stamps, Walk, function_of};
+use super::walk::{Markers, Stamps, Walk, function_of};
 use crate::capture::ProcessMemory;
 use crate::model::{Address, Attachment, Pid, Sample, Time, Unnamed, limits};
 use crate::runtimes::{Answer, Instance, Query};
@@ -89,10 +89,14 @@ impl Node {
             *isolate = Isolate::default();
         }
         let is_done = state.is_done || !has_room && isolate.scripts_root.is_none();
+        let nothing = LazyCell::new(Known::default);
+        let is_later_thread = isolate.ended.is_some_and(|ended| ended < sample.time);
+        let (known, is_done) =
+            if is_later_thread { (&*nothing, true) } else { (&isolate.known, is_done) };
         let may_ask = |need| !is_done && isolate.may_ask(need, sample.time);
         let (layout, markers) = (&state.layout, &state.markers);
         let walk =
-            Walk { layout, known: &isolate.known, markers, stack, stamps, may_ask: &may_ask };
+            Walk { layout, known, markers, stack, stamps, time: sample.time, may_ask: &may_ask };
         let need = match step(&walk) {
             Ok(code) => return Some(code),
             Err(need) => need,
@@ -104,12 +108,18 @@ impl Node {
 }
 
 impl Isolate {
+    fn has_questions(&self) -> bool {
+        !self.waiting.is_empty() && self.ended.is_none()
+    }
+
     fn may_ask(&self, need: Need, time: Time) -> bool {
         let (most_readings, rests) = match need {
             Need::Function => (1, false),
             Need::Code(address) => (3, self.vain.get(&address).is_some_and(|&it| time < it + REST)),
+            Need::Compilation(_) => (5, false),
         };
         time > self.given_up
+            && self.ended.is_none()
             && !rests
             && self.readings.get(&time).is_none_or(|&it| it < most_readings)
     }
@@ -120,13 +130,17 @@ impl Isolate {
             return;
         }
         let wanted = &mut self.wanted;
-        if let Need::Code(address) = need {
-            wanted.addresses.insert(address);
-        }
+        wanted.add(need);
         if !self.waiting.insert(time) {
             return;
         }
         for (index, stamp) in stamps.all().enumerate() {
+            let code = self.known.code(&stamp);
+            if let Some(need @ Need::Compilation(_)) =
+                code.and_then(|it| it.need(stamp.address, time))
+            {
+                wanted.add(need);
+            }
             let Some(id) = function_of(&stamp) else { continue };
             // The loose ones are mostly junk, and optimised code brings its own function.
             if index < LOOSE_STAMPS {
@@ -135,10 +149,7 @@ impl Isolate {
             if !self.known.functions.contains_key(&id) {
                 wanted.functions.insert(id, stamp.script);
             }
-            if index > LOOSE_STAMPS
-                && self.known.code(&stamp).is_none()
-                && !self.vain.contains_key(&stamp.address)
-            {
+            if index > LOOSE_STAMPS && code.is_none() && !self.vain.contains_key(&stamp.address) {
                 wanted.addresses.insert(stamp.address);
             }
         }
@@ -163,17 +174,16 @@ impl Instance for Node {
         if state.being_read.is_some() || state.has_ended {
             return None;
         }
-        let waiting = state.isolates.iter_mut().filter(|(_, it)| !it.waiting.is_empty());
+        let waiting = state.isolates.iter_mut().filter(|(_, it)| it.has_questions());
         let (&id, isolate) = waiting.min_by_key(|(_, it)| it.waiting.first().copied())?;
         isolate.being_read = std::mem::take(&mut isolate.waiting);
         isolate.asked = isolate.wanted.addresses.clone();
         isolate.asked_functions = isolate.wanted.functions.keys().copied().collect();
-        let wanted = Wanted {
-            root_register: id.1,
-            scripts_root: isolate.scripts_root,
-            known_scripts: isolate.known.scripts.keys().copied().collect(),
-            ..std::mem::take(&mut isolate.wanted)
-        };
+        let mut wanted = std::mem::take(&mut isolate.wanted);
+        (wanted.root_register, wanted.scripts_root) = (id.1, isolate.scripts_root);
+        if wanted.has_new_code() {
+            wanted.known_scripts = isolate.known.scripts.keys().copied().collect();
+        }
         state.being_read = Some(id);
         let (memory, layout) = (state.memory.clone(), bytemuck::bytes_of(&state.layout).to_vec());
         Some(Query::V8(V8Query { task: (state.pid, id.0), memory, layout, wanted }))
@@ -182,7 +192,7 @@ impl Instance for Node {
     /// An old process can have a worker thread that is new, and soon gone.
     fn is_settled(&self, time: Time) -> bool {
         let is_old = |it: &Isolate| it.calm_since.is_some_and(|calm| calm < time);
-        self.0.borrow().isolates.values().all(|it| it.waiting.is_empty() || is_old(it))
+        self.0.borrow().isolates.values().all(|it| !it.has_questions() || is_old(it))
     }
 
     fn answered(&self, answer: Result<Answer, Unnamed>) {

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::code::Compiled;
 use super::functions::{FunctionId, Script, Scripts, Shared};
 use super::heap::{Heap, Object};
+use super::known::Need;
 use super::layout::Layout;
-use crate::capture::{CachedMemory, ProcessMemory, ReadMemory};
-use crate::model::{Pid, Unnamed, limits};
+use crate::capture::{CachedMemory, ProcessMemory, ReadMemory, has_thread};
+use crate::kernel::now;
+use crate::model::{Pid, Time, Unnamed, limits};
 
 /// A collection that moves objects is over by the last try.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(3), Duration::from_millis(20)];
@@ -33,16 +35,36 @@ pub struct Wanted {
     /// With where each one's script was.
     pub functions: BTreeMap<FunctionId, u64>,
     pub addresses: BTreeSet<u64>,
-    pub known_scripts: BTreeSet<u32>,
+    /// The starts of code that has to be seen again.
+    pub compilations: BTreeSet<u64>,
+    pub known_scripts: BTreeSet<u64>,
+}
+
+impl Wanted {
+    pub(super) fn add(&mut self, need: Need) {
+        match need {
+            Need::Function => {}
+            Need::Code(address) => _ = self.addresses.insert(address),
+            Need::Compilation(start) => _ = self.compilations.insert(start),
+        }
+    }
+
+    pub fn has_new_code(&self) -> bool {
+        !self.functions.is_empty() || !self.addresses.is_empty()
+    }
 }
 
 /// What could not be read is left out.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub scripts_root: Option<u64>,
-    pub scripts: BTreeMap<u32, Script>,
+    pub scripts: BTreeMap<u64, Script>,
     pub functions: BTreeMap<FunctionId, Shared>,
     pub code: Vec<Compiled>,
+    /// By start, the number of the compilation that is there now.
+    pub compilations: Vec<(u64, Option<u32>)>,
+    pub began: Time,
+    pub ended: Time,
     /// Something was left out for want of room, and can be asked for again.
     pub is_cut: bool,
 }
@@ -62,21 +84,26 @@ impl V8Query {
                 break;
             }
         }
-        Ok((memory, reading))
+        // The next worker thread often gets the same memory for its isolate, and the same numbers.
+        let (pid, tid) = self.task;
+        Ok((memory, if has_thread(pid, tid) { reading } else { Reading::default() }))
     }
 }
 
 /// An object can move between the reading of a pointer and of what it points to. Only what is the
 /// same both times counts.
 pub fn read_twice(memory: &impl ReadMemory, layout: &Layout, wanted: &Wanted) -> Reading {
+    let began = now();
     let mut first = read(memory, layout, wanted);
     let second = read(memory, layout, wanted);
     first.scripts.retain(|id, it| second.scripts.get(id) == Some(it));
     let has_script =
-        |id: u32| wanted.known_scripts.contains(&id) || first.scripts.contains_key(&id);
+        |id: u64| wanted.known_scripts.contains(&id) || first.scripts.contains_key(&id);
     first.functions.retain(|id, it| has_script(id.script) && second.functions.get(id) == Some(it));
     first.code.retain(|it| second.code.contains(it));
-    first
+    let heap = Heap { memory, layout };
+    let compilations = wanted.compilations.iter().map(|&start| (start, heap.compilation_at(start)));
+    Reading { compilations: compilations.collect(), began, ended: now(), ..first }
 }
 
 struct Reader<'a, M> {
@@ -93,6 +120,7 @@ fn read(memory: &impl ReadMemory, layout: &Layout, wanted: &Wanted) -> Reading {
     let heap = Heap { memory: &cached, layout };
     let scripts_root = wanted.scripts_root.or_else(|| heap.find_scripts(wanted.root_register));
     let reading = Reading { scripts_root, ..Reading::default() };
+    let scripts_root = scripts_root.filter(|_| wanted.has_new_code());
     let Some(scripts) = scripts_root.and_then(|it| heap.scripts(it, limits::V8_SCRIPTS)) else {
         return reading;
     };

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use super::abi::{LOOSE_STAMPS, Stamp, TAG};
 use super::code::Kind;
 use super::functions::FunctionId;
-use super::known::{Known, KnownCode};
+use super::known::{Inlined, Known, KnownCode, Need};
 use super::layout::Layout;
 use crate::arch::v8::{BYTECODE_OFFSET_REGISTER, BYTECODE_REGISTER, frame_at, slot};
 use crate::arch::{self, SP};
-use crate::model::{Described, FrameShape, Function, Unnamed, UserStack};
+use crate::model::{Described, FrameShape, Function, Time, Unnamed, UserStack};
 use crate::profile::V8;
 use crate::unwind::{Caller, Code, Memory, Next, Registers, Rule, Site};
 
@@ -65,19 +65,13 @@ pub fn function_of(stamp: &Stamp) -> Option<FunctionId> {
     (stamp.script != 0).then_some(FunctionId { script: stamp.script_id, literal: stamp.literal })
 }
 
-/// What a frame waits for.
-#[derive(Clone, Copy)]
-pub enum Need {
-    Function,
-    Code(u64),
-}
-
 pub struct Walk<'a> {
     pub layout: &'a Layout,
     pub known: &'a Known,
     pub markers: &'a Markers,
     pub stack: &'a UserStack<'a>,
     pub stamps: Stamps<'a>,
+    pub time: Time,
     /// Whether it is still worth asking for this.
     pub may_ask: &'a dyn Fn(Need) -> bool,
 }
@@ -179,24 +173,32 @@ impl Walk<'_> {
         let Some(id) = function_of(frame) else { return Ok(self.markers.stub.clone()) };
         let Some(known) = self.known.functions.get(&id) else { return self.unread() };
         let Some((code, place)) = self.code(place)?.zip(place) else {
-            return Ok(known.name(false));
+            return Ok(known.name());
         };
         match &code.compiled.kind {
             Kind::Optimised(optimised) if optimised.function == id => {
-                Ok(self.known.inlined(code, place.address).unwrap_or_else(|| known.name(false)))
+                match self.known.inlined(code, place.address, self.time) {
+                    Inlined::Functions(name) => Ok(name),
+                    Inlined::Unconfirmed(name) => {
+                        let need = code.need(place.address, self.time);
+                        need.filter(|&need| (self.may_ask)(need))
+                            .map_or_else(|| Ok(name.unwrap_or_else(|| known.name())), Err)
+                    }
+                    Inlined::Unknown => Ok(known.name()),
+                }
             }
             // Another function's code has had the same bytes in this place.
             Kind::Optimised(_) if (self.may_ask)(Need::Code(place.address)) => {
                 Err(Need::Code(place.address))
             }
-            _ => Ok(known.name(false)),
+            _ => Ok(known.name()),
         }
     }
 
     fn interpreted(&self, frame: &Stamp, offset: Option<u32>) -> Name {
         let known = function_of(frame).and_then(|id| self.known.functions.get(&id));
         let Some(known) = known else { return self.unread() };
-        Ok(offset.and_then(|it| known.interpreted_at(it)).unwrap_or_else(|| known.name(true)))
+        Ok(offset.and_then(|it| known.interpreted_at(it)).unwrap_or_else(|| known.name()))
     }
 
     fn unread(&self) -> Name {

@@ -10,6 +10,12 @@ use crate::bpf::runtimes::objects::read_struct;
 /// Links that one step follows.
 const SCOPES: usize = 2;
 const SHAPES: usize = 8;
+const ENTRIES: usize = 4;
+const ENTRY_BYTES: u64 = 24;
+/// A class that got more variables than this before its name goes without one.
+const MOST_ENTRIES: u64 = 64;
+/// The hash of an entry that has been deleted.
+const DELETED: u64 = u64::MAX;
 const SHAPE_BYTES: u64 = 32;
 const SHAPE_PARENT: u64 = 28;
 
@@ -62,22 +68,18 @@ fn find_class_name(record: &mut Record, mut class: u64) -> Option<u64> {
         (fetch_class(record, class)?, offset(&layout(record).singleton_flag));
     if flags & singleton != 0 {
         walk(record).owner_tags = tag::SINGLETON.into();
-        class = variable(record, class, &layout(record).class_attached)[1];
+        class = variable(record, class, &layout(record).class_attached);
         flags = fetch_class(record, class)?;
     }
     (values::is_class_or_module(flags) && flags & singleton == 0).then_some(())?;
-    let [key, name] = variable(record, class, &layout(record).class_name);
-    match opaque(&layout(record).class_form) {
-        class_form::TABLE if key != table_entry(comparable(record))[0] => None,
-        class_form::SHAPE => {
-            (walk(record).class_name, walk(record).shape) = (name, flags >> 32);
-            Some(stage::SHAPE)
-        }
-        _ => {
-            walk(record).class_name = name;
-            Some(stage::WRITE)
-        }
+    if opaque(&layout(record).class_form) == class_form::TABLE {
+        (walk(record).entry, walk(record).entries_end) = table_entries(class);
+        return Some(stage::VARIABLES);
     }
+    walk(record).class_name = variable(record, class, &layout(record).class_name);
+    walk(record).shape = flags >> 32;
+    let has_shape = opaque(&layout(record).class_form) == class_form::SHAPE;
+    Some(if has_shape { stage::VARIABLES } else { stage::WRITE })
 }
 
 /// Returns its flags.
@@ -87,21 +89,47 @@ fn fetch_class(record: &mut Record, class: u64) -> Option<u64> {
     read_struct(&mut walk(record).fetched, class, size).map(|()| fetched(record, 0))
 }
 
-/// Of the class that was fetched. Its key, where it has one, and its value.
+/// Of the class that was fetched: a member, or in the older forms its first variable.
 #[inline(always)]
-fn variable(record: &mut Record, class: u64, member: &u16) -> [u64; 2] {
+fn variable(record: &mut Record, class: u64, member: &u16) -> u64 {
     match opaque(&layout(record).class_form) {
-        class_form::TABLE => table_entry(class),
-        class_form::SHAPE => [0, user(user(class + 32))],
-        _ => [0, fetched(record, offset(member))],
+        class_form::TABLE => user(table_entries(class).0 + 16),
+        class_form::SHAPE => user(user(class + 32)),
+        _ => fetched(record, offset(member)),
     }
 }
 
-/// `RCLASS(class)->ptr->iv_tbl->entries[0]`, less its hash.
+/// The start and the end of `RCLASS(class)->ptr->iv_tbl->entries`. Each is a hash, a key and a value.
 #[inline(always)]
-fn table_entry(class: u64) -> [u64; 2] {
+fn table_entries(class: u64) -> (u64, u64) {
     let table: u64 = user(user::<u64>(class + 24) + 8);
-    user(user::<u64>(table + 48) + 8)
+    let [count, entries]: [u64; 2] = user(table + 40);
+    (entries, entries + count.min(MOST_ENTRIES) * ENTRY_BYTES)
+}
+
+#[inline(always)]
+pub fn search_variables(record: &mut Record) -> Option<u64> {
+    let has_table = opaque(&layout(record).class_form) == class_form::TABLE;
+    Some(if has_table { search_table(record) } else { check_shape(record) })
+}
+
+/// A copy of a class begins with the original's name, in an entry that is marked as deleted.
+#[inline(always)]
+fn search_table(record: &mut Record) -> u64 {
+    let key_of_names: u64 = user(table_entries(comparable(record)).0 + 8);
+    for _ in 0..ENTRIES {
+        let entry = opaque(&walk(record).entry);
+        if entry >= opaque(&walk(record).entries_end) {
+            return stage::WRITE;
+        }
+        walk(record).entry = entry + ENTRY_BYTES;
+        let [hash, key, value]: [u64; 3] = user(entry);
+        if key == key_of_names && hash != DELETED {
+            walk(record).class_name = value;
+            return stage::WRITE;
+        }
+    }
+    stage::VARIABLES
 }
 
 #[inline(always)]
@@ -111,7 +139,7 @@ fn comparable(record: &Record) -> u64 {
 
 /// A shape's parent lacks its last variable, and has a lower number.
 #[inline(always)]
-pub fn check_shape(record: &mut Record) -> Option<u64> {
+fn check_shape(record: &mut Record) -> u64 {
     let only_a_name = user::<u64>(comparable(record)) >> 32;
     let mut shape = opaque(&walk(record).shape);
     if shape > only_a_name {
@@ -129,7 +157,7 @@ pub fn check_shape(record: &mut Record) -> Option<u64> {
     if shape < only_a_name {
         walk(record).class_name = 0;
     }
-    Some(if shape > only_a_name { stage::SHAPE } else { stage::WRITE })
+    if shape > only_a_name { stage::VARIABLES } else { stage::WRITE }
 }
 
 /// Sends the name that has just been found, if any.

@@ -23,8 +23,8 @@ mod stage {
     pub const FRAME: u64 = 0x101;
     /// Goes out from a block to its method, for the class.
     pub const SCOPE: u64 = 0x102;
-    /// Goes back through a class's shapes, to learn whether its first variable is its name.
-    pub const SHAPE: u64 = 0x103;
+    /// Goes through a class's variables or its shapes, for the one that is its name.
+    pub const VARIABLES: u64 = 0x103;
     pub const WRITE: u64 = 0x104;
 }
 
@@ -54,6 +54,8 @@ struct Walk {
     lines: [u32; 2],
     tags: u64,
     shape: u64,
+    entry: u64,
+    entries_end: u64,
     class_name: u64,
     /// The last file that was sent, and the last method's owner with the tags that it led to.
     path: u64,
@@ -81,7 +83,7 @@ pub fn turn(record: &mut Record) -> Option<u16> {
 fn step(record: &mut Record) -> Option<()> {
     take_stage(record, stage::FRAME, read_frame)?;
     take_stage(record, stage::SCOPE, classes::find_method)?;
-    take_stage(record, stage::SHAPE, classes::check_shape)?;
+    take_stage(record, stage::VARIABLES, classes::search_variables)?;
     take_stage(record, stage::WRITE, write_frame)
 }
 

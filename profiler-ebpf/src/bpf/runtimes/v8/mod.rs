@@ -4,14 +4,16 @@
 //! It follows frame pointers through the snapshot. Where a library has put that register to another
 //! use, it searches for the next link. A stamp for a word that was no frame does no harm.
 
-use profiler_common::v8::{CODE_BEFORE, Settings, Stamp, TAG};
+use profiler_common::v8::{
+    CODE_BEFORE, SCRIPT_SOURCE, STRING_LENGTH, Settings, Stamp, TAG, script_id,
+};
 use profiler_common::{RED_ZONE_BYTES, SAMPLE_BODY_BYTES, walk_end};
 
 use super::super::arch;
 use super::super::memory::{opaque, user, user_into};
 use super::super::record::Record;
 use super::objects::{member, read_struct};
-use super::room;
+use super::{novelty, room};
 
 const STEPS_IN_A_TURN: usize = 40;
 const WORDS_IN_A_SEARCH: usize = 8;
@@ -128,8 +130,11 @@ fn stamp(record: &mut Record) -> Option<()> {
     if script != opaque(&walk(record).script) {
         read_script(record, script)?;
     }
-    (stamp.script, stamp.script_id) = (opaque(&walk(record).script), walk(record).script_id as u32);
-    Some(())
+    (stamp.script, stamp.script_id) = (opaque(&walk(record).script), walk(record).script_id);
+    // Each worker thread numbers its own scripts, and optimised code comes at a new address.
+    let function = stamp.script_id ^ u64::from(stamp.literal) << 20;
+    let place = stamp.address >> 10 ^ u64::from(record.header.tid) << 40;
+    novelty::meet(record, function.rotate_left(7) ^ place)
 }
 
 /// Returns its script.
@@ -154,8 +159,11 @@ fn read_script(record: &mut Record, script: u64) -> Option<()> {
         }
         walk(record).script_map = map;
     }
-    let id: u64 = member(walk(record).object.as_ptr(), settings(record).script_id.into());
-    (walk(record).script, walk(record).script_id) = (script, id >> 32);
+    let source: u64 = member(walk(record).object.as_ptr(), SCRIPT_SOURCE);
+    let length = user(source - TAG + STRING_LENGTH);
+    let number: u64 = member(walk(record).object.as_ptr(), settings(record).script_id.into());
+    (walk(record).script, walk(record).script_id) =
+        (script, script_id((number >> 32) as u32, length));
     Some(())
 }
 

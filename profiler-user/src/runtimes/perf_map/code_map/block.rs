@@ -32,20 +32,19 @@ impl LineBlock {
         self.lines.ranges.get(line)?.contains(&address).then(|| self.placed(line))
     }
 
-    /// The lines that reach into `part` and are `wanted`, each with its share of `part`.
+    /// The lines that reach into a range and are `wanted`, each with its share of it.
     pub fn within(
         &self,
-        part: &Range<Address>,
+        Range { start, end }: Range<Address>,
         wanted: impl Fn(&Range<Address>) -> bool,
-    ) -> Vec<(Range<Address>, Rc<JitFunction>)> {
-        let first = self.lines.ranges.partition_point(|range| range.end <= part.start);
+    ) -> impl Iterator<Item = (Range<Address>, Rc<JitFunction>)> {
+        let first = self.lines.ranges.partition_point(|range| range.end <= start);
         let lines =
-            (first..).zip(&self.lines.ranges[first..]).take_while(|(_, it)| it.start < part.end);
-        let shares = lines.map(|(line, it)| (it.start.max(part.start)..it.end.min(part.end), line));
+            (first..).zip(&self.lines.ranges[first..]).take_while(move |(_, it)| it.start < end);
+        let shares = lines.map(move |(line, it)| (it.start.max(start)..it.end.min(end), line));
         shares
-            .filter(|(share, _)| wanted(share))
+            .filter(move |(share, _)| wanted(share))
             .map(|(share, line)| (share, self.placed(line).clone()))
-            .collect()
     }
 
     fn placed(&self, line: usize) -> &Rc<JitFunction> {

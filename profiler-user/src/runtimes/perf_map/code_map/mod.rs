@@ -16,7 +16,7 @@ use rangemap::RangeMap;
 use self::block::LineBlock;
 use self::past::{Key, Past};
 use self::shrinking::Shrinking;
-use super::messages::{JitChange, JitCode, MapLines};
+use super::messages::{JitChange, JitCode, MapLines, Written};
 use crate::model::{Address, Function, Line, Time, UnwindTables, limits};
 
 /// Fewer lines than this are not worth a [`LineBlock`].
@@ -159,28 +159,22 @@ impl CodeMap {
     fn change(&mut self, change: JitChange) -> usize {
         match change {
             JitChange::Load { range, time, code } => {
-                self.place(JitFunction::new(range, time, Rc::new(code)))
+                self.place(JitFunction::new(range, time, Rc::new(code)), time)
             }
-            JitChange::Lines(lines) => self.place_lines(lines),
+            JitChange::Lines(lines, written) => self.place_lines(lines, written),
             JitChange::Move { from, to, time } => {
                 let Some(Entry::One(old)) = self.live.get(&from).cloned() else { return 0 };
                 let Some(vacated) = self.retire(&old.range, time) else { return 0 };
                 self.live.remove(old.range.clone());
                 let (code, traced) = (old.code.clone(), RefCell::default());
-                vacated
-                    + self.place(JitFunction {
-                        range: to,
-                        since: time,
-                        code,
-                        size: old.size,
-                        traced,
-                    })
+                let moved = JitFunction { range: to, since: time, code, size: old.size, traced };
+                vacated + self.place(moved, time)
             }
         }
     }
 
     /// Places a whole block, or else one line.
-    fn place_lines(&mut self, lines: MapLines) -> usize {
+    fn place_lines(&mut self, lines: MapLines, written: Written) -> usize {
         let line = std::mem::take(&mut self.lines_placed);
         let span = lines
             .ranges
@@ -198,18 +192,43 @@ impl CodeMap {
         }
         let Some(range) = lines.ranges.get(line).cloned() else { return 0 };
         let code = JitCode { name: lines.name(line).into(), ..JitCode::default() };
-        if line + 1 < lines.ranges.len() {
+        let is_last = line + 1 >= lines.ranges.len();
+        if !is_last {
             self.lines_placed = line + 1;
-            self.backlog.push_front(JitChange::Lines(lines));
+            self.backlog.push_front(JitChange::Lines(lines, written));
         }
-        self.place(JitFunction::new(range, Time(0), Rc::new(code)))
+        let old = self.live_within(&range).next().map(|(part, old)| (part == range, old));
+        let since = match old {
+            Some((true, old)) if old.range == range && old.code.name == code.name => return 0,
+            Some(_) => written.by,
+            // The first line for an address can come late, even at exit.
+            None => Time(0),
+        };
+        let until = if is_last { written.last_after } else { written.after };
+        self.place(JitFunction::new(range, since, Rc::new(code)), until)
     }
 
-    fn place(&mut self, placed: JitFunction) -> usize {
+    /// The functions that reach into `range`, each with its share of it.
+    fn live_within(
+        &self,
+        range: &Range<Address>,
+    ) -> impl Iterator<Item = (Range<Address>, Rc<JitFunction>)> {
+        self.live.overlapping(range).flat_map(|(whole, entry)| {
+            let part = whole.start.max(range.start)..whole.end.min(range.end);
+            let (one, many) = match entry {
+                Entry::One(placed) => (Some((part, placed.clone())), None),
+                Entry::Many(block) => (None, Some(block.within(part, |_| true))),
+            };
+            one.into_iter().chain(many.into_iter().flatten())
+        })
+    }
+
+    /// What it replaces was there `until` then.
+    fn place(&mut self, placed: JitFunction, until: Time) -> usize {
         if placed.range.is_empty() || placed.code.name.is_empty() {
             return 0;
         }
-        let Some(replaced) = self.retire(&placed.range, placed.since) else { return 0 };
+        let Some(replaced) = self.retire(&placed.range, until) else { return 0 };
         self.bytes += placed.size;
         self.live.insert(placed.range.clone(), Entry::One(Rc::new(placed)));
         replaced
@@ -217,20 +236,13 @@ impl CodeMap {
 
     /// With too many entries in the range, the map is cleared instead: they would be wrong names.
     fn retire(&mut self, range: &Range<Address>, until: Time) -> Option<usize> {
-        let count = self.live.overlapping(range).take(limits::JIT_REPLACED + 1).count();
+        let replaced = Vec::from_iter(self.live_within(range).take(limits::JIT_REPLACED + 1));
+        let count = replaced.len();
         if count > limits::JIT_REPLACED {
             self.clear();
             return None;
         }
-        for (old, entry) in (count > 0 && until > Time(0))
-            .then(|| self.live.overlapping(range))
-            .into_iter()
-            .flatten()
-        {
-            let Entry::One(placed) = entry else { continue };
-            let replaced = old.start.max(range.start)..old.end.min(range.end);
-            self.past.insert(replaced, until, placed.clone());
-        }
+        replaced.into_iter().for_each(|(part, placed)| self.past.insert(part, until, placed));
         Some(count)
     }
 
@@ -285,6 +297,30 @@ mod tests {
             [None, Some("first"), Some("second"), None]
         );
         assert_eq!([25, 35].map(|time| name(&map, 520, time)), [None, Some("second")]);
+    }
+
+    /// Samples from the time in which a line may have been written get neither name.
+    #[test]
+    fn a_later_line_renames_no_earlier_sample() {
+        let lines = |text: &str, [after, last_after, by]: [u64; 3]| {
+            let written =
+                Written { after: Time(after), by: Time(by), last_after: Time(last_after) };
+            let timed = |change| match change {
+                JitChange::Lines(lines, _) => JitChange::Lines(lines, written),
+                other => other,
+            };
+            parse_perf_map(text.as_bytes()).changes.into_iter().map(timed).collect()
+        };
+        let mut map = CodeMap::default();
+        let block: String = (1..=SHORTEST_BLOCK).map(|it| format!("{it}0 8 old{it}\n")).collect();
+        apply(&mut map, lines(&block, [0, 0, 10]));
+        apply(&mut map, lines("10 8 new1\n20 8 old2\n28 8 gap\n30 8 new3\n", [20, 28, 30]));
+        let over_time =
+            |address| [5, 25, 29, 35].map(|time| name(&map, address, time).unwrap_or(""));
+        assert_eq!(over_time(0x10), ["old1", "", "", "new1"]);
+        assert_eq!(over_time(0x20), ["old2"; 4]);
+        assert_eq!(over_time(0x28), ["gap"; 4]);
+        assert_eq!(over_time(0x30), ["old3", "old3", "", "new3"]);
     }
 
     /// A map that is past its limit keeps the names that samples need.

@@ -102,9 +102,8 @@ impl CodeMap {
                     pass.kept_bytes += if is_new { block.size() } else { 0 };
                 }
                 Entry::Many(block) => {
-                    let needed = block.within(&range, &is_needed);
-                    self.live.remove(range);
-                    for (range, placed) in needed {
+                    self.live.remove(range.clone());
+                    for (range, placed) in block.within(range, &is_needed) {
                         pass.kept_bytes += placed.size;
                         self.live.insert(range, Entry::One(placed));
                     }
