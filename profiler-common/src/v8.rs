@@ -10,11 +10,13 @@ pub const TAG: u64 = 1;
 pub const LOOSE_STAMPS: usize = 2;
 /// A stamp has the code from this far before its address.
 pub const CODE_BEFORE: u64 = 8;
+/// Of the first instruction of generated code.
+pub const CODE_ALIGNMENT: u64 = 32;
 /// Where a script has its source, and a string its length.
 pub const SCRIPT_SOURCE: u64 = 8;
 pub const STRING_LENGTH: u64 = 12;
 
-/// The settings of an attachment: offsets in objects, and one type's number.
+/// The settings of an attachment: offsets in objects, and the numbers of types.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Settings {
@@ -24,6 +26,13 @@ pub struct Settings {
     pub script_id: u32,
     pub map_type: u32,
     pub script_type: u32,
+    /// The header of generated code, and the way from it to its compilation's number. The header's
+    /// offset of its `Code` is 0 where the two are one.
+    pub header_type: u32,
+    pub header_bytes: u32,
+    pub header_code: u32,
+    pub code_deoptimization: u32,
+    pub deoptimization_id: u32,
 }
 
 /// Which function a frame ran when the sample was taken. Its numbers outlast any collection.
@@ -38,7 +47,8 @@ pub struct Stamp {
     pub script_id: u64,
     /// The function's number within its script.
     pub literal: u32,
-    pub unused: u32,
+    /// Only at the sampled address, and in a small function: its compilation's number plus one. Else 0.
+    pub compilation: u32,
 }
 
 /// A script's number, and the length of its source. The number alone stays with a script that a

@@ -21,7 +21,7 @@ fn assert_true(hunt: &Hunt, profile: &Profile, least_named: f64) {
 #[track_caller]
 fn assert_true_in_a_recording(hunt: &Hunt, seconds: u32, least_named: f64) {
     let scene = Scene::new();
-    scene.record("", contained("", hunt.command(SEED, seconds)));
+    scene.record("", contained("cd /tmp", hunt.command(SEED, seconds)));
     assert_true(hunt, &scene.profile(), least_named);
 }
 

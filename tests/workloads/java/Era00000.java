@@ -1,5 +1,3 @@
-import java.util.function.IntUnaryOperator;
-
 /** What each of Truth's classes is made from. All have one shape, so each fits in another's place. */
 public final class Era00000 implements Runnable {
     private static final int DEPTH = 20;
@@ -36,9 +34,8 @@ public final class Era00000 implements Runnable {
 
     @Override
     public void run() {
-        IntUnaryOperator lambda = seed -> batch(seed);
-        for (int i = 0; i < 15000; i++) {
-            sum += lambda.applyAsInt(i) + slow(i);
+        for (int i = 0; i < 8000; i++) {
+            sum += batch(i) + slow(i);
         }
     }
 }

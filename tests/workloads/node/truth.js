@@ -21,7 +21,7 @@ function random(below) {
 function nextEra() {
   const name = `era${String(++eras).padStart(5, "0")}`;
   const source = `(function ${name}(s) {
-    for (let i = 0; i < 9999; i++) s = (Math.imul(s, 31) + i) | 0;
+    for (let i = 0; i < 9999; i++) s = ((s << 5) - s + i) | 0;
     return s;
   })`;
   return { name, source };

@@ -2,14 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::abi::CODE_ALIGNMENT;
 use super::functions::FunctionId;
 use super::heap::{Heap, Object};
 use super::positions::{self, Position};
 use crate::capture::ReadMemory;
 use crate::model::limits;
-
-/// Of the first instruction.
-const ALIGNMENT: u64 = 32;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compiled {
@@ -68,14 +66,14 @@ impl<M: ReadMemory> Heap<'_, M> {
         address: u64,
         identify: impl FnMut(Object) -> Option<FunctionId>,
     ) -> Option<Compiled> {
-        let (types, layout) = (&self.layout.types, self.layout.code());
+        let (header_type, layout) = (self.layout.settings.header_type, self.layout.code());
         // Instructions follow their header, so the nearest header is theirs or no one's.
-        let steps = 0..limits::V8_CODE_BYTES as u64 / ALIGNMENT;
-        let first = (address - address % ALIGNMENT).checked_sub(layout.instructions)?;
-        let places = steps.map_while(|it| first.checked_sub(it * ALIGNMENT));
+        let steps = 0..limits::V8_CODE_BYTES as u64 / CODE_ALIGNMENT;
+        let first = (address - address % CODE_ALIGNMENT).checked_sub(layout.instructions)?;
+        let places = steps.map_while(|it| first.checked_sub(it * CODE_ALIGNMENT));
         let mut words = places.map_while(|at| Some((Object(at), self.memory.get::<u64>(at)?)));
         let (header, _) =
-            words.find(|&(at, map)| map >> 47 == 0 && self.kind(at) == Some(types.instructions))?;
+            words.find(|&(at, map)| map >> 47 == 0 && self.kind(at) == Some(header_type))?;
         let code = self.code_of(header)?;
         let (start, length) =
             (header.at(layout.instructions), self.memory.get::<u32>(code.at(layout.length))?);
@@ -96,7 +94,7 @@ impl<M: ReadMemory> Heap<'_, M> {
     pub fn compilation_at(&self, start: u64) -> Option<u32> {
         let layout = self.layout.code();
         let header = Object(start.checked_sub(layout.instructions)?);
-        let code = self.code_of(self.typed(header, self.layout.types.instructions)?)?;
+        let code = self.code_of(self.typed(header, self.layout.settings.header_type)?)?;
         self.compilation(self.field(code, layout.deoptimization)?)
     }
 
@@ -105,11 +103,9 @@ impl<M: ReadMemory> Heap<'_, M> {
         self.typed(self.field(header, offset)?, self.layout.types.code)
     }
 
-    /// It comes just before the function in the deoptimization data.
     fn compilation(&self, data: Object) -> Option<u32> {
-        let index =
-            Some(self.layout.code().outermost - 1).filter(|&it| Some(it) < self.length(data));
-        self.small(data, 16 + index? * 8)
+        self.element(data, self.layout.code().outermost)?;
+        self.small(data, self.layout.settings.deoptimization_id.into())
     }
 
     fn optimised(

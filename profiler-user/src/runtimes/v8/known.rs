@@ -4,11 +4,11 @@
 //! and counts for a sample only if that stamped the same bytes there and the same function.
 //!
 //! The function may have been compiled into the same place again, with other callees inlined. So those
-//! count only once their compilation has been seen after the sample. A call that has had several
-//! callees needs it seen before the sample too.
+//! count only if the sample stamped their compilation, or once that has been seen after the sample. A
+//! call whose callee has been replaced needs it seen before the sample too.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -89,8 +89,9 @@ pub struct Known {
     pub functions: HashMap<FunctionId, KnownFunction>,
     /// By start.
     code: BTreeMap<u64, KnownCode>,
-    /// By caller and offset in its script, the one function that has been inlined there, or `None`.
-    callees: HashMap<(FunctionId, u32), Option<FunctionId>>,
+    /// By caller and offset in its script, the functions that have been inlined there. `None` once one
+    /// compilation has had another in the place of one of them.
+    callees: HashMap<(FunctionId, u32), Option<BTreeSet<FunctionId>>>,
     pub bytes: usize,
 }
 
@@ -104,14 +105,16 @@ impl Known {
         let before = offset.min(CODE_BEFORE as usize);
         let read = instructions.get(offset - before..).filter(|_| offset <= instructions.len())?;
         let stamped = &stamp.code[CODE_BEFORE as usize - before..];
-        read.iter().zip(stamped).all(|(one, other)| one == other).then_some(known)
+        let is_another = (known.compiled.compilation().zip(stamp.compilation.checked_sub(1)))
+            .is_some_and(|(read, stamped)| read != stamped);
+        (!is_another && read.iter().zip(stamped).all(|(one, other)| one == other)).then_some(known)
     }
 
     /// The functions that run just before an address, if its code says.
     #[inline]
-    pub fn inlined(&self, code: &KnownCode, address: u64, time: Time) -> Inlined {
+    pub fn inlined(&self, code: &KnownCode, stamp: &Stamp, time: Time) -> Inlined {
         let Kind::Optimised(optimised) = &code.compiled.kind else { return Inlined::Unknown };
-        let offset = (address - code.compiled.start).saturating_sub(1);
+        let offset = (stamp.address - code.compiled.start).saturating_sub(1);
         let Some(entry) = entry_at(&optimised.positions, offset as u32) else {
             return Inlined::Unknown;
         };
@@ -120,7 +123,7 @@ impl Known {
         let Some(name) = code.names[entry].get_or_init(describe).clone() else {
             return Inlined::Unknown;
         };
-        if position.inlining.is_none() || code.seen.contains(&time) {
+        if position.inlining.is_none() || stamp.compilation != 0 || code.seen.contains(&time) {
             return Inlined::Functions(name);
         }
         let mut calls = optimised.chain(position).skip(1).flatten();
@@ -174,13 +177,22 @@ impl Known {
     }
 
     fn learn_callees(&mut self, code: &Optimised) {
+        let mut calls: HashMap<_, BTreeSet<_>> = HashMap::default();
         for &(callee, position) in code.inlinings.iter().flatten() {
-            let Some(call) = code.chain(position).next().flatten() else { continue };
-            let only = self.callees.entry(call).or_insert_with(|| {
-                self.bytes += 2 * size_of::<(FunctionId, u32, Option<FunctionId>)>();
-                Some(callee)
-            });
-            *only = only.filter(|&only| only == callee);
+            if let Some(call) = code.chain(position).next().flatten() {
+                calls.entry(call).or_default().insert(callee);
+            }
+        }
+        for (call, callees) in calls {
+            let known = self.callees.entry(call).or_insert_with(|| Some(BTreeSet::new()));
+            match known {
+                Some(known) if callees.is_subset(known) => {}
+                Some(known) if callees.is_superset(known) => {
+                    self.bytes += ENTRY_BYTES;
+                    *known = callees;
+                }
+                _ => *known = None,
+            }
         }
     }
 
@@ -223,11 +235,12 @@ impl Known {
 
 impl KnownCode {
     /// What a sample of this time may have to wait for.
-    pub fn need(&self, address: u64, time: Time) -> Option<Need> {
+    pub fn need(&self, &Stamp { address, compilation, .. }: &Stamp, time: Time) -> Option<Need> {
         let Kind::Optimised(optimised) = &self.compiled.kind else { return None };
         let need =
             if self.is_gone { Need::Code(address) } else { Need::Compilation(self.compiled.start) };
-        (!optimised.inlinings.is_empty() && time > *self.seen.end()).then_some(need)
+        (compilation == 0 && !optimised.inlinings.is_empty() && time > *self.seen.end())
+            .then_some(need)
     }
 
     fn bytes(&self) -> usize {

@@ -14,8 +14,6 @@ const VERSIONS: [(u32, u32); 5] = [(10, 2), (11, 3), (12, 4), (13, 6), (14, 6)];
 pub struct Types {
     pub bytecode: u32,
     pub code: u32,
-    /// The object that has the instructions in it.
-    pub instructions: u32,
     pub scope: u32,
     pub shared: u32,
     pub shared_wrapper: u32,
@@ -70,6 +68,7 @@ impl Layout {
         let shared_flags = constant("class_SharedFunctionInfo__flags__int")?;
         // A member's symbol ends in its type, which changes more often than its place does.
         let shared_scope = if major_version >= 13 { 24 } else { 16 };
+        let code_layout = Self { major_version, ..Self::default() }.code();
         Some(Self {
             settings: Settings {
                 function_shared: constant("class_JSFunction__shared__SharedFunctionInfo")?,
@@ -78,11 +77,16 @@ impl Layout {
                 script_id: 64,
                 map_type: constant("class_Map__instance_type__uint16_t")?,
                 script_type: kind("Script__SCRIPT_TYPE")?,
+                header_type: kind("InstructionStream__INSTRUCTION_STREAM_TYPE").unwrap_or(code),
+                header_bytes: code_layout.instructions as u32,
+                header_code: code_layout.code.unwrap_or(0) as u32,
+                code_deoptimization: code_layout.deoptimization as u32,
+                // An array's elements begin at its third word, and the number is just before the function.
+                deoptimization_id: 8 * (2 + code_layout.outermost - 1) as u32,
             },
             types: Types {
                 bytecode: kind("BytecodeArray__BYTECODE_ARRAY_TYPE")?,
                 code,
-                instructions: kind("InstructionStream__INSTRUCTION_STREAM_TYPE").unwrap_or(code),
                 scope: kind("ScopeInfo__SCOPE_INFO_TYPE")?,
                 shared: kind("SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE")?,
                 shared_wrapper: kind(

@@ -19,8 +19,9 @@ use crate::unwind::{Code, Site};
 
 /// How long an address at which no code was found is left alone. Most are no code at all.
 const REST: Duration = Duration::from_secs(10);
-/// A process that cannot be read is asked about this seldom.
-const AFTER_FAILURE: Duration = Duration::from_millis(500);
+/// An isolate that is only starting may be unreadable, so the pauses after failures grow from the one
+/// to the other.
+const AFTER_FAILURE: [Duration; 2] = [Duration::from_millis(4), Duration::from_millis(500)];
 
 const LAST_SAMPLES: Duration = Duration::from_secs(1);
 
@@ -59,6 +60,7 @@ struct Isolate {
     /// The first question since a function was last gone before it was read.
     calm_since: Option<Time>,
     given_up: Time,
+    pause: Duration,
     ended: Option<Time>,
 }
 
@@ -136,9 +138,7 @@ impl Isolate {
         }
         for (index, stamp) in stamps.all().enumerate() {
             let code = self.known.code(&stamp);
-            if let Some(need @ Need::Compilation(_)) =
-                code.and_then(|it| it.need(stamp.address, time))
-            {
+            if let Some(need @ Need::Compilation(_)) = code.and_then(|it| it.need(&stamp, time)) {
                 wanted.add(need);
             }
             let Some(id) = function_of(&stamp) else { continue };
@@ -212,7 +212,8 @@ impl Instance for Node {
             _ => None,
         };
         let Some(reading) = reading else {
-            isolate.given_up = isolate.given_up.max(latest + AFTER_FAILURE);
+            isolate.pause = (2 * isolate.pause).clamp(AFTER_FAILURE[0], AFTER_FAILURE[1]);
+            isolate.given_up = isolate.given_up.max(latest + isolate.pause);
             return;
         };
         if !reading.is_cut {

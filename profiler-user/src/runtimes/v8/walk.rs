@@ -177,10 +177,10 @@ impl Walk<'_> {
         };
         match &code.compiled.kind {
             Kind::Optimised(optimised) if optimised.function == id => {
-                match self.known.inlined(code, place.address, self.time) {
+                match self.known.inlined(code, &place, self.time) {
                     Inlined::Functions(name) => Ok(name),
                     Inlined::Unconfirmed(name) => {
-                        let need = code.need(place.address, self.time);
+                        let need = code.need(&place, self.time);
                         need.filter(|&need| (self.may_ask)(need))
                             .map_or_else(|| Ok(name.unwrap_or_else(|| known.name())), Err)
                     }

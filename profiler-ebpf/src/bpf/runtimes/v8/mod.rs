@@ -4,6 +4,8 @@
 //! It follows frame pointers through the snapshot. Where a library has put that register to another
 //! use, it searches for the next link. A stamp for a word that was no frame does no harm.
 
+mod compilation;
+
 use profiler_common::v8::{
     CODE_BEFORE, SCRIPT_SOURCE, STRING_LENGTH, Settings, Stamp, TAG, script_id,
 };
@@ -36,6 +38,9 @@ struct Walk {
     script: u64,
     script_id: u64,
     script_map: u64,
+    /// Where the sampled code's header is looked for, and what that said.
+    header: u64,
+    compilation: u64,
 }
 
 #[inline(always)]
@@ -61,6 +66,8 @@ fn begin(record: &mut Record) {
     (walk(record).fp, walk(record).links) = (opaque(&0), opaque(&0));
     (walk(record).script, walk(record).script_map) = (opaque(&0), opaque(&0));
     walk(record).address = arch::instruction_pointer(&record.header.registers);
+    let sampled = opaque(&walk(record).address);
+    walk(record).compilation = compilation::around(record, sampled).unwrap_or(0).into();
     walk(record).function = arch::v8_callee(&record.header.registers);
     stamp(record);
     if let Some([left, _, _, top, second]) = words(record, sp - 24) {
@@ -119,6 +126,8 @@ fn stamp(record: &mut Record) -> Option<()> {
     let stamp = unsafe { &mut *room::<{ size_of::<Stamp>() }>(record)?.cast::<Stamp>() };
     record.header.runtime.bytes += size_of::<Stamp>() as u32;
     (stamp.fp, stamp.address, stamp.script) = (walk(record).fp, walk(record).address, 0);
+    let is_sampled = stamp.address == arch::instruction_pointer(&record.header.registers);
+    stamp.compilation = opaque(&walk(record).compilation) as u32 * u32::from(is_sampled);
     user_into(&mut stamp.code, stamp.address.wrapping_sub(CODE_BEFORE));
     let function = Some(opaque(&walk(record).function)).filter(|it| it & TAG != 0)?;
 
@@ -131,8 +140,8 @@ fn stamp(record: &mut Record) -> Option<()> {
         read_script(record, script)?;
     }
     (stamp.script, stamp.script_id) = (opaque(&walk(record).script), walk(record).script_id);
-    // Each worker thread numbers its own scripts, and optimised code comes at a new address.
-    let function = stamp.script_id ^ u64::from(stamp.literal) << 20;
+    // Each worker thread numbers its own scripts, and most optimised code comes at a new address.
+    let function = stamp.script_id ^ u64::from(stamp.literal ^ stamp.compilation << 12) << 20;
     let place = stamp.address >> 10 ^ u64::from(record.header.tid) << 40;
     novelty::meet(record, function.rotate_left(7) ^ place)
 }
