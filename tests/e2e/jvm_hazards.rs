@@ -64,6 +64,20 @@ fn a_jvm_of_less_than_a_second() {
     }
 }
 
+/// Its code is new after a pause, and the JVM is gone before the next timer.
+#[test]
+fn code_that_runs_only_just_before_the_exit() {
+    let (scene, home) = (Scene::new(), conda::jdk("25"));
+    let (mut named, mut sampled) = (0, 0);
+    for _ in 0..6 {
+        scene.record("", stories(&home, "-XX:TieredStopAtLevel=1", "50 starting compiled"));
+        let theirs = scene.profile().labelled("thread", "compiled");
+        named += in_story(&theirs, &["compiled", "checkout", "total", "hot"]).count();
+        sampled += theirs.count();
+    }
+    assert!(named * 10 > sampled * 8, "{named} of {sampled} samples are named");
+}
+
 /// It is refused with a reason, keeps its time, and costs its neighbour nothing.
 #[test]
 fn corrupt_tables() {

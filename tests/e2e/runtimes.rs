@@ -4,7 +4,7 @@
 use std::fs;
 use std::time::Duration;
 
-use nsprof_tests::{Cmd, Output, Profile, Sample, Scene, Share, conda, debian};
+use nsprof_tests::{Cmd, Output, Profile, Sample, Scene, Share, conda, pypi};
 
 use crate::jit::contained;
 use crate::node::unread_node;
@@ -66,18 +66,29 @@ const JULIA: &str = r#"@noinline function hot(n) s = 0; for i in 1:n; s = s * 31
 cpu() = ccall(:clock, Clong, ()) * 1000
 hot(1); before = cpu(); sum = hot(1000000000); println("cpu ", cpu() - before, "\n", sum)"#;
 
-const WEBASSEMBLY: &str = r#"(module
-  (func $hot (param i32) (loop (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
-  (func (export "_start") (call $hot (i32.const -1))))"#;
+/// The setting is the one that `--profile=perfmap` makes.
+const WASMTIME: &str = r#"
+import time, wasmtime
+config = wasmtime.Config(); config.profiler = "perfmap"
+store = wasmtime.Store(wasmtime.Engine(config))
+module = wasmtime.Module(store.engine, """(module (func $hot (export "hot") (param i32)
+    (loop (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1)))))))""")
+hot = wasmtime.Instance(store, module, []).exports(store)["hot"]
+before = time.thread_time_ns(); hot(store, 2**31 - 1); print("cpu", time.thread_time_ns() - before)"#;
 
 /// 90% of the time is in whole stacks that have names with these parts, outermost first.
 #[track_caller]
 fn assert_named(profile: &Profile, run: &Output, parts: &[&str]) {
+    assert_named_below(|root| root != "[truncated]", profile, run, parts);
+}
+
+#[track_caller]
+fn assert_named_below(is_root: fn(&str) -> bool, profile: &Profile, run: &Output, parts: &[&str]) {
     let reported = run.stdout().lines().find_map(|line| line.strip_prefix("cpu ")?.parse().ok());
     let burned = Duration::from_nanos(reported.expect("the script reports its time"));
     let is_named = |sample: &Sample| {
         let mut frames = sample.stack.iter();
-        sample.stack[0].name != "[truncated]"
+        is_root(&sample.stack[0].name)
             && sample.stack.iter().any(|frame| frame.module == "[jit]")
             && parts.iter().all(|part| frames.any(|frame| frame.name.contains(part)))
     };
@@ -167,7 +178,7 @@ fn dotnet() {
 #[ignore = "it installs another runtime"]
 fn deno() {
     let (scene, deno) = (Scene::new(), conda::environment("deno", "deno=2").join("bin/deno"));
-    let flags = "eval --v8-flags=--perf-basic-prof,--no-turbo-inlining";
+    let flags = "eval --v8-flags=--perf-basic-prof,--no-turbo-inlining,--no-maglev";
     let deno = Cmd::new(deno).words(flags).arg(JAVASCRIPT).env("HOME=/tmp DENO_NO_UPDATE_CHECK=1");
     let run = scene.record("", contained("cd /tmp", deno));
     assert_named(&scene.profile(), &run, &["hot"]);
@@ -181,7 +192,9 @@ fn erlang() {
     scene.run(Cmd::new(programs.join("erlc")).arg("spin.erl").env("HOME=/tmp")).exited_with(0);
     let erlang = Cmd::new(programs.join("erl")).words("+JPperf true -noshell -s spin main");
     let run = scene.record("", contained("cp spin.beam /tmp; cd /tmp", erlang.env("HOME=/tmp")));
-    assert_named(&scene.profile(), &run, &["spin:hot/2"]);
+    // An Erlang process has a stack of its own, which does not lead to its scheduler's.
+    let calls = ["init:start_it/1", "spin:hot/2"];
+    assert_named_below(|root| root == "[truncated]", &scene.profile(), &run, &calls);
 }
 
 #[test]
@@ -197,12 +210,8 @@ fn julia() {
 #[test]
 #[ignore = "it installs another runtime"]
 fn wasmtime() {
-    let (scene, root) = (Scene::new(), debian::root("trixie", "wasmtime"));
-    fs::write(root.join("spin.wat"), WEBASSEMBLY).expect("the cache is ours");
-    let wasmtime =
-        Cmd::new("/usr/bin/wasmtime").words("run --profile=perfmap -C cache=n /spin.wat");
-    scene.record("", debian::container(&scene, &root).running(wasmtime));
-    let theirs = scene.profile().filter(|sample| sample.label("exe").ends_with("/wasmtime"));
-    let named = theirs.filter(|it| it.stack.iter().any(|frame| frame.name.ends_with("hot")));
-    assert!(named.time() > theirs.time().mul_f64(0.9), "{theirs}");
+    let (scene, python) =
+        (Scene::new(), pypi::python_with("/usr/bin/python3".as_ref(), "wasmtime==51.0.0"));
+    let run = scene.record("", contained("cd /tmp", Cmd::new(python).arg("-c").arg(WASMTIME)));
+    assert_named(&scene.profile(), &run, &["hot"]);
 }

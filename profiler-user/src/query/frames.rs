@@ -249,5 +249,8 @@ fn without_tier(name: &str) -> Option<&str> {
     const KINDS: [&str; 6] =
         ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"];
     let (_, function) = name.split_once(':').filter(|(kind, _)| KINDS.contains(kind))?;
-    Some(function.trim_start_matches(['~', '^', '+', '*', '\'']))
+    const TIERS: [char; 5] = ['~', '^', '+', '*', '\''];
+    // Code for on-stack replacement has an `o` before its tier.
+    let tiered = function.strip_prefix('o').filter(|rest| rest.starts_with(TIERS));
+    Some(tiered.unwrap_or(function).trim_start_matches(TIERS))
 }
