@@ -70,7 +70,7 @@ fn code_that_runs_only_just_before_the_exit() {
     let (scene, home) = (Scene::new(), conda::jdk("25"));
     let (mut named, mut sampled) = (0, 0);
     for _ in 0..6 {
-        scene.record("", stories(&home, "-XX:TieredStopAtLevel=1", "50 starting compiled"));
+        scene.record("", stories(&home, "-XX:TieredStopAtLevel=1", "50 starting compiled quit"));
         let theirs = scene.profile().labelled("thread", "compiled");
         named += in_story(&theirs, &["compiled", "checkout", "total", "hot"]).count();
         sampled += theirs.count();

@@ -32,6 +32,8 @@ public final class Stories {
 
     static native void corruptTables();
 
+    static native void quit();
+
     static int hot(int rounds) {
         int state = rounds;
         for (int i = 0; i < rounds; i++) {
@@ -207,6 +209,8 @@ public final class Stories {
                 }
             } else if (words[i].equals("corrupt")) {
                 corruptTables();
+            } else if (words[i].equals("quit")) {
+                quit();
             } else if (words[i].equals("virtual")) {
                 virtual();
             } else {

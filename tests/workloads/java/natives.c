@@ -4,6 +4,7 @@
 #include <err.h>
 #include <jni.h>
 #include <stdint.h>
+#include <unistd.h>
 
 __attribute__((noinline)) static jint call_back(JNIEnv *java, jclass stories, jint rounds) {
     jmethodID up = (*java)->GetStaticMethodID(java, stories, "up", "(I)I");
@@ -22,4 +23,11 @@ JNIEXPORT void JNICALL Java_Stories_corruptTables(JNIEnv *java, jclass stories) 
         errx(99, "this JVM has no tables");
     }
     *stride = 0;
+}
+
+// An orderly exit takes some milliseconds, in which the JVM can still be read.
+JNIEXPORT void JNICALL Java_Stories_quit(JNIEnv *env, jclass class) {
+    (void)env;
+    (void)class;
+    _exit(0);
 }
