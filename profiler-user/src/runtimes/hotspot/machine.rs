@@ -10,7 +10,9 @@ use super::tables::{Member, Tables};
 use crate::capture::ReadMemory;
 use crate::model::limits;
 
-const MAY_REDEFINE: &str = "JvmtiExport::_can_hotswap_or_post_breakpoint";
+/// An agent's first request for any capability sets both. Recent releases set the second from the start.
+const MAY_REDEFINE: [&str; 2] =
+    ["JvmtiExport::_can_walk_any_space", "JvmtiExport::_can_hotswap_or_post_breakpoint"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Machine {
@@ -144,7 +146,7 @@ impl Machine {
             call_stub_return: globals.get("StubRoutines::_call_stub_return_address")?,
             unloadings: globals.unloadings()?,
             // A JVM that was built without JVMTI has no such flag, and nothing is read at 0.
-            may_redefine: tables.member(&[MAY_REDEFINE]).map_or(0, |flag| flag.offset),
+            may_redefine: tables.member(&MAY_REDEFINE).map_or(0, |flag| flag.offset),
         })
     }
 

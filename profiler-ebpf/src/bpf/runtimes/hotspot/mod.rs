@@ -106,8 +106,8 @@ fn stamp_method(record: &mut Record) -> Option<()> {
     let words = record.body.as_ptr().wrapping_byte_add(frame);
     // SAFETY: these words were just shown to be in the body.
     let (address, caller_sp) = unsafe { (words.read_volatile(), words.add(2).read_volatile()) };
-    let above = opaque(&search(record).next).wrapping_add(opaque(&search(record).shift));
-    if caller_sp.wrapping_sub(above) > LOCALS_BYTES
+    let fp = (opaque(&search(record).next) - 16).wrapping_add(opaque(&search(record).shift));
+    if caller_sp.wrapping_sub(fp) > LOCALS_BYTES
         || is_in_cache(record, address)
         || address == opaque(&search(record).last_method)
     {
