@@ -192,7 +192,9 @@ fn draft(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 /// Keeps a profile that could not be written where it was meant to go.
-pub fn rescue(profile: &Profile, owner: Option<&SudoUser>) -> Result<PathBuf> {
+pub fn rescue(mut profile: Profile, owner: Option<&SudoUser>) -> Result<PathBuf> {
+    profile.conceal_addresses();
+    let profile = &profile;
     let path =
         tempfile::Builder::new().prefix("nsprof-").suffix(".pb.gz").tempfile()?.into_temp_path();
     let contents = Contents { profile, aggregate: &Aggregate::default(), size: TableSize::ALL };

@@ -83,8 +83,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let (mut whole, code) = tokio::join!(finishing, ending.exit_code(target.command));
     progress.finish_and_clear();
 
-    let options =
-        AggregateOptions { totals: true, every_event: true, pprof: !earlier.is_empty(), ..options };
+    let options = AggregateOptions { totals: true, every_event: true, pprof: true, ..options };
     let is_saved = match add_up(earlier, &mut whole, &options) {
         Ok(aggregate) => {
             let run = cpu_time.map(|time| Runs { count: 1, cpu_time: time.as_nanos() as u64 });
@@ -107,7 +106,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             false
         }
     };
-    if !is_saved && let Ok(path) = output::rescue(&whole.profile, owner.as_ref()) {
+    if !is_saved && let Ok(path) = output::rescue(whole.profile, owner.as_ref()) {
         log::info!("kept the profile as {}", path.display());
     }
     Ok(ExitCode::from(if is_saved { code } else { 1 }))
@@ -148,7 +147,7 @@ async fn sample_until(
     }
 }
 
-/// Makes the last window the whole recording.
+/// Makes the last window the whole recording, without its load addresses.
 fn add_up(
     earlier: Vec<Finished>,
     last: &mut Finished,
@@ -158,6 +157,7 @@ fn add_up(
     let mut add = |profile: &Profile, moments| {
         let mut parsed = Parsed::of(profile)?;
         parsed.moments = moments;
+        parsed.conceal_addresses();
         aggregate.add(&parsed, Side::Current)
     };
     for Finished { profile, counts, moments } in earlier {

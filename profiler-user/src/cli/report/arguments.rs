@@ -147,7 +147,7 @@ impl Arguments {
             options,
             symbols,
             read_limit: None,
-            conceals_addresses: false,
+            conceals_addresses: !self.output.is_empty(),
         })
     }
 
