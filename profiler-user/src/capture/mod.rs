@@ -24,6 +24,7 @@ mod split_dwarf;
 pub use cgroups::{TargetCgroup, own_cgroups};
 pub use debug_files::{debug_file_of, supplement_of};
 pub use finder::{Finder, Found};
+pub use launch::script_name;
 pub use locate::{Located, Search, Way, locate};
 pub use memory::{CachedMemory, ProcessMemory, ReadMemory};
 pub use memory_limit::{cgroup_memory_limit, usable_memory};

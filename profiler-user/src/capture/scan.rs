@@ -37,7 +37,7 @@ fn scan_task(tid: Pid) -> Option<Scan> {
     for region in regions.iter_mut().chain(neighbours.iter_mut().map(|(_, region)| region)) {
         region.path = as_seen(std::mem::take(&mut region.path));
     }
-    let (app, service) = launch::read(tid, &executable);
+    let (program, service) = launch::read(tid, &executable);
     (layout(tid)? == before).then_some(Scan {
         layout: before,
         tid,
@@ -45,7 +45,7 @@ fn scan_task(tid: Pid) -> Option<Scan> {
         neighbours,
         time,
         executable,
-        app,
+        program,
         service,
     })
 }

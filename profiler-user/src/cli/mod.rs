@@ -71,6 +71,10 @@ struct UsageError(String);
 /// Runs the `nsprof` command with this process's arguments.
 pub fn run() -> ExitCode {
     crate::kernel::nss::keep_out_foreign_modules();
+    // Started through `/proc/self/exe`, a process of ours would be called `exe`.
+    if rustix::thread::name().is_ok_and(|name| name.as_bytes() == b"exe") {
+        rustix::thread::set_name(c"nsprof").ok();
+    }
     let own: Vec<_> = std::env::args_os().skip(1).take(2).collect();
     match own.as_slice() {
         [word] if word == workers::WORKER_ARGUMENT => {

@@ -4,28 +4,58 @@
 //! which word that is, none does.
 
 mod interpreters;
+mod name;
 mod options;
 mod python;
 mod role;
 mod service;
+mod shell;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
+use std::mem::discriminant;
 
 use interpreters::Interpreter;
+pub use name::{OWN_NAME, running_as, script_name, started_as};
 pub use role::role;
 pub use service::declared_service;
 
-use crate::model::{limits, text};
+use crate::model::{Program, limits, text};
 
 /// What an interpreter was asked to run.
 #[derive(Debug, PartialEq)]
 pub enum App {
+    /// A module, a class or a server's application.
     Named(String),
+    /// By its path, as it was given.
+    Script(String),
     /// It does some of the work of the program that started it.
     AsParent,
     Unknown,
+}
+
+impl App {
+    /// The value of the label.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Named(name) => Some(name),
+            Self::Script(path) => Some(base_name(path)),
+            Self::AsParent | Self::Unknown => None,
+        }
+    }
+
+    pub fn program(&self) -> Option<Program> {
+        let app = self.name()?.to_owned();
+        let name = if let Self::Script(path) = self { script_name(path) } else { app.clone() };
+        Some(Program { app, name })
+    }
+
+    /// The path of a script that only its working folder tells from others.
+    pub fn relative_script(&self) -> Option<&str> {
+        let Self::Script(path) = self else { return None };
+        name::needs_working_folder(path).then_some(path)
+    }
 }
 
 /// For a command line as it was at the exec. `executable` is a path.
@@ -36,7 +66,7 @@ pub fn app(executable: &[u8], command_line: &[u8]) -> App {
     };
     let words: Vec<Cow<str>> = words.collect();
     match interpreter.app(&words.iter().map(AsRef::as_ref).collect::<Vec<_>>()) {
-        App::Named(name) if name.len() > limits::APP_BYTES => App::Unknown,
+        app if app.name().is_some_and(|name| name.len() > limits::APP_BYTES) => App::Unknown,
         app => app,
     }
 }
@@ -44,8 +74,10 @@ pub fn app(executable: &[u8], command_line: &[u8]) -> App {
 /// For a command line as it is now. Under a new title, its words are scraps of the old ones.
 pub fn app_of_running(executable: &[u8], command_line: &[u8]) -> App {
     let title = text::borrowed(text::until_nul(command_line));
-    let own = Interpreter::of(executable, &mut [&title].into_iter());
-    if own.is_some() && own == Interpreter::named(&title) {
+    // Any shell may be started as `sh`.
+    let kind = |interpreter: Option<Interpreter>| interpreter.as_ref().map(discriminant);
+    let own = kind(Interpreter::of(executable, &mut [&title].into_iter()));
+    if own.is_some() && own == kind(Interpreter::named(&title)) {
         return app(executable, command_line);
     }
     let in_title = python::app_in_title(&title).filter(|app| app.len() <= limits::APP_BYTES);
@@ -61,13 +93,16 @@ fn base_name(path: &str) -> &str {
     path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
 }
 
-/// A script goes by its base name, unless it came through a descriptor.
+/// One that came through a descriptor has no name. Text that reads like a program is no path, even
+/// where an interpreter's options say that it is.
 fn script(path: &str) -> App {
-    let is_piped = ["/dev/stdin", "/dev/fd/", "/proc/"].iter().any(|it| path.starts_with(it));
-    match base_name(path) {
-        name if is_piped || ["", "-", ".", ".."].contains(&name) => App::Unknown,
-        name => App::Named(name.to_owned()),
-    }
+    let is_text = path.contains(['\n', ';', '\'', '"', '`', '$', '{', '|', '<', '>']);
+    let is_nameless = is_descriptor(path) || ["", "-", ".", ".."].contains(&base_name(path));
+    if is_text || is_nameless { App::Unknown } else { App::Script(path.to_owned()) }
+}
+
+fn is_descriptor(path: &str) -> bool {
+    ["/dev/stdin", "/dev/fd/", "/proc/"].iter().any(|it| path.starts_with(it))
 }
 
 /// As in `shop.web`, or `com.shop.Main`.
@@ -82,5 +117,6 @@ fn is_dotted_name(word: &str) -> bool {
 pub fn read_any_launch(bytes: &[u8]) {
     let executable = text::until_nul(bytes);
     _ = (app(executable, bytes), app_of_running(executable, bytes));
-    _ = (role(executable), declared_service(bytes));
+    _ = (role(executable), declared_service(bytes), running_as(bytes, executable));
+    _ = app(executable, bytes).program();
 }

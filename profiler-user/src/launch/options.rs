@@ -7,6 +7,9 @@ pub struct Syntax {
     pub with_value: &'static str,
     /// Letters whose value, if any, is the rest of their word.
     pub with_suffix: &'static str,
+    /// Takes the letters that are left of a word, and drops a first option that has a value of a
+    /// fixed form, after which more options may follow.
+    pub skip_inline: fn(&str) -> Option<&str>,
     pub long_flags: &'static str,
     pub long_with_value: &'static str,
 }
@@ -23,15 +26,25 @@ pub enum Token<'a> {
 pub struct Tokens<'a> {
     syntax: &'static Syntax,
     pub rest: &'a [&'a str],
+    /// Whether the next word may be a value.
     is_in_doubt: bool,
+    /// After a letter that we do not know, the rest of its word may have been any options.
+    is_lost: bool,
+    has_ended: bool,
 }
 
 impl Syntax {
-    pub const NONE: Self =
-        Self { flags: "", with_value: "", with_suffix: "", long_flags: "", long_with_value: "" };
+    pub const NONE: Self = Self {
+        flags: "",
+        with_value: "",
+        with_suffix: "",
+        skip_inline: |_| None,
+        long_flags: "",
+        long_with_value: "",
+    };
 
     pub fn read<'a>(&'static self, words: &'a [&'a str]) -> Tokens<'a> {
-        Tokens { syntax: self, rest: words, is_in_doubt: false }
+        Tokens { syntax: self, rest: words, is_in_doubt: false, is_lost: false, has_ended: false }
     }
 }
 
@@ -60,14 +73,19 @@ impl<'a> Tokens<'a> {
     }
 
     fn short(&mut self, letters: &'a str) -> Option<Token<'a>> {
-        let Syntax { flags, with_value, with_suffix, .. } = self.syntax;
-        let letters = letters.trim_start_matches(|letter| flags.contains(letter));
+        let Syntax { flags, with_value, with_suffix, skip_inline, .. } = self.syntax;
+        let skip_flags = |letters: &'a str| letters.trim_start_matches(|it| flags.contains(it));
+        let mut letters = skip_flags(letters);
+        while let Some(rest) = skip_inline(letters) {
+            letters = skip_flags(rest);
+        }
         let (name, value) = letters.split_at(letters.chars().next().map_or(0, char::len_utf8));
         if name.is_empty() || with_suffix.contains(name) {
             return Some(Token::Option(name, value));
         }
         if !with_value.contains(name) {
             self.is_in_doubt = true;
+            self.is_lost |= !value.is_empty();
             return Some(Token::Option(name, value));
         }
         Some(Token::Option(name, if value.is_empty() { self.word()? } else { value }))
@@ -80,10 +98,13 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<Token<'a>> {
         let (word, is_in_doubt) = (self.word()?, std::mem::take(&mut self.is_in_doubt));
         match (word.strip_prefix("--"), word.strip_prefix('-')) {
-            (Some(""), _) => Some(Token::Option("--", "")),
-            (Some(option), _) => self.long(option),
-            (None, Some(letters)) if !letters.is_empty() => self.short(letters),
-            _ if is_in_doubt => Some(Token::Doubtful(word)),
+            (Some(""), _) if !self.has_ended => {
+                self.has_ended = true;
+                Some(Token::Option("--", ""))
+            }
+            (Some(option), _) if !self.has_ended => self.long(option),
+            (None, Some(letters)) if !self.has_ended && !letters.is_empty() => self.short(letters),
+            _ if is_in_doubt || self.is_lost => Some(Token::Doubtful(word)),
             _ => Some(Token::Operand(word)),
         }
     }

@@ -9,21 +9,61 @@ const PYTHON: Syntax = Syntax {
     long_with_value: "check-hash-based-pycs jit",
     ..Syntax::NONE
 };
-/// Their one operand is the application. Any option that is not here is taken to have a value.
-const SERVERS: &str = "gunicorn gunicorn3 gunicorn.app.wsgiapp uvicorn hypercorn daphne granian \
-                       waitress waitress-serve";
-const SERVER: Syntax = Syntax {
-    flags: "DR",
-    with_value: "abcegkmnptuvw",
-    long_flags: "access-log call capture-output check-config daemon date-header debug \
-                 disable-redirect-access-to-syslog enable-stdio-inheritance factory initgroups \
-                 log-syslog no-* preload print-config proxy-headers reload reuse-port server-header \
-                 spew strip-header-spaces suppress-ragged-eofs use-colors",
+/// Each server's names, and its options that have no value. The same option can have one in another
+/// server. Their one operand is the application, and any other option is taken to have a value.
+static SERVERS: [(&str, Syntax); 6] = [
+    (
+        "gunicorn gunicorn3 gunicorn.app.wsgiapp",
+        server(
+            ["DR", "bcegkmnptuw"],
+            "capture-output casefold-http-method check-config daemon \
+             disable-redirect-access-to-syslog do-handshake-on-connect enable-backlog-metric \
+             enable-stdio-inheritance initgroups log-syslog no-* permit-* preload print-config \
+             reload reuse-port spew strip-header-spaces suppress-ragged-eofs",
+        ),
+    ),
+    (
+        "uvicorn",
+        server(
+            ["", ""],
+            "access-log date-header factory http2 no-* proxy-headers reload reset-contextvars \
+             server-header use-colors",
+        ),
+    ),
+    ("hypercorn", server(["D", "bcgkmpuw"], "daemon debug reload")),
+    ("daphne", server(["", "bepstuv"], "no-server-name proxy-headers")),
+    (
+        "granian",
+        server(
+            ["", ""],
+            "access-log factory http1-keep-alive http1-pipeline-flush http2-adaptive-window log \
+             metrics no-* reload reload-ignore-worker-failure respawn-failed-workers \
+             ssl-client-verify ws",
+        ),
+    ),
+    (
+        "waitress waitress-serve",
+        server(
+            ["", ""],
+            "asyncore-use-poll call clear-untrusted-proxy-headers expose-tracebacks ipv4 ipv6 \
+             log-socket-errors log-untrusted-proxy-headers no-*",
+        ),
+    ),
+];
+/// These have it in `-A` or `--app`: before their command, or after one of their own.
+const FRAMEWORKS: &str = "celery flask";
+const FRAMEWORK: Syntax = Syntax {
+    flags: "Cq",
+    with_value: "Abe",
+    long_flags: "debug no-* quiet skip-checks",
+    long_with_value: "app",
     ..Syntax::NONE
 };
-/// These have it in `-A` or `--app`.
-const FRAMEWORKS: &str = "celery flask";
-const FRAMEWORK: Syntax = Syntax { with_value: "A", long_with_value: "app", ..Syntax::NONE };
+const FRAMEWORK_COMMANDS: &str = "beat events flower multi routes run shell worker";
+
+const fn server([flags, with_value]: [&'static str; 2], long_flags: &'static str) -> Syntax {
+    Syntax { flags, with_value, long_flags, ..Syntax::NONE }
+}
 
 pub fn app(words: &[&str]) -> Option<App> {
     let mut tokens = PYTHON.read(words);
@@ -40,18 +80,21 @@ pub fn app(words: &[&str]) -> Option<App> {
             Token::Operand(path) => break script(path),
         }
     };
-    let served = match &program {
-        App::Named(name) if is_among(name, SERVERS) => SERVER
-            .read(tokens.rest)
-            .find_map(|it| if let Token::Operand(word) = it { Some(word) } else { None }),
-        App::Named(name) if is_among(name, FRAMEWORKS) => {
-            FRAMEWORK.read(tokens.rest).find_map(|it| {
-                if let Token::Option("A" | "app", value) = it { Some(value) } else { None }
-            })
-        }
-        _ => None,
-    };
-    Some(served.and_then(application).map_or(program, |name| App::Named(name.into())))
+    let served = program.name().and_then(|name| served(name, tokens.rest)).and_then(application);
+    Some(served.map_or(program, |name| App::Named(name.into())))
+}
+
+fn served<'a>(program: &str, words: &'a [&'a str]) -> Option<&'a str> {
+    if is_among(program, FRAMEWORKS) {
+        return FRAMEWORK.read(words).find_map(|token| match token {
+            Token::Option("A" | "app", value) => Some(Some(value)),
+            // The options of a command that the application adds are its own.
+            Token::Operand(command) if !is_among(command, FRAMEWORK_COMMANDS) => Some(None),
+            _ => None,
+        })?;
+    }
+    let (_, syntax) = SERVERS.iter().find(|(names, _)| is_among(program, names))?;
+    syntax.read(words).find_map(|it| if let Token::Operand(word) = it { Some(word) } else { None })
 }
 
 /// `MODULE` or `MODULE:NAME`, without the arguments that a factory is called with.

@@ -27,6 +27,23 @@ fn the_program_is_found_among_options_and_their_values() {
         ("python3 -m uvicorn --header x:SECRET --reload cart.main:api --port 80", "cart.main:api"),
         ("python3 /venv/bin/celery -b amqp://me:SECRET@queue -A tasks worker", "tasks"),
         ("python3 -m celery --app=shop.jobs:app worker", "shop.jobs:app"),
+        ("python3 /venv/bin/daphne --access-log SECRET shop.asgi:app", "shop.asgi:app"),
+        ("python3 /venv/bin/daphne -v 2 -s SECRET --proxy-headers shop.asgi:app", "shop.asgi:app"),
+        ("python3 -m hypercorn --access-log SECRET -Dw 2 shop:app", "shop:app"),
+        ("python3 -m uvicorn --ws SECRET --access-log shop:app", "shop:app"),
+        ("python3 -m granian --interface asgi --ws shop:app", "shop:app"),
+        ("python3 /venv/bin/waitress-serve --ident SECRET --ipv6 shop:app", "shop:app"),
+        ("python3 /venv/bin/gunicorn --do-handshake-on-connect shop:app", "shop:app"),
+        ("python3 /venv/bin/celery -qA tasks worker", "tasks"),
+        ("python3 /venv/bin/celery worker -l info -A tasks", "tasks"),
+        ("python3 /venv/bin/flask --debug invite --app SECRET", "flask"),
+        ("java --source~17 /usr/bin/greet SECRET", "greet"),
+        ("node --tls-keylog SECRET.js --experimental-vm-modules .bin/jest", "jest"),
+        ("ruby -0777nW0Ku -W:no-deprecated -i.before fix.rb SECRET", "fix.rb"),
+        ("ruby -W0r SECRET -Ke -00I SECRET --parser prism fix.rb", "fix.rb"),
+        ("bash -login -noprofile -init-file SECRET job.sh SECRET SECRET", "job.sh"),
+        ("zsh -oerrexit -O job.sh SECRET SECRET", "job.sh"),
+        ("mksh -T SECRET -eo nounset job.sh SECRET", "job.sh"),
         ("java -Xmx1g -Dkey=SECRET -jar /srv/shop.jar SECRET", "shop.jar"),
         ("java -jar -server shop.jar", "shop.jar"),
         ("java -cp a.jar:b.jar --add-opens java.base/x=ALL com.shop.Main SECRET", "com.shop.Main"),
@@ -47,7 +64,7 @@ fn the_program_is_found_among_options_and_their_values() {
         ("/bin/dash - /etc/cron.daily/rotate", "rotate"),
         ("/bin/busybox sh -e init.sh", "init.sh"),
     ] {
-        assert_eq!(app_of(line), App::Named(name.into()), "{line}");
+        assert_eq!(app_of(line).name(), Some(name), "{line}");
     }
 }
 
@@ -66,6 +83,21 @@ fn no_inline_program_and_no_doubtful_word_is_taken() {
         "node --eval=SECRET SECRET",
         "node --new-option SECRET server.js",
         "ruby -ne SECRET SECRET",
+        "ruby -0777ne SECRET",
+        "ruby -00pe SECRET",
+        "ruby -W0e SECRET",
+        "ruby -We SECRET",
+        "ruby -Kue SECRET",
+        "ruby -T1e SECRET",
+        "ruby -Ze -w SECRET",
+        "java @all -m SECRET",
+        "java @all my.SECRET",
+        "node --experimental-new SECRET server.js",
+        "node --experimental_loader SECRET.mjs server.js",
+        "zsh -o SHIN_STDIN SECRET",
+        "dash -o stdin SECRET",
+        "ksh93 echo~SECRET",
+        "ksh93 token=SECRET;run",
         "php -r SECRET SECRET",
         "php -- SECRET",
         "sh -c SECRET SECRET",
@@ -86,13 +118,47 @@ fn no_inline_program_and_no_doubtful_word_is_taken() {
 #[test]
 fn what_a_title_has_overwritten_is_not_read() {
     let app = |line: &[u8]| app_of_running(b"/usr/bin/python3.11", line);
-    assert_eq!(app(b"/venv/bin/python\0shop.py\0"), App::Named("shop.py".into()));
+    assert_eq!(app(b"/venv/bin/python\0shop.py\0").name(), Some("shop.py"));
     assert_eq!(app(b"php\0-d\0key=SECRET\0"), App::AsParent);
     assert_eq!(app(b"gunicorn: worker [shop:app]\0\0"), App::Named("shop:app".into()));
     for line in [&b"my worker\0CRET\0"[..], b"python3 worker\0CRET\0", b"gunicorn: master [name]\0"]
     {
         assert_eq!(app(line), App::AsParent);
     }
+}
+
+#[test]
+fn a_common_script_gets_its_folder() {
+    for (path, name, needs_folder) in [
+        ("/srv/shop/main.py", "shop/main.py", false),
+        ("/srv/shop/orders.py", "orders.py", false),
+        ("/srv/shop/dist/index.js", "shop/dist/index.js", false),
+        ("/srv/cart/../shop/./app.jar", "shop/app.jar", false),
+        ("/main.py", "main.py", false),
+        ("shop/main.py", "shop/main.py", false),
+        ("./main.py", "main.py", true),
+        ("../src/main.py", "src/main.py", true),
+    ] {
+        let app = script(path);
+        assert_eq!(app.program().unwrap().name, name);
+        assert_eq!(app.relative_script().is_some(), needs_folder, "{path}");
+    }
+}
+
+#[test]
+fn a_program_goes_by_the_name_that_started_it_and_never_by_its_title() {
+    for (first, name) in [
+        ("/usr/bin/redis-server", "redis-server"),
+        ("-bash", "bash"),
+        ("/proc/self/exe", ""),
+        ("worker for /home/SECRET", ""),
+        ("token=SECRET", ""),
+    ] {
+        assert_eq!(started_as(&terminate([first, "SECRET"])), name);
+    }
+    assert_eq!(running_as(b"SECRET\0", b"/usr/bin/redis-server"), "redis-server");
+    assert_eq!(running_as(b"/usr/bin/perl\0-w\0./tool\0", b"./tool"), "perl");
+    assert_eq!(running_as(b"SECRET\0", b"/proc/self/fd/9"), "");
 }
 
 #[test]
@@ -142,8 +208,22 @@ proptest! {
         prop_assert!(!format!("{app:?}").contains("SECRET"), "{app:?}");
     }
 
+    /// The same holds when the option ends a word of others.
     #[test]
-    fn any_words_are_read(line in "(python3|java|node|ruby|php|sh|postgres: )(\0[-+@:(=/.a-cé ]{0,6}){0,6}") {
+    fn a_clustered_inline_program_stays_secret(
+        (interpreter, word) in prop_oneof![
+            (Just("ruby"), "-([acdlnpsSUvwy]|0[0-7]{0,3}|W[0-2]?|K[a-z]){0,5}e"),
+            (Just("python3"), "-[bBdEiIOPqsSuvx]{0,5}c"),
+            (Just("php"), "-[CeHnq]{0,4}[rBRE]"),
+            (prop::sample::select(vec!["bash", "dash", "ksh", "zsh"]), "-[eilux]{0,3}c[eux]{0,2}"),
+        ],
+    ) {
+        let line = terminate([interpreter, &word, "SECRET", "SECRET"]);
+        prop_assert_eq!(app(interpreter.as_bytes(), &line), App::Unknown);
+    }
+
+    #[test]
+    fn any_words_are_read(line in "(python3|java|node|ruby|php|sh|zsh|postgres: )(\0[-+@:(=/.a-coKW0é ]{0,6}){0,6}") {
         read_any_launch(line.as_bytes());
     }
 }

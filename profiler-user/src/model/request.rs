@@ -62,8 +62,16 @@ pub struct Scan {
     pub time: Time,
     /// The path of the executable, spelled as in `regions`.
     pub executable: Bytes,
-    pub app: String,
+    pub program: Program,
     pub service: DeclaredService,
+}
+
+/// What a command line says that a process runs. What is not known is empty.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    pub app: String,
+    /// For a service that has no other: by its app, or else the name that it was started by.
+    pub name: String,
 }
 
 /// The names that an environment gives its service. One that it lacks is empty.

@@ -228,6 +228,7 @@ impl Pipeline {
                 self.processes.instances.answered(ticket, result.map(|answer| *answer))
             }
             Reply::Pods(names) => self.processes.placements.listed(&names),
+            Reply::ScriptNamed(ticket, name) => self.processes.scripts.end(ticket, name),
             Reply::DebugFileArrived(build_id) => self.files.debug_file_arrived(&build_id),
         }
     }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::Settings;
 use super::go_labels::GoLabels;
 use super::waits::Length;
+use crate::launch::OWN_NAME;
 use crate::model::{Comm, EventKind, NsPid, Pid, Sample, WaitState, text};
 use crate::process::{Executable, Process, ProcessLabels};
 use crate::profile::{self, GO_PREFIX, IDLE, Labels, ROLE, STATE};
@@ -97,8 +98,8 @@ impl Task {
         labels.number("ns_pid", self.ns_pid.0.into());
         self.tid.inspect(|tid| labels.number("tid", tid.0.into()));
         self.state.inspect(|&state| labels.text(STATE, <&str>::from(state)));
-        labels.text("comm", text::from_bytes(text::until_nul(&self.comm)));
-        labels.text("thread", text::from_bytes(text::until_nul(&self.thread)));
+        labels.text("comm", self.called(&self.comm));
+        labels.text("thread", self.called(&self.thread));
         if let Some((path, backing)) = self.executable.get() {
             let module = backing.module();
             let path = module.as_ref().map_or(&**path, |module| module.info.path(path));
@@ -118,6 +119,14 @@ impl Task {
         }
         profile::apply_rules(&settings.rules, &mut labels);
         labels
+    }
+
+    /// Ours are started through `/proc/self/exe`, and can be sampled before they have renamed themselves.
+    fn called(&self, name: &Comm) -> String {
+        match text::until_nul(name) {
+            b"exe" if self.process_labels.is_nsprof() => OWN_NAME.into(),
+            name => text::from_bytes(name),
+        }
     }
 
     pub fn has_all_labels(&self) -> bool {

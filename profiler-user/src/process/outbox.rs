@@ -47,6 +47,8 @@ pub enum Request {
     Name(Ticket, Arc<FileInfo>, Option<Arc<HeldFile>>, Vec<ElfAddress>),
     NameKernel(Vec<Address>),
     ListPods,
+    /// Look for a script, by this relative path, in the process's working folder.
+    NameScript(Ticket, Pid, String),
     /// Have the frames of the process's interpreter read at each sample, or no longer.
     Attach(Pid, Option<Attachment>),
     ReadRuntime(Ticket, Pid, Box<Query>),
@@ -74,6 +76,7 @@ pub enum Reply {
     TextCompared(Ticket, Result<Comparison, Unnamed>),
     /// By container id, and by pod UID.
     Pods(HashMap<String, PodName>),
+    ScriptNamed(Ticket, Option<String>),
     /// A debug file for this build ID has arrived, so asking again brings better names.
     DebugFileArrived(String),
 }

@@ -9,10 +9,11 @@ use foldhash::HashMap;
 use super::backing::MappedBacking;
 use super::backoff::Backoff;
 use super::instances::Instances;
+use super::labels::Launch;
 use super::mappings::{Mapping, Mappings};
 use super::moved_text::{MovedText, Moves, Original};
 use super::{AddressSpace, Allowance, Attached, Backing, Files, ProcessLabels};
-use crate::launch::{self, App};
+use crate::launch;
 use crate::model::{LaunchPart, Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
 use crate::runtimes::Instance;
 use crate::runtimes::perf_map::Jit;
@@ -50,8 +51,8 @@ pub struct Process {
     pub(super) leader_exited: bool,
     /// The next file that is mapped is the executable.
     pub(super) in_exec: bool,
-    /// Set from an exec until its launch has come: the app of the program before.
-    pub(super) earlier_app: Option<String>,
+    /// Set from an exec until its launch has come: that of the program before.
+    pub(super) earlier_launch: Option<Rc<Launch>>,
     last_file: Option<Rc<Mapping>>,
     /// Of all the mappings that were recorded since the space was last read afresh.
     path_bytes: usize,
@@ -86,25 +87,21 @@ impl Process {
             in_exec: true,
             jit_since: if self.jit.get().is_some() { born } else { self.jit_since },
             process_labels: self.process_labels.inherited(Rc::default()),
-            earlier_app: Some(self.process_labels.launch.app.get().cloned().unwrap_or_default()),
+            earlier_launch: Some(self.process_labels.launch.clone()),
             ..Self::default()
         }
     }
 
     /// If the record of the exec was lost, this is not the program that the text is of.
-    pub(super) fn launched(&mut self, part: LaunchPart, text: &[u8]) -> Option<()> {
-        let (launch, earlier) = (&self.process_labels.launch, self.earlier_app.as_ref()?);
+    /// Returns the path of a script whose folder is still to be found.
+    pub(super) fn launched(&mut self, part: LaunchPart, text: &[u8]) -> Option<String> {
+        let (launch, earlier) = (&self.process_labels.launch, self.earlier_launch.as_ref()?);
         if part == LaunchPart::Environment {
-            self.earlier_app = None;
-            return launch.service.set(launch::declared_service(text)).ok();
+            self.earlier_launch = None;
+            launch.service.get_or_init(|| launch::declared_service(text));
+            return None;
         }
-        let app = match launch::app(&self.executable.get()?.0, text) {
-            App::Named(app) => app,
-            // A scan will ask the parent, if we know too little of it.
-            App::AsParent => Some(earlier.clone()).filter(|app| !app.is_empty())?,
-            App::Unknown => String::new(),
-        };
-        launch.app.set(app).ok()
+        launch.read_command_line(&self.executable.get()?.0, text, earlier)
     }
 
     /// Whether the sample can be of this program.
@@ -217,7 +214,7 @@ impl Process {
             return;
         }
         self.layout = Some(scan.layout);
-        self.process_labels.launch.app.get_or_init(|| scan.app);
+        self.process_labels.launch.set_program(scan.program);
         self.process_labels.launch.service.get_or_init(|| scan.service);
         self.leader_exited |= scan.tid != pid;
         let before_gap = baseline.before_gap.take();

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::backoff::Backoff;
 use super::departed::Departed;
 use super::instances::Instances;
-use super::labels::{Membership, Placements};
+use super::labels::{Membership, Placements, ScriptSearches};
 use super::space::Baseline;
 use super::state::Process;
 use super::{Attached, Evidence, Files, LoadedRuntime, Lookup, Mapping, Outbox, Request};
@@ -33,6 +33,7 @@ pub struct Processes {
     gap_end: Time,
     launcher: Option<Pid>,
     pub placements: Placements,
+    pub scripts: ScriptSearches,
     /// Stands in for a program that was replaced before its sample reached us.
     replaced: Process,
     /// Stands in for the departed process of the sample at hand.
@@ -107,7 +108,12 @@ impl Processes {
                 self.replace(pid, process);
             }
             Record::Launch { pid, part, text } if !in_gap => {
-                self.processes.get_mut(&pid).and_then(|it| it.launched(part, &text.0));
+                if let Some(process) = self.processes.get_mut(&pid)
+                    && let Some(script) = process.launched(part, &text.0)
+                {
+                    let launch = process.process_labels.launch.clone();
+                    self.scripts.begin(pid, script, launch, &self.outbox);
+                }
             }
             Record::Mmap { pid, tid, region } if !in_gap => {
                 let (process, instances) = self.with_instances(pid);
@@ -129,7 +135,7 @@ impl Processes {
                     process.space.doubt(self.gap_end);
                     (process.in_exec, process.is_launcher, process.rescan) =
                         (false, false, Backoff::default());
-                    process.earlier_app = None;
+                    process.earlier_launch = None;
                     self.suspects.insert(pid, Backoff::default());
                 }
             }

@@ -22,8 +22,8 @@ use crate::process::{Reply, Request};
 use crate::symbols::{Kallsyms, ProgramSizes, program_sizes};
 use crate::workers::Pool;
 use crate::workers::jobs::{
-    CompareText, ListPods, Locate, NameFile, NameKernel, ReadParked, ReadRuntime, ReadTables,
-    ScanProcess, TraceFrames, Unpack,
+    CompareText, ListPods, Locate, NameFile, NameKernel, NameScript, ReadParked, ReadRuntime,
+    ReadTables, ScanProcess, TraceFrames, Unpack,
 };
 
 /// How long the survey waits for one process before it goes on to the next.
@@ -71,7 +71,8 @@ impl Services {
     ) -> Result<Rc<Self>> {
         let pool = Rc::new(Pool::within(budget));
         pool.warm_up().context("cannot start a worker process")?;
-        let mut finder = Finder::new(symbols.folders, most_handles);
+        // Files that are pinned leave room for those that workers find.
+        let mut finder = Finder::new(symbols.folders, most_handles / 2);
         finder.most_copied = budget.copies;
         Ok(Rc::new(Self {
             debuginfod: symbols.servers.map(Debuginfod::start).transpose()?,
@@ -80,7 +81,7 @@ impl Services {
             program_sizes: Arc::new(program_sizes()),
             kernel_namer,
             kallsyms: RefCell::new(Kallsyms::at_start()),
-            unpacked: RefCell::new(Unpacked::within(budget.unpacked)),
+            unpacked: RefCell::new(Unpacked::within(budget.unpacked, most_handles / 8)),
             without_dwarf: RefCell::default(),
             newly_without_dwarf: Cell::new(0),
             replies,
@@ -192,6 +193,10 @@ impl Services {
             }),
             Request::ListPods => self.later(async |services| {
                 Reply::Pods(services.pool.run((), ListPods).await.unwrap_or_default())
+            }),
+            Request::NameScript(ticket, pid, script) => self.later(async move |services| {
+                let name = services.pool.run(pid, NameScript(pid, script)).await;
+                Reply::ScriptNamed(ticket, name.ok().flatten())
             }),
             Request::NameKernel(addresses) => self.later(async move |services| {
                 let job = NameKernel {

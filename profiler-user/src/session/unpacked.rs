@@ -15,11 +15,11 @@ pub enum State {
 }
 
 /// The most recently named first.
-pub struct Unpacked(VecDeque<(FileIdentity, State)>, usize);
+pub struct Unpacked(VecDeque<(FileIdentity, State)>, (usize, usize));
 
 impl Unpacked {
-    pub fn within(bytes: usize) -> Self {
-        Self(VecDeque::new(), bytes)
+    pub fn within(bytes: usize, files: usize) -> Self {
+        Self(VecDeque::new(), (bytes, files))
     }
 
     pub fn take(&mut self, file: &FileIdentity) -> Option<State> {
@@ -29,11 +29,11 @@ impl Unpacked {
     pub fn put(&mut self, file: FileIdentity, state: State) {
         self.0.push_front((file, state));
         self.0.truncate(REMEMBERED);
-        let (mut bytes, most) = (0, self.1);
+        let (mut bytes, mut files, (most_bytes, most_files)) = (0, 0, self.1);
         self.0.retain(|(_, state)| match state {
             State::Unpacked(Some((_, size))) => {
-                bytes += size;
-                bytes <= most
+                (bytes, files) = (bytes + size, files + 1);
+                bytes <= most_bytes && files <= most_files
             }
             _ => true,
         });

@@ -18,6 +18,8 @@ use crate::{binary, runtimes, symbols, unwind};
 pub trait Job: Into<AnyJob> + 'static {
     /// For the log, to follow "while".
     const DOING: &str;
+    /// Whether its reply has descriptors that are kept.
+    const OPENS_FILES: bool = false;
     type Output: Serialize + DeserializeOwned + Send + 'static;
 
     fn run(self) -> Result<Self::Output, Unnamed>;
@@ -58,6 +60,7 @@ jobs!(
     CompareText,
     ListSources,
     ListPods,
+    NameScript,
     Unpack
 );
 
@@ -78,6 +81,7 @@ pub struct Locate(pub Box<Search>);
 
 impl Job for Locate {
     const DOING: &str = "finding a file";
+    const OPENS_FILES: bool = true;
     type Output = Located;
 
     fn run(self) -> Result<Located, Unnamed> {
@@ -254,5 +258,17 @@ impl Job for ListPods {
 
     fn run(self) -> Result<Self::Output, Unnamed> {
         Ok(capture::pod_names())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NameScript(pub Pid, pub String);
+
+impl Job for NameScript {
+    const DOING: &str = "finding a script's folder";
+    type Output = Option<String>;
+
+    fn run(self) -> Result<Option<String>, Unnamed> {
+        Ok(capture::script_name(self.0, &self.1))
     }
 }

@@ -14,6 +14,7 @@ use super::WORKER_ARGUMENT;
 use super::failure::Failure;
 use super::wire::Message;
 use crate::kernel::sys;
+use crate::launch::OWN_NAME;
 use crate::model::{Pid, Unnamed};
 
 /// A worker that wants no CPU at all for this long is waiting for something that is not coming.
@@ -37,7 +38,7 @@ impl Worker {
         // No output: a worker that is stuck for good must not keep our caller's pipes open.
         // A group of its own: Ctrl-C is when it has the most to do.
         let process = Command::new("/proc/self/exe")
-            .arg0("nsprof")
+            .arg0(OWN_NAME)
             .arg(WORKER_ARGUMENT)
             .current_dir("/")
             .stdin(OwnedFd::from(theirs))

@@ -2,6 +2,7 @@
 //! that has exited keeps it.
 
 mod cgroup;
+mod launch;
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::{Rc, Weak};
@@ -9,25 +10,13 @@ use std::rc::{Rc, Weak};
 use cgroup::CgroupLabels;
 pub use cgroup::Membership;
 use foldhash::HashMap;
+pub use launch::{Launch, ScriptSearches};
 
 use super::Request;
 use super::backoff::Backoff;
-use crate::launch;
+use crate::launch::{OWN_NAME, declared_service};
 use crate::model::{DeclaredService, PodName, Sample, Time};
 use crate::profile::{APP, Labels, SERVICE_NAME};
-
-/// What a program was started with, from its exec or else from `/proc`. Its forks share it.
-#[derive(Default)]
-pub struct Launch {
-    pub app: OnceCell<String>,
-    pub service: OnceCell<DeclaredService>,
-}
-
-impl Launch {
-    pub fn is_known(&self) -> bool {
-        self.app.get().is_some() && self.service.get().is_some()
-    }
-}
 
 /// One set of cgroups.
 #[derive(Default)]
@@ -60,8 +49,13 @@ impl ProcessLabels {
 
     pub fn is_settled(&self) -> bool {
         self.launch.is_known()
+            && !self.launch.awaits_folder.get()
             && self.service.get().is_some()
             && self.placement.get().is_some_and(|placement| !placement.lacks_names())
+    }
+
+    pub fn is_nsprof(&self) -> bool {
+        self.launch.is_nsprof()
     }
 
     /// `fallback` is the service's name if nothing here gives one.
@@ -75,15 +69,23 @@ impl ProcessLabels {
         labels.text("namespace", &pod.namespace);
         labels.text("pod", &pod.pod);
         labels.text("container", &pod.container);
-        labels.unless_given(APP, self.launch.app.get().map_or("", String::as_str));
+        let program = self.launch.program.borrow().clone().unwrap_or_default();
+        labels.unless_given(APP, &program.app);
         let declared = |name: fn(&DeclaredService) -> &str| {
             let sources = self.launch.service.get().into_iter().chain(self.service.get());
             sources.map(name).find(|name| !name.is_empty())
         };
         let in_pod =
             (!pod.container.is_empty()).then(|| format!("{}/{}", pod.namespace, pod.container));
-        let named = declared(|it| &it.name).or(in_pod.as_deref()).or(cgroups.service());
-        labels.text(SERVICE_NAME, named.or(declared(|it| &it.attribute)).unwrap_or(fallback));
+        let names = [
+            self.is_nsprof().then_some(OWN_NAME),
+            declared(|it| &it.name),
+            declared(|it| &it.attribute),
+            in_pod.as_deref(),
+            cgroups.service(),
+            Some(program.name.as_str()).filter(|name| !name.is_empty()),
+        ];
+        labels.text(SERVICE_NAME, names.into_iter().flatten().next().unwrap_or(fallback));
     }
 }
 
@@ -124,7 +126,7 @@ impl Placements {
         if let Some(environment) =
             sample.description.as_ref().and_then(|description| description.environment.as_ref())
         {
-            labels.service.get_or_init(|| launch::declared_service(&environment.bytes));
+            labels.service.get_or_init(|| declared_service(&environment.bytes));
         }
     }
 
