@@ -16,19 +16,25 @@ const SILENT = "The agent does not answer. This page will go on when it does.";
 
 /** @returns {Promise<Source>} */
 export async function agentSource() {
-  let isSilent = false;
+  // The agent has set a cookie for the token, which is not to travel with a copied link.
+  if (location.search) history.replaceState(history.state, "", location.pathname + location.hash);
+  let [isSilent, refusal] = [false, ""];
   const look = async () => {
-    const wasSilent = isSilent;
+    const [wasSilent, wasRefused] = [isSilent, refusal];
     const signal = AbortSignal.timeout(PATIENCE);
     const newest = await fetch("api/newest", { signal })
-      .then((it) => it.text())
+      .then(async (response) => {
+        const text = await response.text();
+        refusal = response.status === 401 ? text : "";
+        return text;
+      })
       .then(Number, () => NaN);
     isSilent = Number.isNaN(newest);
     const { until, last, isFollowing, shown } = readState();
     const hasMoved = Math.abs(newest - until) >= LEAST_MOVE * last * 60_000;
     if (isFollowing && hasMoved && !(shown && until))
       changeState({ until: newest, isFollowing }, false);
-    if (isSilent !== wasSilent) redraw();
+    if (isSilent !== wasSilent || refusal !== wasRefused) redraw();
   };
   const watch = () =>
     setTimeout(() => (document.hidden ? watch() : look().then(watch)), BETWEEN_LOOKS);
@@ -60,7 +66,7 @@ export async function agentSource() {
 
   return {
     isLive: true,
-    trouble: () => (isSilent ? SILENT : ""),
+    trouble: () => (isSilent ? refusal || SILENT : ""),
     extent: extentOf,
     async timeline(state, needed) {
       const parameters = [

@@ -1,8 +1,10 @@
 //! What the agent serves.
 
 use std::collections::HashSet;
+use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
+use std::os::unix::fs::MetadataExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -68,7 +70,8 @@ fn go_tool_pprof() {
     let scene = Scene::new();
     let agent = scene.start_agent("--web 127.0.0.1:0");
     let _running = scene.start(Spin::named("spin").build().steps("burn 100000"));
-    let url = format!("http://{}{PROFILE}?seconds=1", agent.address("profiles"));
+    let url =
+        format!("http://{}{PROFILE}?seconds=1&token={}", agent.address("profiles"), agent.token());
     let pprof = Cmd::new("go").words("tool pprof -top").arg(url);
     let top = pprof.env(&format!("PPROF_TMPDIR={}", scene.path("").display())).run_tool();
     let hottest = top.lines().skip_while(|line| !line.contains("flat%")).nth(1).unwrap_or_default();
@@ -84,8 +87,7 @@ fn live_profile_has_only_its_own_seconds() {
     let agent = scene.start_agent("--interval 1h --web 127.0.0.1:0");
     let earlier = scene.run(spin.steps("burn 300")).burn();
     let running = scene.start(spin.steps("burn 1000"));
-    let response =
-        Response::get(agent.address("profiles"), "localhost", &format!("{PROFILE}?seconds=1"));
+    let response = agent.ask(&format!("{PROFILE}?seconds=1"));
     let (live, during) = (Profile::decode(&response.body), running.finish().burn());
     agent.stop();
     assert!(live.duration >= Duration::from_millis(900), "{:?}", live.duration);
@@ -102,7 +104,8 @@ fn web_refusals() {
     let agent = scene.start_agent("--web 127.0.0.1:0");
     let address = agent.address("profiles");
     let status = |host, seconds| {
-        Response::get(address, host, &format!("{PROFILE}?seconds={seconds}")).status
+        let path = format!("{PROFILE}?token={}&seconds={seconds}", agent.token());
+        Response::get(address, host, &path).status
     };
     for host in ["rebound.invalid", "localhost.invalid:80", "127.0.0.1.invalid"] {
         assert_eq!(status(host, "1"), 403, "{host}");
@@ -110,7 +113,7 @@ fn web_refusals() {
     for seconds in ["0", "-1", "301", "soon", ""] {
         assert_eq!(status("[::1]:80", seconds), 400, "{seconds}");
     }
-    assert_eq!(Response::get(address, "localhost", "/metrics").status, 404);
+    assert_eq!(agent.ask("/metrics").status, 404);
     let mut statuses = std::thread::scope(|scope| {
         [(); 3]
             .map(|()| scope.spawn(|| status("localhost", "2")))
@@ -125,28 +128,76 @@ fn web_refusals() {
     agent.stop();
 }
 
-/// What is served says neither where the kernel is nor where a process's files are, and its
+/// Only whoever can read the store gets anything from `--web`, and no log or command line has the token.
+#[test]
+fn the_web_needs_its_token() {
+    let scene = Scene::new();
+    let agent = scene.start_agent("--web 127.0.0.1:0");
+    let (address, token, file) =
+        (agent.address("profiles"), agent.token(), agent.store.join("nsprof-token"));
+    assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o600);
+    let get = |header: &str, path: &str| {
+        Response::get_with(address, &format!("Host: localhost\r\n{header}"), path)
+    };
+    let page = get("Accept: */*", &format!("/?token={token}"));
+    let cookie = page.head.lines().find_map(|it| it.strip_prefix("set-cookie: ")).unwrap();
+    assert!(cookie.contains("httponly"), "{cookie}");
+    let cookie = format!("Cookie: other=1; {}", cookie.split(';').next().unwrap());
+    agent.await_windows(1);
+    for path in ["/", "/api/newest", "/api/stacks", "/api/timeline", "/api/pprof", PROFILE] {
+        for wrong in ["", &token[1..], &format!("{token}0")] {
+            let answers = [
+                get("Accept: */*", &format!("{path}?token={wrong}")),
+                get(&format!("Authorization: Bearer {wrong}"), path),
+                get(&cookie.replace(&token, wrong), path),
+            ];
+            assert_eq!(answers.map(|it| it.status), [401; 3], "{path}");
+        }
+    }
+    assert_eq!(get(&cookie, "/api/stacks").status, 200);
+    assert_eq!(get("Accept: */*", &format!("/api/stacks?token={token}&event=cpu")).status, 200);
+    fs::remove_file(&file).unwrap();
+    agent.await_windows(2);
+    assert_eq!(agent.token(), token);
+    assert!(!agent.stop().stderr.contains(&token));
+
+    let mut attended = scene.start(Cmd::agent("--web 127.0.0.1:0").on_terminal());
+    attended.await_output("the URL", |it| it.stdout().contains(&format!("/?token={token}")));
+}
+
+/// What is served or written says neither where the kernel is nor where a process's files are, and its
 /// addresses still lead to the right places in the files. The store, which is root's, has the truth.
 #[test]
-fn served_profiles_hide_load_addresses() {
+fn profiles_hide_load_addresses() {
     let scene = Scene::new();
     let spin = Spin::named("spin").build();
     let agent = scene.start_agent("--web 127.0.0.1:0");
-    let get = |path: &str| {
-        Profile::decode(&Response::get(agent.address("profiles"), "localhost", path).body)
-    };
+    let get = |path: &str| Profile::decode(&agent.ask(path).body);
+    let recorder = scene.start_recording("-o recorded.pb.gz -o recorded.pgo -o recorded.html");
     let running = scene.start(spin.steps("burn 600 burn-kernel 600"));
     let live = get(&format!("{PROFILE}?seconds=2"));
     let [burn, _] = running.finish().burns();
     agent.await_windows(1);
     let download = get("/api/pprof");
     agent.stop();
+    recorder.interrupt();
+    scene.run(Cmd::nsprof("report store -o read.pb.gz -o read.pgo -o read.html")).exited_with(0);
+    let embedded = r#"sed -n 's/.*id="pprof">\([^<]*\)<.*/\1/p' "$0" | base64 -d"#;
+    let pages = ["recorded.html", "read.html"]
+        .map(|file| Profile::decode(&scene.run(Cmd::shell(embedded).arg(file)).stdout_bytes));
+    let files = ["recorded.pb.gz", "read.pb.gz"].map(|file| Profile::read(&scene.path(file)));
 
     let addresses = |profile: &Profile| -> HashSet<u64> {
         profile.frames().filter(|frame| !frame.module.is_empty()).map(|it| it.address).collect()
     };
     let real = addresses(&scene.stored());
-    for served in [live, download] {
+    for file in ["recorded.pgo", "read.pgo"] {
+        let pprof = Cmd::new("go").words("tool pprof -raw -symbolize=none").arg(scene.path(file));
+        let listing = pprof.run_tool();
+        assert!(listing.contains("spin_hot"), "{listing}");
+        assert!(!real.iter().any(|it| listing.contains(&format!(" {it:#x} "))), "{listing}");
+    }
+    for served in [live, download].into_iter().chain(pages).chain(files) {
         assert!(
             served.frames().any(|frame| frame.is_in_kernel && !frame.name.is_empty()),
             "{served}"
@@ -186,11 +237,11 @@ fn idle_clients_block_nobody() {
         requests.iter().cycle().take(120).map(connect).collect::<Vec<_>>()
     };
     std::thread::scope(|scope| {
-        let slow = scope.spawn(|| Response::get(web, "localhost", &format!("{PROFILE}?seconds=2")));
+        let slow = scope.spawn(|| agent.ask(&format!("{PROFILE}?seconds=2")));
         sleep(Duration::from_millis(300));
         let _idle = [crowd(agent.address("metrics")), crowd(web)];
         assert_eq!(["/healthz", "/metrics"].map(|path| agent.get(path).status), [200, 200]);
-        assert_eq!(Response::get(web, "localhost", "/").status, 200);
+        assert_eq!(agent.ask("/").status, 200);
         assert_eq!(slow.join().unwrap().status, 200);
     });
     agent.stop();

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 
-use nsprof_tests::{Agent, Browser, Cmd, Response, Scene, Written};
+use nsprof_tests::{Agent, Browser, Cmd, Scene, Written};
 
 use crate::report::{TWO_O_CLOCK, WINDOW, report, row, store_incident};
 
@@ -82,7 +82,7 @@ fn from_an_agent() {
     let scene = Scene::new();
     let agent = incident_agent(&scene);
     let browser = Browser::start();
-    browser.open(&format!("http://{}/", agent.address("profiles")));
+    browser.open(&agent.page());
     investigate(&browser);
     browser.click("#compare");
     fs::write(scene.path("got.pb.gz"), browser.download("#download", "profile.pb.gz")).unwrap();
@@ -160,13 +160,14 @@ fn the_servers_refusals() {
     let status = |flags: &str, path: &str| {
         let curl =
             Cmd::new("curl").words("-s --noproxy * -o /dev/null -w %{http_code}").words(flags);
+        let curl = curl.arg("--oauth2-bearer").arg(agent.token());
         scene.run(curl.arg(format!("http://{address}{path}"))).stdout()
     };
     for path in ["/", "/api/timeline", "/api/stacks", "/api/pprof"] {
         let answers = ["", "-H Host:rebound.invalid", "-X POST", "-X DELETE"]
             .map(|flags| status(flags, path));
         assert_eq!(answers, ["200", "403", "405", "405"], "{path}");
-        let head = Response::get(address, "localhost", path).head;
+        let head = agent.ask(path).head;
         assert!(
             head.contains("frame-ancestors 'none'") && !head.contains("access-control"),
             "{head}"

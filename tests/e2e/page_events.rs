@@ -63,7 +63,7 @@ pub fn from_an_agent() {
     store_events(&scene, Duration::from_secs(UNIX_EPOCH.elapsed().unwrap().as_secs()) - WINDOW * 5);
     let agent = scene.start_agent("--interval 1h --web 127.0.0.1:0");
     let browser = Browser::start();
-    browser.open(&format!("http://{}/", agent.address("profiles")));
+    browser.open(&agent.page());
     investigate(&browser);
     agent.stop();
 }

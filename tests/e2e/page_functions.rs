@@ -48,7 +48,7 @@ pub fn lines_of_a_chosen_function() {
         scene.run(job.steps("400 100")).exited_with(0);
         agent.await_windows(2);
         report(&scene, &format!("store -o a.html {flags}")).exited_with(0);
-        let served = format!("http://{}/", agent.address("profiles"));
+        let served = agent.page();
         for page in [format!("file://{}", scene.path("a.html").display()), served] {
             browser.open(&format!("{page}#chosen=native:parse&where=comm=job"));
             assert_shows(&browser, "#lines", "job.c");

@@ -30,7 +30,7 @@ fn costly_agent(scene: &Scene, windows: u32) -> Agent {
 }
 
 fn ask(agent: &Agent, question: &str) -> Response {
-    Response::get(agent.address("profiles"), "localhost", &format!("/api/{question}"))
+    agent.ask(&format!("/api/{question}"))
 }
 
 #[track_caller]

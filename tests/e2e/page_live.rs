@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nsprof_tests::{Browser, Cgroup, Cmd, Response, Scene, Signal, Spin, Written, eventually};
+use nsprof_tests::{Browser, Cgroup, Cmd, Scene, Signal, Spin, Written, eventually};
 
 use crate::page::{assert_shows, incident_agent, incident_file};
 use crate::report::{TWO_O_CLOCK, WINDOW, report, store_incident};
@@ -19,8 +19,9 @@ pub fn an_open_page_follows_its_agent() {
     let (scene, browser) = (Scene::new(), Browser::start());
     let agent = scene.start_agent("--interval 1h --web 127.0.0.1:0");
     let address = agent.address("profiles").to_owned();
-    browser.open(&format!("http://{address}/#last=1"));
+    browser.open(&format!("{}#last=1", agent.page()));
     assert_shows(&browser, "#empty", "No data yet");
+    assert!(!browser.url().contains("token"), "a copied link would have it: {}", browser.url());
     agent.stop();
     await_text(&browser, "#problem", "does not answer");
 
@@ -86,15 +87,11 @@ fn comparisons_are_reports() {
     let scene = Scene::new();
     let agent = incident_agent(&scene);
     report(&scene, "store -o page.html").exited_with(0);
-    let newest: u128 = Response::get(agent.address("profiles"), "localhost", "/api/newest")
-        .text()
-        .trim()
-        .parse()
-        .unwrap();
+    let newest: u128 = agent.ask("/api/newest").text().trim().parse().unwrap();
     let start = newest - (WINDOW * 60).as_millis();
     let at = |seconds: u128| start + 1000 * seconds;
     let browser = Browser::start();
-    let served = format!("http://{}/", agent.address("profiles"));
+    let served = agent.page();
     for page in [format!("file://{}", scene.path("page.html").display()), served] {
         browser.open(&format!("{page}#range={}-{}&base={}-{}", at(485), at(600), at(0), at(485)));
         assert_shows(&browser, "#base-side", "6.00 min of CPU");
@@ -201,7 +198,7 @@ pub fn pods_by_their_labels() {
         scene.run(scope.holding(Spin::named(name).build().steps("burn 400"))).exited_with(0);
     }
     agent.await_windows(3);
-    let page = format!("http://{}/#where=pod={pod}", agent.address("profiles"));
+    let page = format!("{}#where=pod={pod}", agent.page());
     browser.open(&page);
     await_text(&browser, "#legend", "shop/feed");
     assert_shows(&browser, "#legend", "shop/cart");

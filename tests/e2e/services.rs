@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 
 use nsprof_tests::java::{OLDEST_JDK, classes};
 use nsprof_tests::{
-    Cmd, Process, Profile, Scene, Signal, Spin, Terminal, conda, eventually, paths, pypi,
+    Agent, Cgroup, Cmd, Process, Profile, Scene, Signal, Spin, Terminal, conda, eventually, paths,
+    pypi,
 };
 
 use crate::report::report;
@@ -75,7 +76,7 @@ fn start_host(scene: &Scene) -> Vec<Process> {
     services
 }
 
-/// With the packaged config each service has a row, whether it began before the agent or after.
+/// With the packaged config, which has no rule, each service has a row, whether it began before the agent or after.
 #[test]
 fn a_plain_host_has_a_row_for_each_service() {
     let scene = Scene::new();
@@ -165,19 +166,77 @@ fn apps_of_brief_programs() {
     assert!(!run.stderr.contains("hunter2"), "{run}");
 }
 
-/// With no rule two scripts share a service, and each view tells them apart.
+/// Whether they began before the profiler or after, scripts of one name go by their folders, and a
+/// program by the link that started it, whatever its title says.
+#[test]
+fn services_without_a_unit_or_a_variable() {
+    let scene = Scene::new();
+    let script = "import time\nprint('paused', flush=True)\nwhile True: time.sleep(0.005)\n";
+    for folder in ["shop", "cart", "mail/src"] {
+        fs::create_dir_all(scene.path(folder)).unwrap();
+        fs::write(scene.path(folder).join("main.py"), script).unwrap();
+    }
+    let node = Cmd::shell("command -v node").run_tool();
+    symlink(node.trim(), scene.path("a-cache-with-a-long-name")).unwrap();
+    let retitle = "process.title = 'hunter2'; console.log('paused'); setInterval(() => {}, 5)";
+    let services = [
+        ("shop/main.py", Cmd::new(PYTHON).arg(scene.path("shop/main.py"))),
+        ("cart/main.py", Cmd::shell(&format!("cd cart; exec {PYTHON} main.py"))),
+        ("mail/src/main.py", Cmd::shell(&format!("cd mail; exec {PYTHON} ./src/main.py"))),
+        ("a-cache-with-a-long-name", Cmd::new("./a-cache-with-a-long-name").arg("-e").arg(retitle)),
+    ];
+    let start = || services.each_ref().map(|(_, cmd)| scene.start_paused(cmd.clone()));
+    let older = start();
+    let agent = scene.start_agent("-e cpu,wait");
+    let newer = start();
+    agent.await_windows(3);
+    agent.stop();
+    let stored = scene.stored();
+    for ((name, _), (old, new)) in services.iter().zip(older.iter().zip(&newer)) {
+        assert_values(&stored.labelled("pid", old.pid()), "service_name", &[name]);
+        let new = stored.labelled("pid", new.pid()).labelled("state", "sleeping");
+        assert!(values(&new, "service_name").contains(*name), "no {name} in {new}");
+    }
+    assert_values(&stored, "app", &["main.py"]);
+}
+
+/// A declared name goes before a unit's. nsprof's own processes are `nsprof` wherever they run, and
+/// whatever their file is called.
+#[test]
+fn declared_names_and_nsprofs_own() {
+    let (scene, spin) = (Scene::new(), Spin::named("spin").build());
+    let parent = Cgroup::v2(&scene);
+    let unit = parent.child("web.service");
+    let copy = scene.path("profiler");
+    fs::copy(paths::nsprof(), &copy).unwrap();
+    let flags = "agent -F 997 -e cpu,wait --interval 300ms --dir store --listen :0 --web :0";
+    let agent = Agent::start(&scene, unit.holding(Cmd::new(&copy).words(flags)));
+    let declared = spin.steps("burn 200").env("OTEL_RESOURCE_ATTRIBUTES=service.name=cart");
+    scene.run(unit.holding(declared)).burn();
+    agent.await_windows(1);
+    (0..20).for_each(|_| assert_eq!(agent.ask("/api/stacks").status, 200));
+    agent.stop();
+    let stored = scene.stored();
+    assert_values(&stored.labelled("exe", spin.path.display()), "service_name", &["cart"]);
+    let own = stored.labelled("exe", copy.display());
+    assert!(values(&own, "pid").len() > 10, "{own}");
+    assert_values(&own, "service_name", &["nsprof"]);
+    assert!(!values(&stored, "comm").contains("exe") && !values(&stored, "thread").contains("exe"));
+}
+
+/// Two scripts share a service, and each view tells them apart.
 #[test]
 fn views_tell_two_scripts_apart() {
     let scene = Scene::new();
     let scripts = ["one.py", "two.py"].map(|name| {
         fs::write(scene.path(name), format!("print('paused', flush=True)\n{BUSY}")).unwrap();
-        scene.start_paused(Cmd::new(PYTHON).arg(name).arg("60"))
+        scene.start_paused(Cmd::new(PYTHON).arg(name).arg("60").env("OTEL_SERVICE_NAME=jobs"))
     });
     let [one, two] = scripts.each_ref().map(Process::pid);
     scene.run(Cmd::record(&format!("-d 0.5 -p {one},{two}"))).exited_with(0);
-    assert_values(&scene.profile(), "service_name", &["python3.11"]);
+    assert_values(&scene.profile(), "service_name", &["jobs"]);
     for (flags, expected) in [
-        ("", "python3.11 (two.py) ".to_owned()),
+        ("", "jobs (two.py) ".to_owned()),
         ("--by service_name", "%    two.py\n".to_owned()),
         ("--by pid", format!("%  {two} python3 (two.py)\n")),
         ("--by tid", format!("\ntid={one} python3\n")),

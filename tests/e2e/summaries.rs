@@ -59,7 +59,7 @@ pub fn a_rare_job_is_exact() {
     let agent = summing_agent(&scene);
     assert_eq!(report(&scene, "store --by service_name").exited_with(0).stdout(), plain);
 
-    let (browser, page) = (Browser::start(), format!("http://{}/", agent.address("profiles")));
+    let (browser, page) = (Browser::start(), agent.page());
     let at = |window: u32| (first + WINDOW * window).as_millis();
     for (since, job) in [(60, "3.60 min"), (64, "3.59 min")] {
         let range = format!("{}-{}", at(since), at(WINDOWS));
@@ -80,8 +80,8 @@ pub fn a_rare_job_is_exact() {
     let all: u64 = sizes.map(|it| it.len().next_multiple_of(4096)).sum();
     assert_eq!(
         agent.metric("nsprof_store_bytes", "") as u64,
-        all - 4096,
-        "all but the format's file"
+        all - 2 * 4096,
+        "all but the files of the format and the token"
     );
     agent.stop();
     let pprof = r#"go tool pprof -top -unit=s -symbolize=none "$0"/*.pb.gz | grep ' batch$'"#;
@@ -89,7 +89,8 @@ pub fn a_rare_job_is_exact() {
     assert!(unaware.trim().starts_with("222s "), "{unaware}");
 }
 
-/// A stripped program is named by a debug file that turns up later. Deleted summaries come back.
+/// A stripped program is named by a debug file that turns up later. Deleted and damaged
+/// summaries come back.
 #[test]
 fn late_names_and_lost_summaries() {
     let (scene, app, first) = (Scene::new(), Program::inlined("app", ""), first_start());
@@ -121,18 +122,38 @@ fn late_names_and_lost_summaries() {
     assert_eq!(total(&summed), total(&plain[1]), "{summed}");
     assert!(plain[1].contains("count_up") && !summed.contains("count_up"), "{summed}");
 
-    summaries(&scene).iter().step_by(2).for_each(|file| fs::remove_file(file).unwrap());
+    let made = summaries(&scene);
+    for (position, file) in made.iter().enumerate() {
+        let mut bytes = fs::read(file).unwrap();
+        let middle = bytes.len() / 2;
+        match position % 4 {
+            0 => bytes.clear(),
+            1 => bytes.truncate(middle),
+            2 => bytes[middle] ^= 1,
+            _ => continue,
+        }
+        fs::write(file, bytes).unwrap();
+    }
+    made.iter().skip(3).step_by(8).for_each(|file| fs::remove_file(file).unwrap());
     assert_eq!(table(&unnamed), plain[0]);
-    summing_agent(&scene).stop();
+    let agent = scene.start_agent("--interval 1h");
+    let is_mended = || report(&scene, "store").stderr.matches("nsprof-summary").count() == 0;
+    assert!(eventually(|| is_mended() && summaries(&scene).len() == made.len()));
+    agent.stop().said("it will be made again");
+    let run = report(&scene, &format!("store {unnamed}")).exited_with(0);
+    assert!(run.stdout() == plain[0] && !run.stderr.contains("nsprof-summary"), "{run}");
 }
 
-/// A running agent sums up each block as its last window closes.
+/// A running agent sums up each block as its last window closes, and again if the file is emptied.
 #[test]
 fn made_as_windows_close() {
     let scene = Scene::new();
     let agent = scene.start_agent("--interval 100ms");
     agent.await_metric("nsprof_windows_stored_total", "", 60.0);
     assert!(eventually(|| summaries(&scene).len() == 1));
+    let file = summaries(&scene).remove(0);
+    fs::write(&file, "").unwrap();
+    assert!(eventually(|| file.metadata().is_ok_and(|it| it.len() > 0)), "it stays empty");
     assert_eq!(agent.metric("nsprof_store_upkeep_failures_total", ""), 0.0);
     agent.stop();
 }

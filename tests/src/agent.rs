@@ -63,6 +63,21 @@ impl Agent {
         address.unwrap_or_else(|| panic!("no address for {of} in {}", self.greeting))
     }
 
+    pub fn token(&self) -> String {
+        fs::read_to_string(self.store.join("nsprof-token")).expect("the token of --web")
+    }
+
+    /// The address of the web page, with the token.
+    pub fn page(&self) -> String {
+        format!("http://{}/?token={}", self.address("profiles"), self.token())
+    }
+
+    /// From `--web`, with the token.
+    pub fn ask(&self, path: &str) -> Response {
+        let headers = format!("Host: localhost\r\nAuthorization: Bearer {}", self.token());
+        Response::get_with(self.address("profiles"), &headers, path)
+    }
+
     /// From `--listen`.
     pub fn get(&self, path: &str) -> Response {
         Response::get(self.address("metrics"), "localhost", path)
@@ -165,9 +180,13 @@ impl Window {
 
 impl Response {
     pub fn get(address: &str, host: &str, path: &str) -> Self {
+        Self::get_with(address, &format!("Host: {host}"), path)
+    }
+
+    pub fn get_with(address: &str, headers: &str, path: &str) -> Self {
         let mut stream = TcpStream::connect(address).expect("the agent listens");
         stream.set_read_timeout(Some(Duration::from_secs(60))).expect("a socket");
-        let request = format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
+        let request = format!("GET {path} HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n");
         stream.write_all(request.as_bytes()).expect("the agent reads a request");
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes).expect("the agent answers");

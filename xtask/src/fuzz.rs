@@ -214,6 +214,6 @@ fn profiles() -> Result<Seeds> {
 fn summaries() -> Result<Seeds> {
     let slices = [1, 1, 1, 2, 9, 11, 0, 0, 0, 2, 0, 1, 0, 1, 1, 1, 2, 4, 2, 2, 4, 4];
     let tables = profiles()?.into_iter().filter(|it| (1 << 7..1 << 14).contains(&it.len()));
-    let length = |tables: &[u8]| [1, tables.len() as u8 | 0x80, (tables.len() >> 7) as u8];
+    let length = |tables: &[u8]| [tables.len() as u8 | 0x80, (tables.len() >> 7) as u8];
     Ok(tables.map(|tables| [&length(&tables)[..], &tables, &slices].concat()).collect())
 }

@@ -13,19 +13,24 @@ use axum::middleware::Next;
 use axum::response::Response;
 use axum::serve::{IncomingStream, Listener};
 use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep, sleep};
 
-/// For each socket. Clients must not use up the descriptors that sampling needs.
-const MOST_CONNECTIONS: usize = 24;
 /// A client that has just connected gets this long to ask, before it can lose its place.
 const GRACE: Duration = Duration::from_millis(20);
 /// A connection closes after this long without I/O, which is more than the longest profile takes.
 const SILENCE: Duration = Duration::from_secs(330);
 
+/// For each socket. Clients must not use up the descriptors that sampling needs.
+pub fn most_connections() -> usize {
+    (getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX) / 32).clamp(4, 24) as usize
+}
+
 pub struct LimitedListener {
+    most: usize,
     socket: TcpListener,
     /// Each connection's activity, and what closes the connection when it is dropped.
     open: Vec<(Weak<Mutex<Activity>>, oneshot::Sender<()>)>,
@@ -62,7 +67,7 @@ pub async fn note_activity(
 
 impl LimitedListener {
     pub fn new(socket: TcpListener) -> Self {
-        Self { socket, open: Vec::new() }
+        Self { most: most_connections(), socket, open: Vec::new() }
     }
 
     /// Closes the least active connection if there is no room, and says whether there is room now.
@@ -70,7 +75,7 @@ impl LimitedListener {
         self.open.retain(|(_, closer)| !closer.is_closed());
         let activities = self.open.iter().map(|(it, _)| it.upgrade().map(|it| *it.lock()));
         match activities.zip(0..).min() {
-            _ if self.open.len() < MOST_CONNECTIONS => {}
+            _ if self.open.len() < self.most => {}
             Some((Some(Activity::Connected(since)), _)) if since.elapsed() < GRACE => return false,
             Some((Some(Activity::BeingAnswered), _)) | None => return false,
             Some((_, position)) => drop(self.open.swap_remove(position)),

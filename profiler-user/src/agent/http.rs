@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use axum::Router;
@@ -13,8 +14,12 @@ use axum::response::{IntoResponse, Response};
 use rustix::thread::CapabilitySet;
 use tokio::runtime::Handle;
 
-use super::connections::{Client, LimitedListener, note_activity};
+use super::connections::{Client, LimitedListener, most_connections, note_activity};
+use super::token::{self, Token};
 use crate::kernel::privileges;
+
+/// What a thread that runs tasks keeps open.
+pub const RUNTIME_DESCRIPTORS: usize = 4;
 
 pub struct Listeners {
     metrics: Option<TcpListener>,
@@ -32,10 +37,28 @@ impl Listeners {
         })
     }
 
+    pub(super) fn has_web(&self) -> bool {
+        self.web.is_some()
+    }
+
+    /// The most that serving has open at once.
+    pub(super) fn descriptors(&self) -> usize {
+        /// For reading `/proc`.
+        const PASSING: usize = 4;
+        /// Its pipes and its pidfd.
+        const OF_A_QUERY: usize = 6;
+        let sockets = self.metrics.iter().chain(&self.web).count();
+        // One more has been accepted, and waits for a place.
+        sockets * (most_connections() + 1)
+            + sockets.min(1) * (RUNTIME_DESCRIPTORS + PASSING)
+            + usize::from(self.has_web()) * (RUNTIME_DESCRIPTORS + OF_A_QUERY)
+    }
+
     /// `web` is called only if there is a socket for it.
     pub(super) fn serve(
         self,
         metrics: Router,
+        token: Option<Arc<Token>>,
         web: impl FnOnce() -> io::Result<Router>,
     ) -> io::Result<()> {
         let mut servers = Vec::new();
@@ -43,13 +66,16 @@ impl Listeners {
             log::info!("metrics at http://{}/metrics", listener.local_addr()?);
             servers.push((listener, metrics));
         }
-        if let Some(listener) = self.web {
+        if let Some((listener, token)) = self.web.zip(token) {
             let (address, mut web) = (listener.local_addr()?, web()?);
-            log::info!("profiles at http://{address}/");
+            token.announce(address);
+            web = web.layer(middleware::from_fn_with_state(token, token::require));
             if address.ip().to_canonical().is_loopback() {
                 web = web.layer(middleware::from_fn(only_local_hosts));
             } else {
-                log::warn!("--web has no login: whoever reaches {address} can read profiles");
+                log::warn!(
+                    "--web has no TLS: its token and its profiles cross the network as they are"
+                );
             }
             servers.push((listener, web));
         }

@@ -4,6 +4,7 @@
 //! a bounded queue, so that none of them can hold up the rings.
 
 mod connections;
+mod errands;
 mod http;
 mod live;
 mod memory;
@@ -11,6 +12,7 @@ mod metrics;
 mod page_routes;
 mod status;
 mod summarising;
+mod token;
 mod usage;
 mod web;
 mod web_query;
@@ -20,13 +22,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use errands::Errands;
 pub use http::Listeners;
 use live::Publisher;
-pub use memory::MemoryLimits;
+pub use memory::most_memory;
 use rustix::thread::CapabilitySet;
 use status::Status;
+use token::Token;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
-pub use web_query::{Parameters, QueryConfig, WebQuery};
+pub use web_query::{PARAMETERS_VARIABLE, Parameters, QueryConfig, WebQuery};
 use writer::Writer;
 
 use crate::export::{Exporters, Prepared};
@@ -64,6 +68,16 @@ impl Sinks {
 }
 
 impl Agent {
+    /// The most descriptors that it has open at once, besides its session's.
+    pub fn descriptors(listeners: &Listeners, destinations: usize) -> usize {
+        /// A window's draft and a summary's, and what starts the summary's process.
+        const OF_THE_STORE: usize = 6;
+        /// A connection, the next one or a look-up, and a file of the store.
+        const OF_A_DESTINATION: usize = 3;
+        let exporters = http::RUNTIME_DESCRIPTORS + OF_A_DESTINATION * destinations;
+        OF_THE_STORE + listeners.descriptors() + if destinations > 0 { exporters } else { 0 }
+    }
+
     pub fn start(
         session: Session,
         store: Store,
@@ -82,10 +96,13 @@ impl Agent {
         status.lock().programs = session.program_descriptors();
         let exporters = exporters.start(store.queue())?;
         let stored = store.queue();
-        let writer = Writer::start(store, query_config.query_heap, status.clone())?;
+        let errands = Errands::within(session.budget);
+        let token = listeners.has_web().then(|| Token::of_store(&query_config.store));
+        let token = token.transpose()?.map(Arc::new);
+        let writer = Writer::start(store, errands.clone(), token.clone(), status.clone())?;
         let (publisher, subscriber) = live::channel();
-        listeners.serve(metrics::routes(status.clone(), exporters.stats.clone()), || {
-            web::routes(subscriber, stored, query_config, session.budget)
+        listeners.serve(metrics::routes(status.clone(), exporters.stats.clone()), token, || {
+            web::routes(subscriber, stored, query_config, errands)
         })?;
         Ok(Self { session, exporters, sinks: Sinks { status, writer, publisher } })
     }

@@ -23,22 +23,29 @@ use tokio::process::Command;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
+use super::errands::{Errands, Loan};
 use super::http::runtime_with;
 use super::web::{DOWNLOAD, refusal};
-use super::{Parameters, QueryConfig, WebQuery};
-use crate::model::Budget;
+use super::{PARAMETERS_VARIABLE, Parameters, QueryConfig, WebQuery};
 use crate::store::Queue;
 use crate::view::page;
 
 /// One query runs at a time, and the others wait.
 const MOST_QUERIES: usize = 6;
 const LONGEST_QUERY: Duration = Duration::from_secs(30);
+const MOST_HEAP: u64 = 640 << 20;
+/// While a summary leaves a query less heap than this, the query waits for it, but only so long.
+const AMPLE_HEAP: u64 = 128 << 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
+const NO_MEMORY: &str = "sampling needs all of --max-memory now; raise it, or use `nsprof report`";
 const TOO_MUCH: &str = "the query needs too much time or memory; narrow it, or use `nsprof report`";
 
 struct QueryRunner {
     query_config: QueryConfig,
+    errands: Arc<Errands>,
     places: Semaphore,
     turn: Semaphore,
     /// Queries start here. They must be able to read the store, which the HTTP thread cannot.
@@ -59,13 +66,18 @@ impl AsRef<[u8]> for ReservedBody {
     }
 }
 
-pub fn routes(stored: Queue, query_config: QueryConfig, budget: Budget) -> io::Result<Router> {
+pub fn routes(
+    stored: Queue,
+    query_config: QueryConfig,
+    errands: Arc<Errands>,
+) -> io::Result<Router> {
     let runner = QueryRunner {
         query_config,
         places: Semaphore::new(MOST_QUERIES),
         turn: Semaphore::new(1),
         launcher: runtime_with("nsprof-queries", CapabilitySet::DAC_READ_SEARCH)?,
-        room: Arc::new(Semaphore::new((budget.answers >> 10).min(u32::MAX as usize))),
+        room: Arc::new(Semaphore::new((errands.budget.answers >> 10).min(u32::MAX as usize))),
+        errands,
     };
     let asking =
         |web_query| get(move |State(runner), RawQuery(query)| ask(web_query, runner, query));
@@ -113,9 +125,11 @@ async fn ask(web_query: WebQuery, runner: Arc<QueryRunner>, query: Option<String
         return refusal(StatusCode::TOO_MANY_REQUESTS, "too many queries are waiting; try again");
     };
     let _turn = runner.turn.acquire().await;
-    let mut process = Command::new("/proc/self/exe");
-    process.arg0("nsprof").arg("query").arg(format!("--parameters={query}"));
-    process.arg(format!("--most-heap={}", runner.query_config.query_heap));
+    let Some(mut loan) = borrow(&runner.errands).await else {
+        return refusal(StatusCode::SERVICE_UNAVAILABLE, NO_MEMORY);
+    };
+    let mut process = Command::from(loan.command("query"));
+    process.env(PARAMETERS_VARIABLE, query);
     process
         .args(runner.query_config.source.iter().flat_map(|it| [Path::new("--source"), it]))
         .arg("--");
@@ -124,7 +138,15 @@ async fn ask(web_query: WebQuery, runner: Arc<QueryRunner>, query: Option<String
     // A client that hangs up drops this future, and so ends its query.
     let mut running = JoinSet::new();
     running.spawn_on(run(process, runner.room.available_permits() << 10), &runner.launcher);
-    let ended = async { running.join_next().await.ok_or(io::ErrorKind::NotFound)?? };
+    let ended = async {
+        loop {
+            match timeout(BETWEEN_LOOKS, running.join_next()).await {
+                Ok(ended) => return ended.ok_or(io::ErrorKind::NotFound)??,
+                Err(_) if loan.is_called_in() => return Err(io::ErrorKind::FileTooLarge.into()),
+                Err(_) => {}
+            }
+        }
+    };
     let reason = match timeout(LONGEST_QUERY, ended).await {
         Ok(Ok(Output { status, stdout: body, .. })) if status.success() => {
             let Ok(_room) = runner.room.clone().try_acquire_many_owned((body.len() >> 10) as u32)
@@ -145,6 +167,18 @@ async fn ask(web_query: WebQuery, runner: Arc<QueryRunner>, query: Option<String
         Ok(Ok(_)) | Err(_) => TOO_MUCH.into(),
     };
     refusal(StatusCode::SERVICE_UNAVAILABLE, &reason)
+}
+
+async fn borrow(errands: &Arc<Errands>) -> Option<Loan> {
+    let began = Instant::now();
+    while began.elapsed() < LONGEST_WAIT {
+        if let Some(loan) = errands.lend(AMPLE_HEAP, MOST_HEAP) {
+            return Some(loan);
+        }
+        // More often than the store's thread looks, so that a run of summaries lets a query in.
+        sleep(BETWEEN_LOOKS / 2).await;
+    }
+    errands.lend(0, MOST_HEAP)
 }
 
 /// Fails with `FileTooLarge` as soon as the process has printed more than `most_bytes`.

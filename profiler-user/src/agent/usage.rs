@@ -34,6 +34,15 @@ impl Usage {
     }
 }
 
+/// Of the agent and all of its children, without the page cache.
+pub fn private_bytes() -> ProcResult<u64> {
+    let own = Process::myself()?;
+    let children = own.tasks()?.flatten().flat_map(|thread| thread.children().unwrap_or_default());
+    let children = children.filter_map(|pid| Process::new(pid.cast_signed()).ok()?.statm().ok());
+    let pages = children.chain([own.statm()?]).map(|it| it.resident.saturating_sub(it.shared));
+    Ok(pages.sum::<u64>() * procfs::page_size())
+}
+
 /// The time that these BPF programs have run for. The kernel counts it only while someone has switched
 /// its statistics on, which costs every program something, so we do not.
 pub fn bpf_seconds(programs: &[RawFd]) -> Option<f64> {

@@ -10,9 +10,9 @@ use axum::routing::get;
 use axum::{Router, middleware};
 use tokio::sync::Semaphore;
 
+use super::errands::Errands;
 use super::live::Subscriber;
 use super::{QueryConfig, page_routes};
-use crate::model::Budget;
 use crate::store::Queue;
 
 const DEFAULT_SECONDS: u64 = 30;
@@ -27,13 +27,13 @@ pub fn routes(
     subscriber: Subscriber,
     stored: Queue,
     query_config: QueryConfig,
-    budget: Budget,
+    errands: Arc<Errands>,
 ) -> std::io::Result<Router> {
     let turns = Arc::new(Semaphore::new(MOST_AT_ONCE));
     Ok(Router::new()
         .route("/debug/pprof/profile", get(profile))
         .with_state((subscriber, turns))
-        .merge(page_routes::routes(stored, query_config, budget)?)
+        .merge(page_routes::routes(stored, query_config, errands)?)
         .layer(middleware::from_fn(page_routes::keep_other_sites_out)))
 }
 

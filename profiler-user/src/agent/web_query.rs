@@ -7,7 +7,6 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use crate::kernel::privileges;
 use crate::model::{limits, text};
 use crate::profile::Matcher;
 use crate::query::{
@@ -17,6 +16,8 @@ use crate::query::{
 use crate::session::SymbolSources;
 use crate::view;
 
+/// It brings a query process its [`Parameters`], since any user can read a command line.
+pub const PARAMETERS_VARIABLE: &str = "NSPROF_QUERY";
 /// How much of the store's profiles one query reads, besides summaries. It takes some seconds.
 const MOST_BYTES: u64 = 128 << 20;
 const MOST_CONDITIONS: usize = 32;
@@ -30,8 +31,6 @@ pub struct QueryConfig {
     /// The only folders from which source text is shown.
     #[arg(long)]
     pub source: Vec<PathBuf>,
-    #[arg(long = "most-heap")]
-    pub query_heap: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -104,15 +103,12 @@ impl FromStr for Parameters {
 }
 
 impl WebQuery {
-    /// Takes over the process, which gives way to everything else on the machine.
     pub async fn answer(
         self,
         parameters: Parameters,
         query_config: QueryConfig,
         mut output: impl Write,
     ) -> Result<()> {
-        privileges::give_way(query_config.query_heap)?;
-
         let sources = vec![Source::open(&query_config.store)?];
         let Parameters { range, base, conditions, base_conditions, event, scale, function, by } =
             parameters;

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::errands::Errands;
 use super::status::{Status, Unstored};
 use super::summarising::Summarising;
+use super::token::Token;
 use crate::profile::Profile;
 use crate::store::{self, Store, Uptime};
 
@@ -30,15 +32,19 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// `heap` is for the process that makes a summary.
-    pub fn start(store: Store, heap: u64, status: Arc<Status>) -> io::Result<Self> {
+    pub fn start(
+        store: Store,
+        errands: Arc<Errands>,
+        token: Option<Arc<Token>>,
+        status: Arc<Status>,
+    ) -> io::Result<Self> {
         let (windows, waiting) = mpsc::channel();
         let (done, drained) = oneshot::channel();
         let room = Arc::new(Semaphore::new(ROOM));
         let writer =
             Self { windows, room, closed_without_room: 0, drained, status: status.clone() };
         std::thread::Builder::new().name("nsprof-store".into()).spawn(move || {
-            write_all(store, Summarising::new(heap), &waiting, &status);
+            write_all(store, Summarising::new(errands), token, &waiting, &status);
             done.send(()).ok();
         })?;
         Ok(writer)
@@ -86,6 +92,7 @@ impl Writer {
 fn write_all(
     mut store: Store,
     mut summarising: Summarising,
+    token: Option<Arc<Token>>,
     waiting: &Receiver<Window>,
     status: &Status,
 ) {
@@ -102,6 +109,10 @@ fn write_all(
         };
         let error = store.add(&profile, Uptime::now()).err();
         drop((profile, place));
+        // The folder may have been emptied, or have had no room at the start.
+        if let Some(Err(error)) = token.as_ref().map(|token| token.save()) {
+            log::debug!("cannot write the token: {error}");
+        }
         let failure = error.as_ref().map(classify);
         // Only changes are logged: the log may be on the same full disk.
         if std::mem::replace(&mut last_failure, failure) != failure {

@@ -12,7 +12,7 @@ use super::config::Layers;
 use super::sampling::Sampling;
 use super::signals::StopSignals;
 use super::{UsageError, rules, values};
-use crate::agent::{Agent, Listeners, MemoryLimits, QueryConfig};
+use crate::agent::{self, Agent, Listeners, QueryConfig};
 use crate::export::{Destination, Exporters, Protocol};
 use crate::model::EventKind;
 use crate::profile::{IDLE, Labels, STATE};
@@ -53,7 +53,7 @@ struct Options {
     /// Merge, then delete, the oldest profiles to stay within this size [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     max_disk: Option<u64>,
-    /// Give up detail to stay within this much memory, workers included [default: 512MiB, or three
+    /// Give up detail to stay within this much memory, all processes included [default: 512MiB, or three
     /// quarters of the cgroup's limit if that is less]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     max_memory: Option<u64>,
@@ -63,10 +63,10 @@ struct Options {
     /// Serve /metrics, /healthz and /readyz here
     #[arg(long, value_name = "ADDR:PORT", value_parser = address)]
     listen: Option<SocketAddr>,
-    /// Serve the web page and /debug/pprof/profile here, to anyone who can connect
+    /// Serve the web page and /debug/pprof/profile here, to whoever has the store's nsprof-token
     #[arg(long, value_name = "ADDR:PORT", value_parser = address)]
     web: Option<SocketAddr>,
-    /// Show source text from this folder on the web page, to anyone who can connect
+    /// Show source text from this folder on the web page
     #[arg(long, value_name = "DIR", value_parser = values::folder)]
     source: Vec<PathBuf>,
     // The URLs are parsed later: clap's errors would repeat a password.
@@ -96,12 +96,11 @@ pub async fn run(arguments: Arguments, flags: &ArgMatches) -> Result<ExitCode> {
     let label_keys: Vec<_> =
         labels.iter().map(|(key, _)| key).chain(rules.new_keys()).cloned().collect();
     rules::warn_of_unknown_keys(&options.sampling.conditions, &label_keys);
-    let memory = MemoryLimits::choose(options.max_memory);
-    let most_memory = Some(memory.agent);
+    let (most_memory, servers) = (agent::most_memory(options.max_memory), destinations.len());
     let config = Config {
         labels,
         rules: rules.all,
-        most_memory,
+        most_memory: Some(most_memory),
         ..options.sampling.config(frequency, false)?
     };
     let exporters = Exporters::prepare(destinations, label_keys, &config.events)
@@ -119,15 +118,15 @@ pub async fn run(arguments: Arguments, flags: &ArgMatches) -> Result<ExitCode> {
         store: folder.clone(),
         symbols: config.symbols.folders.clone(),
         source: options.source,
-        query_heap: memory.query_heap,
     };
+    let config = Config { reserved_descriptors: Agent::descriptors(&listeners, servers), ..config };
     let mut agent = Agent::start(
         Session::start(config)?,
         store,
         exporters,
         listeners,
         query_config,
-        memory.agent,
+        most_memory,
     )?;
     let interval = options.interval.unwrap_or(DEFAULT_INTERVAL);
     let every = humantime::format_duration(interval);

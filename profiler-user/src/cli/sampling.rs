@@ -67,6 +67,7 @@ impl Sampling {
             labels: Labels::default(),
             rules: Vec::new(),
             most_memory: None,
+            reserved_descriptors: 0,
             is_attended: false,
             keeps_moments: false,
         })

@@ -1,7 +1,8 @@
 //! `nsprof summarise`, which an agent runs for each summary in its store. It is hidden, and no part
 //! of the interface.
 
-use std::io::Write;
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -21,8 +22,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { most_heap, store, parts }: Arguments) -> Result<ExitCode> {
     privileges::give_way(most_heap)?;
-    let mut output = std::io::stdout().lock();
-    output.write_all(&query::summarise(&store, &parts)?)?;
-    output.flush()?;
+    let output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+    query::write_summary(&store, &parts, most_heap.try_into()?, &output)?;
     Ok(ExitCode::SUCCESS)
 }

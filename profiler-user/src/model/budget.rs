@@ -7,11 +7,15 @@ const MIB: u64 = 1 << 20;
 /// All figures are bytes, unless they say otherwise.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
+    /// For all of our processes together.
+    pub processes: u64,
     /// The main process's private memory, past which its caches are cut back.
     pub caches: u64,
     /// The heap of a worker, and how many there may be.
     pub worker_heap: u64,
     pub workers: usize,
+    /// How many there are descriptors for, those that cannot be killed included.
+    pub living_workers: usize,
     /// The heap of the one worker that has a large job.
     pub large_job_heap: u64,
     pub reply: usize,
@@ -38,9 +42,11 @@ impl Budget {
         let workers = (percent(18) / USUAL_WORKER_HEAP).clamp(2, 15);
         let most = Self::default();
         Self {
+            processes: total.max(Self::LEAST),
             caches: percent(35),
             worker_heap: (percent(18) / workers).clamp(LEAST_WORKER_HEAP, most.worker_heap),
             workers: workers as usize + 1,
+            living_workers: most.living_workers,
             large_job_heap: percent(22).min(most.large_job_heap),
             reply: (percent(6) as usize).min(most.reply),
             copies: percent(3).min(most.copies),
@@ -60,9 +66,11 @@ impl Budget {
 impl Default for Budget {
     fn default() -> Self {
         Self {
+            processes: u64::MAX,
             caches: u64::MAX,
             worker_heap: limits::WORKER_HEAP_BYTES,
             workers: 16,
+            living_workers: usize::MAX,
             large_job_heap: limits::WORKER_HEAP_BYTES,
             reply: limits::REPLY_BYTES,
             copies: limits::ALL_COPIES_BYTES,

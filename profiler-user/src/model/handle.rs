@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 static OPEN: AtomicUsize = AtomicUsize::new(0);
+static MOST: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 thread_local! {
     /// The descriptors of the message that is being encoded or decoded.
@@ -38,6 +39,20 @@ impl Handle {
     /// How many handles this process has open.
     pub fn open_count() -> usize {
         OPEN.load(Ordering::Relaxed)
+    }
+
+    /// How many this process may have. Whoever would keep a new one asks first.
+    pub fn set_limit(most: usize) {
+        MOST.store(most, Ordering::Relaxed);
+    }
+
+    pub fn are_too_many() -> bool {
+        Self::open_count() > MOST.load(Ordering::Relaxed)
+    }
+
+    /// Whether what is left should be kept for the replies that are under way.
+    pub fn are_short() -> bool {
+        Self::open_count() > MOST.load(Ordering::Relaxed) / 4 * 3
     }
 
     /// A path that opens this very file, whatever has become of its name.

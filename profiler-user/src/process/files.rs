@@ -11,14 +11,17 @@ use super::module::{Module, OpenFile, Tables};
 use super::rules::Rules;
 use super::{Backing, Mapping, Outbox, Request};
 use crate::model::{
-    Address, ElfAddress, FileIdentity, FileOffset, HeldFile, Name, Pid, Ticket, Time, Unnamed,
-    UnwindTables, WantedFile, limits,
+    Address, ElfAddress, FileIdentity, FileOffset, Handle, HeldFile, Name, Pid, Ticket, Time,
+    Unnamed, UnwindTables, WantedFile, limits,
 };
 use crate::unwind::{Code, FileUnwinder, Rule, Site};
 
 /// How long a file stays open with no process mapping it. A compiler is soon run again, but any
 /// descriptor of ours makes `umount` fail.
 const LINGER: Duration = Duration::from_millis(300);
+/// A mapped file that has just been found is not let go for room. Its samples would ask for it
+/// again, and files would push each other out without end.
+const FIRST_USE: Duration = Duration::from_millis(100);
 /// How long tables and names are kept for a file that is not being sampled.
 const REMEMBER: Duration = Duration::from_secs(60);
 const RETRY_TABLES: Duration = Duration::from_secs(5);
@@ -31,6 +34,8 @@ pub struct Files {
     modules: HashMap<FileIdentity, Rc<Module>>,
     holds: HashMap<*const HeldFile, Rc<OpenFile>>,
     most_held: usize,
+    /// Those that are within their [`FIRST_USE`], and when they were found.
+    newly_held: HashMap<*const OpenFile, Time>,
     /// With the process and the mapping that each was asked for.
     locating: HashMap<Ticket, (Rc<Backing>, Pid, Address)>,
     reading: HashMap<Ticket, Rc<Module>>,
@@ -108,10 +113,11 @@ impl Files {
         *backing.module.borrow_mut() = Ok(hold.module.clone());
         if backing.mapped.get() {
             backing.hold.replace(Some(hold.clone()));
+            // If it is let go for want of room, the next sample that needs it may ask at once.
+            backing.retry.take();
+            self.newly_held.insert(Rc::as_ptr(hold), now);
         }
-        if self.holds.len() > self.most_held {
-            self.make_room();
-        }
+        self.make_room(now);
         Some((pid, address))
     }
 
@@ -253,16 +259,28 @@ impl Files {
         for key in unmapped {
             self.let_go(key);
         }
+        self.make_room(now);
     }
 
-    /// Lets go of a quarter of the files: first those not mapped, then those longest unsampled.
-    /// A file is found again if a sample needs it.
-    fn make_room(&mut self) {
+    /// If there are too many files, lets go of those not mapped, or else of the quarter that is
+    /// longest unsampled. A file is found again if a sample needs it.
+    fn make_room(&mut self, now: Time) {
+        if self.holds.len() <= self.most_held && !Handle::are_short() {
+            return;
+        }
+        self.newly_held.retain(|_, found| now.since(*found) < FIRST_USE);
         let rank = |hold: &Rc<OpenFile>| (Rc::strong_count(hold) > 1, hold.module.last_used.get());
-        let mut ranked: Vec<_> = self.holds.iter().map(|(&key, hold)| (rank(hold), key)).collect();
+        let mut ranked: Vec<_> = self
+            .holds
+            .iter()
+            .filter(|(_, hold)| {
+                Rc::strong_count(hold) == 1 || !self.newly_held.contains_key(&Rc::as_ptr(hold))
+            })
+            .map(|(&key, hold)| (rank(hold), key))
+            .collect();
         ranked.sort_unstable();
         let unmapped = ranked.partition_point(|((mapped, _), _)| !mapped);
-        let count = if unmapped > 0 { unmapped } else { ranked.len().div_ceil(4) };
+        let count = if unmapped > 0 { unmapped } else { self.holds.len().div_ceil(4) };
         for (_, key) in ranked.into_iter().take(count) {
             self.evictions += 1;
             self.let_go(key);
@@ -272,6 +290,7 @@ impl Files {
     /// Takes what is still needed from a file. The request keeps it open until then.
     fn let_go(&mut self, key: *const HeldFile) {
         let Some(hold) = self.holds.remove(&key) else { return };
+        self.newly_held.remove(&Rc::as_ptr(&hold));
         self.name(&hold.module, hold.file.take());
         // Once nothing pins the inode, its numbers can come back on a different file.
         let identity = &hold.module.info.identity;

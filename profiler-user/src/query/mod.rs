@@ -37,7 +37,9 @@ pub use questions::{Files, Question, SourceLine};
 pub use scan::Query;
 pub use sides::Selection;
 pub use stack_table::{Detail, LabelsKept, StackTable};
+#[cfg(test)]
 pub use summarise::summarise;
+pub use summarise::write_summary;
 pub use totals::{Cost, CostCounter, Group, Totals};
 pub use tracks::Tracks;
 

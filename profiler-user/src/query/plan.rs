@@ -116,6 +116,7 @@ impl<'a> Plan<'a> {
                 steps.iter().all(|step| step.rival.is_some() == steps[0].rival.is_some())
                     && (block.is_smallest() || length(steps) <= longest)
                     && !unreadable.contains(&path(block))
+                    && (section == Section::Timeline || !Summary::lacks_stacks(&path(block)))
             };
             steps.sort_by_key(number);
             let pieces = stored.summarised.cover(steps, number, suits).into_iter();
@@ -145,7 +146,7 @@ impl Step<'_> {
         let Some(StandIn { path, files, section }) = &self.summary else {
             return Ok(Contents::Profile(self.input.read(memory)?.into()));
         };
-        let mut summary = Summary::read(&super::inputs::read_file(path)?, *section, memory)?;
+        let mut summary = Summary::open(path, *section)?;
         summary.recount(*files);
         Ok(Contents::Summary(summary))
     }

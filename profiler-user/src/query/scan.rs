@@ -118,18 +118,19 @@ impl Scan<'_> {
         let is_missing = |error: &anyhow::Error| {
             error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound)
         };
+        let memory =
+            usize::try_from(usable_memory()).unwrap_or(usize::MAX).min(limits::PROFILE_MEMORY);
         read_in_order(&plan.steps, |step, contents| {
             let added = contents.and_then(|contents| match contents {
                 Contents::Profile(profile) => self.add_file(*profile, step, plan),
-                Contents::Summary(summary) => {
-                    summary.for_each_piece(|piece| self.add(piece, plan.side, step.rival, plan))
-                }
+                Contents::Summary(summary) => summary
+                    .for_each_piece(memory, |piece| self.add(piece, plan.side, step.rival, plan)),
             });
             let Err(error) = added else { return Ok(()) };
             if let Some(summary) = &step.summary {
                 if self.unreadable.insert(summary.path.clone()) && !is_missing(&error) {
                     let remedy =
-                        "its windows were read instead; if it is deleted, an agent makes it again";
+                        "its windows were read instead; an agent makes a damaged one again";
                     let file = cannot_read(&summary.path);
                     self.summary_notes.push(format!("{file}: {error:#}; {remedy}"));
                 }

@@ -3,6 +3,7 @@
 mod alarm;
 mod attention;
 mod debuginfod;
+mod descriptors;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod hard_stacks;
 pub mod inspect;
@@ -21,6 +22,7 @@ use alarm::Alarm;
 use anyhow::{Result, ensure};
 use attention::Attention;
 pub use debuginfod::{Debuginfod, Servers};
+use descriptors::Descriptors;
 use foldhash::HashMap;
 use pressure::Pressure;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -33,7 +35,7 @@ use tokio::sync::mpsc;
 
 use crate::doctor::{self, Machine, Status};
 use crate::kernel::{self, Features, Marks, Sampler, Scope, privileges};
-use crate::model::{Budget, Death, EventKind, Input, Pid, Record, Shed, Time};
+use crate::model::{Budget, Death, EventKind, Handle, Input, Pid, Record, Shed, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher, Rule};
@@ -61,8 +63,10 @@ pub struct Config {
     /// For every sample, besides `node`.
     pub labels: Labels,
     pub rules: Vec<Rule>,
-    /// Bytes for the profiler, its workers and its kernel maps together.
+    /// Bytes for the profiler, its other processes and its kernel maps together.
     pub most_memory: Option<u64>,
+    /// How many the caller will open while the session runs.
+    pub reserved_descriptors: usize,
     /// Someone waits for the result, and wants to know of single threads, and of targets that are killed.
     pub is_attended: bool,
     /// Whether each sample's time is kept.
@@ -131,7 +135,9 @@ impl Session {
         let budget = config.most_memory.map_or_else(Budget::default, |most| budget(most, &sampler));
         let older = config.target.enrol(sampler.marks());
 
-        let handles = spare_descriptors();
+        let Descriptors { workers, handles } = Descriptors::share_out(&config)?;
+        let budget = Budget { living_workers: workers, ..budget };
+        Handle::set_limit(handles);
         let (sender, replies) = mpsc::unbounded_channel();
         let services =
             Services::new(config.symbols, handles, budget, sampler.take_namer(), sender)?;
@@ -430,13 +436,6 @@ fn budget(most_memory: u64, sampler: &Sampler) -> Budget {
         log::warn!("{most} of memory is too little on this machine; nsprof may use up to {least}");
     }
     Budget::sharing(most_memory.saturating_sub(sampler.kernel_bytes()))
-}
-
-/// What is left for files once perf events, workers and outputs have theirs.
-fn spare_descriptors() -> usize {
-    let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
-    let cpus = aya::util::nr_cpus().unwrap_or(1);
-    limit.saturating_sub(2 * cpus + 72).clamp(16, 64 << 10)
 }
 
 fn with_node(mut labels: Labels) -> Labels {

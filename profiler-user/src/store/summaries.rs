@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -10,6 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::blocks::{Block, Numbers, Summarised, blocks_of, name_of};
 use super::{BLOCK, Name, Store, Uptime};
+use crate::profile::{Section, Summary};
 
 /// A block that has been merged into fewer files is read about as fast without a summary, which takes room.
 const FEWEST_FILES: usize = 7;
@@ -17,6 +19,8 @@ const FEWEST_FILES: usize = 7;
 const MOST_PARTS: usize = 512;
 /// Each further summary of one block waits four times as long, whether the last failed or went out of date.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
+/// A disk can damage a file without changing its times, so each is read through this often.
+const BETWEEN_CHECKS: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
 pub(super) struct Summaries {
@@ -24,6 +28,30 @@ pub(super) struct Summaries {
     pub files: BTreeMap<String, u64>,
     /// When a block was last summed up, and how often it has been.
     attempts: HashMap<Numbers, (Uptime, u32)>,
+    /// By name, when a file was last found whole, and its state then.
+    checks: HashMap<String, (Uptime, FileState)>,
+}
+
+/// The size, and the time of the last change.
+type FileState = [i64; 3];
+
+/// A file that we fail to read for reasons of our own is given the benefit of the doubt.
+fn is_sound(path: &Path, check: &mut Option<(Uptime, FileState)>, now: Uptime) -> bool {
+    let Ok(status) = path.metadata() else { return false };
+    let state = [status.size().cast_signed(), status.ctime(), status.ctime_nsec()];
+    if check.is_some_and(|(time, then)| then == state && now.since(time) < BETWEEN_CHECKS) {
+        return true;
+    }
+    let Err(error) = Summary::open(path, Section::Timeline) else {
+        *check = Some((now, state));
+        return true;
+    };
+    let code = error.downcast_ref().and_then(io::Error::raw_os_error);
+    let is_damaged = matches!(code, None | Some(libc::EIO));
+    if is_damaged {
+        log::warn!("cannot read {}: {error:#}; it will be made again", path.display());
+    }
+    !is_damaged
 }
 
 /// A summary that is to be made.
@@ -36,17 +64,21 @@ pub struct Wanted {
 }
 
 impl Store {
-    /// Deletes the summaries that are out of date, and gives the next one to make: the smallest first,
-    /// and of those the newest.
+    /// Deletes the summaries that are out of date or damaged, and gives the next one to make: the
+    /// smallest first, and of those the newest.
     pub fn wanted_summary(&mut self, now: Uptime) -> io::Result<Option<Wanted>> {
         let names: Vec<_> = self.shared.index.lock().keys().copied().collect();
-        let (folder, Summaries { files, attempts }) = (&self.shared.folder, &mut self.summaries);
+        let (folder, Summaries { files, attempts, checks }) =
+            (&self.shared.folder, &mut self.summaries);
         let mut blocks = Block::all(&names);
         blocks.retain(|block| block.is_whole && block.files >= FEWEST_FILES);
         let current: HashSet<_> = blocks.iter().map(|block| &block.summary).collect();
-        files.retain(|name, _| match current.contains(name) {
-            true => folder.file(name).exists(),
-            false => folder.remove(name).is_err(),
+        let mut earlier = std::mem::take(checks);
+        files.retain(|name, _| {
+            let mut check = earlier.remove(name);
+            let is_kept = current.contains(name) && is_sound(&folder.file(name), &mut check, now);
+            checks.extend(check.filter(|_| is_kept).map(|check| (name.clone(), check)));
+            is_kept || folder.remove(name).is_err()
         });
         let numbers: HashSet<_> = blocks.iter().map(|block| &block.numbers).collect();
         attempts.retain(|block, _| numbers.contains(block));

@@ -13,7 +13,7 @@ use super::failure::{Failure, Tries};
 use super::jobs::{AnyJob, Job};
 use super::wire::Message;
 use super::worker::Worker;
-use crate::model::{Budget, Unnamed};
+use crate::model::{Budget, Handle, Unnamed};
 
 /// Started as soon as there is work for them. More are added only when these are held up.
 const USUAL_WORKERS: usize = 2;
@@ -28,6 +28,9 @@ const LONGEST_LIFE: Duration = Duration::from_secs(300);
 /// Deaths after this many are logged only now and then.
 const ALL_LOGGED: u64 = 10;
 const LOG_EVERY: Duration = Duration::from_secs(60);
+/// How long a job that opens files waits for others to be closed. With no job under way, only
+/// the pipeline can still let some go, and it soon does.
+const LONGEST_SHORTAGE: Duration = Duration::from_secs(1);
 /// A reply of this many bytes takes long enough to decode that the rings would have to wait.
 const LARGE_REPLY: usize = 4 << 20;
 
@@ -82,6 +85,11 @@ impl Pool {
     ) -> Result<Result<J::Output, Unnamed>, T> {
         let queue = self.queue((std::any::TypeId::of::<J>(), queue));
         let _turn = queue.turn.acquire().await;
+        let began = Instant::now();
+        let patience = || if self.is_busy() { LONGEST_SHORTAGE } else { LONGEST_SHORTAGE / 4 };
+        while J::OPENS_FILES && Handle::are_short() && began.elapsed() < patience() {
+            sleep(HELD_UP / 5).await;
+        }
         match known(&job) {
             Some(result) => Err(result),
             None if queue.stalled.get() => Ok(Err(Unnamed::Stalled)),
@@ -204,11 +212,13 @@ impl Pool {
             {
                 break worker;
             }
-            if self.stuck.get() >= MOST_STUCK {
+            let room = self.budget.living_workers.saturating_sub(self.stuck.get());
+            if self.stuck.get() >= MOST_STUCK || room == 0 {
                 return Err(Unnamed::Stalled);
             }
             let held_up = self.last_handed_out.get().is_none_or(|last| last.elapsed() >= HELD_UP);
-            if self.busy.get() < if held_up { self.budget.workers } else { USUAL_WORKERS } {
+            if self.busy.get() < room.min(if held_up { self.budget.workers } else { USUAL_WORKERS })
+            {
                 match Worker::spawn() {
                     Ok(worker) => break worker,
                     Err(_) if self.busy.get() == 0 => return Err(Unnamed::Overloaded),

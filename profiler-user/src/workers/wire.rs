@@ -61,6 +61,10 @@ impl Message {
                 handles.extend(descriptors.map(Handle::new));
             }
         }
+        // The message then fails to decode, as it does when the kernel has no room for them.
+        if Handle::are_too_many() {
+            handles.clear();
+        }
         match usize::from_ne_bytes(length) {
             _ if received.bytes < length.len() => Err(io::ErrorKind::UnexpectedEof.into()),
             length if length > most_bytes => Err(io::ErrorKind::FileTooLarge.into()),

@@ -14,7 +14,7 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use nsprof_tests::{Agent, Cmd, Pool, Response, Scene};
+use nsprof_tests::{Agent, Cmd, Pool, Scene};
 
 use super::report::{self, Run};
 use super::rounds::interleave;
@@ -58,23 +58,19 @@ pub fn measure(options: &Options) -> Result<Table> {
 
     let query = |route: &str, parameters: &str| {
         let parameters = format!("since={since}000&until={until}999{parameters}");
-        let answer = Response::get(
-            agent.address("profiles"),
-            "localhost",
-            &format!("/api/{route}?{parameters}"),
-        );
+        let answer = agent.ask(&format!("/api/{route}?{parameters}"));
         assert!(answer.status == 200, "{route}: {}", answer.text());
         // As the agent runs it, so that its memory can be read.
-        let process = format!("query --most-heap={} --parameters={parameters}", 640 << 20);
-        Cmd::nsprof(&process).arg(route).arg("store")
+        let process = format!("query --most-heap={} {route} store", 256 << 20);
+        Cmd::nsprof(&process).env(&format!("NSPROF_QUERY={parameters}"))
     };
     let cases = [
         ("report, the week", report("--since 7d")),
         ("report, the ragged range", report(&ragged)),
-        ("report, that for one service", report(&format!("{ragged} --where service_name=java"))),
+        ("report, that for one service", report(&format!("{ragged} --where comm=java"))),
         ("the page's timeline of that", query("timeline", "")),
         ("the page's stacks", query("stacks", "")),
-        ("those of one service", query("stacks", "&where=service_name%3Djava")),
+        ("those of one service", query("stacks", "&where=comm%3Djava")),
     ];
     let series = interleave(options.rounds, cases.each_ref(), |(_, cmd)| report::run(&scene, cmd))?;
     for ((what, _), runs) in cases.iter().zip(series) {

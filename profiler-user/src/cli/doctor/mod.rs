@@ -112,6 +112,7 @@ async fn trial(machine: &Machine) -> Vec<Check> {
         labels: Default::default(),
         rules: Vec::new(),
         most_memory: None,
+        reserved_descriptors: 0,
         is_attended: false,
         keeps_moments: false,
     };

@@ -4,6 +4,7 @@
 //! stacks repeat, so a summary of a day is hardly larger than that of an hour.
 
 mod coarsen;
+mod file;
 mod read;
 mod write;
 
@@ -22,7 +23,7 @@ pub fn is_fleeting(key: &str) -> bool {
     FLEETING_LABELS.iter().any(|&it| key == it || (it.ends_with('.') && key.starts_with(it)))
 }
 
-/// A file has both, packed apart.
+/// A file has both, packed apart, or only the timeline.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
     /// Many slices of time. A stack is empty, or just `[lost]` or `[truncated]`.
@@ -39,7 +40,7 @@ pub struct Summed {
     pub spans: Vec<Range<i64>>,
 }
 
-/// The windows that have the same events and frequency. A section is a list of these.
+/// Windows that have the same events and frequency, as many as fit in memory. A section has several.
 #[derive(Serialize, Deserialize)]
 struct Part {
     /// A pprof profile with the locations and comments, and an empty sample for each set of labels.

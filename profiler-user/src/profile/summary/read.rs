@@ -1,92 +1,115 @@
 //! Reads and checks a summary, and lays it out as profiles.
 
-use std::io::Read;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use flate2::bufread::GzDecoder;
 
+use super::file::SummaryFile;
 use super::{Part, Section, Slice, Summed};
-use crate::profile::{Parsed, Sample, TooCostly};
+use crate::profile::{Parsed, Sample};
 
 /// A byte can become a number of eight, or an empty slice of eighty.
 const MEMORY_OF_A_BYTE: usize = 8;
 const MOST_SLICES: usize = 1024;
 /// Laid out, stacks take many times the room that they do packed. So they come in pieces of this many frames.
-const FRAMES_IN_A_PIECE: usize = 2 << 20;
+const FRAMES_IN_A_PIECE: usize = 512 << 10;
 const DEEPEST_STACK: usize = 1 << 16;
 
 /// One section of a summary.
 pub struct Summary {
-    parts: Vec<(Parsed, Vec<Slice>)>,
+    file: SummaryFile,
+    section: Section,
+    /// How many files it stands for, if that is known better than when it was made.
+    profiles: Option<usize>,
 }
 
 impl Summary {
-    /// Fails with [`TooCostly`] if it would take more than `memory`.
-    pub fn read(file: &[u8], section: Section, memory: usize) -> Result<Self> {
-        const CORRUPT: &str = "it is cut short or corrupt";
-        let sections: [&[u8]; 2] = postcard::from_bytes(file).context(CORRUPT)?;
-        let (mut unpacked, most) = (Vec::new(), memory / MEMORY_OF_A_BYTE);
-        let mut unpacker = GzDecoder::new(sections[section as usize]).take(most as u64 + 1);
-        ensure!(unpacker.read_to_end(&mut unpacked).context(CORRUPT)? <= most, TooCostly(memory));
-        Self::decode(&unpacked, memory)
+    pub fn open(path: &Path, section: Section) -> Result<Self> {
+        let file = SummaryFile::open(path)?.verify()?;
+        ensure!(section == Section::Timeline || file.traits.has_stacks, "it has no stacks");
+        Ok(Self { file, section, profiles: None })
     }
 
-    fn decode(unpacked: &[u8], memory: usize) -> Result<Self> {
-        let parts: Vec<Part> = postcard::from_bytes(unpacked)?;
-        let checked = |Part { tables, slices }| {
-            let tables = Parsed::read_within(&tables, memory as u64, memory)?;
-            ensure!(slices.len() <= MOST_SLICES, "it has too many slices");
-            slices.iter().try_for_each(|slice| slice.check(&tables).context("a row is wrong"))?;
-            Ok((tables, slices))
-        };
-        Ok(Self { parts: parts.into_iter().map(checked).collect::<Result<_>>()? })
+    /// Whether this is a summary with only a timeline.
+    pub fn lacks_stacks(path: &Path) -> bool {
+        SummaryFile::open(path).is_ok_and(|file| !file.traits.has_stacks)
     }
 
     /// Windows may have been merged since they were summed up.
     pub fn recount(&mut self, profiles: usize) {
-        if let [(_, slices)] = &mut self.parts[..] {
-            let counts = [profiles].into_iter().chain(std::iter::repeat(0));
-            slices.iter_mut().zip(counts).for_each(|(slice, count)| slice.summed.profiles = count);
-        }
+        self.profiles = Some(profiles).filter(|_| self.file.traits.is_uniform);
     }
 
-    /// The pieces add up to the summary. `take` may remove a piece's samples and comments.
-    pub fn for_each_piece(self, mut take: impl FnMut(&mut Parsed) -> Result<()>) -> Result<()> {
-        for (mut piece, slices) in self.parts {
-            let label_sets: Vec<_> = piece.samples.iter().map(|it| it.label_set).collect();
-            for (position, Slice { summed, rows, values }) in slices.into_iter().enumerate() {
-                piece.start = summed.spans.first().map_or(0, |span| span.start);
-                piece.duration = summed.spans.last().map_or(0, |span| span.end) - piece.start;
-                // The first piece has the comments, and the empty samples that go with them.
-                if position == 0 {
-                    piece.summed = Some(Summed::default());
-                    take(&mut piece)?;
-                }
-                (piece.summed, piece.values) = (Some(summed), values);
-                clear(&mut piece);
-                let (mut stack, columns) = (Vec::new(), piece.columns.len());
-                for (number, row) in Rows(&rows).enumerate() {
-                    if piece.stacks.len() >= FRAMES_IN_A_PIECE {
-                        take(&mut piece)?;
-                        piece.summed = Some(Summed::default());
-                        clear(&mut piece);
-                    }
-                    stack.truncate(row.shared);
-                    stack.extend_from_slice(row.added);
-                    let first = piece.stacks.len() as u32;
-                    piece.stacks.extend(stack.iter().rev());
-                    piece.samples.push(Sample {
-                        label_set: label_sets[row.labels],
-                        judged: row.judged,
-                        stack: first..piece.stacks.len() as u32,
-                        first_value: (number * columns) as u32,
-                    });
-                }
-                take(&mut piece)?;
+    /// The pieces add up to the summary. `take` may remove a piece's samples and comments. Fails, and
+    /// maybe after some pieces, if a part is wrong or would take more than `memory`.
+    pub fn for_each_piece(
+        mut self,
+        memory: usize,
+        mut take: impl FnMut(&mut Parsed) -> Result<()>,
+    ) -> Result<()> {
+        let mut span = (0, 0);
+        while let Some(unpacked) = self.file.next(self.section, memory / MEMORY_OF_A_BYTE)? {
+            let (mut tables, mut slices) = decode(&unpacked, memory)?;
+            drop(unpacked);
+            if let Some(profiles) = &mut self.profiles {
+                slices.iter_mut().for_each(|it| it.summed.profiles = std::mem::take(profiles));
             }
+            // A part without times has the rest of what the one before began.
+            (tables.start, tables.duration) = span;
+            lay_out(&mut tables, slices, &mut take)?;
+            span = (tables.start, tables.duration);
         }
         Ok(())
     }
+}
+
+fn decode(unpacked: &[u8], memory: usize) -> Result<(Parsed, Vec<Slice>)> {
+    let Part { tables, slices } = postcard::from_bytes(unpacked)?;
+    let tables = Parsed::read_within(&tables, memory as u64, memory)?;
+    ensure!(slices.len() <= MOST_SLICES, "it has too many slices");
+    slices.iter().try_for_each(|slice| slice.check(&tables).context("a row is wrong"))?;
+    Ok((tables, slices))
+}
+
+/// `piece` comes with a part's tables.
+fn lay_out(
+    piece: &mut Parsed,
+    slices: Vec<Slice>,
+    mut take: impl FnMut(&mut Parsed) -> Result<()>,
+) -> Result<()> {
+    let label_sets: Vec<_> = piece.samples.iter().map(|it| it.label_set).collect();
+    for (position, Slice { summed, rows, values }) in slices.into_iter().enumerate() {
+        if let Some((first, last)) = summed.spans.first().zip(summed.spans.last()) {
+            (piece.start, piece.duration) = (first.start, last.end - first.start);
+        }
+        // The first piece has the comments, and the empty samples that go with them.
+        if position == 0 {
+            piece.summed = Some(Summed::default());
+            take(piece)?;
+        }
+        (piece.summed, piece.values) = (Some(summed), values);
+        clear(piece);
+        let (mut stack, columns) = (Vec::new(), piece.columns.len());
+        for (number, row) in Rows(&rows).enumerate() {
+            if piece.stacks.len() >= FRAMES_IN_A_PIECE {
+                take(piece)?;
+                piece.summed = Some(Summed::default());
+                clear(piece);
+            }
+            stack.truncate(row.shared);
+            stack.extend_from_slice(row.added);
+            let first = piece.stacks.len() as u32;
+            piece.stacks.extend(stack.iter().rev());
+            piece.samples.push(Sample {
+                label_set: label_sets[row.labels],
+                judged: row.judged,
+                stack: first..piece.stacks.len() as u32,
+                first_value: (number * columns) as u32,
+            });
+        }
+        take(piece)?;
+    }
+    Ok(())
 }
 
 fn clear(piece: &mut Parsed) {
@@ -131,42 +154,56 @@ impl Slice {
     }
 }
 
-/// Takes an unpacked section, since no damage gets past a packed one's checksum, and sums it up again.
+/// Takes an unpacked part, since no damage gets past a packed one's checksum, and sums it up again.
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn read_any_summary(unpacked: &[u8]) -> Option<()> {
-    let mut again = super::Summariser::default();
-    let add = |piece: &mut _| {
-        again.add(piece, Section::Stacks);
-        Ok(())
-    };
-    Summary::decode(unpacked, 64 << 20).ok()?.for_each_piece(add).ok()?;
-    let again = again.finish().expect("memory can be written");
-    Summary::read(&again, Section::Stacks, usize::MAX / 2).expect("a sum of valid rows is valid");
+    let (mut tables, slices) = decode(unpacked, 64 << 20).ok()?;
+    let file = tempfile::NamedTempFile::new().expect("a temporary file");
+    let mut again = super::Summariser::new(file.as_file(), usize::MAX);
+    lay_out(&mut tables, slices, |piece| again.add(piece, Section::Stacks))
+        .and_then(|()| again.finish(true))
+        .and_then(|()| Summary::open(file.path(), Section::Stacks))
+        .and_then(|summary| summary.for_each_piece(usize::MAX / 2, |_| Ok(())))
+        .expect("a sum of valid rows is valid");
     Some(())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use proptest::prelude::*;
+    use tempfile::NamedTempFile;
 
     use super::*;
-    use crate::profile::{Summariser, example};
+    use crate::profile::{Summariser, TooCostly, example};
 
-    fn file() -> Vec<u8> {
+    fn file() -> NamedTempFile {
         let stacks =
             [("main;work;hot", "pid=1 comm=a", 3), ("main;work", "", 2), ("[lost]", "", 1)];
-        let mut summariser = Summariser::default();
-        summariser.add(&mut Parsed::of(&example::profile(5, 9, &stacks)).unwrap(), Section::Stacks);
-        summariser.finish().unwrap()
+        let mut window = Parsed::of(&example::profile(5, 9, &stacks)).unwrap();
+        let file = NamedTempFile::new().unwrap();
+        let mut summariser = Summariser::new(file.as_file(), usize::MAX);
+        summariser.add(&mut window, Section::Stacks).unwrap();
+        summariser.finish(true).unwrap();
+        file
     }
 
     #[test]
-    fn a_cut_file_and_a_costly_one_are_refused() {
+    fn a_cut_file_a_changed_one_and_a_costly_one_are_refused() {
         let file = file();
-        let read = |length, memory| Summary::read(&file[..length], Section::Stacks, memory);
-        assert!(read(file.len(), 1 << 20).is_ok());
-        assert!((0..file.len()).all(|length| read(length, 1 << 20).is_err()));
-        assert!(read(file.len(), 100).is_err_and(|error| error.is::<TooCostly>()));
+        let whole = fs::read(file.path()).unwrap();
+        let read = |bytes: &[u8], memory| {
+            fs::write(file.path(), bytes).unwrap();
+            Summary::open(file.path(), Section::Stacks)?.for_each_piece(memory, |_| Ok(()))
+        };
+        assert!(read(&whole, 1 << 20).is_ok());
+        for position in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[position] ^= 1;
+            assert!(read(&whole[..position], 1 << 20).is_err() && read(&changed, 1 << 20).is_err());
+        }
+        assert!(read(&whole, 100).is_err_and(|error| error.is::<TooCostly>()));
     }
 
     proptest! {
@@ -174,9 +211,8 @@ mod tests {
 
         #[test]
         fn damage_is_refused_or_harmless(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4)) {
-            let (file, mut unpacked) = (file(), Vec::new());
-            let [_, stacks]: [&[u8]; 2] = postcard::from_bytes(&file).unwrap();
-            GzDecoder::new(stacks).read_to_end(&mut unpacked).unwrap();
+            let mut file = SummaryFile::open(file().path()).unwrap();
+            let mut unpacked = file.next(Section::Stacks, 1 << 20).unwrap().unwrap();
             prop_assert!(read_any_summary(&unpacked).is_some());
             for (place, byte) in damage {
                 *place.get_mut(&mut unpacked) = byte;

@@ -6,23 +6,26 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 use rangemap::RangeSet;
 
+use super::file::{PartWriter, Traits};
 use super::{Part, Section, Slice, Summed, is_fleeting};
 use crate::profile::{Builder, Copier, Counts, Parsed, Resident, Residents, proto};
 
 const MOST_SLICES: i64 = 64;
+/// What each row and each stack costs in its tables, besides values and frames.
+const ENTRY_BYTES: usize = 64;
 
-#[derive(Default)]
-pub struct Summariser {
+pub struct Summariser<W: Write> {
     /// By [`Section`].
     sections: [Vec<PartSum>; 2],
+    output: PartWriter<W>,
+    /// Past this many bytes the sums so far are written, and others begin.
+    most_memory: usize,
 }
 
 struct PartSum {
@@ -31,6 +34,8 @@ struct PartSum {
     tables: Builder,
     /// Positions of locations, outermost first.
     stacks: IndexSet<Box<[u32]>, RandomState>,
+    /// In all of those.
+    frames: usize,
     slices: Vec<SliceSum>,
     /// By path, the first comment on why it has frames without a name.
     unnamed: BTreeMap<String, String>,
@@ -48,9 +53,13 @@ struct SliceSum {
     values: Vec<i64>,
 }
 
-impl Summariser {
+impl<W: Write> Summariser<W> {
+    pub fn new(output: W, most_memory: usize) -> Self {
+        Self { sections: Default::default(), output: PartWriter::new(output), most_memory }
+    }
+
     /// Takes a window, or a piece of that section of a summary.
-    pub fn add(&mut self, profile: &mut Parsed, section: Section) {
+    pub fn add(&mut self, profile: &mut Parsed, section: Section) -> Result<()> {
         profile.coarsen();
         let parts = &mut self.sections[section as usize];
         let known = parts.iter().position(|part| part.model.is_recorded_like(profile));
@@ -59,26 +68,44 @@ impl Summariser {
             parts.len() - 1
         });
         parts[position].add(profile, section);
+        let memory = |section: Section| -> usize {
+            self.sections[section as usize].iter().map(PartSum::memory).sum()
+        };
+        let (timeline, stacks) = (memory(Section::Timeline), memory(Section::Stacks));
+        if timeline + stacks <= self.most_memory {
+            return Ok(());
+        }
+        self.write(if timeline > stacks { Section::Timeline } else { Section::Stacks })
     }
 
-    pub fn finish(self) -> Result<Vec<u8>> {
-        let pack = |parts: Vec<PartSum>| -> Result<_> {
-            let parts: Vec<_> = parts.into_iter().map(PartSum::finish).collect();
-            let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-            packer.write_all(&postcard::to_stdvec(&parts)?)?;
-            Ok(packer.finish()?)
-        };
-        let [timeline, stacks] = self.sections;
-        Ok(postcard::to_stdvec(&[pack(timeline)?, pack(stacks)?])?)
+    /// The bytes of the sums that did not fit in memory.
+    pub fn written(&self) -> u64 {
+        self.output.bytes
+    }
+
+    pub fn finish(mut self, has_stacks: bool) -> Result<()> {
+        self.write(Section::Timeline)?;
+        self.write(Section::Stacks)?;
+        let is_uniform = self.sections.iter().all(|parts| parts.len() <= 1);
+        Ok(self.output.finish(Traits { has_stacks, is_uniform })?)
+    }
+
+    fn write(&mut self, section: Section) -> Result<()> {
+        for part in self.sections[section as usize].iter_mut().filter(|it| !it.slices.is_empty()) {
+            let empty = PartSum::like(&part.model);
+            self.output.write(section, &std::mem::replace(part, empty).finish())?;
+        }
+        Ok(())
     }
 }
 
 impl PartSum {
     fn like(profile: &Parsed) -> Self {
-        let (columns, Parsed { shown, period, .. }) = (profile.columns.clone(), profile);
-        let (stacks, slices, unnamed, residents, owners) = Default::default();
-        let model = Parsed { columns, shown: *shown, period: *period, ..Parsed::default() };
-        Self { model, tables: Builder::like(profile), stacks, slices, unnamed, residents, owners }
+        let (columns, period_measure) = (profile.columns.clone(), profile.period_measure.clone());
+        let (&Parsed { shown, period, .. }, tables) = (profile, Builder::like(profile));
+        let (stacks, frames, slices, unnamed, residents, owners) = Default::default();
+        let model = Parsed { columns, shown, period, period_measure, ..Parsed::default() };
+        Self { model, tables, stacks, frames, slices, unnamed, residents, owners }
     }
 
     fn add(&mut self, profile: &Parsed, section: Section) {
@@ -110,7 +137,10 @@ impl PartSum {
             stack.clear();
             stack.extend(locations.map(|&location| copier.location(location) as u32 - 1));
             let known = self.stacks.get_index_of(stack.as_slice());
-            let stack = known.unwrap_or_else(|| self.stacks.insert_full(stack.as_slice().into()).0);
+            let stack = known.unwrap_or_else(|| {
+                self.frames += stack.len();
+                self.stacks.insert_full(stack.as_slice().into()).0
+            });
             slice.add((stack as u32, labels, sample.judged), profile.values(sample));
         }
 
@@ -120,6 +150,14 @@ impl PartSum {
                 self.unnamed.entry(path.to_owned()).or_insert_with(|| comment.clone());
             }
         }
+    }
+
+    /// An estimate.
+    fn memory(&self) -> usize {
+        let rows =
+            self.slices.iter().map(|it| it.keys.len() * ENTRY_BYTES + size_of_val(&*it.values));
+        let stacks = self.stacks.len() * ENTRY_BYTES + self.frames * size_of::<u32>();
+        self.tables.memory() + stacks + rows.sum::<usize>()
     }
 
     fn finish(mut self) -> Part {

@@ -42,8 +42,12 @@ fn window(number: i64) -> Profile {
     example::with_residents(example::of_events(start, 10, events, &stacks), &[resident])
 }
 
-/// The same windows twice: with summaries, and without.
 fn stores() -> [TempDir; 2] {
+    stores_within(usize::MAX)
+}
+
+/// The same windows twice: with summaries that were made in this much memory, and without.
+fn stores_within(heap: usize) -> [TempDir; 2] {
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
     for number in 1..=WINDOWS {
         store_profile(folders[0].path(), (number as u64, number as u64), &window(number));
@@ -54,7 +58,7 @@ fn stores() -> [TempDir; 2] {
     let limits = Limits { age: Duration::MAX, bytes: u64::MAX };
     let mut store = Store::open(folders[0].path(), limits).unwrap();
     while let Some(wanted) = store.wanted_summary(Uptime::now()).unwrap() {
-        fs::write(wanted.draft.path(), summarise(&wanted.folder, &wanted.parts).unwrap()).unwrap();
+        write_summary(&wanted.folder, &wanted.parts, heap, wanted.draft.as_file()).unwrap();
         store.keep_summary(wanted).unwrap();
     }
     folders
@@ -114,6 +118,18 @@ async fn tables_are_the_same() {
     for (case, change) in unsummed.into_iter().enumerate() {
         assert!(!assert_alike(&stores, change).await, "case {case} read a summary");
     }
+}
+
+/// With too little memory a summary has many parts, and a larger one leaves its stacks to the smaller.
+#[tokio::test]
+async fn little_memory_changes_no_figure() {
+    let stores = stores_within(100_000);
+    let files = fs::read_dir(&stores[0]).unwrap().map(|file| file.unwrap().path());
+    assert!(files.filter(|path| crate::profile::Summary::lacks_stacks(path)).count() > 0);
+    for event in ["cpu", "wall", "memory"] {
+        assert!(assert_alike(&stores, |query| query.options.event = Some(event.into())).await);
+    }
+    assert!(query(stores[0].path(), None, None).answer().await.unwrap().notes.is_empty());
 }
 
 /// Each slice of a timeline has just what the windows in its span have, and there are enough of them.
