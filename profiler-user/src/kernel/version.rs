@@ -4,6 +4,8 @@
 pub struct Features {
     /// Major, minor and patch level.
     pub version: [u32; 3],
+    /// The vendor's number after the version, as the 362 of `5.14.0-362.8.1.el9_3`.
+    build_number: u32,
     is_realtime: bool,
     is_assumed: bool,
 }
@@ -30,6 +32,7 @@ impl Features {
             upstream.split(|c: char| !c.is_ascii_digit()).map_while(|n| n.parse().ok());
         Self {
             version: std::array::from_fn(|_| numbers.next().unwrap_or(0)),
+            build_number: numbers.next().unwrap_or(0),
             is_realtime: build.contains("PREEMPT_RT"),
             is_assumed: false,
         }
@@ -69,7 +72,10 @@ impl Features {
     /// `vmap_area_lock` during the read, which deadlocks if the interrupted code holds it.
     pub fn read_user_from_kernel(self) -> bool {
         let affected = [[5, 19, 0]..[6, 1, 36], [6, 2, 0]..[6, 3, 10]];
-        !affected.iter().any(|range| range.contains(&self.version))
+        // RHEL 9 took the fault after 9.2's build 284, and the fix in 399. Its rebuilds keep those
+        // numbers, and not always the `el9`.
+        let is_backported = self.version == [5, 14, 0] && (285..399).contains(&self.build_number);
+        !is_backported && !affected.iter().any(|range| range.contains(&self.version))
     }
 }
 
@@ -122,5 +128,29 @@ mod tests {
         assert!(!safe("6.2.0-39-generic", "#40-Ubuntu SMP"));
         assert!(safe("5.15.0-91-generic", "#101-Ubuntu SMP"));
         assert!(safe("6.4-rc1", ""));
+    }
+
+    /// RHEL 9.3, the CentOS Stream builds around it and their rebuilds are guarded. 9.2 and 9.4 are not.
+    #[test]
+    fn red_hats_backport_is_guarded() {
+        let safe = |release| Features::of(release, "#1 SMP").read_user_from_kernel();
+        for release in [
+            "5.14.0-285.el9.x86_64",
+            "5.14.0-362.8.1.el9_3.x86_64",
+            "5.14.0-362.24.1.el9_3.0.1.aarch64+64k",
+            "5.14.0-362.13.0.1.el9_3.x86_64+debug",
+            "5.14.0-362.18.1.custom",
+            "5.14.0-398.el9.x86_64",
+        ] {
+            assert!(!safe(release), "{release}");
+        }
+        for release in [
+            "5.14.0-284.30.1.el9_2.x86_64",
+            "5.14.0-399.el9.x86_64",
+            "5.14.0-427.13.1.el9_4.x86_64",
+            "5.15.0-300.163.18.el9uek.x86_64",
+        ] {
+            assert!(safe(release), "{release}");
+        }
     }
 }
