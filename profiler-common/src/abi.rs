@@ -50,6 +50,8 @@ pub const RUNTIME_PROGRAMS: [&str; 5] = ["python", "hotspot", "v8", "ruby", "php
 pub const RUNTIME_TURNS: u32 = 32;
 /// Waits and memory may each take this many stacks on a CPU for each period of its clock.
 pub const STACKS_IN_A_PERIOD: u64 = 4;
+/// Threads whose lost samples each CPU can keep apart, for each event.
+pub const LOSER_SLOTS: u32 = 256;
 /// Processes with an interpreter: this many for each PID modulo the number of buckets.
 pub const ATTACHMENT_WAYS: usize = 8;
 pub const ATTACHMENT_BUCKETS: usize = 512;
@@ -95,7 +97,8 @@ pub struct Offsets {
     /// The end of each follows it.
     pub mm_arg_start: u32,
     pub mm_env_start: u32,
-    pub unused: u32,
+    /// 0 on a kernel without modules.
+    pub module_name: u32,
     pub task_state: u32,
     pub task_on_cpu: u32,
     /// These two are 0 on a kernel without `CONFIG_SCHED_INFO`.
@@ -105,6 +108,22 @@ pub struct Offsets {
     pub signal_live: u32,
     pub signal_exit_code: u32,
     pub signal_oom_mm: u32,
+    /// All 0 unless [`setting::STOLEN_TIME`] is set.
+    pub steal: StealOffsets,
+}
+
+/// The way to a CPU's run queue, and to the timer of a tick.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct StealOffsets {
+    pub task_fair_queue: u32,
+    pub task_preemptions: u32,
+    pub fair_queue_run_queue: u32,
+    pub queue_stolen: u32,
+    pub queue_clock: u32,
+    pub queue_idle_task: u32,
+    pub context_event: u32,
+    pub event_due: u32,
 }
 
 /// The flags of a page allocation that is a process's own memory: those in `mask` equal `value`.
@@ -147,6 +166,8 @@ pub mod setting {
     pub const RUNTIMES: u32 = 1 << 4;
     /// Both of those events are recorded.
     pub const TICKS_AND_WAITS: u32 = 1 << 5;
+    /// The scheduler keeps the time that a hypervisor steals out of threads' CPU clocks.
+    pub const STOLEN_TIME: u32 = 1 << 6;
 }
 
 /// A target cgroup.
@@ -164,7 +185,7 @@ pub struct CgroupKey {
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Counters {
-    /// By event, the number and the weight of the samples that could not be sent.
+    /// By event, the number and the weight of the samples that could not be sent, and are in no [`Loser`].
     pub lost: [[u64; 2]; event::COUNT],
     /// Ticks on which the kernel did not run us, noticed while a target was running.
     pub skipped: u64,
@@ -174,7 +195,36 @@ pub struct Counters {
     /// By event, set by user space: which record and which stack slots the CPU works in. One event's
     /// program can interrupt another's.
     pub workspaces: [u64; event::COUNT],
-    pub unused: [u64; 4],
+    /// Nanoseconds that a hypervisor took while a target was running.
+    pub stolen: u64,
+    /// Samples that could not be sent, and are in a [`Loser`].
+    pub lost_by_threads: u64,
+    /// Loadings of kernel modules whose notice could not be sent.
+    pub unreported_modules: u64,
+    pub unused: u64,
+}
+
+/// A thread whose samples could not be sent. The kernel gives the slot to another thread only once
+/// user space has taken all that it has counted.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Loser {
+    /// These two only grow, whoever has the slot. The weight is written first.
+    pub samples: u64,
+    pub weight: u64,
+    /// The same two as user space last took them. Only it writes these.
+    pub taken: [u64; 2],
+    /// As in the header of the first of those samples.
+    pub event: u64,
+    pub time: u64,
+    pub start_time: u64,
+    pub exec_id: u64,
+    pub comm: [u64; 2],
+    pub thread: [u64; 2],
+    pub pid: u32,
+    pub ns_pid: u32,
+    pub tid: u32,
+    pub flags: u32,
 }
 
 /// A stack that the kernel walked.
@@ -250,7 +300,7 @@ pub struct Notice {
     /// A process's or a thread's.
     pub id: u32,
     pub value: i64,
-    /// A process's name, in words so that emptying it needs no call.
+    /// A process's or a module's name, in words so that emptying it needs no call.
     pub comm: [u64; 2],
 }
 
@@ -262,6 +312,12 @@ pub mod notice {
     pub const WAIT_BALANCE: u32 = 2;
     /// The value is for how many more periods a thread ran than it was sampled.
     pub const MISSING_TICKS: u32 = 3;
+    /// The value is how many nanoseconds a hypervisor took out of a thread's runs.
+    pub const STOLEN: u32 = 4;
+    /// A sampled page has turned out not to be growth. The value is that sample's time.
+    pub const NOT_GROWTH: u32 = 5;
+    /// A kernel module is about to run its first code.
+    pub const MODULE_LOADED: u32 = 6;
 }
 
 /// Opens a record with one part of what a program was given at its exec.
@@ -288,6 +344,8 @@ pub struct Wait {
     pub since: u64,
     /// The last part of it, after the thread was woken and before it got a CPU.
     pub runnable: u64,
+    /// For a task's first wait, the user's stack pointer of the task that created it. Else 0.
+    pub creators_stack: u64,
     /// One of [`wait_state`]: how it began.
     pub state: u32,
     /// One of [`wait_stage`].

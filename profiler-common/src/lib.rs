@@ -9,6 +9,7 @@ pub mod php;
 pub mod python;
 pub mod ruby;
 pub mod script;
+pub mod steal;
 pub mod v8;
 
 pub use abi::*;

@@ -25,21 +25,22 @@ pub fn assert_had_huge_pages(run: &Output) {
 }
 
 /// The amount is right for small pages, huge ones, and those that no fault asks for. Faults that bring
-/// no page, and the page cache, count for nothing.
+/// no page, the page cache and the gathering of small pages into huge ones count for nothing.
 #[test]
 fn touched_memory_counts() {
     let scene = Scene::new();
-    let steps = growth().steps("small:512 huge:512 populate:512 zeros:256 file:128");
+    let steps = growth().steps("small:512 huge:512 populate:512 zeros:256 file:128 collapse:128");
     let run = scene.run(Cmd::nsprof("record -e memory").on(steps)).exited_with(0);
     assert_had_huge_pages(&run);
     let profile = scene.profile().filter(is_whole);
     for function in ["touch_small", "touch_huge", "populate"] {
         assert_grew(&profile.under(&["main", function]), 512 * MIB);
     }
+    assert_grew(&profile.under(&["main", "collapse"]), 128 * MIB);
     assert_eq!(profile.under(&["read_zeros"]).growth(), 0, "{profile}");
     // A file on tmpfs is memory.
     if scene.run(Cmd::new("stat").words("-f -c %T .")).stdout() != "tmpfs\n" {
-        assert!(profile.under(&["cache_file"]).growth() < 8 * MIB, "{profile}");
+        assert_eq!(profile.under(&["cache_file"]).growth(), 0, "{profile}");
     }
 }
 

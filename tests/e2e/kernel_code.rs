@@ -46,6 +46,19 @@ fn vdso() {
     });
 }
 
+/// A 32-bit program's vDSO is not taken for generated code.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn vdso_of_a_32_bit_program() {
+    let scene = Scene::new();
+    let app = Program::from_c("app", &["calls_32.c"], "-m32 -static -nostdlib -fno-pie");
+    let run = scene.record("", app.steps(""));
+    let profile = scene.profile();
+    let in_vdso = profile.filter(|sample| sample.stack.iter().any(|it| it.module == "[vdso]"));
+    assert!(in_vdso.time() > profile.time() / 2, "{profile}");
+    assert!(!run.stderr.contains("perf map"), "{run}");
+}
+
 fn profile_older_program(steps: &str) {
     let (scene, app) = (Scene::new(), Program::stunts("app"));
     let mut running = scene.start_paused(app.steps(steps));

@@ -141,6 +141,17 @@ fn module_symbols() {
     }
 }
 
+/// A module that takes another's place gives none of its names to the other's samples.
+#[test]
+fn replaced_module() {
+    for guest in &*GUESTS {
+        guest.output("unload").exited_with(0);
+        let profile = guest.profile("replaced").labelled("comm", "dd");
+        assert!(profile.frames().any(|it| it.is_in_kernel && it.name.is_empty()), "{profile}");
+        assert!(!profile.frames().any(|frame| frame.module == "[brd]"), "{profile}");
+    }
+}
+
 /// An idle CPU's softirq work is in the profile, and its idle time is not.
 #[test]
 fn idle_cpu() {

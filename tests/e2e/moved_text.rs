@@ -1,6 +1,6 @@
 //! Code that a program has moved out of its file's mapping, as is done for huge pages.
 
-use nsprof_tests::{Burn, Cmd, Profile, Program, Scene};
+use nsprof_tests::{Burn, Cmd, Frame, Profile, Program, Scene};
 
 const WAYS: [&str; 4] = ["mremap", "mremap-late", "copy-back", "memfd"];
 
@@ -56,4 +56,16 @@ fn other_bytes_stay_unnamed() {
         theirs.assert_amounts_to(burn);
         assert!(theirs.under(&["lib_outer"]).samples.is_empty(), "{burn:?} in\n{theirs}");
     }
+}
+
+/// Code that is patched after it has been compared loses its names, though its process ends first.
+#[test]
+fn patched_bytes_lose_their_names() {
+    let (scene, app, library) = (Scene::new(), mover(""), Program::library("lib"));
+    let steps = app.steps("load").arg(&library).words("copy-back writable burn 300 patch burn 700");
+    let [_, patched] = scene.record("", steps).burns();
+    let theirs = scene.profile().of(&patched);
+    let in_library = |frame: &Frame| frame.name.starts_with("lib_");
+    let forged = theirs.filter(|sample| !sample.stack.iter().any(|it| it.name == "lib_hot"));
+    assert!(forged.time() > patched.time / 2 && !forged.frames().any(in_library), "{theirs}");
 }

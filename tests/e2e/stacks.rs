@@ -211,21 +211,24 @@ fn build_id_and_offset(line: &str) -> Option<(String, u64)> {
     Some((build_id.to_owned(), u64::from_str_radix(rest.split_once("+0x")?.1, 16).ok()?))
 }
 
-/// While the profiler is stopped its ring fills, and the totals stay true all the same.
+/// While the profiler is stopped its ring fills. The totals stay true all the same, with none of
+/// what another process has lost.
 #[test]
 fn stopping_the_profiler_loses_no_time() {
     let scene = Scene::new();
     let profiler = scene.start_recording("--where comm=stacks");
     profiler.signal(Signal::STOP);
     let burn = scene.run(stacks("cc", NO_FRAME_POINTERS).steps("deep 5500")).burn();
+    scene.run(Program::stunts("other").steps("burn-clock 1000")).exited_with(0);
     profiler.signal(Signal::CONT);
     profiler.interrupt();
     let profile = scene.profile();
     profile.assert_amounts_to(&burn);
+    assert_eq!(profile.of(&burn).count(), profile.count(), "{profile}");
     let cut = profile.counted("stacks cut by a full ring");
     assert!(cut > 0 && profile.counted("samples lost") > 0, "{profile}");
     assert!(profile.counted("stacks truncated") >= cut, "{profile}");
-    assert_eq!(profile.under(&["[lost]"]).samples[0].count, profile.counted("samples lost"));
+    assert_eq!(profile.under(&["[lost]"]).count(), profile.counted("samples lost"));
 }
 
 /// A reader that is held up for 50 ms cuts no stack, even when each sample carries 128 KiB.

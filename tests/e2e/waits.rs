@@ -97,6 +97,19 @@ fn waiting_for_a_cpu() {
     assert_eq!(working.labelled("state", "runnable").wait(), working.wait(), "{working}");
 }
 
+/// A new thread's wait for its first turn on a CPU is part of its life.
+#[test]
+fn a_thread_for_each_request() {
+    let (scene, requests) =
+        (Scene::new(), Program::from_c("requests", &["requests.c"], "-pthread"));
+    let run = scene.record("-e wait,cpu", Cmd::new("taskset").words("-c 0").arg(&requests));
+    let threads = scene.profile().filter(|sample| sample.label("tid") != sample.label("pid"));
+    assert_waited(&threads.labelled("state", "runnable"), lives(&run)[0].1 - threads.time());
+    let first = threads.labelled("state", "runnable").under(&["schedule_tail"]);
+    assert!(first.wait() > threads.wait() / 20, "{threads}");
+    assert!(first.samples.iter().all(|it| it.stack[0].name.contains("clone")), "{first}");
+}
+
 /// Threads that blocked before the agent began, and never wake, fill each window under their stacks.
 #[test]
 fn deadlock_is_in_every_window() {

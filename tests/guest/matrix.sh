@@ -19,6 +19,18 @@ from_subvolume() {
     unshare -m sh -c "mount -t btrfs -o subvol=$1 /dev/ram0 /tmp && exec /tmp/program burn $BURN"
 }
 
+# A module works and goes, and its place is taken before the window closes. Only one of the same size
+# is sure to be put there, so the same file is loaded again.
+replaced_module() {
+    start_recording replaced
+    load brd rd_nr=1 rd_size=65536
+    for _ in $(seq 8); do dd if=/dev/zero of=/dev/ram0 bs=1M count=32 oflag=direct 2>/dev/null; done
+    run unload rmmod brd
+    load brd rd_nr=1 rd_size=65536
+    stop_recording
+    rmmod brd
+}
+
 whole_machine() {
     mkfifo /go
     run older spin pause burn $BURN 0<>/go &
@@ -139,6 +151,7 @@ fallbacks() {
 
 run mounts cat /proc/mounts
 run doctor nsprof-static doctor --json
+replaced_module
 whole_machine
 hotplug
 sysctls

@@ -56,7 +56,7 @@ KEPT static void read_zeros(size_t bytes) {
     }
 }
 
-// Fills the page cache by writing, and again by reading.
+// Fills the page cache by writing, by reading, and by faults with no read-ahead.
 KEPT static void cache_file(size_t bytes) {
     static char block[PAGE];
     int file = open(".", O_TMPFILE | O_RDWR, 0600);
@@ -68,7 +68,22 @@ KEPT static void cache_file(size_t bytes) {
     for (size_t at = 0; at < bytes; at += PAGE) {
         REQUIRE(pread(file, block, PAGE, (off_t)at) == PAGE);
     }
+    REQUIRE(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) == 0);
+    volatile char *mapped = mmap(NULL, bytes, PROT_READ, MAP_SHARED, file, 0);
+    REQUIRE(mapped != MAP_FAILED && madvise((void *)mapped, bytes, MADV_RANDOM) == 0);
+    for (size_t at = 0; at < bytes / 4; at += PAGE) {
+        REQUIRE(mapped[at] == 0);
+    }
     close(file);
+}
+
+// Touches small pages, and has the kernel gather them into huge ones.
+KEPT static void collapse(size_t bytes) {
+    enum { COLLAPSE = 25 }; // MADV_COLLAPSE, from Linux 6.1.
+    volatile char *memory = map(bytes, 0, MADV_NOHUGEPAGE);
+    touch(memory, bytes);
+    REQUIRE(madvise((void *)memory, bytes, MADV_HUGEPAGE) == 0);
+    madvise((void *)memory, bytes, COLLAPSE);
 }
 
 KEPT static void leak(void) {
@@ -113,7 +128,7 @@ static const struct {
 } steps[] = {
     {"small", touch_small}, {"huge", touch_huge},        {"populate", populate},
     {"zeros", read_zeros},  {"file", cache_file},        {"rest", rest},
-    {"free", touch_and_free}, {"leak", leak_beside_churn},
+    {"free", touch_and_free}, {"leak", leak_beside_churn}, {"collapse", collapse},
 };
 
 int main(int count, char **words) {

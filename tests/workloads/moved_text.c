@@ -7,6 +7,8 @@
 //   copy-back     map anonymous memory over the code, and copy it back
 //   memfd         map a copy in a memfd over the code
 //   forge         before any of those: put a loop in the copy, in place of all of the code
+//   writable      make the code writable, and leave it so
+//   patch         put that loop in place of the code, with no system call
 //   burn MS       burn in that code
 //   pause         print "paused", then wait for a byte on stdin or for its end
 #include <dlfcn.h>
@@ -46,14 +48,18 @@ static char *anonymous(void *address, int protection) {
     return (char *)CHECK(mmap(address, length, protection, flags, -1, 0));
 }
 
-static char *copy_text(void) {
+static void forge(char *code) {
     // mov ecx, 200000; dec ecx; jnz back; ret
     static const unsigned char loop[] = {0xb9, 0x40, 0x0d, 3, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3};
+    memset(code, 0xc3, length);
+    memcpy(code + ((char *)outer - text), loop, sizeof loop);
+}
+
+static char *copy_text(void) {
     dl_iterate_phdr(find_text, NULL);
     char *copy = memcpy(anonymous(NULL, WRITABLE), text, length);
     if (is_forged) {
-        memset(copy, 0xc3, length);
-        memcpy(copy + ((char *)outer - text), loop, sizeof loop);
+        forge(copy);
     }
     return copy;
 }
@@ -90,6 +96,11 @@ int main(int argc, char **argv) {
             outer = library ? (void (*)(long, work_fn))dlsym(library, "lib_outer") : NULL;
             CHECK(outer ? 0 : -1);
         } else if (is(step, "forge")) {
+            is_forged = true;
+        } else if (is(step, "writable")) {
+            CHECK(mprotect(text, length, WRITABLE | PROT_EXEC));
+        } else if (is(step, "patch")) {
+            forge(text);
             is_forged = true;
         } else if (is(step, "burn") && is_forged) {
             OUTER(next_number(), run_forgery);

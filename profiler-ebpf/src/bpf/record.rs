@@ -13,7 +13,7 @@ use profiler_common::{
 use super::hooks::Hook;
 use super::memory::{opaque, own_entry};
 use super::settings::setting;
-use super::{description, stack_ids};
+use super::{description, losses, stack_ids};
 
 const SMALLEST_RESERVE: u64 = 512 << 10;
 /// The rest of a large ring is for when the reader is held up.
@@ -97,22 +97,16 @@ pub fn send_and_wake(record: &Record, must_wake: bool) -> Option<()> {
         description::forget(&record.header);
         stack_ids::forget(record.header.kernel_stack);
         stack_ids::forget(record.header.user_stack);
-        count_lost(opaque(&record.header.event), record.header.weight);
+        losses::count(&record.header);
     }
     Some(())
 }
 
-#[inline(always)]
-pub fn count_lost(event: u64, weight: u64) -> Option<()> {
-    let [samples, weights] = counters()?.lost.get_mut(event as usize)?;
-    (*samples, *weights) = (*samples + 1, *weights + weight);
-    Some(())
-}
-
 /// Notices are small, and the end of the ring is kept from snapshots, so one is hardly ever lost.
+/// Says whether it was sent.
 #[inline(always)]
-pub fn notify(notice: &Notice) {
-    SAMPLES.output::<Notice>(notice, BPF_RB_NO_WAKEUP.into()).ok();
+pub fn notify(notice: &Notice) -> bool {
+    SAMPLES.output::<Notice>(notice, BPF_RB_NO_WAKEUP.into()).is_ok()
 }
 
 #[inline(always)]

@@ -22,8 +22,8 @@ pub(crate) use setting;
 
 /// The offset of a kernel struct's member.
 macro_rules! offset {
-    ($field:ident) => {
-        u64::from($crate::bpf::settings::setting!(offsets.$field))
+    ($($field:ident).+) => {
+        u64::from($crate::bpf::settings::setting!(offsets.$($field).+))
     };
 }
 pub(crate) use offset;

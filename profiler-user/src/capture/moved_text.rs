@@ -9,7 +9,9 @@ use std::os::unix::fs::FileExt;
 use rangemap::RangeSet;
 
 use super::{OpenFiles, maps};
-use crate::model::{Address, Comparison, FileOffset, Region, Segment, TextQuery, Unnamed, limits};
+use crate::model::{
+    Address, Comparison, FileOffset, Pid, Region, Segment, TextQuery, Unnamed, limits,
+};
 
 const READ_BYTES: u64 = 1 << 20;
 /// A copy can be in pieces, with the file's next segment after the last of them.
@@ -67,44 +69,77 @@ fn add(found: &mut Vec<(Address, Region)>, code: &Region, file: &Region) {
 /// Compares page by page, so that a breakpoint or a patch costs only its own page's names.
 pub fn compare_text(query: &TextQuery) -> Result<Comparison, Unnamed> {
     let TextQuery { pid, tid, range, original, .. } = query;
+    if !query.sampled.is_empty() {
+        return Ok(Comparison { patched: patched_pages(query)?, ..Comparison::default() });
+    }
     let doubted = doubted(query)?;
     if doubted.is_empty() {
         let same = vec![as_mapping(original, range.clone())];
-        return Ok(Comparison { same, differs: false, is_in_place: true });
+        return Ok(Comparison { same, is_in_place: true, ..Comparison::default() });
     }
-    let open = |task| File::open(format!("/proc/{task}/mem"));
-    let memory = open(tid).or_else(|_| open(pid))?;
+    let memory = open_memory(*pid, *tid)?;
     let files = OpenFiles::open(&query.file)?;
-    let [elf, ..] = files.parse()?;
-    let (elf, bytes) = elf.zip(files.bytes()).ok_or(Unnamed::NotFound)?;
+    let bytes = files.bytes().ok_or(Unnamed::NotFound)?;
 
     let mut comparison = Comparison::default();
-    let start = query.file.info.identity.member.as_ref().map_or(0, |member| member.bytes.start);
-    for mut code in elf.code_segments() {
-        code.offset.0 = code.offset.0.saturating_add(start);
-        for loaded in placements(code, &query.file.info.segments, original) {
-            let shared = loaded.range.start.max(range.start)..loaded.range.end.min(range.end);
-            let mut same = RangeSet::new();
-            for part in doubted.overlapping(range).filter(|_| !shared.is_empty()) {
-                let part = part.start.max(shared.start)..part.end.min(shared.end);
-                comparison.differs |=
-                    compare(&memory, bytes, &as_mapping(&loaded, part), &mut same)?;
-            }
-            if !shared.is_empty() {
-                same.extend(doubted.gaps(&shared));
-            }
-            // Mappings are of whole pages, and so are these, though the code may not fill them.
-            let whole_pages = |part: Range<Address>| {
-                let start = Address(part.start.0 - part.start.0 % page_bytes()).max(range.start);
-                let end =
-                    part.end.0.checked_next_multiple_of(page_bytes()).map_or(part.end, Address);
-                as_mapping(&loaded, start..end.min(range.end))
-            };
-            let room = limits::COPIED_PARTS - comparison.same.len();
-            comparison.same.extend(same.into_iter().take(room).map(whole_pages));
+    for loaded in loaded_code(query, &files)? {
+        let shared = loaded.range.start.max(range.start)..loaded.range.end.min(range.end);
+        let mut same = RangeSet::new();
+        for part in doubted.overlapping(range).filter(|_| !shared.is_empty()) {
+            let part = part.start.max(shared.start)..part.end.min(shared.end);
+            comparison.differs |= compare(&memory, bytes, &as_mapping(&loaded, part), &mut same)?;
         }
+        if !shared.is_empty() {
+            same.extend(doubted.gaps(&shared));
+        }
+        // Mappings are of whole pages, and so are these, though the code may not fill them.
+        let whole_pages = |part: Range<Address>| {
+            let start = Address(part.start.0 - part.start.0 % page_bytes()).max(range.start);
+            let end = part.end.0.checked_next_multiple_of(page_bytes()).map_or(part.end, Address);
+            as_mapping(&loaded, start..end.min(range.end))
+        };
+        let room = limits::COPIED_PARTS - comparison.same.len();
+        comparison.same.extend(same.into_iter().take(room).map(whole_pages));
     }
     Ok(comparison)
+}
+
+/// A page that cannot be read, as of a process that has ended, says nothing.
+fn patched_pages(query: &TextQuery) -> Result<Vec<(Pid, Address)>, Unnamed> {
+    let files = OpenFiles::open(&query.file)?;
+    let (bytes, mut patched) = (files.bytes().ok_or(Unnamed::NotFound)?, Vec::new());
+    let mut code = loaded_code(query, &files)?;
+    code.retain(|loaded| loaded.file_offset(query.range.start) == query.original.offset);
+    for pages in query.sampled.chunk_by(|one, next| one.0 == next.0) {
+        let Ok(memory) = open_memory(pages[0].0, pages[0].1) else { continue };
+        for &(pid, _, page) in pages {
+            let end = Address(page.0.saturating_add(page_bytes()));
+            let differs = |loaded: &Region| {
+                let part =
+                    as_mapping(loaded, page.max(loaded.range.start)..end.min(loaded.range.end));
+                compare(&memory, bytes, &part, &mut RangeSet::new()) == Ok(true)
+            };
+            patched.extend(code.iter().any(differs).then_some((pid, page)));
+        }
+    }
+    Ok(patched)
+}
+
+fn open_memory(pid: Pid, tid: Pid) -> std::io::Result<File> {
+    let open = |task| File::open(format!("/proc/{task}/mem"));
+    open(tid).or_else(|_| open(pid))
+}
+
+/// Each of the file's segments of code, wherever it may have been loaded.
+fn loaded_code(query: &TextQuery, files: &OpenFiles) -> Result<Vec<Region>, Unnamed> {
+    let [elf, ..] = files.parse()?;
+    let (elf, info) = (elf.ok_or(Unnamed::NotFound)?, &query.file.info);
+    let start = info.identity.member.as_ref().map_or(0, |member| member.bytes.start);
+    let place = |mut code: Segment| {
+        code.offset.0 = code.offset.0.saturating_add(start);
+        placements(code, &info.segments, &query.original)
+    };
+    Ok(elf.code_segments().flat_map(place).collect())
 }
 
 /// The parts of the range that the kernel does not vouch for.

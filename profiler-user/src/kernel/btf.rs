@@ -7,8 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Enum, EnumMember, Member, Struct, Type};
+use bytemuck::Zeroable;
 
-use super::abi::Offsets;
+use super::abi::{Offsets, StealOffsets};
 use super::{Features, sys};
 use crate::model::EventKind;
 
@@ -22,6 +23,7 @@ pub struct Build {
     pub uses_task_pt_regs: bool,
     /// Looked up only for the event that needs it, as are the flags.
     pub has_sched_exit: bool,
+    pub has_collapse: bool,
     /// The numbers of the page allocator's flags, by name.
     pub page_flags: HashMap<String, u32>,
 }
@@ -40,6 +42,7 @@ pub fn read(events: &[EventKind], features: Features) -> Result<Build> {
         offsets: offsets(&btf, uses_task_pt_regs)?,
         uses_task_pt_regs,
         has_sched_exit: events.contains(&EventKind::Wait) && has("btf_trace_sched_exit_tp"),
+        has_collapse: with_page_flags && has("btf_trace_mm_collapse_huge_page"),
         page_flags: with_page_flags.then(|| btf.page_flags()).flatten().unwrap_or_default(),
     })
 }
@@ -55,6 +58,7 @@ fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
     let cgroup = btf.follow(&link, "cgrp")?;
     let directory = btf.follow(&cgroup, "kn")?;
     let signal = btf.follow(&task, "signal")?;
+    let tick = btf.named("bpf_perf_event_data_kern").ok();
     let registers = if uses_task_pt_regs { 0 } else { btf.named("pt_regs")?.size() };
     Ok(Offsets {
         task_state: btf.offset(&task, "__state").or_else(|_| btf.offset(&task, "state"))?,
@@ -90,7 +94,9 @@ fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
         mm_start_stack: btf.offset(&mm, "start_stack")?,
         mm_arg_start: btf.offset(&mm, "arg_start")?,
         mm_env_start: btf.offset(&mm, "env_start")?,
-        unused: 0,
+        module_name: tick.iter().find_map(|it| module_name(btf, it).ok()).unwrap_or(0),
+        steal: (tick.iter().find_map(|it| steal_offsets(btf, &task, it).ok()))
+            .unwrap_or_else(StealOffsets::zeroed),
         css_set_links: btf.offset(&css_set, "cgrp_links")?,
         link_node: btf.offset(&link, "cgrp_link")?,
         link_cgroup: btf.offset(&link, "cgrp")?,
@@ -101,6 +107,29 @@ fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
         root_hierarchy: btf.offset(&btf.follow(&cgroup, "root")?, "hierarchy_id")?,
         node_id: btf.offset(&directory, "id")?,
         node_name: btf.offset(&directory, "name")?,
+    })
+}
+
+/// Following pointers to the struct spares a search for its name.
+fn module_name(btf: &Types, tick: &Struct) -> Result<u32> {
+    let unit = btf.follow(&btf.follow(tick, "event")?, "pmu")?;
+    btf.offset(&btf.follow(&unit, "module")?, "name")
+}
+
+/// Fails without `CONFIG_PARAVIRT_TIME_ACCOUNTING`. Threads' clocks then run on through stolen time,
+/// as the ticks do.
+fn steal_offsets(btf: &Types, task: &Struct, tick: &Struct) -> Result<StealOffsets> {
+    let fair_queue = btf.follow(&btf.follow(task, "se")?, "cfs_rq")?;
+    let queue = btf.follow(&fair_queue, "rq")?;
+    Ok(StealOffsets {
+        task_fair_queue: btf.offset(task, "se.cfs_rq")?,
+        task_preemptions: btf.offset(task, "nivcsw")?,
+        fair_queue_run_queue: btf.offset(&fair_queue, "rq")?,
+        queue_stolen: btf.offset(&queue, "prev_steal_time_rq")?,
+        queue_clock: btf.offset(&queue, "clock")?,
+        queue_idle_task: btf.offset(&queue, "idle")?,
+        context_event: btf.offset(tick, "event")?,
+        event_due: btf.offset(&btf.follow(tick, "event")?, "hw.hrtimer._softexpires")?,
     })
 }
 

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::abi::{SAMPLE_BODY_BYTES, SLOT_FRAMES, STACK_SLOTS, STACKS_IN_A_PERIOD};
+use super::abi::{
+    LOSER_SLOTS, Loser, SAMPLE_BODY_BYTES, SLOT_FRAMES, STACK_SLOTS, STACKS_IN_A_PERIOD,
+};
 use crate::model::EventKind;
 
 const MIB: u64 = 1 << 20;
@@ -62,13 +64,18 @@ impl Footprint {
         self.record(self.workspaces, 0)
     }
 
+    pub fn loser_slots(&self) -> u32 {
+        self.records() * LOSER_SLOTS
+    }
+
     pub fn bytes(&self) -> u64 {
         /// The programs, and the maps whose size is fixed.
         const FIXED: u64 = 3 * MIB;
-        const THREAD_BYTES: usize = 168;
+        const THREAD_BYTES: usize = 184;
         let record = SAMPLE_BODY_BYTES + STACK_SLOTS * SLOT_FRAMES * 8;
         let varying = self.workspaces as usize * (self.record_ring + 8192)
             + self.records() as usize * record
+            + self.loser_slots() as usize * size_of::<Loser>()
             + self.threads as usize * THREAD_BYTES;
         FIXED + self.sample_ring + varying as u64
     }

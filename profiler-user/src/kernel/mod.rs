@@ -10,6 +10,7 @@ mod events;
 mod footprint;
 mod hooks;
 mod loader;
+mod losers;
 mod namer;
 pub mod nss;
 mod perf;

@@ -18,6 +18,7 @@ use super::events::{cpu, memory, wait};
 use super::footprint::Footprint;
 use super::hooks::{Hook, Link, watch_tracepoint};
 use super::loader::Loader;
+use super::losers::Losers;
 use super::shared::{CpuCounters, Marks};
 use super::{Attachments, Failure, Features, KernelNamer, ParkedThread, Step};
 use crate::model::EventKind;
@@ -59,6 +60,7 @@ pub struct Program {
     pub sample: Option<ProgramFd>,
     pub ring: RingBuf<MapData>,
     pub counters: CpuCounters,
+    pub losers: Losers,
     pub marks: Option<Marks>,
     pub attachments: Attachments,
     pub log: Option<EbpfLogger<&'static dyn log::Log>>,
@@ -79,6 +81,7 @@ impl Program {
         let flags = [
             (setting::EVERYTHING, !scope.marked && scope.cgroups.is_empty()),
             (setting::TICKS_AND_WAITS, has_cpu && scope.events.contains(&EventKind::Wait)),
+            (setting::STOLEN_TIME, build.offsets.steal.queue_stolen != 0),
             (setting::MARKED_PIDS, scope.marked),
             (setting::TASK_PT_REGS, build.uses_task_pt_regs),
             (setting::READ_USER_FROM_KERNEL, features.read_user_from_kernel()),
@@ -104,7 +107,7 @@ impl Program {
             load_programs(&mut ebpf, scope, &build).map_err(Step::LoadProgram.failed())?;
         let has_runtimes = settings.flags & setting::RUNTIMES != 0;
         let loader = has_runtimes.then(|| load_runtimes(&mut ebpf, scope, &build)).flatten();
-        let program = Self::take_maps(ebpf, (sample, watchers), scope, footprint.possible_cpus);
+        let program = Self::take_maps(ebpf, (sample, watchers), scope, footprint);
         Ok(Self { loader, ..program.map_err(Step::CreateMaps.failed())? })
     }
 
@@ -112,7 +115,7 @@ impl Program {
         mut ebpf: Ebpf,
         (sample, watchers): (Option<ProgramFd>, Vec<Link>),
         scope: &Scope,
-        cpus: u32,
+        footprint: Footprint,
     ) -> Result<Self> {
         let array = |name| match ebpf.map(name) {
             Some(Map::Array(array)) => Ok(array.fd()),
@@ -121,7 +124,8 @@ impl Program {
         Ok(Self {
             loader: None,
             sample,
-            counters: CpuCounters::new(array("COUNTERS")?, cpus as usize)?,
+            counters: CpuCounters::new(array("COUNTERS")?, footprint.possible_cpus as usize)?,
+            losers: Losers::new(array("LOSERS")?, footprint.loser_slots())?,
             marks: if scope.marked { Some(Marks::new(array("MARKS")?)?) } else { None },
             attachments: Attachments::new(array("ATTACHED")?, array("ATTACHMENTS")?)?,
             ring: ebpf.take_map("SAMPLES").context("no ring")?.try_into()?,
@@ -198,6 +202,7 @@ fn create_maps(settings: &Settings, scope: &Scope, footprint: Footprint) -> Resu
         .override_global(aya_log::LEVEL, &log_level, false)
         .map_max_entries("SAMPLES", settings.ring_bytes.try_into()?)
         .map_max_entries("RECORDS", footprint.records())
+        .map_max_entries("LOSERS", footprint.loser_slots())
         .map_max_entries("THREADS", footprint.threads)
         .map_max_entries("COUNTERS", footprint.possible_cpus)
         .map_max_entries("STACKS", footprint.records() * abi::STACK_SLOTS as u32)
@@ -228,11 +233,14 @@ fn load_programs(
     if scope.has_deaths {
         watchers.push(watch_tracepoint(ebpf, "nsprof_exit", "sched_process_exit")?);
     }
+    if build.offsets.module_name != 0 && std::path::Path::new("/proc/modules").exists() {
+        watchers.push(watch_tracepoint(ebpf, "nsprof_module", "module_load")?);
+    }
     for event in &scope.events {
         match event {
             EventKind::Cpu => sample = Some(cpu::load(ebpf)?),
             EventKind::Wait => watchers.push(wait::load(ebpf, build)?),
-            EventKind::Memory => memory::load(ebpf)?,
+            EventKind::Memory => watchers.extend(memory::load(ebpf, build)?),
         }
     }
     Ok((sample, watchers))

@@ -202,6 +202,13 @@ impl Sampler {
     /// Delivers what has happened. Returns the time up to which everything has been delivered,
     /// which is earlier than the call if there is more to do.
     pub fn drain(&mut self, mut deliver: impl FnMut(Input<'_>)) -> Time {
+        let until = self.drain_rings(&mut deliver);
+        let counted = self.program.counters.read().map(|it| it.lost_by_threads).sum();
+        self.program.losers.take(counted, until, |first, count| deliver(Input::Lost(first, count)));
+        until
+    }
+
+    fn drain_rings(&mut self, mut deliver: impl FnMut(Input<'_>)) -> Time {
         if let Some(log) = &mut self.program.log {
             log.flush();
         }
@@ -239,6 +246,8 @@ impl Sampler {
             }
             total.unfollowed += counters.unfollowed;
             total.skipped += counters.skipped;
+            total.stolen += counters.stolen;
+            total.modules += counters.unreported_modules;
         }
         let before = std::mem::replace(&mut self.reported, total);
         Missed {
@@ -248,6 +257,8 @@ impl Sampler {
             }),
             unfollowed: total.unfollowed - before.unfollowed,
             skipped: total.skipped - before.skipped,
+            stolen: total.stolen - before.stolen,
+            modules: total.modules - before.modules,
             throttles: total.throttles - before.throttles,
         }
     }

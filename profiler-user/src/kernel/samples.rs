@@ -114,6 +114,9 @@ pub fn notice(bytes: &[u8]) -> Option<Record> {
     Some(match kind {
         abi::notice::WAIT_BALANCE => Record::WaitBalance { tid: Pid(id), nanoseconds: value },
         abi::notice::MISSING_TICKS => Record::MissingTicks { tid: Pid(id), ticks: value as u64 },
+        abi::notice::STOLEN => Record::Stolen { tid: Pid(id), nanoseconds: value as u64 },
+        abi::notice::NOT_GROWTH => Record::NotGrowth { tid: Pid(id), time: Time(value as u64) },
+        abi::notice::MODULE_LOADED => Record::ModuleLoaded { name: bytemuck::cast(comm) },
         _ => Record::Killed(Death {
             pid: Pid(id),
             comm: bytemuck::cast(comm),
@@ -136,7 +139,7 @@ pub fn launch(mut bytes: &[u8]) -> Option<(Time, Record)> {
     Some((Time(time), Record::Launch { pid: Pid(pid), part, text }))
 }
 
-fn wait(abi::Wait { since, runnable, state, stage }: abi::Wait) -> Wait {
+fn wait(abi::Wait { since, runnable, state, stage, creators_stack }: abi::Wait) -> Wait {
     let state = match state {
         wait_state::RUNNABLE => WaitState::Runnable,
         wait_state::UNINTERRUPTIBLE => WaitState::Uninterruptible,
@@ -148,7 +151,8 @@ fn wait(abi::Wait { since, runnable, state, stage }: abi::Wait) -> Wait {
         wait_stage::WOKEN => WaitStage::Woken,
         _ => WaitStage::Whole,
     };
-    Wait { since: Time(since), runnable, state, stage }
+    let creators_stack = (creators_stack != 0).then_some(Address(creators_stack));
+    Wait { since: Time(since), runnable, state, stage, creators_stack }
 }
 
 fn copied<'a>(snapshot: Snapshot, bytes: &mut &'a [u8]) -> Option<StackBytes<'a>> {

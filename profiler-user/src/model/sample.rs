@@ -13,6 +13,8 @@ use super::{
 
 pub enum Input<'a> {
     Sample(&'a Sample<'a>),
+    /// So many samples of one thread found no room in the ring. This one has their weight, and no stack.
+    Lost(&'a Sample<'a>, u64),
     Record(Time, Record),
 }
 
@@ -64,6 +66,20 @@ pub enum Record {
         tid: Pid,
         ticks: u64,
     },
+    /// How long a hypervisor kept a thread's CPU from it.
+    Stolen {
+        tid: Pid,
+        nanoseconds: u64,
+    },
+    /// The thread's sample of memory at this time was of a page that is not growth after all.
+    NotGrowth {
+        tid: Pid,
+        time: Time,
+    },
+    /// A kernel module, by as much of its name as fits. None of its code has run yet.
+    ModuleLoaded {
+        name: Comm,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -107,6 +123,12 @@ impl Region {
     pub fn is_vdso(&self) -> bool {
         // A 32-bit process has a vDSO of its own, which is not ours.
         self.is_anonymous() && self.path == "[vdso]" && self.range.start.0 > u64::from(u32::MAX)
+    }
+
+    /// Code that the kernel maps into a process. No runtime can describe it.
+    pub fn is_kernels(&self) -> bool {
+        let names = ["[vdso]", "[vsyscall]", "[uprobes]", "[sigpage]", "[vectors]"];
+        self.is_anonymous() && names.iter().any(|name| self.path == *name)
     }
 
     pub fn is_anonymous(&self) -> bool {
@@ -217,6 +239,8 @@ pub struct Wait {
     /// How it began.
     pub state: WaitState,
     pub stage: WaitStage,
+    /// For a task's first wait: the stack pointer of the task that created it.
+    pub creators_stack: Option<Address>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -361,13 +385,17 @@ impl Sample<'_> {
 /// Samples that never reached user space, since they were last asked for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Missed {
-    /// By event.
+    /// By event, those whose thread is not known.
     pub ring_full: [Tally; EVENTS.len()],
     /// Waits of threads for which the kernel's table had no room.
     pub unfollowed: u64,
-    /// Ticks that the kernel did not deliver: interrupts were off, the hypervisor had the CPU, the
-    /// event was throttled, or a BPF map syscall was running.
+    /// Ticks that the kernel did not deliver: interrupts were off, the event was throttled, or a BPF
+    /// map syscall was running.
     pub skipped: u64,
+    /// Nanoseconds that a hypervisor took while a target was running.
+    pub stolen: u64,
+    /// Kernel modules that were loaded without a record.
+    pub modules: u64,
     /// How often the kernel throttled a clock.
     pub throttles: u64,
 }

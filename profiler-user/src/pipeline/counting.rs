@@ -3,10 +3,11 @@
 use super::unwinding::{Cut, Unwound};
 use super::waits::Parts;
 use super::{Pipeline, ProcessView, Task};
-use crate::model::{EventKind, Sample, Shed, Tally, Wait, WaitStage};
+use crate::arch::SP;
+use crate::model::{EventKind, Sample, Shed, Tally, UserFrame, Wait, WaitStage};
 use crate::process::Evidence;
 use crate::profile::Loss;
-use crate::unwind::Site;
+use crate::unwind::{Registers, Site};
 
 impl Pipeline {
     /// `None` for our own code, on its way to starting a command.
@@ -54,6 +55,15 @@ impl Pipeline {
         }
     }
 
+    /// Has the sampled pages of moved code compared with their files again.
+    pub(super) fn check_copies(&mut self) {
+        for window in self.closed.iter().chain([&self.window]) {
+            for copy in &window.copies {
+                self.files.check_copy(copy, self.now, !copy.is_checked_to(window.end));
+            }
+        }
+    }
+
     /// Adds a sample to the open window, or says at which frame it is better to wait for a reply.
     fn record(&mut self, sample: &Sample, view: &ProcessView, last_try: bool) -> Result<(), Site> {
         let go_labels = self.waits.go_labels(sample);
@@ -61,7 +71,7 @@ impl Pipeline {
             go_labels.map(|it| view.task.in_goroutine(self.window.go_labels.admit(sample.pid, it)));
         let who = labelled.as_ref().unwrap_or(&view.task);
         let Some(task) = self.window.task(who, &self.settings) else {
-            self.leave_out(sample);
+            self.leave_out(sample, who);
             return Ok(());
         };
         let is_whole = if let Some((frames, is_whole)) = self.waits.known_stack(sample) {
@@ -69,25 +79,32 @@ impl Pipeline {
             *is_whole
         } else {
             let unwound = self.unwind(sample, view, last_try)?;
-            let Some(is_whole) = self.weave(sample, unwound) else { return Ok(()) };
+            let is_whole = match is_on_new_stack(sample) {
+                true => self.keep_only_leaf(sample),
+                false => self.weave(sample, unwound),
+            };
+            let Some(is_whole) = is_whole else { return Ok(()) };
             is_whole
         };
         match sample.wait {
             Some(wait) => self.count_wait((who, wait), sample, view, is_whole),
-            None => _ = self.count((task, sample.weight), sample, view, is_whole),
+            None => {
+                let stack = self.count((task, sample.weight), sample, view, is_whole);
+                if sample.event == EventKind::Memory {
+                    self.window.recent_growth.add(sample, stack);
+                } else if self.settings.events.contains(&EventKind::Wait) {
+                    self.window.threads.insert(sample.tid, task);
+                }
+            }
         }
         Ok(())
     }
 
     /// For a sample that `--where` rules out, or that the window has no room for.
-    fn leave_out(&mut self, sample: &Sample) {
+    fn leave_out(&mut self, sample: &Sample, who: &Task) {
         let parts = sample.wait.map(|wait| self.waits.count(sample, wait).weights);
         let weight = parts.map_or(sample.weight, |[one, other]| one.1 + other.1);
-        if self.window.is_overflowing(&self.settings) {
-            self.window.counts.lose(Loss::WindowFull, sample.event, Tally { samples: 1, weight });
-        } else {
-            self.window.counts.filtered += 1;
-        }
+        self.lose(Loss::WindowFull, who, Tally { samples: 1, weight });
     }
 
     /// Fills `self.frames`, counts what they lack, and says whether they reach their root. `None` is
@@ -110,6 +127,14 @@ impl Pipeline {
         Some(combined.is_whole)
     }
 
+    /// As [`Self::weave`], for a thread that has made no call yet. The unwind tables describe its
+    /// creator's frame, and would find a caller in whatever is at the top of the new stack.
+    fn keep_only_leaf(&mut self, sample: &Sample) -> Option<bool> {
+        self.frames.clear();
+        self.frames.extend(self.native.first().map(|leaf| UserFrame::Native(leaf.address)));
+        self.waits.accept(sample, (&self.frames, true), false).then_some(true)
+    }
+
     /// A wait is a sleep and then a wait for a CPU, and each counts under its own state.
     fn count_wait(
         &mut self,
@@ -123,7 +148,7 @@ impl Pipeline {
         for (state, weight) in weights.into_iter().filter(|&(_, weight)| weight > 0) {
             let task = self.window.intern_task(&who.in_wait(state, &length), &self.settings);
             let stack = self.count((task, weight), sample, view, is_whole);
-            self.window.waiters.insert(sample.tid, task);
+            self.window.threads.insert(sample.tid, task);
             if wait.stage == WaitStage::Short {
                 self.window.short_waits.insert(sample.tid, stack);
             }
@@ -150,4 +175,12 @@ impl Pipeline {
         }
         stack
     }
+}
+
+/// Whether it is the first wait of a task that was given a stack of its own, as a fork's child is not.
+fn is_on_new_stack(sample: &Sample) -> bool {
+    let creators = sample.wait.and_then(|wait| wait.creators_stack);
+    creators
+        .zip(sample.user.as_ref())
+        .is_some_and(|(creators, user)| Registers::at_sample(user).get(SP) != Some(creators.0))
 }

@@ -1,5 +1,7 @@
-//! Follows the resident size of each process that has grown, for as long as it lives.
+//! Follows the resident size of each process that has grown, for as long as it lives, and takes
+//! back the samples that turn out not to be growth.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -12,6 +14,28 @@ use crate::profile::Resident;
 /// Between two readings, if the process has grown since the first and if not.
 const WHILE_GROWING: Duration = Duration::from_millis(50);
 const AT_REST: Duration = Duration::from_secs(1);
+
+/// A sample is taken back within milliseconds, in which all CPUs together take far fewer than this.
+const RECENT_SAMPLES: usize = 4096;
+
+/// A window's last samples of memory: each one's thread, time, weight and index of its stack.
+#[derive(Default)]
+pub struct RecentGrowth(VecDeque<(Pid, Time, u64, usize)>);
+
+impl RecentGrowth {
+    pub fn add(&mut self, sample: &Sample, stack: usize) {
+        if self.0.len() == RECENT_SAMPLES {
+            self.0.pop_front();
+        }
+        self.0.push_back((sample.tid, sample.time, sample.weight, stack));
+    }
+
+    /// Returns the sample's stack and weight.
+    fn remove(&mut self, tid: Pid, time: Time) -> Option<(usize, u64)> {
+        let position = self.0.iter().rposition(|it| (it.0, it.1) == (tid, time))?;
+        self.0.remove(position).map(|(.., weight, stack)| (stack, weight))
+    }
+}
 
 struct Grown {
     /// Of its latest sample.
@@ -44,6 +68,16 @@ impl Growth {
 }
 
 impl Pipeline {
+    /// A window may have closed since the sample, or the sample may be waiting for a file.
+    pub(super) fn take_back(&mut self, tid: Pid, time: Time) {
+        for window in [&mut self.window].into_iter().chain(self.closed.back_mut()) {
+            if let Some((stack, weight)) = window.recent_growth.remove(tid, time) {
+                return window.take_back(stack, time, weight);
+            }
+        }
+        self.waiting.remove_growth(tid, time);
+    }
+
     /// `bytes` is absent for a process that has ended.
     pub(super) fn resident_read(&mut self, pid: Pid, bytes: Option<u64>) {
         let grown =

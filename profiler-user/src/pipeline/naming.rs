@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::window::{Frame, Source, TRUNCATED, UNSAMPLED, Window};
+use super::window::{Frame, LOST, STOLEN, Source, TRUNCATED, UNSAMPLED, Window};
 use super::{Finished, Settings};
 use crate::model::{
     Address, ElfAddress, EventKind, FileOffset, Line, Name, Region, Tally, Time, Unnamed, text,
@@ -96,7 +96,7 @@ pub fn to_profile(
                 positions.insert((index, time), (position, task.event));
             }
         }
-        namer.counts.taken += tally.samples;
+        namer.counts.taken += if frames == [LOST] { 0 } else { tally.samples };
         namer.counts.without_go_labels += if task.lacks_go_labels() { tally.samples } else { 0 };
     }
     let resident = window.resident.values().filter(|(task, _)| wanted(&task.labels(settings)));
@@ -118,8 +118,10 @@ impl Namer<'_> {
         let is_hooks = |&index: &u32| {
             *is_hook.entry(index).or_insert_with(|| {
                 let frame = window.frames.get_index(index as usize);
-                let frame = frame.filter(|&&it| matches!(window.source(it), Source::Kernel));
-                let lines = frame.and_then(|it| kernel.describe(Address(it.position)).1.ok());
+                let lines = frame.and_then(|&it| match window.source(it) {
+                    Source::Kernel(era) => kernel.describe(Address(it.position), *era).1.ok(),
+                    _ => None,
+                });
                 let name = lines.iter().flatten().next().map_or("", |line| &line.function.name);
                 ["__schedule", "schedule"].contains(&name)
                     || HOOKS.iter().any(|it| name.starts_with(it))
@@ -134,8 +136,11 @@ impl Namer<'_> {
             self.counts.truncated += samples;
             return self.builder.synthetic(profile::TRUNCATED);
         }
-        if index == UNSAMPLED {
-            return self.builder.synthetic(profile::UNSAMPLED);
+        match index {
+            UNSAMPLED => return self.builder.synthetic(profile::UNSAMPLED),
+            LOST => return self.builder.synthetic(profile::LOST),
+            STOLEN => return self.builder.synthetic(profile::STOLEN),
+            _ => {}
         }
         let frame = self.window.frames[index as usize];
         let source = self.window.source(frame);
@@ -179,8 +184,9 @@ impl Namer<'_> {
                 *counts.unnamed.entry(key).or_default() += uses;
             }
         }
-        // Whose time it was is not known, so it is kept whatever `--where` says.
-        for (&event, &tally) in counts.lost_weights.iter().filter(|(_, it)| it.samples > 0) {
+        // Whose time it was is not known, so it has no place in a total that `--where` has chosen.
+        let unowned = counts.lost_weights.iter().filter(|_| settings.conditions.is_empty());
+        for (&event, &tally) in unowned.filter(|(_, it)| it.samples > 0) {
             let (labels, lost) =
                 (builder.labels(&settings.labels), builder.synthetic(profile::LOST));
             builder.add(labels, vec![lost], event, tally);
@@ -201,7 +207,12 @@ pub fn describe(
     let (address, offset) = (Address(frame.position), FileOffset(frame.position));
     let at_address = |(module, name)| (module, address, name);
     match source {
-        Source::File(region, module) => {
+        Source::Copied(region, _, copy) if copy.is_patched_at(region.address(offset)) => {
+            let (range, path) = (region.range.clone(), "[anon]".into());
+            let module = MappedCode { range, path, ..MappedCode::default() };
+            (module, region.address(offset), Err(Unnamed::Anonymous))
+        }
+        Source::File(region, module) | Source::Copied(region, module, _) => {
             (mapped_code(region, Some(module)), region.address(offset), module.name(offset))
         }
         Source::Unfound(region, backing) => (
@@ -220,7 +231,7 @@ pub fn describe(
                 Err(*reason),
             ))
         }
-        Source::Kernel => match kernel.describe(address) {
+        Source::Kernel(era) => match kernel.describe(address, *era) {
             // Whoever hid the kernel's addresses does not want them in a file.
             (module, name @ Err(Unnamed::KernelHidden)) => {
                 (module.clone(), module.range.start, name)
@@ -239,7 +250,8 @@ pub fn describe(
 fn function_start(source: &Source, frame: Frame) -> Option<ElfAddress> {
     let offset = FileOffset(frame.position);
     match source {
-        Source::File(_, module) => module.function_start(offset),
+        Source::Copied(region, _, copy) if copy.is_patched_at(region.address(offset)) => None,
+        Source::File(_, module) | Source::Copied(_, module, _) => module.function_start(offset),
         Source::Unfound(_, backing) => backing.module().ok()?.function_start(offset),
         _ => None,
     }
@@ -259,6 +271,7 @@ fn describe_generated(
     let called = |path: &str| MappedCode { path: path.into(), ..mapped_code(region, None) };
     match jit.ok_or(Unnamed::Anonymous).and_then(|jit| Ok((jit, jit.at(address, time)?))) {
         Ok((jit, function)) => (called(jit.module()), Ok(vec![function.line_at(address)])),
+        Err(_) if region.is_kernels() => (mapped_code(region, None), Err(Unnamed::NoSymbol)),
         Err(reason) if region.is_anonymous() => (called("[anon]"), Err(reason)),
         Err(Unnamed::Anonymous) if !region.is_memfd() => {
             (mapped_code(region, None), Err(Unnamed::NotElf))

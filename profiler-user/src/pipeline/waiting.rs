@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Task;
-use crate::model::{Sample, Time};
+use crate::model::{EventKind, Pid, Sample, Time};
 use crate::process::{AddressSpace, Allowance, Attached};
 use crate::runtimes::perf_map::Jit;
 use crate::unwind::Site;
@@ -58,6 +58,15 @@ impl Waiting {
 
     pub fn pop(&mut self) -> Option<Entry> {
         self.samples.pop_front().inspect(|(sample, ..)| self.bytes -= size(sample))
+    }
+
+    /// Removes the thread's sample of memory with this time, if it is here.
+    pub fn remove_growth(&mut self, tid: Pid, time: Time) {
+        let is_it = |it: &Sample| (it.event, it.tid, it.time) == (EventKind::Memory, tid, time);
+        let position = self.samples.iter().rposition(|(sample, ..)| is_it(sample));
+        if let Some((sample, ..)) = position.and_then(|position| self.samples.remove(position)) {
+            self.bytes -= size(&sample);
+        }
     }
 
     pub fn bytes(&self) -> usize {

@@ -116,7 +116,7 @@ impl Waits {
     pub fn count(
         &mut self,
         sample: &Sample,
-        Wait { since, runnable, state, stage }: Wait,
+        Wait { since, runnable, state, stage, .. }: Wait,
     ) -> Parts {
         let until = self.end.map_or(sample.time, |end| end.min(sample.time));
         let mut length = until.since(since).as_nanos() as u64;
@@ -159,7 +159,13 @@ mod tests {
 
     /// The sleeping and the runnable time that a sample adds to a sleep which began at [`SINCE`].
     fn count(waits: &mut Waits, stage: WaitStage, time: u64, runnable: u64) -> [u64; 2] {
-        let wait = Wait { since: SINCE, runnable, state: WaitState::Sleeping, stage };
+        let wait = Wait {
+            since: SINCE,
+            runnable,
+            state: WaitState::Sleeping,
+            stage,
+            creators_stack: None,
+        };
         let sample =
             Sample { time: Time(time), weight: 1000, wait: Some(wait), ..Sample::default() };
         waits.count(&sample, wait).weights.map(|(_, weight)| weight)

@@ -10,21 +10,24 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::go_labels::SeenGoLabels;
+use super::growth::RecentGrowth;
 use super::live::Shown;
 use super::{ProcessView, Settings, Task};
 use crate::model::{
-    Address, Described, FileOffset, Function, Line, Pid, Region, Sample, Tally, Time, Unnamed,
-    UserFrame, limits,
+    Address, Described, EventKind, FileOffset, Function, Line, Pid, Region, Sample, Tally, Time,
+    Unnamed, UserFrame, WaitState, limits,
 };
-use crate::process::{Backing, Lookup, Mapping, Module};
-use crate::profile::{Counts, Resident};
+use crate::process::{Backing, CopiedCode, Lookup, Mapping, Module};
+use crate::profile::{Counts, Loss, Resident};
 use crate::runtimes::perf_map::Jit;
-use crate::symbols::{GeneratedCode, KernelNames};
+use crate::symbols::{Era, GeneratedCode, KernelNames};
 
 /// Where frames are.
 pub enum Source {
     /// Positions are file offsets. The region is the first that was seen of all that are alike.
     File(Region, Rc<Module>),
+    /// As `File`, for a copy of its code, whose pages may turn out to have been patched.
+    Copied(Region, Rc<Module>, Rc<CopiedCode>),
     /// As `File`, for one that had not been found when it was first sampled.
     Unfound(Region, Rc<Backing>),
     /// For the rest, positions are addresses.
@@ -32,7 +35,7 @@ pub enum Source {
     /// Named by its runtime or not at all, since a map does not say when code was freed.
     Described(Rc<Described>),
     Unmapped(Unnamed),
-    Kernel,
+    Kernel(Era),
     KernelGenerated(Rc<GeneratedCode>),
     /// With the name of its mapping. Positions are lines.
     Interpreted(&'static str, Arc<Function>),
@@ -52,10 +55,11 @@ impl Source {
 enum SourceKey {
     /// A module or a backing, and the path, offset and length of the mapping.
     Mapped(*const (), Bytes, FileOffset, u64),
+    Copied(*const CopiedCode),
     Generated(Option<*const Jit>, Address, Address),
     Described(*const Described),
     Unmapped(Unnamed),
-    Kernel(*const GeneratedCode),
+    Kernel(*const GeneratedCode, Era),
     Interpreted(*const Function),
 }
 
@@ -72,6 +76,9 @@ const STACK_WORDS: usize = 32;
 pub const TRUNCATED: u32 = u32::MAX;
 /// The whole stack of CPU time that no tick sampled.
 pub const UNSAMPLED: u32 = u32::MAX - 1;
+/// The whole stack of samples that were lost, and of time that a hypervisor stole.
+pub const LOST: u32 = u32::MAX - 2;
+pub const STOLEN: u32 = u32::MAX - 3;
 
 #[derive(Default)]
 pub struct Window {
@@ -95,10 +102,13 @@ pub struct Window {
     pub moments: Vec<(usize, Time, u64)>,
     /// By thread, the index into `stacks` of its last short wait.
     pub short_waits: HashMap<Pid, usize>,
-    /// By thread, the index into `tasks` of its last wait.
-    pub waiters: HashMap<Pid, u32>,
+    /// By thread, the index into `tasks` of its last wait or tick, if waits are recorded.
+    pub threads: HashMap<Pid, u32>,
+    pub recent_growth: RecentGrowth,
     /// By process and its start, with the task whose labels `--where` goes by.
     pub resident: HashMap<(Pid, Time), (Task, Resident)>,
+    /// Those of its sources.
+    pub copies: Vec<Rc<CopiedCode>>,
     pub shown: Shown,
     stack_words: usize,
     stack: Vec<u32>,
@@ -147,14 +157,41 @@ impl Window {
 
     /// For CPU time that the switches have shown, and no tick has. It has labels, and no stack.
     pub fn add_unsampled(&mut self, tid: Pid, ticks: u64, settings: &Settings) {
-        let Some((task, _)) =
-            self.waiters.get(&tid).and_then(|&it| self.tasks.get_index(it as usize))
-        else {
-            return;
-        };
-        let stack = [self.intern_task(&task.running(), settings), UNSAMPLED];
+        let Some(task) = self.last_task(tid).map(Task::running) else { return };
+        let stack = [self.intern_task(&task, settings), UNSAMPLED];
         let weight = ticks * settings.period.as_nanos() as u64;
         *self.stacks.entry(stack.into()).or_default() += Tally { samples: ticks, weight };
+    }
+
+    /// The thread could have run, so this is a wait for a CPU.
+    pub fn add_stolen(&mut self, tid: Pid, weight: u64, settings: &Settings) {
+        let Some(task) = self.last_task(tid) else { return };
+        let mut task = task.running().in_wait(WaitState::Runnable, &None);
+        task.event = EventKind::Wait;
+        let stack = [self.intern_task(&task, settings), STOLEN];
+        *self.stacks.entry(stack.into()).or_default() += Tally { samples: 1, weight };
+    }
+
+    fn last_task(&self, tid: Pid) -> Option<&Task> {
+        Some(self.tasks.get_index(*self.threads.get(&tid)? as usize)?.0)
+    }
+
+    pub fn add_lost(&mut self, task: u32, why: Loss, tally: Tally) {
+        *self.counts.lost.entry(why).or_default() += tally.samples;
+        if tally.weight > 0 {
+            *self.stacks.entry([task, LOST].into()).or_default() += tally;
+        }
+    }
+
+    /// Undoes [`Self::add`] and [`Self::keep_moment`] for one sample.
+    pub fn take_back(&mut self, stack: usize, time: Time, weight: u64) {
+        let tally = &mut self.stacks[stack];
+        (tally.samples, tally.weight) = (tally.samples - 1, tally.weight - weight);
+        self.samples -= 1;
+        if let Some(times) = self.times.get_mut(&stack) {
+            remove_last(times, &(time, weight));
+        }
+        remove_last(&mut self.moments, &(stack, time, weight));
     }
 
     /// Returns the stack's index.
@@ -211,6 +248,10 @@ impl Window {
                     is_timed |= jit.as_ref().is_some_and(|jit| jit.may_have_names());
                     address.0
                 }
+                Source::Copied(.., copy) => {
+                    copy.note_sampled(address, sample);
+                    mapping.region.file_offset(address).0
+                }
                 _ => mapping.region.file_offset(address).0,
             };
             if self.push_frame(source, position) {
@@ -241,8 +282,10 @@ impl Window {
     fn push_kernel_frame(&mut self, address: Address, kernel: &mut KernelNames) {
         let generated = kernel.generated_at(address).cloned();
         let in_image = generated.is_none();
-        let key = SourceKey::Kernel(generated.as_ref().map_or(std::ptr::null(), Rc::as_ptr));
-        let source = self.intern(key, || generated.map_or(Source::Kernel, Source::KernelGenerated));
+        let era = kernel.era_of(address);
+        let key = SourceKey::Kernel(generated.as_ref().map_or(std::ptr::null(), Rc::as_ptr), era);
+        let source =
+            self.intern(key, || generated.map_or(Source::Kernel(era), Source::KernelGenerated));
         if self.push_frame(source, address.0) && in_image {
             kernel.want(address);
         }
@@ -315,15 +358,22 @@ impl Window {
                 Source::Unfound(region.clone(), Rc::clone(backing))
             });
         };
-        let source =
-            self.intern(key(Rc::as_ptr(&module).cast()), || Source::File(region.clone(), module));
+        let source = if let Some(copy) = &mapping.copy {
+            let key = SourceKey::Copied(Rc::as_ptr(copy));
+            self.copies.extend((!self.sources.contains_key(&key)).then(|| copy.clone()));
+            self.intern(key, || Source::Copied(copy.region.clone(), module, copy.clone()))
+        } else {
+            self.intern(key(Rc::as_ptr(&module).cast()), || Source::File(region.clone(), module))
+        };
         mapping.in_window.set(Some((self.number, source)));
         source
     }
 
     fn want(&self, frame: Frame) {
         match self.source(frame) {
-            Source::File(_, module) => module.want(FileOffset(frame.position)),
+            Source::File(_, module) | Source::Copied(_, module, _) => {
+                module.want(FileOffset(frame.position))
+            }
             Source::Unfound(_, backing) => backing.want(FileOffset(frame.position)),
             _ => {}
         }
@@ -331,7 +381,7 @@ impl Window {
 
     fn modules(&self) -> impl Iterator<Item = Rc<Module>> {
         self.sources.values().filter_map(|source| match source {
-            Source::File(_, module) => Some(module.clone()),
+            Source::File(_, module) | Source::Copied(_, module, _) => Some(module.clone()),
             Source::Unfound(_, backing) => backing.module().ok(),
             _ => None,
         })
@@ -354,6 +404,7 @@ impl Window {
         });
         let is_unread = |source: &Source| source.jit().is_some_and(|jit| !jit.is_read_to(until));
         self.sources.values().any(is_unread)
+            || self.copies.iter().any(|copy| !copy.is_checked_to(self.end))
             || executables.chain(unfound).any(|backing| backing.is_being_located())
             || self.modules().any(|module| module.is_being_named())
     }
@@ -369,5 +420,11 @@ impl Window {
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.sources.values()
+    }
+}
+
+fn remove_last<T: PartialEq>(all: &mut Vec<T>, unwanted: &T) {
+    if let Some(position) = all.iter().rposition(|it| it == unwanted) {
+        all.remove(position);
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::CopiedCode;
 use super::backing::MappedBacking;
 use super::moved_text::MovedText;
 use crate::model::{Address, Region, Time, Unnamed};
@@ -17,13 +18,15 @@ pub struct Mapping {
     pub backing: Option<Rc<MappedBacking>>,
     /// Present if the memory may hold a copy of a file's code.
     pub(super) moved: Option<Box<MovedText>>,
+    /// Present for memory that has been proven to hold such a copy.
+    pub copy: Option<Rc<CopiedCode>>,
     /// The last window that had a frame here, and what it calls this mapping.
     pub in_window: Cell<Option<(u64, u32)>>,
 }
 
 impl Mapping {
     pub(super) fn new(region: Region, since: Time, backing: Option<Rc<MappedBacking>>) -> Self {
-        Self { region, since, backing, moved: None, in_window: Cell::new(None) }
+        Self { region, since, backing, moved: None, copy: None, in_window: Cell::new(None) }
     }
 
     pub(super) fn suspected(self, moved: Option<MovedText>) -> Self {
@@ -52,6 +55,7 @@ impl Mapping {
             self.since,
             self.backing.clone(),
         );
+        let part = Self { copy: self.copy.clone(), ..part };
         Rc::new(part.suspected(self.moved.as_deref().map(MovedText::afresh)))
     }
 }

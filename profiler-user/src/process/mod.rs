@@ -3,6 +3,7 @@
 mod allowance;
 mod backing;
 mod backoff;
+mod copied_code;
 mod departed;
 mod files;
 mod instances;
@@ -19,6 +20,7 @@ mod table;
 
 pub use allowance::Allowance;
 pub use backing::Backing;
+pub use copied_code::CopiedCode;
 pub use files::Files;
 pub use labels::{Membership, ProcessLabels};
 pub use mappings::Mapping;

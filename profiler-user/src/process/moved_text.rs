@@ -2,6 +2,7 @@
 //! Such memory takes the file's names only where its bytes are proven to be the file's.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -9,7 +10,7 @@ use foldhash::HashMap;
 use super::backing::MappedBacking;
 use super::backoff::Backoff;
 use super::mappings::{Mapping, Mappings};
-use super::{AddressSpace, Files, Request};
+use super::{AddressSpace, CopiedCode, Files, Request};
 use crate::model::{
     Address, Comparison, FileOffset, Inode, Pid, Region, TextQuery, Ticket, Time, Unnamed,
     WantedFile, limits,
@@ -23,6 +24,8 @@ const MOST_STAGED: usize = 16;
 const LOOKS: u8 = 8;
 /// Memory that has been found this often not to be a file's is no longer compared with it.
 const MOST_REFUTED: u8 = 16;
+/// Pages that are found patched after this many findings only lose their names.
+const MOST_REVISIONS: usize = 16;
 
 /// A mapping, past or present, of a file whose code may have been copied.
 #[derive(Clone)]
@@ -73,8 +76,14 @@ pub struct MovedText {
     retry: Cell<Backoff>,
     /// A try is under way. The next after a failure has to wait for `retry`.
     has_turn: Cell<bool>,
+    proven: OnceCell<Proof>,
+}
+
+struct Proof {
     /// All of the mapping, in parts that are a file's and parts that are not.
-    proven: OnceCell<Mappings>,
+    parts: Mappings,
+    /// Takes its place once more pages have been found patched.
+    revised: OnceCell<Box<Proof>>,
 }
 
 impl MovedText {
@@ -89,22 +98,42 @@ impl MovedText {
     }
 
     pub fn proven_at(&self, address: Address) -> Option<&Rc<Mapping>> {
-        self.proven.get()?.find(address)
+        self.proofs().last()?.parts.find(address)
+    }
+
+    fn proofs(&self) -> impl Iterator<Item = &Proof> {
+        std::iter::successors(self.proven.get(), |proof| proof.revised.get().map(Box::as_ref))
+    }
+
+    /// A part of the mapping that is no file's code.
+    fn unproven(&self, mapping: &Mapping, range: Range<Address>) -> Rc<Mapping> {
+        let Mapping { region, since, backing, .. } = mapping;
+        Rc::new(if self.is_on_record {
+            let (offset, inode) = (FileOffset(0), Inode::default());
+            Mapping::new(Region { range, offset, inode, path: "//anon".into() }, *since, None)
+        } else {
+            let offset =
+                if backing.is_some() { region.file_offset(range.start) } else { region.offset };
+            Mapping::new(Region { range, offset, ..region.clone() }, *since, backing.clone())
+        })
     }
 
     fn conclude(&self, mapping: &Mapping) {
-        let Mapping { region, since, backing, .. } = mapping;
-        let rest = if self.is_on_record {
-            let (range, inode) = (region.range.clone(), Inode::default());
-            let region = Region { range, offset: FileOffset(0), inode, path: "//anon".into() };
-            Mapping::new(region, *since, None)
-        } else {
-            Mapping::new(region.clone(), *since, backing.clone())
-        };
-        let mut all = Mappings::default();
-        std::iter::once(Rc::new(rest)).chain(self.parts.take()).for_each(|part| all.insert(part));
+        let (rest, mut parts) =
+            (self.unproven(mapping, mapping.region.range.clone()), Mappings::default());
+        std::iter::once(rest).chain(self.parts.take()).for_each(|part| parts.insert(part));
         self.refuted.update(|refuted| refuted.saturating_add(self.differs.get().into()));
-        self.proven.get_or_init(|| all);
+        self.proven.get_or_init(|| Proof { parts, revised: OnceCell::new() });
+    }
+
+    /// Later samples take these pages for generated code, and unwind them as such.
+    fn revise(&self, mapping: &Mapping, patched: Vec<Range<Address>>) {
+        let latest = self.proofs().take(MOST_REVISIONS).find(|it| it.revised.get().is_none());
+        if let Some(latest) = latest.filter(|_| !patched.is_empty()) {
+            let mut parts = latest.parts.clone();
+            patched.into_iter().for_each(|page| parts.insert(self.unproven(mapping, page)));
+            latest.revised.get_or_init(|| Box::new(Proof { parts, revised: OnceCell::new() }));
+        }
     }
 }
 
@@ -220,7 +249,8 @@ impl Files {
             if let Some(file) = backing.held() {
                 let (range, original) = (mapping.region.range.clone(), region.clone());
                 let is_on_record = moved.is_on_record;
-                let query = TextQuery { pid, tid, range, file, original, is_on_record };
+                let sampled = Vec::new();
+                let query = TextQuery { pid, tid, range, file, original, is_on_record, sampled };
                 let ticket = self.outbox.ask(|it| Request::CompareText(it, Box::new(query)));
                 self.comparing.insert(ticket, (mapping.clone(), pid));
                 moved.is_asked.set(true);
@@ -249,18 +279,33 @@ impl Files {
         &mut self,
         ticket: Ticket,
         result: Result<Comparison, Unnamed>,
-        has_kept: impl FnOnce(Pid, &Rc<Mapping>) -> bool,
+        has_kept: impl Fn(Pid, &Rc<Mapping>) -> bool,
     ) {
+        if let Some(copy) = self.checking.remove(&ticket) {
+            let (whole, mut found) = (copy.whole.upgrade(), result.unwrap_or_default().patched);
+            found.retain(|&(pid, _)| whole.as_ref().is_some_and(|whole| has_kept(pid, whole)));
+            let patched = copy.checked(found.into_iter().map(|(_, page)| page));
+            if let Some((whole, moved)) =
+                whole.as_ref().and_then(|it| Some((it, it.moved.as_ref()?)))
+            {
+                moved.revise(whole, patched);
+            }
+            return;
+        }
         let Some((mapping, pid)) = self.comparing.remove(&ticket) else { return };
         let Some(moved) = &mapping.moved else { return };
         moved.is_asked.set(false);
         let comparison = result.ok().filter(|_| has_kept(pid, &mapping));
-        let Some((Comparison { same, differs, is_in_place }, original)) =
+        let Some((Comparison { same, differs, is_in_place, .. }, original)) =
             comparison.zip(moved.originals.get(moved.compared.get()))
         else {
             return moved.has_turn.set(false);
         };
-        let part = |region| Mapping::new(region, mapping.since, Some(original.backing.clone()));
+        let part = |region: Region| {
+            let copy = || CopiedCode::new(region.clone(), Rc::clone(&original.backing), &mapping);
+            let copy = (!is_in_place).then(copy).map(Rc::new);
+            Mapping { copy, ..Mapping::new(region, mapping.since, Some(original.backing.clone())) }
+        };
         moved.parts.borrow_mut().extend(same.into_iter().map(part).map(Rc::new));
         moved.is_in_place.set(is_in_place);
         moved.differs.update(|earlier| earlier || differs);

@@ -36,12 +36,14 @@ pub struct Counts {
     /// Samples that lack a label of their goroutine, which was past a limit or could not be read.
     pub without_go_labels: u64,
     pub lost: BTreeMap<Loss, u64>,
-    /// The same samples, by event.
+    /// Those of the same samples whose thread is not known, by event.
     pub lost_weights: BTreeMap<EventKind, Tally>,
     /// Waits of threads that the kernel's table had no room for. How long they were is not known.
     pub unfollowed: u64,
     /// Clock ticks that the kernel did not deliver. Whose time they were is not known.
     pub skipped_ticks: u64,
+    /// Nanoseconds that a hypervisor took from running targets. They are not in the CPU time.
+    pub stolen: u64,
     pub throttles: u64,
     /// How often the kernel dropped records of mmaps, forks, execs or exits.
     pub record_gaps: u64,
@@ -69,6 +71,7 @@ impl Counts {
         self.rationed += other.rationed;
         self.without_go_labels += other.without_go_labels;
         self.skipped_ticks += other.skipped_ticks;
+        self.stolen += other.stolen;
         self.unfollowed += other.unfollowed;
         for (event, tally) in other.lost_weights {
             *self.lost_weights.entry(event).or_default() += tally;
@@ -136,6 +139,7 @@ impl Counts {
             ("stacks cut by costly unwinding", self.rationed),
             ("samples with a Go label dropped", self.without_go_labels),
             ("ticks skipped by the kernel", self.skipped_ticks),
+            ("nanoseconds stolen by the hypervisor", self.stolen),
             ("waits of too many threads", self.unfollowed),
             ("times throttled", self.throttles),
             ("gaps in process records", self.record_gaps),

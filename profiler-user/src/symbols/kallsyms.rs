@@ -62,6 +62,8 @@ struct Symbol {
     name: String,
     start: u64,
     offset: usize,
+    /// As the kernel prints it. It is exact only for a BPF program.
+    size: Option<u64>,
 }
 
 type Symbols = Vec<Result<Symbol, Unnamed>>;
@@ -69,8 +71,10 @@ type Symbols = Vec<Result<Symbol, Unnamed>>;
 /// From `NAME+0xOFFSET/0xSIZE [MODULE]`. For an address without a symbol, only that is printed.
 fn printed_symbol(address: u64, printed: &str) -> Option<Symbol> {
     let (name, place) = printed.split(' ').next()?.rsplit_once("+0x")?;
-    let offset = u64::from_str_radix(place.split('/').next()?, 16).ok()?;
-    Some(Symbol { name: name.into(), start: address.checked_sub(offset)?, offset: offset as usize })
+    let mut numbers = place.split("/0x").map(|digits| u64::from_str_radix(digits, 16).ok());
+    let (offset, size) = (numbers.next()??, numbers.next().flatten());
+    let start = address.checked_sub(offset)?;
+    Some(Symbol { name: name.into(), start, offset: offset as usize, size })
 }
 
 fn hidden(error: std::io::Error) -> Unnamed {
@@ -104,7 +108,7 @@ fn look_up(addresses: &[u64], text: &mut Text, has_same_modules: bool) -> Result
         .map_err(|_| Unnamed::KernelHidden)?;
     let symbol = |symbol| match symbol {
         Symbolized::Sym(it) => {
-            Ok(Symbol { name: it.name.into(), start: it.addr, offset: it.offset })
+            Ok(Symbol { name: it.name.into(), start: it.addr, offset: it.offset, size: None })
         }
         Symbolized::Unknown(Reason::MissingSyms) => Err(Unnamed::KernelHidden),
         Symbolized::Unknown(_) => Err(Unnamed::NoSymbol),
@@ -138,30 +142,29 @@ pub fn name_kernel_addresses(
             Ok(symbol) => symbol,
             Err(reason) => return unnamed(reason),
         };
-        let module =
-            if symbol.offset >= LONGEST_FUNCTION || was_vacated(address, &earlier, &modules) {
-                None
-            } else if let Some(program) = symbol
-                .name
-                .strip_prefix("bpf_prog_")
-                .filter(|_| !is_in_image(symbol.start, &symbol.name))
-            {
-                let size = program
-                    .get(..16)
-                    .and_then(|tag| program_sizes.get(tag))
-                    .filter(|&&size| (symbol.offset as u64) < size);
-                size.map(|size| KernelModule {
-                    name: GENERATED.into(),
-                    range: Address(symbol.start)..Address(symbol.start + size),
-                    build_id: String::new(),
-                })
-            } else if let Some(module) =
-                modules.iter().find(|module| module.range.contains(&Address(symbol.start)))
-            {
-                module.range.contains(&Address(address)).then(|| module.clone())
-            } else {
-                (address < KERNEL_IMAGE.end).then(|| image.clone())
-            };
+        let module = if symbol.offset >= LONGEST_FUNCTION
+            || was_vacated(address, &earlier, &modules)
+        {
+            None
+        } else if let Some(program) = symbol
+            .name
+            .strip_prefix("bpf_prog_")
+            .filter(|_| !is_in_image(symbol.start, &symbol.name))
+        {
+            let listed = || program_sizes.get(program.get(..16)?).copied();
+            let size = symbol.size.or_else(listed).filter(|&size| (symbol.offset as u64) < size);
+            size.map(|size| KernelModule {
+                name: GENERATED.into(),
+                range: Address(symbol.start)..Address(symbol.start + size),
+                build_id: String::new(),
+            })
+        } else if let Some(module) =
+            modules.iter().find(|module| module.range.contains(&Address(symbol.start)))
+        {
+            module.range.contains(&Address(address)).then(|| module.clone())
+        } else {
+            (address < KERNEL_IMAGE.end).then(|| image.clone())
+        };
         // An interrupt at a function's first byte puts us one before it, in its `__pfx_` padding.
         let name = symbol.name.strip_prefix("__pfx_").unwrap_or(&symbol.name);
         module.map_or(unnamed(Unnamed::NoSymbol), |module| KernelName {

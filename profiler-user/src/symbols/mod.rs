@@ -18,5 +18,5 @@ pub use demangle::function as demangled;
 pub use dwarf::unpack;
 pub use file::name_addresses;
 pub use kallsyms::{Kallsyms, ProgramSizes, name_kernel_addresses, program_sizes};
-pub use kernel::{GeneratedCode, KernelNames};
+pub use kernel::{Era, GeneratedCode, KernelNames};
 pub use sources::{Sources, sources};

@@ -107,7 +107,7 @@ fn labels(profile: &Profile, sample: &Sample) {
         let is_number = profile.string(label.text).is_empty();
         assert_eq!(is_number, ["pid", "ns_pid", "tid"].contains(&key), "whether {key} is a number");
     }
-    // Nobody knows whose samples were lost.
+    // The thread of a lost sample is not always known.
     if !sample.location_ids.iter().any(|id| is(profile, profile.location(*id), "[lost]")) {
         for key in ["pid", "ns_pid", "comm", "thread", "node"] {
             assert!(keys.contains(key), "a sample has no {key} label, only {keys:?}");

@@ -22,7 +22,7 @@ pub const PHP_INSTRUCTION: Option<usize> = None;
 
 const X28: usize = 28;
 const X29: usize = 29;
-const SP: usize = 31;
+pub const SP: usize = 31;
 const PC: usize = 32;
 const PSTATE: usize = 33;
 

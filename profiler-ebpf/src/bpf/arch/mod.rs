@@ -25,13 +25,22 @@ fn interrupted(context: &PerfEventContext, register: usize) -> u64 {
 /// Reads the registers that the task had when it last entered the kernel.
 #[inline(always)]
 pub fn read_user_registers(registers: &mut Registers, task: Task) {
-    let address = if enabled(flags::TASK_PT_REGS) {
+    if let Some(words) = registers.first_chunk_mut::<USER_REGISTERS>() {
+        kernel_into(words, user_registers(task));
+    }
+}
+
+#[inline(always)]
+pub fn user_stack_pointer(task: Task) -> u64 {
+    kernel(user_registers(task) + SP as u64 * 8)
+}
+
+#[inline(always)]
+fn user_registers(task: Task) -> u64 {
+    if enabled(flags::TASK_PT_REGS) {
         // SAFETY: the helpers exist when the flag is set, and take a task.
         unsafe { bpf_task_pt_regs(task.typed.unwrap_or_else(|| bpf_get_current_task_btf())) as u64 }
     } else {
         kernel::<u64>(task.address + offset!(task_stack)) + offset!(stack_user_registers)
-    };
-    if let Some(words) = registers.first_chunk_mut::<USER_REGISTERS>() {
-        kernel_into(words, address);
     }
 }

@@ -26,7 +26,7 @@ const R14: usize = 1;
 const RBP: usize = 4;
 const RIP: usize = 16;
 const CS: usize = 17;
-const RSP: usize = 19;
+pub const SP: usize = 19;
 
 #[inline(always)]
 pub fn interrupted_user(context: &PerfEventContext) -> bool {
@@ -37,14 +37,14 @@ pub fn interrupted_user(context: &PerfEventContext) -> bool {
 #[inline(always)]
 pub fn interrupted_softirq(context: &PerfEventContext, task: u64) -> bool {
     let stack: u64 = kernel(task + offset!(task_stack));
-    interrupted(context, RSP).wrapping_sub(stack) >= KERNEL_STACK_BYTES
+    interrupted(context, SP).wrapping_sub(stack) >= KERNEL_STACK_BYTES
 }
 
 /// A worker that the kernel starts within a process, as vhost does from Linux 6.4, gets a copy of its
 /// creator's registers with these two cleared. Its flag, `PF_USER_WORKER`, meant other things before.
 #[inline(always)]
 pub fn has_run_in_user_space(registers: &Registers) -> bool {
-    registers[RIP] | registers[RSP] != 0
+    registers[RIP] | registers[SP] != 0
 }
 
 #[inline(always)]
@@ -54,7 +54,7 @@ pub fn instruction_pointer(registers: &Registers) -> u64 {
 
 #[inline(always)]
 pub fn stack_pointer(registers: &Registers) -> u64 {
-    registers[RSP]
+    registers[SP]
 }
 
 #[inline(always)]

@@ -1,17 +1,26 @@
 //! Time on a CPU, sampled at each tick of that CPU's clock.
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
-use aya_ebpf::macros::perf_event;
+use aya_ebpf::macros::{map, perf_event};
+use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
+use profiler_common::steal::{Ledger, Tick, Verdict};
 use profiler_common::{event, setting as flags};
 
 use crate::bpf::identity::Task;
-use crate::bpf::settings::{enabled, setting};
+use crate::bpf::memory::{kernel, opaque};
+use crate::bpf::run_queue::RunQueue;
+use crate::bpf::settings::{enabled, offset, setting};
 use crate::bpf::{arch, record, sample};
+
+#[map]
+static LEDGERS: PerCpuArray<Ledger> = PerCpuArray::with_max_entries(1, 0);
 
 /// Always returns 0, which tells perf that there is nothing for it to record.
 #[perf_event]
+#[inline(always)]
 pub fn nsprof_sample(context: PerfEventContext) -> u32 {
     tick(&context);
     0
@@ -28,16 +37,48 @@ fn tick(context: &PerfEventContext) -> Option<()> {
     }
 
     let (record, task) = (record::of(context)?, Task::current());
+    let period = setting!(period_ns);
+    let gap = if last_tick == 0 { 0 } else { now - last_tick };
+    let skipped = gap.checked_div(period)?.saturating_sub(1);
+    let verdict = judge(context, task.address, now);
+    let verdict = verdict.unwrap_or(Verdict { is_stolen: false, stolen: 0, skipped });
+    // Through a helper, so that the verifier checks what follows once, not for each kind of verdict.
+    let words = [verdict.is_stolen.into(), verdict.stolen, verdict.skipped].map(|it| opaque(&it));
+    let [is_stolen, stolen, skipped]: [u64; 3] = kernel(words.as_ptr() as u64);
+
     let is_softirq = || arch::interrupted_softirq(context, task.address);
     sample::identify(&mut record.header, task.address, is_softirq)?;
+    counters.skipped += skipped;
+    counters.stolen += stolen;
+    if is_stolen != 0 {
+        return None;
+    }
     if enabled(flags::TICKS_AND_WAITS) {
         super::wait::count_tick();
-    }
-    let period = setting!(period_ns);
-    if last_tick != 0 && now - last_tick >= 2 * period {
-        counters.skipped += (now - last_tick).checked_div(period)? - 1;
     }
 
     (record.header.weight, record.header.time) = (period, now);
     sample::take(record, context, task, event::CPU)
+}
+
+/// `None` where no time is stolen. It has to see every tick, whoever is running.
+#[inline(always)]
+fn judge(context: &PerfEventContext, task: u64, now: u64) -> Option<Verdict> {
+    let queue = RunQueue::of(task)?;
+    // The clock first: another CPU may be updating both, and the sum must be no older than it.
+    let clock = queue.clock();
+    let stolen = Some(queue.stolen()).filter(|&stolen| stolen != 0)?;
+    let idle = queue.idle_task();
+    let event: u64 = kernel(context.as_ptr() as u64 + offset!(steal.context_event));
+    let tick = Tick {
+        // The timer is moved on only after this program.
+        due: kernel(event + offset!(steal.event_due)),
+        now,
+        stolen,
+        clock,
+        wakings: kernel(idle + offset!(steal.task_preemptions)),
+        is_idle: task == idle,
+    };
+    // SAFETY: the entry is this CPU's, and this program does not nest.
+    unsafe { &mut *LEDGERS.get_ptr_mut(0)? }.judge(&tick, setting!(period_ns))
 }

@@ -8,10 +8,11 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::{PageFlags, event};
 
+use super::provisional;
 use super::thinning::{Stratum, Threshold};
 use crate::bpf::identity::Task;
-use crate::bpf::memory::opaque;
-use crate::bpf::settings::setting;
+use crate::bpf::memory::{kernel, opaque};
+use crate::bpf::settings::{offset, setting};
 use crate::bpf::{record, sample};
 
 /// The lowest threshold is 128 KiB.
@@ -36,12 +37,29 @@ pub fn nsprof_page(context: RawTracePointContext) -> u32 {
     0
 }
 
+#[raw_tracepoint(tracepoint = "mm_filemap_add_to_page_cache")]
+pub fn nsprof_cached(context: RawTracePointContext) -> u32 {
+    provisional::take_back(context.arg(0));
+    0
+}
+
+/// After `MADV_COLLAPSE`, whose huge page replaces pages that have been counted.
+#[raw_tracepoint(tracepoint = "mm_collapse_huge_page")]
+pub fn nsprof_collapse(_: RawTracePointContext) -> u32 {
+    provisional::take_back(Task::current().address);
+    0
+}
+
 #[inline(always)]
 fn allocated(context: &RawTracePointContext) -> Option<()> {
     let [page, order, flags] = [0, 1, 2].map(|index| context.arg::<u64>(index));
     let fits = |kind: PageFlags| flags as u32 & kind.mask == kind.value;
     let [single, huge, huge_nearby] = setting!(own_pages);
     let is_own = if order as u32 == 0 { fits(single) } else { fits(huge) || fits(huge_nearby) };
+    provisional::forget(page);
+    if is_own && order as u32 != 0 {
+        provisional::forget(Task::current().address);
+    }
     if page == 0 || !is_own {
         return None;
     }
@@ -60,10 +78,18 @@ fn allocated(context: &RawTracePointContext) -> Option<()> {
     }
 
     let (record, task) = (record::of(context)?, Task::current());
+    // Such a thread, as `khugepaged`, grows no memory of its own.
+    if kernel::<u64>(task.address + offset!(task_mm)) == 0 {
+        return None;
+    }
     record.header.weight = weight;
     sample::identify(&mut record.header, task.address, || false)?;
     record.header.time = now();
     pages.threshold.spend(record.header.time);
+    provisional::remember(page, &record.header);
+    if context.arg::<u64>(1) as u32 != 0 {
+        provisional::remember(task.address, &record.header);
+    }
     sample::take(record, context, task, event::MEMORY)
 }
 

@@ -2,5 +2,6 @@
 
 mod cpu;
 mod memory;
+mod provisional;
 mod thinning;
 mod wait;

@@ -4,20 +4,27 @@ use anyhow::Result;
 use aya::Ebpf;
 
 use crate::kernel::abi::PageFlags;
-use crate::kernel::hooks::{Hook, Link, attach_tracepoint, load_for_tracepoint};
+use crate::kernel::btf::Build;
+use crate::kernel::hooks::{Hook, Link, attach_tracepoint, load_for_tracepoint, watch_tracepoint};
 
 pub const HOOK: Hook = Hook::Tracepoint;
 const PROGRAM: &str = "nsprof_page";
 
-pub fn load(ebpf: &mut Ebpf) -> Result<()> {
-    load_for_tracepoint(ebpf, PROGRAM)
+/// Returns the hooks that take samples back. They have nothing to do until [`start`].
+pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Vec<Link>> {
+    load_for_tracepoint(ebpf, PROGRAM)?;
+    let mut hooks = vec![watch_tracepoint(ebpf, "nsprof_cached", "mm_filemap_add_to_page_cache")?];
+    if build.has_collapse {
+        hooks.push(watch_tracepoint(ebpf, "nsprof_collapse", "mm_collapse_huge_page")?);
+    }
+    Ok(hooks)
 }
 
 pub fn start(ebpf: &mut Ebpf) -> Result<Link> {
     attach_tracepoint(ebpf, PROGRAM, "mm_page_alloc")
 }
 
-/// How the kernel asks for a process's own pages, and not for the page cache's or to migrate one.
+/// How the kernel asks for a process's own pages, and not to migrate one or for most of the page cache's.
 /// `bit` gives the number of `___GFP_NAME_BIT`, which BTF has from Linux 6.9 on.
 pub fn own_pages(bit: impl Fn(&str) -> Option<u32>) -> [PageFlags; 3] {
     let flag = |name, before| 1 << bit(name).unwrap_or(before);

@@ -67,6 +67,21 @@ fn a_comparison_is_repeated() {
     }
 }
 
+/// A patch that leaves no record takes its page's names, from the samples since the last comparison too.
+#[test]
+fn a_patched_page_loses_its_names() {
+    let mut script = launched("app");
+    script.map_anonymous(7, APP);
+    script.sample(7, APP);
+    script.pass(10_000);
+    script.close_window();
+    script.serve();
+    assert_eq!(script.stored_after(0), Some(0));
+    script.in_memory = "patched";
+    script.sample(7, APP);
+    assert_eq!(script.finish(), [UNNAMED]);
+}
+
 /// A copy that was proven is not read again while `mremap` is being looked for.
 #[test]
 fn an_unrecorded_move_is_proven_once() {

@@ -226,13 +226,15 @@ impl Script {
                 Reply::RuntimeRead(ticket, outcome.map(|()| Box::new(answer)))
             }
             Request::CompareText(ticket, query) => {
-                self.comparisons += 1;
+                self.comparisons += usize::from(query.sampled.is_empty());
                 let differs = query.file.info.identity.build_id != self.in_memory;
+                let sampled = query.sampled.iter().map(|&(pid, _, page)| (pid, page));
+                let patched = sampled.filter(|_| differs).collect();
                 let whole = Region { range: query.range, offset: FileOffset(0), ..query.original };
                 let same = Vec::from_iter((!differs).then_some(whole));
                 Reply::TextCompared(
                     ticket,
-                    outcome.map(|()| Comparison { same, differs, is_in_place: false }),
+                    outcome.map(|()| Comparison { same, differs, is_in_place: false, patched }),
                 )
             }
             Request::Scan(pid) => {

@@ -19,7 +19,8 @@ use super::thinning::Threshold;
 use crate::bpf::hooks::Hook;
 use crate::bpf::identity::Task;
 use crate::bpf::memory::opaque;
-use crate::bpf::{record, sample};
+use crate::bpf::run_queue::RunQueue;
+use crate::bpf::{arch, losses, record, sample};
 
 /// The lowest threshold is a quarter of a millisecond.
 const LOWEST: u64 = 18;
@@ -30,6 +31,8 @@ struct Cpu {
     /// When the current thread got this CPU, or 0 if that is not known, and its ticks since then.
     arrived: u64,
     ticks: u64,
+    /// The run queue's stolen time at `arrived`.
+    stolen: u64,
     /// Of the wait that has just ended, or 0 if that is not kept.
     weight: u64,
     since: u64,
@@ -62,6 +65,19 @@ pub fn nsprof_switch(context: RawTracePointContext) -> u32 {
     0
 }
 
+/// A new thread waits for a CPU before it has ever left one. This runs in its creator.
+#[raw_tracepoint(tracepoint = "sched_wakeup_new")]
+pub fn nsprof_born(context: RawTracePointContext) -> u32 {
+    let task = context.arg(0);
+    if let Some(tid) = outsiders::target_tid(task, 0)
+        && let Some(thread) = Thread::add(task, tid)
+    {
+        thread.begin_wait(task, wait_state::RUNNABLE, now());
+        thread.creators_stack = arch::user_stack_pointer(Task::current());
+    }
+    0
+}
+
 /// For a sample of the current thread by the CPU's clock.
 #[inline(always)]
 pub fn count_tick() {
@@ -79,24 +95,30 @@ fn leave(cpu: &Cpu, task: u64, is_preempted: bool) -> Option<u64> {
         return None;
     }
     let state = if is_preempted { Some(wait_state::RUNNABLE) } else { threads::state(task) };
-    let Some(state) = state else { return threads::forget(task).and(None) };
     let thread = match Thread::find(task) {
         Some(thread) => thread,
+        None if state.is_none() => return None,
         None => Thread::add(task, outsiders::target_tid(task, ids)?)?,
     };
     let now = now();
     if cpu.arrived != 0 {
-        thread.count_run(now - cpu.arrived, cpu.ticks);
+        thread.count_run(now - cpu.arrived, stolen(task).wrapping_sub(cpu.stolen), cpu.ticks);
     }
+    let Some(state) = state else { return threads::forget(task).and(None) };
     thread.begin_wait(task, state, now);
     Some(now)
+}
+
+#[inline(always)]
+fn stolen(task: u64) -> u64 {
+    RunQueue::of(task).map_or(0, RunQueue::stolen)
 }
 
 #[inline(always)]
 fn arrive(cpu: &mut Cpu, task: u64, time: u64) -> Option<u64> {
     // The kernel skips a kprobe while another program or a map syscall runs.
     if cpu.weight != 0 {
-        record::count_lost(event::WAIT, core::mem::take(&mut cpu.weight));
+        losses::count_for_nobody(event::WAIT, core::mem::take(&mut cpu.weight));
     }
     let thread = Thread::find(task)?;
     let since = core::mem::take(&mut thread.since);
@@ -106,7 +128,7 @@ fn arrive(cpu: &mut Cpu, task: u64, time: u64) -> Option<u64> {
     let now = if time == 0 { now() } else { time };
     cpu.threshold.relax(now);
     let (length, exponent) = (now.saturating_sub(since), opaque(&cpu.threshold.exponent()));
-    (cpu.since, cpu.until) = (since, now);
+    (cpu.since, cpu.until, cpu.stolen) = (since, now, stolen(task));
     // User space may have been told of its first part already.
     if length >> exponent != 0 || thread.seen_parked == since {
         (cpu.weight, cpu.stage) = (length, wait_stage::WHOLE);

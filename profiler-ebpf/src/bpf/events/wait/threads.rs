@@ -17,6 +17,8 @@ const TASK_NOLOAD: u32 = 0x400;
 
 /// With fewer, whether a thread had samples says too much about its balance, which would bias it.
 const SAMPLES_TO_BALANCE: u64 = 4;
+/// In nanoseconds. Less stolen time than this is not worth a row of its own yet.
+const LEAST_STOLEN: u64 = 1_000_000;
 
 #[repr(C)]
 pub struct Thread {
@@ -24,6 +26,8 @@ pub struct Thread {
     pub since: u64,
     /// The beginning of the last wait that the task iterator reported.
     pub seen_parked: u64,
+    /// As in [`Wait`].
+    pub creators_stack: u64,
     /// The scheduler's sum of its waits for a CPU, at `since`.
     run_delay: u64,
     stratum: Stratum,
@@ -34,6 +38,8 @@ pub struct Thread {
     ran: u64,
     runs: u64,
     ticks: u64,
+    /// What a hypervisor took out of those runs. It is not in `ran`.
+    stolen: u64,
     tid: u32,
     state: u32,
 }
@@ -75,6 +81,7 @@ impl Thread {
         let thread = Self {
             since: zero(),
             seen_parked: zero(),
+            creators_stack: zero(),
             run_delay: zero(),
             stratum: Stratum::new(),
             balance: zero() as i64,
@@ -82,6 +89,7 @@ impl Thread {
             ran: zero(),
             runs: zero(),
             ticks: zero(),
+            stolen: zero(),
             tid,
             state: 0,
         };
@@ -95,12 +103,12 @@ impl Thread {
     #[inline(always)]
     pub fn begin_wait(&mut self, task: u64, state: u32, now: u64) {
         (self.run_delay, self.state) = (kernel(task + offset!(task_run_delay)), state);
-        self.since = now;
+        (self.since, self.creators_stack) = (now, 0);
     }
 
     #[inline(always)]
     pub fn describe_wait(&self, wait: &mut Wait, task: u64) {
-        wait.state = self.state;
+        (wait.state, wait.creators_stack) = (self.state, self.creators_stack);
         wait.runnable = kernel::<u64>(task + offset!(task_run_delay)).wrapping_sub(self.run_delay);
     }
 
@@ -113,7 +121,10 @@ impl Thread {
     }
 
     #[inline(always)]
-    pub fn count_run(&mut self, length: u64, ticks: u64) {
+    pub fn count_run(&mut self, length: u64, stolen: u64, ticks: u64) {
+        let stolen = stolen.min(length);
+        let length = length - stolen;
+        self.stolen += stolen;
         (self.ran, self.runs, self.ticks) = (self.ran + length, self.runs + 1, self.ticks + ticks);
     }
 
@@ -123,6 +134,10 @@ impl Thread {
         if self.short_samples >= SAMPLES_TO_BALANCE {
             self.notify(notice::WAIT_BALANCE, self.balance);
             (self.balance, self.short_samples) = (0, opaque(&0));
+        }
+        if self.stolen >= LEAST_STOLEN {
+            self.notify(notice::STOLEN, self.stolen as i64);
+            self.stolen = 0;
         }
         // The clock's timer cannot see the time that a thread spends on setting that timer, which can be
         // most of a short run. Less than 1.5 standard deviations is taken for chance.

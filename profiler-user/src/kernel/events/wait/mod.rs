@@ -18,6 +18,7 @@ use crate::kernel::hooks::{
 };
 
 const SWITCH: &str = "nsprof_switch";
+const BIRTH: &str = "nsprof_born";
 const ITERATOR: &str = "nsprof_parked";
 /// The first function that a thread calls when it has a CPU again.
 const RESUMING: &str = "finish_task_switch";
@@ -33,6 +34,7 @@ pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Link> {
     ensure!(is_built_in, "-e wait needs a kernel with CONFIG_SMP and CONFIG_SCHED_INFO");
     program::<Iter>(ebpf, ITERATOR)?.load("task", &aya::Btf::from_sys_fs()?)?;
     load_for_tracepoint(ebpf, SWITCH)?;
+    load_for_tracepoint(ebpf, BIRTH)?;
     match hook(build) {
         Hook::Tracepoint => watch_tracepoint(ebpf, "nsprof_resume", "sched_exit_tp"),
         _ => {
@@ -42,8 +44,11 @@ pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Link> {
 }
 
 pub fn start(ebpf: &mut Ebpf) -> Result<Link> {
-    let link = attach_tracepoint(ebpf, SWITCH, "sched_switch")?;
-    list_parked(ebpf).map(|_| link)
+    let switches = attach_tracepoint(ebpf, SWITCH, "sched_switch")?;
+    // Second, since only a switch ends a wait or forgets a thread.
+    let births = attach_tracepoint(ebpf, BIRTH, "sched_wakeup_new")?;
+    list_parked(ebpf)?;
+    Ok(Box::new([births, switches]))
 }
 
 fn attach_probe(ebpf: &mut Ebpf) -> Result<Link> {
