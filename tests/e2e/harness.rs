@@ -15,13 +15,15 @@ fn blames_the_total(failing: impl FnOnce() + UnwindSafe) -> bool {
     message.contains(TOTAL_IS_OFF)
 }
 
-/// The total is blamed when the clocks disagree, and not when samples lack a name or a label, even
-/// if the clocks disagree too. A thread's other burns make no difference.
+/// The total is blamed when there are too many samples, or too few and the profile counts the rest.
+/// It is not when samples lack a name or a label, even if the clocks disagree too. A thread's other
+/// burns make no difference.
 #[test]
 fn only_a_wrong_total_is_blamed_on_the_clocks() {
     let (scene, spin) = (Scene::new(), Spin::named("spin").build());
     let [plain, in_kernel] = scene.record("", spin.steps("burn 300 burn-kernel 300")).burns();
-    let profile = scene.profile();
+    let mut profile = scene.profile();
+    profile.comments.clear();
     let in_getrandom =
         profile.filter(|sample| sample.stack.iter().any(|frame| frame.name.contains("getrandom")));
     let rest =
@@ -34,7 +36,11 @@ fn only_a_wrong_total_is_blamed_on_the_clocks() {
         };
         let (plain, in_kernel) = (mistimed(&plain), mistimed(&in_kernel));
         let both = [plain.clone(), in_kernel.clone()];
-        assert!(blames_the_total(|| profile.assert_named_in_total(&spin, &both)));
+        let is_repeated = blames_the_total(|| profile.assert_named_in_total(&spin, &both));
+        assert_eq!(is_repeated, error < 1.0);
+        let mut explained = profile.clone();
+        explained.comments.push(format!("ticks skipped by the kernel: {}", 2 * profile.count()));
+        assert!(blames_the_total(|| explained.assert_named_in_total(&spin, &both)));
         assert!(!blames_the_total(|| in_getrandom.under(&["other"]).assert_amounts_to(&in_kernel)));
         assert!(!blames_the_total(|| profile.labelled("pod", "x").assert_named(&spin, &plain)));
     }

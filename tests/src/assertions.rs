@@ -85,18 +85,20 @@ impl Profile {
     fn assert_share(&self, what: &str, bounds: RangeInclusive<f64>, burns: &[Burn]) {
         let threads: BTreeMap<_, _> =
             burns.iter().map(|it| ((it.pid.to_string(), &*it.thread), it.thread_time)).collect();
-        // A script in a container knows only its own PID. A lost sample may be any thread's.
+        // A script in a container knows only its own PID. A lost sample with no PID may be any thread's.
         let may_be_theirs = |sample: &Sample| {
             let is_of =
                 |pid| threads.contains_key(&(sample.label(pid).into(), sample.label("thread")));
-            is_of("pid") || is_of("ns_pid") || sample.stack.iter().any(|it| it.name == "[lost]")
+            is_of("pid") || is_of("ns_pid") || sample.label("pid").is_empty()
         };
         let theirs = self.original().filter(may_be_theirs);
         let burned: Duration = burns.iter().map(|burn| burn.time).sum();
         let part_of_threads = burned.div_duration_f64(threads.values().sum());
         let sampled = theirs.time().mul_f64(part_of_threads);
         let shown = if sampled.is_zero() { self.original() } else { &theirs };
-        Share { found: self.time(), sampled, burned }.assert_within(bounds, what, shown);
+        let skipped = self.period * self.counted("ticks skipped by the kernel") as u32;
+        let share = Share { found: self.time(), sampled, burned };
+        share.assert_within_given(skipped, bounds, what, shown);
     }
 }
 

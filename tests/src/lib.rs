@@ -39,7 +39,6 @@ pub mod pypi;
 mod scene;
 pub mod servers;
 mod share;
-mod steal;
 mod terminal;
 pub mod truth;
 mod versions;

@@ -11,7 +11,7 @@ use std::{env, thread};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tempfile::TempDir;
 
-use crate::{Cmd, Output, Process, Profile, steal};
+use crate::{Cmd, Output, Process, Profile};
 
 /// PID 1 of a scene. It reaps orphans, and ends when the test's end of its stdin closes.
 const INIT: &str = "echo paused; exec env --ignore-signal=CHLD cat";
@@ -43,7 +43,6 @@ impl Scene {
             "this test loads BPF programs and makes namespaces, so it needs root: \
              `cargo xtask test` goes through sudo"
         );
-        steal::start_counting();
         let folder = TempDir::with_prefix("nsprof-test-").expect("a temporary folder");
         // Some programs in a scene run as other users.
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).expect("the folder is ours");

@@ -56,8 +56,8 @@ pub fn run(Options { all, filters }: &Options) -> Result<()> {
     let failures = suite.run(&tests, MODULES_AT_A_TIME)?;
     eprintln!("The end-to-end tests took {} s", start.elapsed().as_secs());
 
-    // A hypervisor's pause can spoil a measurement, and such a test gets one more go. Samples with
-    // a wrong stack or none do not, since a repeat would hide a race.
+    // Chance or skipped ticks can spoil a measurement, and such a test gets one more go. Samples that
+    // are misplaced, or missing with nothing said, do not, since a repeat would hide a race.
     let (spoilt, mut failures): (Vec<_>, _) =
         failures.into_iter().partition(Failure::is_of_the_total);
     if !spoilt.is_empty() {
