@@ -198,7 +198,7 @@ impl Window {
     pub fn add(
         &mut self,
         (task, weight): (u32, u64),
-        &Sample { time, .. }: &Sample,
+        sample @ &Sample { time, .. }: &Sample,
         (kernel_stack, user): (&[u64], &[UserFrame]),
         view: &ProcessView,
         whole: bool,
