@@ -39,6 +39,8 @@ pub struct TextQuery {
     pub original: Region,
     /// The range is that mapping's by the kernel's records, but `mremap` may have replaced it.
     pub is_on_record: bool,
+    /// If there are any, only these pages are compared, each in its own process, by PID and thread.
+    pub sampled: Vec<(Pid, Pid, Address)>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -49,6 +51,8 @@ pub struct Comparison {
     pub differs: bool,
     /// Nothing had to be read: the file itself is still mapped there.
     pub is_in_place: bool,
+    /// Those of the sampled pages that are no longer the file's.
+    pub patched: Vec<(Pid, Address)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ mod counting;
 mod go_labels;
 mod growth;
 mod live;
+mod losses;
 mod meter;
 mod naming;
 mod shedding;
@@ -154,11 +155,19 @@ impl Pipeline {
     pub fn push(&mut self, event: Input) {
         match event {
             Input::Sample(sample) => self.sample(sample),
-            Input::Record(_, Record::KernelCode { range, name, loaded }) => {
-                self.kernel.generated(range, name, loaded)
+            Input::Lost(first, samples) => self.lost(first, samples),
+            Input::Record(_, Record::NotGrowth { tid, time }) => self.take_back(tid, time),
+            Input::Record(_, Record::ModuleLoaded { name }) => {
+                self.kernel.module_loaded(Some(name))
+            }
+            Input::Record(time, Record::KernelCode { range, name, loaded }) => {
+                self.kernel.generated(time, range, name, loaded)
             }
             Input::Record(_, Record::WaitBalance { .. } | Record::MissingTicks { .. })
                 if self.waits.end.is_some() => {}
+            Input::Record(_, Record::Stolen { tid, nanoseconds }) => {
+                self.window.add_stolen(tid, nanoseconds, &self.settings)
+            }
             Input::Record(_, Record::WaitBalance { tid, nanoseconds }) => {
                 self.window.balance(tid, nanoseconds)
             }
@@ -166,7 +175,10 @@ impl Pipeline {
                 self.window.add_unsampled(tid, ticks, &self.settings)
             }
             Input::Record(time, record) => {
-                self.window.counts.record_gaps += u64::from(matches!(record, Record::Gap { .. }));
+                if let Record::Gap { until } = record {
+                    self.window.counts.record_gaps += 1;
+                    self.kernel.records_lost(until);
+                }
                 self.processes.apply(time, record, &mut self.files);
             }
         }
@@ -240,7 +252,11 @@ impl Pipeline {
         }
         counts.unfollowed += missed.unfollowed;
         counts.skipped_ticks += missed.skipped;
+        counts.stolen += missed.stolen;
         counts.throttles += missed.throttles;
+        if missed.modules > 0 {
+            self.kernel.module_loaded(None);
+        }
     }
 
     /// Does what is due. Every event up to `now` must have been pushed.
@@ -251,6 +267,7 @@ impl Pipeline {
         self.retry_waiting();
         self.outbox.send(self.kernel.due_request(now));
         self.files.rules.advance(now);
+        self.check_copies();
         if self.waiting.len() >= MANY_WAITING || self.has_waiting_parked() {
             self.processes.instances.hurry();
         }

@@ -42,6 +42,7 @@ pub struct Files {
     naming: HashMap<Ticket, (Rc<Module>, Vec<FileOffset>)>,
     /// With the process whose memory is read.
     pub(super) comparing: HashMap<Ticket, (Rc<Mapping>, Pid)>,
+    pub(super) checking: HashMap<Ticket, Rc<super::CopiedCode>>,
     pub(super) outbox: Outbox,
     pub rules: Rules,
     pub evictions: u64,

@@ -62,6 +62,11 @@ impl Processes {
         self.processes.get(&pid)?.started
     }
 
+    /// The program of a sample that may be older than others, and so teaches nothing about it.
+    pub fn still_running(&self, sample: &Sample) -> Option<&Process> {
+        self.processes.get(&sample.pid).filter(|it| it.born <= sample.time && it.fits(sample))
+    }
+
     /// A process, which may be one that we have not met.
     fn process(&mut self, pid: Pid) -> &mut Process {
         self.with_instances(pid).0

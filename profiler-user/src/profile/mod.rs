@@ -67,6 +67,8 @@ pub const ANONYMOUS: &str = "(anonymous)";
 pub const LOST: &str = "[lost]";
 /// The whole stack of CPU time that context switches showed, and the clock did not.
 pub const UNSAMPLED: &str = "[unsampled]";
+/// The whole stack of the time for which a hypervisor kept a running thread from its CPU.
+pub const STOLEN: &str = "[stolen]";
 
 /// The label of a wait's [`crate::model::WaitState`].
 pub const STATE: &str = "state";
