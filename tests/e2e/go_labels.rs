@@ -76,6 +76,23 @@ fn past_a_limit_only_the_label_is_lost() {
     }
 }
 
+/// However many spans a window has, each of their samples reaches a server with its link.
+#[test]
+fn every_span_keeps_its_link() {
+    let (scene, mut server, program) = (Scene::new(), Server::collector(), newest());
+    let agent = scene.start_agent(&format!("--interval 1h --otlp {}", server.url()));
+    scene.run(program.steps("traced")).exited_with(0);
+    agent.stop();
+    let working = scene.stored().under(&["main.work"]);
+    let spans: BTreeSet<_> = working.samples.iter().map(|it| it.label("go.span_id")).collect();
+    assert!(spans.len() > 1100, "{}", spans.len());
+    assert_eq!(go_keys(&working), [2].into());
+    let linked = server.received().time_where(|sample| {
+        sample.labels.contains_key("span_id") && sample.stack.iter().any(|it| it == "main.work")
+    });
+    assert_eq!(linked, working.time());
+}
+
 /// A goroutine that blocked in a system call before the agent began has its labels in each window.
 #[test]
 fn a_parked_goroutine_keeps_its_labels() {

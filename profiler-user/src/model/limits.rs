@@ -121,3 +121,5 @@ pub const SERVICE_BYTES: usize = KIB;
 pub const GO_LABEL_KEYS: usize = 64;
 pub const GO_LABEL_VALUES: usize = KIB;
 pub const GO_LABEL_WINDOW_BYTES: usize = 4 * MIB;
+/// Ids of spans and traces in one window, apart from those. An agent's window is full long before.
+pub const GO_TRACING_IDS: usize = 256 * KIB;

@@ -10,6 +10,10 @@ use crate::model::{GoLabelBytes, Pid, limits, text};
 
 /// What a key or a value costs beside its bytes.
 const ENTRY_BYTES: usize = 48;
+/// These link a sample to its trace, so nearly every sample has values of its own.
+const TRACING_KEYS: [&str; 2] = ["span_id", "trace_id"];
+/// A trace's id has 32 digits, or 36 characters as a UUID.
+const LONGEST_ID: usize = 36;
 
 /// One sample's, by key.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
@@ -24,6 +28,8 @@ pub struct GoLabels {
 pub struct SeenGoLabels {
     by_process: HashMap<Pid, HashMap<Rc<str>, HashSet<Rc<str>>>>,
     bytes: usize,
+    /// With their keys.
+    tracing_ids: HashSet<Rc<str>>,
 }
 
 impl SeenGoLabels {
@@ -42,6 +48,9 @@ impl SeenGoLabels {
     }
 
     fn intern(&mut self, pid: Pid, key: &str, value: &str) -> Option<(Rc<str>, Rc<str>)> {
+        if TRACING_KEYS.contains(&key) && value.len() <= LONGEST_ID {
+            return self.intern_id(key).zip(self.intern_id(value));
+        }
         let keys = self.by_process.entry(pid).or_default();
         let mut new = |text: &str| {
             let bytes = self.bytes + ENTRY_BYTES + text.len();
@@ -58,6 +67,13 @@ impl SeenGoLabels {
             values.insert(new(value)?);
         }
         Some((key, values.get(value)?.clone()))
+    }
+
+    fn intern_id(&mut self, id: &str) -> Option<Rc<str>> {
+        if !self.tracing_ids.contains(id) && self.tracing_ids.len() < limits::GO_TRACING_IDS {
+            self.tracing_ids.insert(id.into());
+        }
+        self.tracing_ids.get(id).cloned()
     }
 }
 
@@ -93,6 +109,18 @@ mod tests {
         let pairs = vec![("tenant".into(), "a".into())];
         assert_eq!(admit(1, 5000), GoLabels { pairs, is_partial: true });
         assert!(!admit(1, 7).is_partial && !admit(2, 5000).is_partial);
+    }
+
+    /// Ids keep their link when there are as many as 256 busy cores give, and crowd out no label.
+    #[test]
+    fn every_span_keeps_its_ids() {
+        let mut seen = SeenGoLabels::default();
+        for request in 0..256 * 190 {
+            let (span, trace) = (format!("{request:016x}"), format!("{request:032x}"));
+            let tenant = (request / 100).to_string();
+            let labels = copied(&[("span_id", &span), ("trace_id", &trace), ("tenant", &tenant)]);
+            assert_eq!(seen.admit(Pid(1), &labels).pairs.len(), 3, "request {request}");
+        }
     }
 
     proptest! {

@@ -67,6 +67,11 @@ var stories = map[string]func(){
 			under(working(1), "tenant", "busy", "request", fmt.Sprint(request))
 		}
 	},
+	"traced": func() {
+		for request := 1; request <= 2000; request++ {
+			under(working(1), "span_id", fmt.Sprintf("%016x", request), "trace_id", fmt.Sprintf("%032x", request))
+		}
+	},
 	"blocked": func() {
 		under(func() {
 			fmt.Println("paused")
