@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -33,12 +34,22 @@ impl TimeRange {
             && self.until.is_none_or(|it| other.until.is_some_and(|end| end <= it))
     }
 
+    /// A range that has begun ends now, unless it says otherwise: only a wrong clock dates a
+    /// profile later.
+    fn end(&self) -> Option<i64> {
+        self.until.or_else(|| {
+            let since = self.since?;
+            let now = i64::try_from(UNIX_EPOCH.elapsed().ok()?.as_nanos()).ok()?;
+            (since <= now).then_some(now)
+        })
+    }
+
     /// A profile does not say when in its span each sample was, so it counts whole or not at all.
     pub fn touches(&self, span: &Range<i64>) -> bool {
         // A store's names round times down to a millisecond, and its windows adjoin.
         const SLACK: i64 = 1_000_000;
         self.since.is_none_or(|since| span.start >= since || span.end - SLACK >= since)
-            && self.until.is_none_or(|until| {
+            && self.end().is_none_or(|until| {
                 span.start.saturating_add(SLACK) < until
                     || (span.start < until && span.end <= until)
             })
