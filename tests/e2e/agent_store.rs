@@ -1,9 +1,13 @@
 //! The agent's folder: limits, faults of the disk, and stores of earlier versions.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use nsprof_tests::{Agent, Cmd, Profile, Scene, Spin, Window, paths};
+use nsprof_tests::{Agent, Cmd, Profile, Scene, Spin, Window, Written, paths};
+
+use crate::report::{report, store_incident};
+
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 /// A second agent refuses a folder that is in use, and the first goes on.
 #[test]
@@ -35,13 +39,54 @@ fn retention() {
         others.iter().for_each(|path| fs::write(path, "mine").unwrap());
         let agent = scene.start_agent(&format!("--interval 100ms {limit}"));
         agent.await_metric("nsprof_store_deleted_files_total", reason, 3.0);
-        agent.stop();
+        agent.stop().said("of the stored profiles");
 
         let windows = scene.windows();
         assert!(windows[0].first > 3 && windows.len() < 10, "{limit} kept {}", windows.len());
         assert!(windows.windows(2).all(|pair| pair[0].last + 1 == pair[1].first));
         assert!(others.iter().all(|path| fs::read(path).unwrap() == b"mine"));
     }
+}
+
+/// To a store, a clock that is a year ahead is one that finds every window a year old. No start
+/// deletes one, and they go when their time has really passed.
+#[test]
+fn clock_a_year_ahead() {
+    let scene = Scene::new();
+    store_incident(&scene.path("store"), "one", UNIX_EPOCH.elapsed().unwrap() - YEAR);
+    let has_window = |number: u64| {
+        let mut files = fs::read_dir(scene.path("store")).unwrap().flatten();
+        files.any(|file| file.file_name().to_string_lossy().starts_with(&format!("{number:012}-")))
+    };
+    for is_first in [true, false] {
+        let agent = scene.start_agent("");
+        agent.await_windows(1);
+        let log = agent.stop().stderr;
+        assert!((1..=60).all(has_window));
+        assert_eq!(log.contains("the clock is"), is_first, "{log}");
+    }
+    let agent = scene.start_agent("--retain 5m");
+    agent.await_metric("nsprof_store_deleted_files_total", "\"age\"", 30.0);
+    agent.stop().said("older than --retain");
+    assert_eq!([30, 60].map(has_window), [false, true]);
+}
+
+/// Windows that a wrong clock has dated a year ahead are no part of the last minute.
+#[test]
+fn a_range_ends_now() {
+    let (scene, now) = (Scene::without_namespaces(), UNIX_EPOCH.elapsed().unwrap());
+    let length = Duration::from_secs(10);
+    for (number, start, function) in [(1, now + YEAR, "future"), (2, now - length, "present")] {
+        Written::new(start, length).add(&[function], &[], 1).store(&scene.path("store"), number);
+    }
+    let shown = |flags: &str| {
+        let table = report(&scene, &format!("store {flags}")).exited_with(0).stdout();
+        ["present", "future"].map(|function| table.contains(function))
+    };
+    assert_eq!(shown("--since 10m"), [true, false]);
+    assert_eq!(shown("--until 1h --base-since 10m"), [true, false]);
+    assert_eq!(shown(&format!("--since {}", (now + YEAR / 2).as_secs())), [false, true]);
+    assert_eq!(shown(""), [true, true]);
 }
 
 /// The folder is made again, and is locked again, whether it was removed, replaced or emptied.

@@ -51,7 +51,7 @@ fn send(protocol: &str, url: &str, settings: &str) {
     Agent::start(&scene, without_samples(sending(&scene, protocol, url, settings))).stop();
 }
 
-fn without_samples(agent: Cmd) -> Cmd {
+pub fn without_samples(agent: Cmd) -> Cmd {
     agent.words("--where comm=nothing")
 }
 
@@ -122,11 +122,8 @@ fn parca_offers_a_type_for_each_event() {
         assert_eq!(offered, expected);
         let total = |of: &String| parca.query_type(of, SELECT_SHOP).weight_where(|_| true);
         assert_eq!(types.each_ref().map(total), [COMPUTED.1, LOCKED.1 + PARKED.1, LEAKED.1]);
-        // By OTLP, this Parca gives each frame the name before its own in the table.
-        if protocol == "parca" {
-            let all = types.iter().flat_map(|it| parca.query_type(it, SELECT_SHOP).0);
-            assert_eq!(sums(&Received(all.collect())), filed_as(types.clone()));
-        }
+        let all = types.iter().flat_map(|it| parca.query_type(it, SELECT_SHOP).0);
+        assert_eq!(sums(&Received(all.collect())), filed_as(types.clone()));
         let waited = |selector| parca.query_type(&types[1], selector).weight_where(|_| true);
         let selectors = [r#"{state="uninterruptible"}"#, r#"{idle="true"}"#, r#"{idle=""}"#];
         assert_eq!(selectors.map(waited), [LOCKED.1, PARKED.1, LOCKED.1]);
@@ -158,9 +155,8 @@ fn throttled_event_holds_up_no_other() {
     others.retain(|(_, stack), _| stack != LEAKED.0);
     assert_eq!(sums(&server.received()), others);
 
-    let twins = server.twins();
     server.answer("");
     Agent::start(&scene, command).stop();
-    assert_eq!((sums(&server.received()), server.twins()), (filed_as(PYROSCOPE_TYPES), twins));
+    assert_eq!((sums(&server.received()), server.twins()), (filed_as(PYROSCOPE_TYPES), 0));
     assert!(server.received().is_in_order());
 }

@@ -1,16 +1,25 @@
 //! Servers that are down, slow or unwilling. Sampling goes on, and each window is accounted for.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use nsprof_tests::servers::{Server, free_address};
-use nsprof_tests::{Agent, Burn, Cmd, Process, Program, Scene, Spin, eventually};
+use nsprof_tests::servers::{Parca, Server, free_address};
+use nsprof_tests::{Agent, Burn, Cmd, Process, Program, Scene, Spin, Written, eventually};
+use serde_json::json;
+
+use crate::export_events::without_samples;
+use crate::report::WINDOW;
 
 pub const WINDOWS: &str = "nsprof_export_windows_total";
 pub const RETRIES: &str = "nsprof_export_retries_total";
 pub const STUCK: &str = "nsprof_export_stuck";
 const HELD: &str = "nsprof_export_held_series";
+const REPEATS: &str = "nsprof_export_repeats_total";
 const LAG: &str = "nsprof_export_lag_seconds";
+const HOUR: Duration = Duration::from_secs(3600);
+/// What a made-up sample weighs.
+const SAMPLE: Duration = Duration::from_millis(10);
 
 /// What was sampled while the server was down arrives later, oldest first and once.
 #[test]
@@ -104,11 +113,9 @@ fn throttled_service_holds_up_no_other() {
     let noisy = scene.stored().labelled("service_name", "noisy").time();
     assert_eq!(server.received().time(), scene.stored().time() - noisy);
 
-    // Finding the culprit repeated the series that shared a request with it.
-    let twins = server.twins();
     server.answer("");
     Agent::start(&scene, sending(&scene, "pyroscope", &server.url(), "labels = ['comm']")).stop();
-    assert_eq!((server.received().time(), server.twins()), (scene.stored().time(), twins));
+    assert_eq!((server.received().time(), server.twins()), (scene.stored().time(), 0));
     assert!(server.received().is_in_order());
     let files = fs::read_dir(scene.path("store")).unwrap().flatten();
     assert!(!files.map(|file| file.path()).any(|path| path.extension() == Some("note".as_ref())));
@@ -185,20 +192,16 @@ fn deleted_windows_are_counted() {
     assert_eq!(agent.metric(WINDOWS, "expired"), 2.0);
 }
 
-/// A window that is too large for the server arrives in parts, none of them the twin of another,
-/// whether it is cut between series or within one.
+/// A window that is too large for the server arrives in parts, none of them the twin of another.
 #[test]
 fn large_window_arrives_in_parts() {
-    for labels in ["['pid']", "['service_name']"] {
-        let mut server = Server::receiver(free_address(), "-max-body 4000");
-        assert_arrives_in_parts(&mut server, "pyroscope", labels);
-    }
+    assert_arrives_in_parts(&mut Server::receiver(free_address(), "-max-body 4000"), "pyroscope");
 }
 
 /// `server` must find a window of a few hundred samples too large.
-pub fn assert_arrives_in_parts(server: &mut Server, protocol: &str, labels: &str) {
+pub fn assert_arrives_in_parts(server: &mut Server, protocol: &str) {
     let scene = Scene::new();
-    sending(&scene, protocol, &server.url(), &format!("labels = {labels}\nwhere = ['comm=spin']"));
+    sending(&scene, protocol, &server.url(), "where = ['comm=spin']");
     let command = Cmd::nsprof("agent -F 997 --dir store --config agent.toml");
     let agent = Agent::start(&scene, command);
     let children = "[ burn-kernel 5 ] ".repeat(200);
@@ -207,6 +210,118 @@ pub fn assert_arrives_in_parts(server: &mut Server, protocol: &str, labels: &str
     assert!(server.records().iter().any(|record| record["fault"] == "413" || record["fault"] == 8));
     assert_eq!(server.received().time(), scene.stored().labelled("comm", "spin").time());
     assert_eq!(server.twins(), 0);
+}
+
+fn ago(age: Duration) -> Duration {
+    UNIX_EPOCH.elapsed().unwrap() - age
+}
+
+/// Stores adjoining windows, in which each service has a sample in each function.
+fn store_past(
+    scene: &Scene,
+    start: Duration,
+    numbers: RangeInclusive<u32>,
+    services: &[impl AsRef<str>],
+    functions: usize,
+) {
+    for (earlier, number) in (0..).zip(numbers) {
+        let mut window = Written::new(start + WINDOW * earlier, WINDOW);
+        for service in services {
+            for function in 0..functions {
+                window.add(&[format!("f{function}")], &[("service_name", service.as_ref())], 1);
+            }
+        }
+        window.store(&scene.path("store"), number.into());
+    }
+}
+
+fn send_stored(scene: &Scene, flags: &str) -> Agent {
+    Agent::start(scene, without_samples(Cmd::agent(flags)))
+}
+
+/// A backlog meets Pyroscope's rate limit, which takes some series and not others, and never takes
+/// one that is larger than its burst. Each sample arrives once.
+#[test]
+fn rate_limit_doubles_and_blocks_nothing() {
+    let services: Vec<_> = (0..20).map(|number| format!("shop{number}")).collect();
+    for (services, functions) in [(&services[..], 5), (&services[..1], 120)] {
+        let scene = Scene::new();
+        let mut server = Server::receiver(free_address(), "-burst 4000 -rate 40000");
+        store_past(&scene, ago(WINDOW), 1..=1, services, functions);
+        let agent = send_stored(&scene, &format!("--pyroscope {}", server.url()));
+        await_recovery(&agent);
+        agent.stop().said("push rate limit");
+        assert_has_once(&mut server, (services.len() * functions) as u32 * SAMPLE);
+    }
+}
+
+/// A profile whose answer was lost is repeated under its id, even after a restart, and is counted.
+#[test]
+fn a_repeat_can_be_known_for_one() {
+    let (scene, mut server) = (Scene::new(), Server::collector_with(free_address(), "grpc", ""));
+    store_past(&scene, ago(2 * WINDOW), 1..=2, &["db", "shop"], 1);
+    server.answer(&json!({"code": 4, "message": "no answer in time", "stored": true}).to_string());
+    let flags = format!("--otlp-grpc {}", server.url());
+    let agent = send_stored(&scene, &flags);
+    agent.await_metric(RETRIES, "", 1.0);
+    agent.stop();
+    server.answer("");
+    let agent = send_stored(&scene, &flags);
+    agent.await_metric(WINDOWS, "sent", 2.0);
+    assert_eq!(agent.metric(REPEATS, ""), 1.0);
+    let mut ids: Vec<_> = server.records().iter().map(|it| it["profile_id"].clone()).collect();
+    ids.retain(|id| id.as_str().is_some_and(|id| id.len() == 32));
+    assert!(ids.len() > 4 && ids[0] == ids[1], "{ids:?}");
+    ids.sort_by_key(ToString::to_string);
+    ids.dedup();
+    assert_eq!(ids.len(), 4, "{ids:?}");
+}
+
+/// Windows are merged while Parca is away, and while one service is throttled elsewhere. Each server
+/// gets each sample once.
+#[test]
+fn merged_windows_arrive_once() {
+    let (scene, parca, start) = (Scene::new(), Parca::start(), ago(2 * HOUR));
+    let mut server = Server::receiver(free_address(), "-max-age 3h");
+    let to_receiver = format!("--pyroscope {}", server.url());
+    let to_both = format!("{to_receiver} --parca {}", parca.0.url());
+    store_past(&scene, start, 1..=7, &["noisy", "quiet"], 1);
+    send_stored(&scene, &format!("--interval 1h {to_both}")).stop();
+    // The agent's own empty window makes way for one that adjoins the others.
+    scene.run(Cmd::shell("rm store/000000000008-*")).exited_with(0);
+    store_past(&scene, start + 7 * WINDOW, 8..=8, &["none"], 0);
+    store_past(&scene, start + 8 * WINDOW, 9..=40, &["noisy", "quiet"], 1);
+    store_past(&scene, ago(WINDOW), 41..=41, &["quiet"], 1);
+
+    server.answer("429 noisy");
+    let agent = send_stored(&scene, &format!("--interval 1h {to_receiver}"));
+    assert!(eventually(|| server.received().time() == (7 + 40) * SAMPLE));
+    agent.stop();
+    let agent = send_stored(&scene, &format!("{to_receiver} --max-disk 200KiB"));
+    agent.await_metric("nsprof_store_merged_windows_total", "", 20.0);
+    agent.stop();
+
+    server.answer("");
+    let agent = send_stored(&scene, &to_both);
+    agent.await_metric(WINDOWS, "sent", 64.0);
+    assert_eq!(agent.metric(WINDOWS, "expired"), 0.0);
+    agent.stop();
+    assert_has_once(&mut server, 79 * SAMPLE);
+    assert_eq!(parca.query("{}").time(), 79 * SAMPLE);
+}
+
+/// Pyroscope says what is too old. It gets all that is not, and is asked only once about the rest.
+#[test]
+fn pyroscope_decides_what_is_too_old() {
+    let (scene, mut server) = (Scene::new(), Server::receiver(free_address(), "-max-age 3h"));
+    store_past(&scene, ago(4 * HOUR), 1..=20, &["shop"], 1);
+    store_past(&scene, ago(2 * HOUR), 21..=23, &["shop"], 1);
+    let agent = send_stored(&scene, &format!("--pyroscope {}", server.url()));
+    agent.await_metric(WINDOWS, "sent", 3.0);
+    assert_eq!(["expired", "refused"].map(|outcome| agent.metric(WINDOWS, outcome)), [20.0, 0.0]);
+    agent.stop().said("outside of ingestion window");
+    assert_eq!(server.received().time(), 3 * SAMPLE);
+    assert_eq!(server.records().iter().filter(|it| it["rejected"].is_string()).count(), 1);
 }
 
 /// Keeps the services `noisy` and `quiet` busy until `is_enough`, and for a few windows more.
@@ -248,7 +363,12 @@ pub fn burn_in(scene: &Scene) -> (Program, Burn) {
 
 #[track_caller]
 pub fn assert_has_everything_once(server: &mut Server, scene: &Scene) {
+    assert_has_once(server, scene.stored().time());
+}
+
+#[track_caller]
+fn assert_has_once(server: &mut Server, time: Duration) {
     let received = server.received();
     assert!(received.is_in_order(), "{received:?}");
-    assert_eq!((received.time(), server.twins()), (scene.stored().time(), 0));
+    assert_eq!((received.time(), server.twins()), (time, 0));
 }

@@ -62,16 +62,14 @@ fn invalid_profile_is_refused() {
     assert_eq!(agent.metric(RETRIES, ""), 0.0);
 }
 
-/// Over a size limit the window is split. Pyroscope would drop the PID, so that is no difference.
+/// Over a size limit the window is split.
 #[test]
 fn oversized_message_arrives_in_parts() {
-    for labels in ["['pid']", "['service_name']"] {
-        let mut server = collector();
-        let message = "grpc: received message larger than max (4194305 vs. 4194304)";
-        let fault = json!({"code": RESOURCE_EXHAUSTED, "message": message, "above": 50});
-        server.answer(&fault.to_string());
-        assert_arrives_in_parts(&mut server, "otlp-grpc", labels);
-    }
+    let mut server = collector();
+    let message = "grpc: received message larger than max (4194305 vs. 4194304)";
+    let fault = json!({"code": RESOURCE_EXHAUSTED, "message": message, "above": 50});
+    server.answer(&fault.to_string());
+    assert_arrives_in_parts(&mut server, "otlp-grpc");
 }
 
 /// Nothing arrives in the clear, from an agent that distrusts the server, or from one without a

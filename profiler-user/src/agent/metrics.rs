@@ -164,6 +164,8 @@ impl Page<'_> {
         self.family("export_windows", "What became of the windows for each server", outcomes)?;
         let retries = named().map(|(name, stats)| ([name], ConstCounter::new(stats.retried)));
         self.family("export_retries", "Tries that failed and are to be repeated", retries)?;
+        let repeats = named().map(|(name, stats)| ([name], ConstCounter::new(stats.repeated)));
+        self.family("export_repeats", "Profiles that a server may have got twice", repeats)?;
         let stuck = named().flat_map(|(name, stats)| {
             StuckReason::iter().map(move |stuck_reason| {
                 ([name, ("reason", stuck_reason.into())], gauge(stats.stuck == Some(stuck_reason)))

@@ -10,15 +10,25 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::selection::{Keys, SeriesLabels};
-use crate::store::Queue;
+use crate::store::{Name, Queue};
+
+/// An outage can halve a series down to single samples. Once one is taken, the rest goes in about
+/// this many pieces at most, unless those fail too.
+const MOST_PIECES: usize = 16;
 
 /// Where a series' unsent samples begin and end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pending {
     pub window: u64,
     /// How many of the series' samples in that window are done with.
     pub done: usize,
     last_window: u64,
+    /// The length of a piece that the server did not take. Those that follow are shorter.
+    #[serde(default)]
+    pub too_long: Option<usize>,
+    /// Whether the server may have the next piece already.
+    #[serde(default)]
+    pub is_in_doubt: bool,
 }
 
 pub struct Backlog {
@@ -89,7 +99,16 @@ impl Backlog {
             self.has_note = false;
         }
         self.is_saved = true;
+        let begun = self.owed.values().map(|owed| owed.window);
+        let firsts = begun.clone().chain(self.keys.keys().copied());
+        let cuts = firsts.map(|first| first.saturating_sub(1)).chain(begun).chain([self.front]);
+        self.queue.set_cuts(&self.id, cuts);
         Ok(())
+    }
+
+    /// The first file from this window on. It is not merged while any series stands at it.
+    pub fn hold_next(&self, window: u64) -> Option<Name> {
+        self.queue.hold_next(&self.id, window)
     }
 
     /// The last window that is wholly done with.
@@ -110,23 +129,43 @@ impl Backlog {
         self.keys.range(..=window).last().map(|(_, keys)| keys.clone()).unwrap_or_default()
     }
 
-    /// Begins the window after the front, which has these series.
-    pub fn begin<'a>(&mut self, window: u64, series: impl IntoIterator<Item = &'a SeriesLabels>) {
+    /// Begins the file after the front, which has these windows and series.
+    pub fn begin<'a>(
+        &mut self,
+        windows: RangeInclusive<u64>,
+        series: impl IntoIterator<Item = &'a SeriesLabels>,
+    ) {
+        let (window, last) = windows.into_inner();
         for labels in series {
-            let first = Pending { window, done: 0, last_window: window };
-            self.owed.entry(labels.clone()).or_insert(first).last_window = window;
+            let first = Pending { window, ..Pending::default() };
+            self.owed.entry(labels.clone()).or_insert(first).last_window = last;
         }
-        (self.front, self.is_saved) = (window, false);
+        (self.front, self.is_saved) = (last, false);
     }
 
-    /// Notes that `done` of a series' `samples` in its oldest window are done with.
-    pub fn advance(&mut self, labels: &SeriesLabels, done: usize, samples: usize) {
+    /// Notes that `done` of a series' `samples` are done with, in its oldest file, whose last
+    /// window is `last`.
+    pub fn advance(&mut self, labels: &SeriesLabels, done: usize, samples: usize, last: u64) {
         let Some(owed) = self.owed.get_mut(labels) else { return };
-        owed.done = done;
-        if done >= samples && !owed.move_past(owed.window) {
+        (owed.done, owed.is_in_doubt) = (done, false);
+        owed.too_long = owed.too_long.map(|length| length.max(samples / MOST_PIECES));
+        if done >= samples && !owed.move_past(last) {
             self.owed.remove(labels);
         }
         self.is_saved = false;
+    }
+
+    pub fn shorten(&mut self, labels: &SeriesLabels, too_long: usize) {
+        if let Some(owed) = self.owed.get_mut(labels) {
+            (owed.too_long, self.is_saved) = (Some(too_long), false);
+        }
+    }
+
+    /// Returns whether the series was in doubt before.
+    pub fn set_doubt(&mut self, labels: &SeriesLabels, is_in_doubt: bool) -> bool {
+        let Some(owed) = self.owed.get_mut(labels) else { return false };
+        self.is_saved &= owed.is_in_doubt == is_in_doubt;
+        std::mem::replace(&mut owed.is_in_doubt, is_in_doubt)
     }
 
     /// Moves the chosen series that stand at one of these windows past them all.
@@ -146,7 +185,9 @@ impl Backlog {
 impl Pending {
     /// Says whether anything is left.
     fn move_past(&mut self, window: u64) -> bool {
-        (self.window, self.done) = (window.saturating_add(1), 0);
+        (self.window, self.done, self.is_in_doubt) = (window.saturating_add(1), 0, false);
+        // The server's limit may have passed, so each window tries pieces twice as long.
+        self.too_long = self.too_long.and_then(|length| length.checked_mul(2));
         window < self.last_window
     }
 }

@@ -10,7 +10,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_A
 use reqwest::{Body, Certificate, Identity, Request, Response, Url, redirect};
 
 use super::protocol::grpc;
-use super::response::{ResponseClass, StuckReason};
+use super::response::{self, ResponseClass, StuckReason};
 use super::{Destination, Protocol, pause};
 
 const CONNECTING: Duration = Duration::from_secs(10);
@@ -30,6 +30,16 @@ pub struct Reply {
     pub class: ResponseClass,
     /// Fit for a log.
     pub reason: String,
+    /// The request failed in a way that leaves open whether the server has kept it.
+    pub may_be_stored: bool,
+    /// The server has said that it takes no profile from before this time.
+    pub oldest_taken: Option<SystemTime>,
+}
+
+impl Reply {
+    pub fn new(class: ResponseClass, reason: String) -> Self {
+        Self { class, reason, may_be_stored: class == ResponseClass::Unclear, oldest_taken: None }
+    }
 }
 
 /// The files' contents.
@@ -51,25 +61,29 @@ impl Client {
         Ok(client)
     }
 
-    pub async fn send(&mut self, body: Vec<u8>) -> Reply {
-        let failure = |stuck_reason, error: anyhow::Error| Reply {
-            class: ResponseClass::Later(stuck_reason, Duration::ZERO),
-            reason: format!("{error:#}"),
+    /// The future borrows nothing, so that several requests can be on their way.
+    pub fn send(&mut self, body: Vec<u8>) -> impl Future<Output = Reply> + use<> {
+        let failure = |stuck_reason, error: anyhow::Error| {
+            Reply::new(ResponseClass::Later(stuck_reason, Duration::ZERO), format!("{error:#}"))
         };
-        let (request, secrets) = match self.renew_tls().and_then(|()| self.request(body)) {
-            Ok(prepared) => prepared,
-            Err(error) => return failure(StuckReason::Local, error),
-        };
-        let protocol = self.destination.protocol;
-        match self.http.execute(request).await {
-            Ok(response) => {
-                let (class, reason) = classify(protocol, response).await;
-                Reply { class, reason: redact(reason, secrets) }
-            }
-            Err(error) => {
-                let mut reply = failure(StuckReason::Connection, error.without_url().into());
-                reply.reason += protocol.advice_on_port(&self.endpoint);
-                reply
+        let prepared = self.renew_tls().and_then(|()| self.request(body));
+        let (http, protocol) = (self.http.clone(), self.destination.protocol);
+        let advice = protocol.advice_on_port(&self.endpoint);
+        async move {
+            let (request, secrets) = match prepared {
+                Ok(prepared) => prepared,
+                Err(error) => return failure(StuckReason::Local, error),
+            };
+            match http.execute(request).await {
+                Ok(response) => {
+                    let reply = classify(protocol, response).await;
+                    Reply { reason: redact(reply.reason, secrets), ..reply }
+                }
+                Err(error) => {
+                    let may_be_stored = !error.is_connect();
+                    let reply = failure(StuckReason::Connection, error.without_url().into());
+                    Reply { reason: reply.reason + advice, may_be_stored, ..reply }
+                }
             }
         }
     }
@@ -168,6 +182,7 @@ fn connect(protocol: Protocol, url: &Url, tls: &TlsFiles) -> Result<reqwest::Cli
         .user_agent(concat!("nsprof/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECTING)
         .timeout(LONGEST_REQUEST)
+        .pool_max_idle_per_host(super::most_connections())
         // A redirect would take our headers to a host that the user never named.
         .redirect(redirect::Policy::none());
     if protocol.is_grpc() {
@@ -192,14 +207,16 @@ fn connect(protocol: Protocol, url: &Url, tls: &TlsFiles) -> Result<reqwest::Cli
     builder.build().context("cannot set up TLS")
 }
 
-async fn classify(protocol: Protocol, response: Response) -> (ResponseClass, String) {
+async fn classify(protocol: Protocol, response: Response) -> Reply {
     let (status, mut headers) = (response.status(), response.headers().clone());
     // The status stands even if the body is cut short.
     let body = Limited::new(Body::from(response), LONGEST_ANSWER).collect().await;
     let body = body.unwrap_or_default();
     headers.extend(body.trailers().cloned().unwrap_or_default());
     let body = body.to_bytes();
-    let (class, reason) = match grpc::Status::read(&headers).filter(|_| protocol.is_grpc()) {
+    let grpc_status = grpc::Status::read(&headers).filter(|_| protocol.is_grpc());
+    let was_given_up = response::was_given_up(status, grpc_status.as_ref().map(|it| it.code));
+    let (class, reason) = match grpc_status {
         Some(grpc::Status { code, message, retry_delay }) => (
             ResponseClass::of_grpc(code, &message, retry_delay),
             format!("gRPC status {code}: {message}"),
@@ -218,10 +235,14 @@ async fn classify(protocol: Protocol, response: Response) -> (ResponseClass, Str
             }
         }
     };
-    match protocol.rejection_in(&body).filter(|_| class == ResponseClass::Accepted) {
-        Some(rejection) => (ResponseClass::Refused, rejection),
-        None => (class, reason),
-    }
+    let mut reply = match protocol.rejection_in(&body).filter(|_| class == ResponseClass::Accepted)
+    {
+        Some(rejection) => Reply::new(ResponseClass::Refused, rejection),
+        None => Reply::new(class, reason),
+    };
+    reply.may_be_stored |= was_given_up;
+    reply.oldest_taken = response::oldest_taken(&reply.reason);
+    reply
 }
 
 /// Servers repeat what they were sent.

@@ -55,9 +55,8 @@ impl HeldSeries {
             (backoff.failures.saturating_add(1), backoff.strikes, is_strike)
         });
         let strikes = earlier_strikes.saturating_add(is_strike.into());
-        if class == ResponseClass::Unclear
-            && (strikes >= MOST_STRIKES || failures >= MOST_UNCLEAR_ANSWERS)
-        {
+        let fails_alone = self.series.is_empty() && failures >= MOST_UNCLEAR_ANSWERS;
+        if class == ResponseClass::Unclear && (strikes >= MOST_STRIKES || fails_alone) {
             return Blame::Profile;
         }
         let (blame, pause) = match strikes {
@@ -78,6 +77,11 @@ impl HeldSeries {
         };
         self.series.insert(labels.clone(), backoff);
         blame
+    }
+
+    /// In a row, and for one reason.
+    pub fn failures(&self, labels: &SeriesLabels) -> u32 {
+        self.series.get(labels).map_or(0, |backoff| backoff.failures)
     }
 
     pub fn count_success(&mut self) {

@@ -20,13 +20,14 @@ mod unnamed;
 
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 pub use destination::Destination;
 pub use protocol::{OTLP_VERSION, Protocol};
 pub use response::StuckReason;
 use route::Route;
+use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 use sender::Sender;
 pub use stats::{SharedStats, Stats};
@@ -41,13 +42,24 @@ use crate::store::Queue;
 const FILE_ACCESS: CapabilitySet =
     CapabilitySet::DAC_READ_SEARCH.union(CapabilitySet::DAC_OVERRIDE);
 
+/// For each destination. Pyroscope answers only once it has stored a profile, so hundreds of series
+/// cannot take turns; but sampling and the store need descriptors more.
+pub fn most_connections() -> usize {
+    const MOST: u64 = 64;
+    const DESCRIPTORS_FOR_EACH: u64 = 128;
+    // A session raises the limit to this.
+    let descriptors = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+    (descriptors / DESCRIPTORS_FOR_EACH).clamp(1, MOST) as usize
+}
+
 /// Destinations that are known to be usable. Nothing has touched the network yet.
 pub struct Prepared(Vec<Route>);
 
 /// Sends until it is flushed or dropped.
 pub struct Exporters {
     pub stats: Vec<SharedStats>,
-    closing: watch::Sender<bool>,
+    /// Once the agent is stopping, the last moment at which a request may begin.
+    closing: watch::Sender<Option<Instant>>,
     /// Disconnects when every sender has ended.
     running: mpsc::Receiver<()>,
 }
@@ -80,7 +92,8 @@ impl Exporters {
 
     /// Gives each server one more try at what is waiting. The rest is sent after the next start.
     pub fn flush(self, patience: Duration) {
-        self.closing.send_replace(true);
+        // A request that the exit cuts off must be repeated, so the last ones get time to end.
+        self.closing.send_replace(Some(Instant::now() + patience * 4 / 5));
         if self.running.recv_timeout(patience) == Err(mpsc::RecvTimeoutError::Timeout) {
             log::warn!("a server is slow: what it has not taken stays in the store");
         }
@@ -90,15 +103,15 @@ impl Exporters {
 impl Prepared {
     pub fn start(self, queue: Queue) -> Result<Exporters> {
         let stats = self.0.iter().map(|route| route.stats.clone()).collect();
-        let (closing, mut close) = watch::channel(false);
+        let (closing, mut close) = watch::channel(None);
         let (alive, running) = mpsc::channel();
-        let senders = self.0.into_iter().map(|route| Sender::new(route, queue.clone()));
+        let senders =
+            self.0.into_iter().map(|route| Sender::new(route, queue.clone(), close.clone()));
         let senders: Vec<_> = senders.collect();
         if !senders.is_empty() {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let send_all = async move {
-                let tasks: JoinSet<_> =
-                    senders.into_iter().map(|sender| sender.run(close.clone())).collect();
+                let tasks: JoinSet<_> = senders.into_iter().map(Sender::run).collect();
                 tokio::select! {
                     _ = tasks.join_all() => {}
                     _dropped = close.wait_for(|_| false) => {}

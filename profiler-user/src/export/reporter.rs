@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::SharedStats;
 
 /// More windows than a week has at the usual interval.
-const MOST_RESUMED: usize = 1 << 17;
+const MOST_WINDOWS: usize = 1 << 17;
 
 /// A window has the worst outcome of its parts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,16 +30,17 @@ pub struct Reporter {
 impl Reporter {
     /// `resumed` are the windows that an earlier run began and did not finish.
     pub fn new(name: String, stats: SharedStats, resumed: RangeInclusive<u64>) -> Self {
-        let open = resumed.take(MOST_RESUMED).map(|window| (window, Outcome::Empty)).collect();
-        Self { name, stats, open, trouble: None }
+        let mut reporter = Self { name, stats, open: BTreeMap::new(), trouble: None };
+        reporter.begin(resumed);
+        reporter
     }
 
-    pub fn begin(&mut self, window: u64) {
-        self.open.insert(window, Outcome::Empty);
+    pub fn begin(&mut self, windows: RangeInclusive<u64>) {
+        self.open.extend(windows.take(MOST_WINDOWS).map(|window| (window, Outcome::Empty)));
     }
 
-    pub fn note_part(&mut self, window: u64, outcome: Outcome) {
-        self.open.entry(window).and_modify(|worst| *worst = outcome.max(*worst));
+    pub fn note_part(&mut self, windows: RangeInclusive<u64>, outcome: Outcome) {
+        self.open.range_mut(windows).for_each(|(_, worst)| *worst = outcome.max(*worst));
     }
 
     /// Counts those of `windows` that are still open. `rest` is the outcome of what they still had.

@@ -1,8 +1,12 @@
 //! What a server's answer means for the request that it answers.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::StatusCode;
+
+// These statuses of gRPC say that somebody stopped waiting.
+const CANCELLED: u32 = 1;
+const DEADLINE_EXCEEDED: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ResponseClass {
@@ -57,9 +61,7 @@ impl ResponseClass {
     /// `retry_delay` is that of the status's `RetryInfo`.
     pub fn of_grpc(status: u32, message: &str, retry_delay: Option<Duration>) -> Self {
         const OK: u32 = 0;
-        const CANCELLED: u32 = 1;
         const INVALID_ARGUMENT: u32 = 3;
-        const DEADLINE_EXCEEDED: u32 = 4;
         const NOT_FOUND: u32 = 5;
         const ALREADY_EXISTS: u32 = 6;
         const PERMISSION_DENIED: u32 = 7;
@@ -106,4 +108,17 @@ impl ResponseClass {
             _ => Duration::ZERO,
         }
     }
+}
+
+/// Whether the answer comes from something that stopped waiting for the request, which may yet
+/// have been carried out.
+pub fn was_given_up(status: StatusCode, grpc_status: Option<u32>) -> bool {
+    matches!(status.as_u16(), 502 | 504)
+        || matches!(grpc_status, Some(CANCELLED | DEADLINE_EXCEEDED))
+}
+
+/// Pyroscope refuses an old profile with `... window starts at 2026-12-25 14:00:00.12 +0000 UTC ...`.
+pub fn oldest_taken(message: &str) -> Option<SystemTime> {
+    let (_, rest) = message.rsplit_once("the ingestion window starts at ")?;
+    humantime::parse_rfc3339_weak(rest.split_once(" +0000 UTC")?.0).ok()
 }

@@ -1,12 +1,17 @@
 //! How one window is cut into requests.
 //!
-//! Series stay whole for as long as a request has several. A series is cut only by halving, so a
-//! retry, even after a restart, has the same samples and timestamp as the try before it, and a
-//! server that kept the first knows the second for its twin.
+//! Pyroscope stores the series of a request that fit its limits, and fails the request for the rest
+//! without saying which those are. So a request has one series, unless the server is known to take
+//! all of a request or nothing.
+//!
+//! A series is cut only by halving, so a retry, even after a restart, has the same samples and
+//! timestamp as the try before it, and a server that kept the first knows the second for its twin.
 
 use std::ops::Range;
 
-/// After so many, the server is taken to refuse everything, and is spared a request a sample.
+use foldhash::HashMap;
+
+/// After so many, the server is taken to refuse the series, and is spared a request a sample.
 const MOST_OVERSIZED_SAMPLES: u32 = 4;
 
 /// Some samples of the series that has this index in its window.
@@ -16,52 +21,53 @@ pub struct Piece {
     pub samples: Range<usize>,
 }
 
-#[derive(Default)]
+/// What is left of a series in this window.
+pub struct Rest {
+    /// It runs to the series' end.
+    pub piece: Piece,
+    /// The length of a piece that the server did not take.
+    pub too_long: Option<usize>,
+    pub is_held: bool,
+}
+
 pub struct Splitter {
-    /// How many series each of the coming requests may have. The last goes next.
-    group_sizes: Vec<usize>,
-    /// The length of a piece that was too large by itself.
-    too_long: Option<usize>,
-    oversized_samples: u32,
+    joins_series: bool,
+    /// By series.
+    oversized_samples: HashMap<usize, u32>,
 }
 
 impl Splitter {
-    /// `waiting` runs to the end of each series. The result is empty only if that is.
-    pub fn next_part(&self, waiting: &[Piece]) -> Vec<Piece> {
-        let most = self.group_sizes.last().copied().unwrap_or(usize::MAX);
-        let whole = waiting.iter().take(most).take_while(|piece| piece.samples.start == 0);
-        let group: Vec<_> = whole.cloned().collect();
-        match waiting.first() {
-            Some(first) if group.len() <= 1 || self.too_long.is_some() => {
-                let samples = first_half(&first.samples, self.too_long.unwrap_or(usize::MAX));
-                vec![Piece { series: first.series, samples }]
-            }
-            _ => group,
-        }
+    pub fn new(joins_series: bool) -> Self {
+        Self { joins_series, oversized_samples: HashMap::default() }
     }
 
-    /// Makes the next part half of this one, unless this is a single sample.
-    pub fn halve(&mut self, part: &[Piece]) -> bool {
-        if let [piece] = part {
-            self.too_long = Some(piece.samples.len());
-            self.oversized_samples += u32::from(piece.samples.len() == 1);
-            return piece.samples.len() > 1;
-        }
-        self.group_sizes.pop();
-        self.group_sizes.extend([part.len().div_ceil(2), part.len() / 2]);
-        true
+    /// The next piece of each series, request by request. Held series go last.
+    pub fn parts(&self, mut waiting: Vec<Rest>) -> Vec<Vec<Piece>> {
+        let is_joined = |rest: &mut Rest| {
+            self.joins_series
+                && !rest.is_held
+                && rest.too_long.is_none()
+                && rest.piece.samples.start == 0
+        };
+        let joined: Vec<_> = waiting.extract_if(.., is_joined).map(|rest| rest.piece).collect();
+        waiting.sort_by_key(|rest| rest.is_held);
+        let alone = waiting.into_iter().map(|Rest { piece, too_long, .. }| {
+            let samples = first_half(&piece.samples, too_long.unwrap_or(usize::MAX));
+            vec![Piece { samples, ..piece }]
+        });
+        [joined].into_iter().filter(|part| !part.is_empty()).chain(alone).collect()
     }
 
-    /// The last part is out of the way. `has_rest` if its series has more to send now.
-    pub fn go_on(&mut self, has_rest: bool) {
-        self.too_long = None;
-        if !has_rest {
-            self.group_sizes.pop();
-        }
+    /// Gives each series a request of its own from now on.
+    pub fn separate(&mut self) {
+        self.joins_series = false;
     }
 
-    pub fn is_hopeless(&self) -> bool {
-        self.oversized_samples >= MOST_OVERSIZED_SAMPLES
+    /// Counts a sample that is too large by itself, and says whether to give its series up.
+    pub fn count_oversized(&mut self, series: usize) -> bool {
+        let count = self.oversized_samples.entry(series).or_default();
+        *count += 1;
+        *count >= MOST_OVERSIZED_SAMPLES
     }
 }
 

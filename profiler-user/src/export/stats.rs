@@ -21,6 +21,8 @@ pub struct Stats {
     pub expired: u64,
     /// Tries that failed and are to be repeated.
     pub retried: u64,
+    /// Profiles that the server took although it may have had them, since an answer was lost.
+    pub repeated: u64,
     /// Why the destination, or some of its series, cannot be sent to.
     pub stuck: Option<StuckReason>,
     /// Series that wait by themselves.

@@ -6,11 +6,13 @@ use super::backlog::Backlog;
 use super::held_series::{Blame, HeldSeries};
 use super::response::{ResponseClass, StuckReason};
 use super::selection::{Keys, SelectedWindow, Selection, Series, SeriesLabels};
-use super::splitter::{Piece, Splitter};
+use super::splitter::{Piece, Rest, Splitter};
 use super::{Destination, Exporters, Protocol, pause};
 use crate::model::EventKind::{Cpu, Memory, Wait};
-use crate::model::Tally;
-use crate::profile::{Builder, IDLE, Labels, Parsed, Resident, STATE, TRUNCATED, example};
+use crate::model::{Address, Tally};
+use crate::profile::{
+    Builder, IDLE, Labels, MappedCode, Parsed, Resident, STATE, TRUNCATED, example,
+};
 use crate::store::{Limits, Store};
 
 fn destination(settings: &str) -> Destination {
@@ -43,22 +45,19 @@ fn everything(selected: &SelectedWindow) -> Vec<Piece> {
     (0..selected.labels().count()).map(whole).collect()
 }
 
-/// The parts in which `waiting` goes to a server that takes what `fits`.
-fn parts(mut waiting: Vec<Piece>, fits: impl Fn(&[Piece]) -> bool) -> Vec<Vec<Piece>> {
-    let (mut splitter, mut sent) = (Splitter::default(), Vec::new());
-    while !waiting.is_empty() {
-        let part = splitter.next_part(&waiting);
-        if !fits(&part) {
-            assert!(splitter.halve(&part));
-            continue;
+/// The pieces in which `rest` goes to a server that takes what `fits`.
+fn pieces(mut rest: Piece, fits: impl Fn(&[Piece]) -> bool) -> Vec<Piece> {
+    let (mut too_long, mut sent) = (None, Vec::new());
+    while !rest.samples.is_empty() {
+        let waiting = Rest { piece: rest.clone(), too_long, is_held: false };
+        let part = Splitter::new(false).parts(vec![waiting]).concat();
+        assert_eq!((part.len(), part[0].samples.start), (1, rest.samples.start));
+        if fits(&part) {
+            rest.samples.start = part[0].samples.end;
+            sent.extend(part);
+        } else {
+            too_long = Some(part[0].samples.len());
         }
-        for (rest, piece) in waiting.iter_mut().zip(&part) {
-            assert_eq!((rest.series, rest.samples.start), (piece.series, piece.samples.start));
-            rest.samples.start = piece.samples.end;
-        }
-        splitter.go_on(!waiting[0].samples.is_empty());
-        waiting.retain(|rest| !rest.samples.is_empty());
-        sent.push(part);
     }
     sent
 }
@@ -217,30 +216,47 @@ fn large_windows_are_split() {
         for window in [&many, &long] {
             let selected = choose(window, "");
             let fits = |part: &[Piece]| protocol.encode(&selected.part(part)).is_some();
-            let pieces = parts(everything(&selected), fits).concat();
-            let sizes: Vec<_> = pieces.iter().map(|piece| piece.samples.len()).collect();
+            let pieces = everything(&selected).into_iter().flat_map(|all| pieces(all, fits));
+            let sizes: Vec<_> = pieces.map(|piece| piece.samples.len()).collect();
             assert!(sizes.iter().all(|size| *size <= window.samples.len() / 2 + 1), "{sizes:?}");
             assert_eq!(sizes.iter().sum::<usize>(), window.samples.len());
         }
     }
 }
 
-/// Wherever a restart interrupts a window, the rest is cut as it would have been.
+/// Wherever a restart interrupts a series, the rest is cut as it would have been.
 #[test]
 fn pieces_are_the_same_after_a_restart() {
-    let sizes = [3, 1, 100, 2, 2, 37, 5];
-    let rest_from = |first: &Piece| {
-        let start = |series| if series == first.series { first.samples.start } else { 0 };
-        let rest = |series| Piece { series, samples: start(series)..sizes[series] };
-        (first.series..sizes.len()).map(rest).collect()
-    };
-    for most in 1..40 {
-        let fits = |part: &[Piece]| part.iter().map(|it| it.samples.len()).sum::<usize>() <= most;
-        let pieces = parts(rest_from(&Piece { series: 0, samples: 0..0 }), fits).concat();
-        for (sent, next) in pieces.iter().enumerate() {
-            assert_eq!(parts(rest_from(next), fits).concat(), pieces[sent..]);
+    for (size, most) in [1, 37, 100].into_iter().flat_map(|it| (1..40).map(move |most| (it, most)))
+    {
+        let from = |start| Piece { series: 0, samples: start..size };
+        let fits = |part: &[Piece]| part[0].samples.len() <= most;
+        let all = pieces(from(0), fits);
+        for (sent, next) in all.iter().enumerate() {
+            assert_eq!(pieces(from(next.samples.start), fits), all[sent..]);
         }
     }
+}
+
+/// Pyroscope copies a sample's mappings, so what is small by OTLP can pass its burst.
+#[test]
+fn otlp_is_measured_as_pyroscope_measures_it() {
+    let mut builder = Builder::new(&[Cpu], Duration::from_millis(10));
+    let labels = builder.labels(&Labels::default());
+    for number in 0..10_000 {
+        let stack = [0, 1, 2, 3].map(|digit| {
+            let start = u64::from(digit + 1) << 32;
+            let (range, path) = (Address(start)..Address(start + 4096), format!("/{digit}"));
+            let address = Address(start + number / 10u64.pow(digit) % 10);
+            builder.location(&MappedCode { range, path, ..MappedCode::default() }, address, &[])
+        });
+        builder.add_values(labels, &stack, [1, 10_000_000]);
+    }
+    let window = Parsed::of(&builder.finish(1, Duration::from_secs(10), &[])).unwrap();
+    let selected = choose(&window, "");
+    let fits =
+        |protocol: Protocol| protocol.encode(&selected.part(&everything(&selected))).is_some();
+    assert_eq!([Protocol::Pyroscope, Protocol::Otlp].map(fits), [true, false]);
 }
 
 /// 401 and its kin are about the destination. gRPC's size limits and rate limits share a status.
@@ -291,6 +307,9 @@ fn blame_follows_the_evidence() {
         })
     };
     assert_eq!([true, false].map(&mut tries_until_given_up), [Some(6), Some(24)]);
+    for labels in [web, service("db")].iter().cycle().take(200) {
+        assert_eq!(held_series.failed(labels, ResponseClass::Unclear, now), Blame::Server);
+    }
 }
 
 /// A restart resumes each series where it stood, under its old keys. The cursor stays one that an
@@ -306,11 +325,11 @@ fn backlog_outlasts_a_restart() {
     std::fs::write(&cursor, "4\n").unwrap();
     let mut backlog = load("old");
     for window in 5..=7 {
-        backlog.begin(window, [&web, &db]);
-        backlog.advance(&db, 9, 9);
+        backlog.begin(window..=window, [&web, &db]);
+        backlog.advance(&db, 9, 9, window);
     }
-    backlog.advance(&web, 9, 9);
-    backlog.advance(&web, 4, 9);
+    backlog.advance(&web, 9, 9, 5);
+    backlog.advance(&web, 4, 9, 6);
     backlog.save().unwrap();
     assert_eq!(std::fs::read_to_string(&cursor).unwrap(), "5\n");
 

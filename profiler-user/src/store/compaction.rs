@@ -4,6 +4,7 @@
 //! whoever finds both ignores the parts.
 
 use std::fs;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ use super::blocks::are_in_two_blocks;
 use super::{Name, Store, Stored, Uptime};
 use crate::profile::{Merger, Parsed};
 
-/// Younger windows may still be waiting for a server.
+/// Younger windows keep their own times.
 const YOUNGEST: Duration = Duration::from_secs(3600);
 const LONGEST: Duration = Duration::from_secs(300);
 /// Windows further apart than this have a restart or a step of the clock between them.
@@ -29,7 +30,9 @@ impl Store {
             if self.bytes() <= self.limits.bytes / 4 * 3 {
                 return;
             }
-            let run = self.next_run(now);
+            let shared = self.shared.clone();
+            let cuts = shared.cuts.lock();
+            let run = self.next_run(now, |between| cuts.values().any(|it| it.overlaps(&between)));
             let Some(first) = run.first() else { return };
             self.compacted = first.name.last;
             if let Err(error) = self.merge(&run) {
@@ -40,7 +43,7 @@ impl Store {
     }
 
     /// The oldest stretch of adjoining windows, or none while a later window could still join it.
-    fn next_run(&self, now: Uptime) -> Vec<Stored> {
+    fn next_run(&self, now: Uptime, is_cut: impl Fn(RangeInclusive<u64>) -> bool) -> Vec<Stored> {
         let index = self.shared.index.lock();
         let files =
             index.range(Name::least(self.compacted.saturating_add(1))..).map(|(_, file)| *file);
@@ -56,6 +59,12 @@ impl Store {
                     || length > LONGEST + SEAM
                 {
                     return run;
+                }
+                if is_cut(last.name.last..=last.name.last.max(file.name.first - 1)) {
+                    if run.len() > 1 {
+                        return run;
+                    }
+                    run.clear();
                 }
             }
             if now.since(file.closed) <= YOUNGEST {

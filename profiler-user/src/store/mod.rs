@@ -1,5 +1,6 @@
 //! The agent's folder of profiles. `docs/agent.md` gives the layout.
 
+mod ages;
 mod blocks;
 mod compaction;
 mod folder;
@@ -25,6 +26,8 @@ pub use listing::Listing;
 pub use name::Name;
 use parking_lot::Mutex;
 pub use queue::Queue;
+use rangemap::RangeInclusiveSet;
+use retention::DeletionLog;
 use rustix::time::{ClockId, clock_gettime};
 use summaries::Summaries;
 pub use summaries::Wanted;
@@ -53,7 +56,7 @@ impl Uptime {
     }
 
     fn since(self, earlier: Self) -> Duration {
-        Duration::from_millis((self.0 - earlier.0).max(0) as u64)
+        Duration::from_millis(self.0.saturating_sub(earlier.0).max(0) as u64)
     }
 }
 
@@ -70,6 +73,9 @@ struct Shared {
     /// during I/O.
     index: Mutex<BTreeMap<Name, Stored>>,
     newest: watch::Sender<u64>,
+    /// For each cursor's file, the windows that may not be merged with the next, because its server
+    /// has more of one than of the other. It is locked throughout a merge, and before `index`.
+    cuts: Mutex<BTreeMap<String, RangeInclusiveSet<u64>>>,
 }
 
 /// What has been done to stay within the limits.
@@ -91,8 +97,11 @@ pub struct Store {
     superseded: Vec<Name>,
     /// Windows up to this one are merged, or cannot be.
     compacted: u64,
+    /// How far the wall clock was ahead of the boot clock when its steps were last noted.
+    noted_lead: Option<i64>,
     summaries: Summaries,
     upkeep: Upkeep,
+    deletion_log: DeletionLog,
 }
 
 impl Store {
@@ -120,20 +129,31 @@ impl Store {
         for name in files.iter().filter(|file| file.starts_with(SUMMARY_PREFIX)) {
             summaries.files.insert(name.clone(), size(name)?);
         }
-        for name in names {
+        let ages = ages::at_start(&folder, &names, wall_clock, limits.age);
+        for (name, age) in names.into_iter().zip(ages) {
             newest = name.last.max(newest);
             let bytes = size(&name.to_string())?;
-            let age = wall_clock.duration_since(name.end).unwrap_or_default();
-            let closed = Uptime(now.0 - age.as_millis() as i64);
+            let closed = Uptime(now.0.saturating_sub(age));
             index.insert(name, Stored { name, bytes, closed });
         }
-        let shared = Shared { folder, index: Mutex::new(index), newest: watch::Sender::new(0) };
+        let (index, cuts) = (Mutex::new(index), Mutex::default());
+        let shared = Shared { folder, index, newest: watch::Sender::new(0), cuts };
+        shared.cut_at_cursors(&files);
         // If someone has deleted the profiles, a number that was used again would never be sent.
         let cursors = files.iter().filter_map(|file| shared.cursor_in(file));
         shared.newest.send_replace(cursors.fold(newest, u64::max));
         let shared = Arc::new(shared);
-        let mut store =
-            Self { shared, limits, superseded, compacted: 0, summaries, upkeep: Upkeep::default() };
+        let (compacted, noted_lead, upkeep, deletion_log) = Default::default();
+        let mut store = Self {
+            shared,
+            limits,
+            superseded,
+            compacted,
+            noted_lead,
+            summaries,
+            upkeep,
+            deletion_log,
+        };
         store.remove_superseded();
         Ok(store)
     }
@@ -151,13 +171,17 @@ impl Store {
     pub fn add(&mut self, profile: &Profile, now: Uptime) -> io::Result<()> {
         if self.shared.folder.restore()? {
             self.forget_missing();
+            self.noted_lead = None;
         }
         let sequence = self.newest().saturating_add(1);
         let name = Name::of(profile, sequence, sequence);
-        let mut written = self.write(name, profile, now);
+        let write = |store: &mut Self| {
+            store.note_steps(&name, now).and_then(|()| store.write(name, profile, now))
+        };
+        let mut written = write(self);
         if written.as_ref().is_err_and(is_full) && self.delete_oldest() {
             self.upkeep.deleted_for_space += 1;
-            written = self.write(name, profile, now);
+            written = write(self);
         }
         let stored = written?;
         self.shared.index.lock().insert(name, stored);
@@ -184,6 +208,7 @@ impl Store {
         self.delete_expired(now);
         self.compact(now);
         self.delete_excess();
+        self.deletion_log.catch_up(self.upkeep, now);
         self.upkeep
     }
 

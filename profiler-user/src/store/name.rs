@@ -1,6 +1,7 @@
 //! A stored file's name, which says what it holds without opening it.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::profile::Profile;
@@ -45,6 +46,10 @@ impl Name {
         let latest = self.end + super::compaction::SEAM * (self.last - self.first).min(3600) as u32;
         (self.first <= part.first && part.last <= self.last)
             && (self.start..=latest).contains(&part.start)
+    }
+
+    pub fn numbers(&self) -> RangeInclusive<u64> {
+        self.first..=self.last
     }
 
     pub fn is_merged(&self) -> bool {

@@ -11,6 +11,7 @@ use super::{Name, Shared};
 use crate::profile::Parsed;
 
 const CURSOR_PREFIX: &str = "nsprof-cursor-";
+const NOTE_SUFFIX: &str = ".note";
 /// The most that a window may unpack to. The pipeline's own limits keep it below this.
 const LARGEST_WINDOW: u64 = 256 << 20;
 
@@ -18,24 +19,38 @@ const LARGEST_WINDOW: u64 = 256 << 20;
 pub struct Queue(pub(super) Arc<Shared>);
 
 impl Queue {
-    /// When the latest window ended.
+    /// When the latest window ended, of those that a wrong clock has not put in the future.
     pub fn newest_end(&self) -> Option<SystemTime> {
-        self.0.index.lock().keys().next_back().map(|name| name.end)
+        let now = SystemTime::now();
+        self.0.index.lock().keys().rev().find(|name| name.start <= now).map(|name| name.end)
     }
 
-    /// The windows that have not been merged, oldest first. Their numbers run from 1, with no gaps
-    /// but those that deleting and merging leave.
-    pub fn after(&self, sequence: u64) -> Vec<Name> {
+    /// The first file that begins with this window or a later one. Numbers run from 1, with no gaps
+    /// but those that deleting leaves.
+    pub fn next(&self, window: u64) -> Option<Name> {
         let index = self.0.index.lock();
-        let names = index.range(Name::least(sequence.saturating_add(1))..).map(|(name, _)| *name);
-        let mut entries: Vec<_> = names.filter(|name| !name.is_merged()).rev().collect();
-        // A cursor is a number, so of the windows that share one only the latest can be sent.
-        entries.dedup_by_key(|entry| entry.first);
-        entries.reverse();
-        entries
+        let names = index.range(Name::least(window)..).map(|(name, _)| *name);
+        let first = names.clone().next()?.first;
+        // A cursor is a number, so of the files that share one only the latest can be sent.
+        names.take_while(|name| name.first == first).max_by_key(|name| name.start)
     }
 
-    /// Reads a window, without its load addresses. `NotFound` means that it was deleted or merged.
+    /// As [`Self::next`], and keeps the file from being merged until [`Self::set_cuts`].
+    pub fn hold_next(&self, destination_id: &str, window: u64) -> Option<Name> {
+        let mut cuts = self.0.cuts.lock();
+        let name = self.next(window)?;
+        cuts.entry(cursor_file(destination_id)).or_default().insert(name.first - 1..=name.last);
+        Some(name)
+    }
+
+    /// No merge will join one of `windows` with the next. A merged file cannot be taken apart, so a
+    /// destination must need all of its windows or none, series by series.
+    pub fn set_cuts(&self, destination_id: &str, windows: impl Iterator<Item = u64>) {
+        let cuts = windows.map(|window| window..=window).collect();
+        self.0.cuts.lock().insert(cursor_file(destination_id), cuts);
+    }
+
+    /// Reads a window, without its load addresses. `NotFound` means that it was deleted.
     pub fn read(&self, name: &Name) -> io::Result<Parsed> {
         let contents = fs::read(self.0.folder.file(&name.to_string()))?;
         Parsed::read(&contents, LARGEST_WINDOW)
@@ -74,6 +89,17 @@ impl Queue {
 }
 
 impl Shared {
+    /// Keeps merges off the windows that a destination is partly through, since one that this run
+    /// does not send to may come back.
+    pub(super) fn cut_at_cursors(&self, files: &[String]) {
+        for file in files {
+            let Some(front) = self.cursor_in(file) else { continue };
+            let owner = file.strip_suffix(NOTE_SUFFIX).unwrap_or(file);
+            let cursor = self.cursor_in(owner).unwrap_or(0).min(front);
+            self.cuts.lock().entry(owner.to_owned()).or_default().insert(cursor..=front);
+        }
+    }
+
     /// `None` unless `file` is a cursor's.
     pub(super) fn cursor_in(&self, file: &str) -> Option<u64> {
         file.strip_prefix(CURSOR_PREFIX)?;
@@ -82,7 +108,7 @@ impl Shared {
 }
 
 fn note_file(destination_id: &str) -> String {
-    cursor_file(destination_id) + ".note"
+    cursor_file(destination_id) + NOTE_SUFFIX
 }
 
 fn cursor_file(destination_id: &str) -> String {

@@ -1,8 +1,45 @@
 //! Deleting by age and size. The newest file always stays: it carries the sequence number.
 
 use std::collections::BinaryHeap;
+use std::time::Duration;
 
-use super::{BLOCK, Name, Store, Stored, Uptime};
+use super::{BLOCK, Name, Store, Stored, Upkeep, Uptime};
+
+/// A full store deletes a file for each window, which is logged only this often.
+const BETWEEN_LINES: Duration = Duration::from_secs(3600);
+/// So many deletions at once are no routine, and are logged without delay.
+const MANY_FILES: u64 = 30;
+
+#[derive(Default)]
+pub(super) struct DeletionLog {
+    /// The files deleted for each reason, up to the last line and up to the last look.
+    logged: [u64; 3],
+    seen: [u64; 3],
+    last_line: Option<Uptime>,
+}
+
+impl DeletionLog {
+    pub fn catch_up(&mut self, upkeep: Upkeep, now: Uptime) {
+        const REASONS: [&str; 3] =
+            ["older than --retain", "to stay within --max-disk", "because the disk is full"];
+        let totals = [upkeep.deleted_for_age, upkeep.deleted_for_size, upkeep.deleted_for_space];
+        let seen = std::mem::replace(&mut self.seen, totals);
+        let is_news = |reason: usize| {
+            let count = totals[reason] - seen[reason];
+            count >= MANY_FILES || (count > 0 && seen[reason] == 0)
+        };
+        let is_due = self.last_line.is_none_or(|last| now.since(last) >= BETWEEN_LINES);
+        if totals == self.logged || !(is_due || (0..REASONS.len()).any(is_news)) {
+            return;
+        }
+        for ((total, logged), reason) in totals.iter().zip(self.logged).zip(REASONS) {
+            if *total > logged {
+                log::info!("deleted {} of the stored profiles, {reason}", total - logged);
+            }
+        }
+        (self.logged, self.last_line) = (totals, Some(now));
+    }
+}
 
 impl Store {
     /// The `count` oldest of the files that `is_wanted` picks, oldest first. They go by when they

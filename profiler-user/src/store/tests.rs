@@ -70,7 +70,8 @@ fn cpu_milliseconds(folder: &Path) -> u64 {
 }
 
 fn queued(store: &Store, after: u64) -> Vec<u64> {
-    store.queue().after(after).iter().map(|entry| entry.first).collect()
+    let next = |last: u64| store.queue().next(last + 1);
+    std::iter::successors(next(after), |entry| next(entry.last)).map(|entry| entry.first).collect()
 }
 
 fn room_for(files: u64) -> Limits {
@@ -85,7 +86,7 @@ fn sequence_numbers_are_never_used_twice() {
     let mut store = open(&folder, ROOMY, 20);
     fill(&mut store, 2..3, 10);
     assert_eq!(queued(&store, 1), [2, 3]);
-    let read = store.queue().read(&store.queue().after(2)[0]).unwrap();
+    let read = store.queue().read(&store.queue().next(3).unwrap()).unwrap();
     assert_eq!(read.into_concealed(), Parsed::of(&window(20, 10)).unwrap().into_concealed());
     store.queue().save_cursor("http://server/../x", 3).unwrap();
     drop(store);
@@ -119,9 +120,85 @@ fn clock_steps_either_way() {
 #[test]
 fn files_age_between_runs() {
     let folder = TempDir::new().unwrap();
-    fill(&mut open(&folder, ROOMY, 0), 0..4, 10);
+    let mut store = open(&folder, ROOMY, 0);
+    fill(&mut store, 0..4, 10);
+    fill(&mut store, 5 * DAY / 10..5 * DAY / 10 + 1, 10);
+    drop(store);
     open(&folder, ROOMY, 7 * DAY + 25).tidy(uptime(7 * DAY + 25));
-    assert_eq!(ranges(&folder), [(3, 3), (4, 4)]);
+    assert_eq!(ranges(&folder), [(3, 3), (4, 4), (5, 5)]);
+}
+
+/// An agent is started each day, on a new boot, and stores a window each hour. Whatever its clock
+/// shows on each day, no window goes before its time, and none outstays it by more than the hour
+/// that each restart with a stepped clock may hide.
+#[test]
+fn a_wrong_clock_deletes_nothing_and_keeps_nothing() {
+    const YEAR: i64 = 365 * DAY;
+    let limits = Limits { age: Duration::from_secs(2 * DAY as u64), ..ROOMY };
+    let wrong_days: [&[i64]; 6] = [
+        &[YEAR],
+        &[-YEAR],
+        &[YEAR; 4],
+        &[-YEAR; 4],
+        &[YEAR, -YEAR, 2 * YEAR, 0, YEAR],
+        &[-3 * DAY / 2, 0, 3 * DAY],
+    ];
+    // The clock is wrong from the start of a day's run, or from its middle.
+    for (wrong, first_hour) in wrong_days.iter().flat_map(|it| [(it, 0), (it, 12)]) {
+        let folder = TempDir::new().unwrap();
+        let error = |hour: i64| {
+            let day = usize::try_from((hour - first_hour).div_euclid(24) - 2).ok();
+            day.and_then(|day| wrong.get(day)).copied().unwrap_or(0)
+        };
+        for day in 0..10 {
+            let shown = EPOCH + day * DAY + error(day * 24);
+            let wall_clock = UNIX_EPOCH + Duration::from_secs(shown as u64);
+            let mut store = Store::open_at(folder.path(), limits, wall_clock, uptime(0)).unwrap();
+            store.tidy(uptime(0));
+            for hour in day * 24..(day + 1) * 24 {
+                let now = uptime(hour % 24 * HOUR + 10);
+                store.add(&window(hour * HOUR + error(hour), 10), now).unwrap();
+                store.tidy(now);
+                let expected = (hour as usize + 1).min(48)..=52;
+                assert!(expected.contains(&store.files()), "{wrong:?}, {hour}: {}", store.files());
+            }
+        }
+    }
+}
+
+/// A store whose names are of several clocks, with no note of their steps, loses nothing either.
+#[test]
+fn unnoted_steps_delete_nothing() {
+    for errors in [[0, 0, 365], [0, -365, 0], [0, 730, 365]] {
+        let folder = TempDir::new().unwrap();
+        let store = open(&folder, ROOMY, 0);
+        for (number, days) in (1..).zip(errors.into_iter().flat_map(|days| [days; 2])) {
+            let window = window(number as i64 * 10 + days * DAY, 10);
+            store.write(Name::of(&window, number, number), &window, uptime(0)).unwrap();
+        }
+        drop(store);
+        let mut store = open(&folder, ROOMY, 100);
+        assert_eq!(store.tidy(uptime(100)), Upkeep::default(), "{errors:?}");
+        assert_eq!(store.tidy(uptime(8 * DAY)).deleted_for_age, 5, "{errors:?}");
+    }
+}
+
+/// No merge joins windows that a server has with windows that it lacks, whether it is being sent to
+/// or is left out of this run.
+#[test]
+fn merging_stops_at_cursors() {
+    let folder = TempDir::new().unwrap();
+    let mut store = open(&folder, ROOMY, 0);
+    fill(&mut store, 0..31, 10);
+    store.queue().save_cursor("away", 4).unwrap();
+    store.queue().save_note("away", 6, "").unwrap();
+    drop(store);
+    let mut store = open(&folder, room_for(1), 310);
+    store.queue().set_cuts("here", [10].into_iter());
+    store.queue().hold_next("here", 20).unwrap();
+    store.compact(uptime(DAY));
+    let expected = [(1, 4), (5, 5), (6, 6), (7, 10), (11, 19), (20, 20)];
+    assert_eq!(ranges(&folder)[..6], expected);
 }
 
 /// Windows are merged only when room is short and they are an hour old, and every total holds.
@@ -139,7 +216,7 @@ fn merging_keeps_totals() {
     );
 
     assert_eq!(cpu_milliseconds(folder.path()), 70 * SAMPLES * 10);
-    assert_eq!(queued(&store, 0), Vec::from_iter(31..=70));
+    assert_eq!(queued(&store, 0), Vec::from_iter([1].into_iter().chain(31..=70)));
     let (name, merged) = on_disk(folder.path()).remove(0);
     assert_eq!((name.first, name.last, merged.sample.len()), (1, 30, 2));
     assert_eq!(
@@ -218,7 +295,7 @@ fn crash_during_a_merge() {
         }
         fs::write(folder.path().join(".nsprof-draft-abc"), "half a file").unwrap();
         drop(store);
-        assert_eq!(queued(&open(&folder, ROOMY, DAY), 0), [31]);
+        assert_eq!(queued(&open(&folder, ROOMY, DAY), 0), [1, 31]);
         assert_eq!(ranges(&folder), [(1, 30), (31, 31)]);
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
     }
@@ -239,7 +316,7 @@ fn the_queue_hides_load_addresses() {
     store
         .add(&builder.finish(EPOCH * 1_000_000_000, Duration::from_secs(10), &[]), uptime(10))
         .unwrap();
-    let sent = store.queue().read(&store.queue().after(0)[0]).unwrap();
+    let sent = store.queue().read(&store.queue().next(1).unwrap()).unwrap();
     assert_ne!(sent.mappings[0].memory_start, LOADED);
     assert_eq!(sent.locations[0].address.0, sent.mappings[0].memory_start + 5);
     assert_eq!(on_disk(folder.path())[0].1.location[0].address, LOADED + 5);
@@ -262,7 +339,7 @@ fn another_runs_windows_are_kept() {
     let mut store = open(&folder, ROOMY, 1060);
     assert_eq!(store.tidy(uptime(1060)), Upkeep::default());
     assert_eq!((store.files(), Listing::read(folder.path()).unwrap().stored.len()), (13, 13));
-    let ours = store.queue().after(0)[0].start;
+    let ours = store.queue().next(1).unwrap().start;
     assert_eq!(ours, UNIX_EPOCH + Duration::from_secs(EPOCH as u64 + 1000));
 
     fill(&mut store, 106..107, 10);

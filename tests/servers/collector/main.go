@@ -32,11 +32,13 @@ import (
 var seen sync.Map
 
 // fault is the status for each request of more than Above samples. Delay is in seconds.
+// With Stored, the request is taken all the same, as when a gateway gives up on a slow server.
 type fault struct {
 	Code    codes.Code
 	Message string
 	Delay   time.Duration
 	Above   int
+	Stored  bool
 }
 
 func report(record map[string]any) {
@@ -45,11 +47,11 @@ func report(record map[string]any) {
 	}
 }
 
-func refusal(request pprofile.Profiles) error {
+func refusal(request pprofile.Profiles) (isStored bool, err error) {
 	var wanted fault
 	content, _ := os.ReadFile("answer")
 	if json.Unmarshal(content, &wanted) != nil || request.SampleCount() <= wanted.Above {
-		return nil
+		return true, nil
 	}
 	report(map[string]any{"fault": wanted.Code, "at": time.Now().UnixMilli()})
 	answer := status.New(wanted.Code, wanted.Message)
@@ -57,7 +59,7 @@ func refusal(request pprofile.Profiles) error {
 		delay := durationpb.New(wanted.Delay * time.Second)
 		answer, _ = answer.WithDetails(&errdetails.RetryInfo{RetryDelay: delay})
 	}
-	return answer.Err()
+	return wanted.Stored, answer.Err()
 }
 
 // isTwin tells series apart by their type and string attributes, since Pyroscope drops the others.
@@ -78,7 +80,8 @@ type printer struct {
 func (printer) Capabilities() consumer.Capabilities { return consumer.Capabilities{} }
 
 func (printer) ConsumeProfiles(_ context.Context, request pprofile.Profiles) error {
-	if err := refusal(request); err != nil {
+	isStored, err := refusal(request)
+	if !isStored {
 		return err
 	}
 	tables := request.Dictionary()
@@ -88,8 +91,9 @@ func (printer) ConsumeProfiles(_ context.Context, request pprofile.Profiles) err
 		for _, scope := range resource.ScopeProfiles().All() {
 			for _, profile := range scope.Profiles().All() {
 				profileType := name(profile.SampleType()) + ":" + name(profile.PeriodType())
-				if isTwin(resource, profile, profileType) {
-					report(map[string]any{"twin": true})
+				twin := isTwin(resource, profile, profileType)
+				report(map[string]any{"twin": twin, "profile_id": profile.ProfileID().String()})
+				if twin {
 					continue
 				}
 				for _, sample := range profile.Samples().All() {
@@ -111,7 +115,7 @@ func (printer) ConsumeProfiles(_ context.Context, request pprofile.Profiles) err
 			}
 		}
 	}
-	return nil
+	return err
 }
 
 // resolve gives a sample's functions, outermost first, and the build IDs of its mappings.

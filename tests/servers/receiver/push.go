@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"connectrpc.com/connect"
@@ -21,28 +19,27 @@ type pusher struct{}
 // profile for each, and so does this.
 var seen sync.Map
 
-var faults = map[string]connect.Code{"429": connect.CodeResourceExhausted, "500": connect.CodeInternal}
-
-// Push keeps the good series of a request that fails, as Pyroscope does.
+// Push judges each series by itself, as Pyroscope does: it keeps the good ones, and fails the
+// request if any other is left. The error names each by its index, but Connect sends only the first
+// coded error that it finds inside, so the client learns neither which series failed nor how many.
 func (pusher) Push(
 	_ context.Context, request *connect.Request[push.PushRequest],
 ) (*connect.Response[push.PushResponse], error) {
-	content, _ := os.ReadFile(*answer)
-	status, unwanted, _ := strings.Cut(string(content), " ")
-	var failure error
-	for _, series := range request.Msg.Series {
+	var failures []error
+	for index, series := range request.Msg.Series {
 		seriesLabels := map[string]string{}
 		for _, label := range series.Labels {
 			seriesLabels[label.Name] = label.Value
-		}
-		if unwanted != "" && (seriesLabels["service_name"] == unwanted || seriesLabels["__name__"] == unwanted) {
-			failure = connect.NewError(faults[status], errors.New("not this service"))
-			continue
 		}
 		for _, raw := range series.Samples {
 			profile := &pprof.Profile{}
 			if err := profile.UnmarshalVT(raw.RawProfile); err != nil {
 				return nil, connect.NewError(connect.CodeInvalidArgument, err)
+			}
+			if err := objection(seriesLabels, profile); err != nil {
+				report(map[string]any{"rejected": connect.CodeOf(err).String()})
+				failures = append(failures, fmt.Errorf("push series with index %d and id %s failed: %w", index, raw.ID, err))
+				continue
 			}
 			if _, found := seen.LoadOrStore(fmt.Sprint(seriesLabels, profile.TimeNanos), true); found {
 				report(map[string]any{"twin": true})
@@ -63,8 +60,8 @@ func (pusher) Push(
 			}
 		}
 	}
-	if failure != nil {
-		return nil, failure
+	if len(failures) > 0 {
+		return nil, errors.Join(failures...)
 	}
 	return connect.NewResponse(&push.PushResponse{}), nil
 }

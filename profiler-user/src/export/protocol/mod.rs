@@ -8,7 +8,6 @@ mod profile_type;
 mod pyroscope;
 
 use std::io::{Read, Write};
-use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -41,6 +40,7 @@ pub enum Protocol {
 
 struct Encoded {
     body: Vec<u8>,
+    /// What a server counts against its limits.
     uncompressed_size: usize,
 }
 
@@ -94,9 +94,9 @@ impl Protocol {
         }
     }
 
-    /// The age beyond which the server refuses a profile.
-    pub(super) fn longest_delay(self) -> Option<Duration> {
-        (self == Self::Pyroscope).then_some(pyroscope::LONGEST_DELAY)
+    /// Whether a request that fails has left nothing on the server. Pyroscope may be behind OTLP.
+    pub(super) fn takes_all_or_nothing(self) -> bool {
+        self == Self::Parca
     }
 
     /// A request's body, unless that would be over a server's limits.
@@ -106,9 +106,9 @@ impl Protocol {
         }
         let encoded = match self {
             Self::Pyroscope => pyroscope::encode(part),
-            Self::Otlp => otlp::encode(part),
+            Self::Otlp => otlp::encode(part, self),
             Self::OtlpGrpc => {
-                let message = otlp::encode(part);
+                let message = otlp::encode(part, self);
                 Encoded { body: grpc::frame(&message.body, true), ..message }
             }
             Self::Parca => parca::encode(part),

@@ -1,6 +1,7 @@
 //! OTLP profiles: a resource for each series, and one dictionary for them all.
 
-use std::hash::Hash;
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -18,6 +19,8 @@ pub const GRPC_PATH: &str =
     "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export";
 const BUILD_ID: &str = "process.executable.build_id.gnu";
 const PID: &str = "process.pid";
+/// About what a mapping takes in pprof.
+const BYTES_OF_A_MAPPING: usize = 48;
 
 /// OpenTelemetry's name for a label, where it has one.
 pub fn attribute_name(key: &str) -> &str {
@@ -43,12 +46,15 @@ pub fn is_numeric(name: &str) -> bool {
     name == PID
 }
 
-pub fn encode(part: &[Series]) -> Encoded {
-    let mut tables = Tables::default();
+pub fn encode(part: &[Series], protocol: Protocol) -> Encoded {
+    let mut tables = Tables { repeats_functions: protocol.is_grpc(), ..Tables::default() };
+    let mut growth = 0;
     let resources = part.iter().map(|series| {
         let scope =
             otlp::Scope { name: "nsprof".into(), version: env!("CARGO_PKG_VERSION").into() };
-        let profiles = vec![tables.profile(&typed_profile(series, Protocol::Otlp))];
+        let profile = typed_profile(series, protocol);
+        growth += growth_in_pyroscope(&profile);
+        let profiles = vec![tables.profile(&profile, profile_id(series, &profile))];
         let attributes = series.labels.iter().map(|(name, value)| attribute(name, value)).collect();
         otlp::ResourceProfiles {
             resource: Some(otlp::Resource { attributes }),
@@ -56,7 +62,26 @@ pub fn encode(part: &[Series]) -> Encoded {
         }
     });
     let resource_profiles = resources.collect();
-    gzip(&otlp::Request { resource_profiles, dictionary: Some(tables.finish()) })
+    let message = gzip(&otlp::Request { resource_profiles, dictionary: Some(tables.finish()) });
+    Encoded { uncompressed_size: message.uncompressed_size + growth, ..message }
+}
+
+/// Pyroscope charges its limits for the pprof that it makes of a profile, in which each sample has
+/// a copy of its stack and of each of its mappings.
+fn growth_in_pyroscope(profile: &Profile) -> usize {
+    let of_samples = profile.sample.iter().map(|sample| {
+        let locations = sample.location_id.iter().map(|id| &profile.location[*id as usize - 1]);
+        let mappings: BTreeSet<_> = locations.map(|location| location.mapping_id).collect();
+        sample.encoded_len() + mappings.len() * BYTES_OF_A_MAPPING
+    });
+    of_samples.sum()
+}
+
+/// A repeat has the same id, even after a restart, so that a server can know it for one.
+fn profile_id(series: &Series, profile: &Profile) -> Vec<u8> {
+    let mut hasher = DefaultHasher::new();
+    (series.labels, series.event.info().flag, series.samples.len()).hash(&mut hasher);
+    [profile.time_nanos.to_be_bytes(), hasher.finish().to_be_bytes()].concat()
 }
 
 pub fn rejection_in(body: &[u8]) -> Option<String> {
@@ -105,6 +130,9 @@ struct Tables {
     mappings: Table<otlp::Mapping>,
     locations: Table<otlp::Location>,
     functions: Table<otlp::Function>,
+    /// Parca, which takes OTLP only by gRPC, reads the function before the one that a line names.
+    /// With each function twice, and the second named, it and every other server read the right one.
+    repeats_functions: bool,
     /// The spec allows empty ids in entry 0 and prefers ids of zeros, but Parca refuses those.
     links: Table<otlp::Link>,
     strings: Table<String>,
@@ -115,7 +143,7 @@ struct Tables {
 impl Tables {
     /// An OTLP profile has one sample type, so only the first column goes. For the CPU that is the
     /// count, which receivers multiply by the period.
-    fn profile(&mut self, from: &Profile) -> otlp::Profile {
+    fn profile(&mut self, from: &Profile, profile_id: Vec<u8>) -> otlp::Profile {
         let locations: Vec<_> = from.location.iter().map(|at| self.location(from, at)).collect();
         let samples = from.sample.iter().map(|sample| {
             let stack = sample.location_id.iter().map(|id| locations[*id as usize - 1]);
@@ -130,6 +158,7 @@ impl Tables {
             duration_nano: from.duration_nanos.cast_unsigned(),
             period_type: from.period_type.as_ref().map(|it| self.value_type(from, it)),
             period: from.period,
+            profile_id,
         }
     }
 
@@ -166,19 +195,26 @@ impl Tables {
     }
 
     fn function(&mut self, from: &Profile, function: &proto::Function) -> i32 {
-        self.functions.index(otlp::Function {
+        let index = self.functions.index(otlp::Function {
             name_strindex: self.strings.index(from.string(function.name)),
             system_name_strindex: self.strings.index(from.string(function.system_name)),
             filename_strindex: self.strings.index(from.string(function.filename)),
             start_line: function.start_line,
-        })
+        });
+        if self.repeats_functions { 2 * index } else { index }
     }
 
     fn finish(self) -> otlp::Dictionary {
+        let mut function_table = self.functions.into_vec();
+        if self.repeats_functions {
+            // The empty entry stands once.
+            let twice = function_table.into_iter().flat_map(|it| [it.clone(), it]);
+            function_table = twice.skip(1).collect();
+        }
         otlp::Dictionary {
             mapping_table: self.mappings.into_vec(),
             location_table: self.locations.into_vec(),
-            function_table: self.functions.into_vec(),
+            function_table,
             link_table: self.links.into_vec(),
             string_table: self.strings.into_vec(),
             attribute_table: self.attributes.into_vec(),

@@ -84,6 +84,8 @@ pub struct Profile {
     pub period_type: Option<ValueType>,
     #[prost(int64, tag = "6")]
     pub period: i64,
+    #[prost(bytes = "vec", tag = "7")]
+    pub profile_id: Vec<u8>,
 }
 
 #[derive(PartialEq, Eq, Hash, Message)]
@@ -154,7 +156,7 @@ pub struct Line {
     pub line: i64,
 }
 
-#[derive(PartialEq, Eq, Hash, Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Function {
     #[prost(int32, tag = "1")]
     pub name_strindex: i32,

@@ -1,14 +1,11 @@
 //! Pyroscope's `Push`, a unary Connect call.
 
-use std::time::Duration;
-
 use prost::Message;
 
 use super::profile_type::{self, typed_profile};
 use super::{Encoded, Label, Protocol, RawSample, Series, gzip, named_labels};
 
 pub const PATH: &str = "/push.v1.PusherService/Push";
-pub const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 
 #[derive(Message)]
 struct PushRequest {
@@ -24,7 +21,6 @@ struct RawProfileSeries {
     samples: Vec<RawSample>,
 }
 
-/// The request is compressed as a whole, because its profiles share most of their strings.
 pub fn encode(part: &[Series]) -> Encoded {
     let series = part.iter().map(|series| RawProfileSeries {
         labels: named_labels(profile_type::name(series.event), series),
