@@ -72,9 +72,9 @@ impl Agent {
     pub fn descriptors(listeners: &Listeners, destinations: usize) -> usize {
         /// A window's draft and a summary's, and what starts the summary's process.
         const OF_THE_STORE: usize = 6;
-        /// A connection, the next one or a look-up, and a file of the store.
-        const OF_A_DESTINATION: usize = 3;
-        let exporters = http::RUNTIME_DESCRIPTORS + OF_A_DESTINATION * destinations;
+        // Its connections, the next one or a look-up for each, and a file of the store.
+        let of_a_destination = 2 * crate::export::most_connections() + 1;
+        let exporters = http::RUNTIME_DESCRIPTORS + of_a_destination * destinations;
         OF_THE_STORE + listeners.descriptors() + if destinations > 0 { exporters } else { 0 }
     }
 
