@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = &[
     ("deploy/debian/postinst", "DEBIAN/postinst"),
     ("deploy/debian/prerm", "DEBIAN/prerm"),
     ("README.md", "usr/share/doc/nsprof/README.md"),
+    ("CHANGELOG.md", "usr/share/doc/nsprof/CHANGELOG.md"),
     ("LICENSE-APACHE", "usr/share/doc/nsprof/LICENSE-APACHE"),
     ("LICENSE-MIT", "usr/share/doc/nsprof/LICENSE-MIT"),
     ("profiler-ebpf/LICENSE-GPL", "usr/share/doc/nsprof/LICENSE-GPL"),
