@@ -185,7 +185,7 @@ fn walk(stack: &UserStack, mut code: impl FnMut(Site) -> Code) {
 /// Takes in a process's code, names and unwinds it, and then has to give up half of it.
 fn use_generated_code(update: JitUpdate) {
     let place = |change: &JitChange| match change {
-        JitChange::Lines(lines) => (lines.ranges[0].start, Time(1)),
+        JitChange::Lines(lines, _) => (lines.ranges[0].start, Time(1)),
         JitChange::Load { range, time, .. } | JitChange::Move { to: range, time, .. } => {
             (Address(range.start.0.midpoint(range.end.0)), *time)
         }

@@ -58,7 +58,7 @@ const HAZARDS = {
 };
 
 async function main(hazards) {
-  for (const end = Date.now() + seconds * 1000; Date.now() < end; ) {
+  for (const end = Date.now() + seconds * 1000; Date.now() < end;) {
     // Most eras are over before an agent has looked twice, and most of the time is in the others.
     const milliseconds = [20, 40, 60, 150, 400, 900][random(6)];
     await HAZARDS[hazards[random(hazards.length)]](nextEra(), milliseconds);

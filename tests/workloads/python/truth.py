@@ -8,8 +8,9 @@ import random
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 SOURCE = """
 def {0}_step(state):
@@ -32,7 +33,7 @@ COMM = Path("/proc/thread-self/comm")
 
 def define(name: str) -> dict[str, Any]:
     names: dict[str, Any] = {}
-    exec(compile(SOURCE.format(name), f"{name}.py", "exec"), names)  # noqa: S102
+    exec(compile(SOURCE.format(name), f"{name}.py", "exec"), names)
     return names
 
 

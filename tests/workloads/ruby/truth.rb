@@ -48,6 +48,6 @@ finish = Time.now + Integer(seconds)
 (1..).each do |era|
   break if Time.now > finish
 
-  send(hazards.sample(random: random), format('Era%05d', era))
+  send(hazards.sample(random:), format('Era%05d', era))
   GC.start if random.rand(4).zero?
 end
