@@ -45,7 +45,7 @@ struct State {
     waiting: BTreeSet<Time>,
     being_read: Option<(Time, BTreeSet<Time>)>,
     is_urgent: bool,
-    /// The first sample since classes were last unloaded, and the count of unloadings then.
+    /// The first sample since classes were last unloaded or redefined, and the count of unloadings then.
     calm_since: Option<Time>,
     unloadings: u32,
     /// A thread has ended while samples waited.
@@ -164,10 +164,11 @@ impl Instance for Jvm {
                     interpreter.end = interpreter.start.saturating_add(reading.interpreter_bytes);
                 }
                 let unloadings = reading.moment.unloadings;
-                if std::mem::replace(&mut state.unloadings, unloadings) != unloadings {
+                let has_unloaded =
+                    std::mem::replace(&mut state.unloadings, unloadings) != unloadings;
+                if state.known.learn(reading) || has_unloaded {
                     state.calm_since = None;
                 }
-                state.known.learn(reading);
             }
             // After an exec, that memory would be another program's.
             Ok(Answer::HotSpot(JvmAnswer::Machine(memory, Ok(machine)))) if !state.has_ended => {

@@ -243,7 +243,9 @@ impl Known {
             .is_some_and(|it| !it.get())
     }
 
-    pub fn learn(&mut self, Reading { moment, addresses, names, methods, blobs, .. }: Reading) {
+    /// Says whether a method that had run has been replaced, as redefinition does.
+    pub fn learn(&mut self, reading: Reading) -> bool {
+        let Reading { moment, addresses, names, methods, blobs, .. } = reading;
         if self.bytes > limits::JVM_BYTES {
             self.shrink(limits::JVM_BYTES * 3 / 4);
         }
@@ -272,9 +274,14 @@ impl Known {
             self.bytes += place_bytes(&entry);
             self.places.insert(address, entry);
         }
-        methods
-            .into_iter()
-            .for_each(|(address, method)| self.learn_method(address, method, moment));
+        let mut has_replaced = false;
+        for (address, method) in methods {
+            let ran = self.methods.get(&address).filter(|it| it.was_in_frame.get());
+            let old = ran.and_then(|it| it.value.as_ref());
+            has_replaced |= old.is_some_and(|old| Some(&old.method) != method.as_ref());
+            self.learn_method(address, method, moment);
+        }
+        has_replaced
     }
 
     fn learn_method(&mut self, address: u64, method: Option<Method>, moment: Moment) {
