@@ -13,14 +13,15 @@ fn runtime() -> Program {
 
 /// Runs `setup`, then `command`, as PID 1 with a private `/tmp`.
 pub fn contained(setup: &str, command: Cmd) -> Cmd {
-    // The checkout may be under /tmp too, so its programs are mounted back.
-    let programs = paths::built_workloads();
+    // The checkout may be under /tmp too, so its programs and scripts are mounted back.
     let script = format!(
-        r#"mkdir -p '{0}'; exec 3<'{0}'; mount -t tmpfs tmpfs /tmp
-        mkdir -p '{0}'; mount --no-canonicalize --bind /proc/self/fd/3 '{0}'; exec 3<&-
+        r#"mkdir -p '{0}'; exec 3<'{0}' 4<'{1}'; mount -t tmpfs tmpfs /tmp; mkdir -p '{0}' '{1}'
+        mount --no-canonicalize --bind /proc/self/fd/3 '{0}'
+        mount --no-canonicalize --bind /proc/self/fd/4 '{1}'; exec 3<&- 4<&-
         {setup}
         exec "$0" "$@""#,
-        programs.display()
+        paths::built_workloads().display(),
+        paths::workload_sources().display()
     );
     Cmd::new("unshare").words("--pid --fork --mount").then(Cmd::shell(&script)).then(command)
 }

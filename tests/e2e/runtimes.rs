@@ -170,7 +170,7 @@ fn dotnet() {
     for setting in ["DOTNET_PerfMapEnabled=1", "DOTNET_PerfMapEnabled=3"] {
         let dotnet = Cmd::new(root.join("dotnet")).arg("Spin.dll").env(without_icu).env(setting);
         let run = scene.record("", contained("cp Spin.* /tmp; cd /tmp", dotnet));
-        assert_named(&scene.profile(), &run, &["Spin::Main", "Spin::hot"]);
+        assert_named(&scene.profile(), &run, &["coreclr_execute_assembly", "Spin::hot"]);
     }
 }
 
