@@ -104,9 +104,7 @@ impl<M: ReadMemory> Heap<'_, M> {
     }
 
     pub fn read_script(&self, script: Object) -> Option<Script> {
-        let name =
-            self.field(script, script::NAME).and_then(|it| self.string(it, limits::NAME_BYTES));
-        let name = name.unwrap_or_default();
+        let name = self.name(script, script::NAME)?;
         // An ES module is named by its URL.
         let path = name
             .strip_prefix("file://")
@@ -117,7 +115,7 @@ impl<M: ReadMemory> Heap<'_, M> {
             if lines.len() < limits::V8_SCRIPT_LINES {
                 lines.extend(piece);
             }
-        });
+        })?;
         let line_offset = self.small(script, script::LINE_OFFSET)?.cast_signed();
         Some(Script { name: path.unwrap_or(name), line_offset, lines })
     }
@@ -161,13 +159,16 @@ impl<M: ReadMemory> Heap<'_, M> {
         // Its name, a number, and the name of what it was assigned to.
         let names = words * 8 + if is_leading { 48 } else { 32 };
         let range = if is_leading { 32 } else { names + 24 };
-        let name = |offset| match self.field(scope, offset) {
-            Some(string) => self.string(string, limits::NAME_BYTES),
-            None => Some(String::new()),
-        };
-        let name = Some(name(names)?).filter(|it| !it.is_empty()).or_else(|| name(names + 16));
+        let own_name = Some(self.name(scope, names)?).filter(|it| !it.is_empty());
+        let name = own_name.or_else(|| self.name(scope, names + 16))?;
         let source = self.small(scope, range)?..=self.small(scope, range + 8)?;
-        Some(Shared { name: name.unwrap_or_default(), source, positions })
+        Some(Shared { name, source, positions })
+    }
+
+    /// A name is remembered, so one that the collector is moving must not pass for an empty one.
+    fn name(&self, owner: Object, offset: u64) -> Option<String> {
+        let string = self.field(owner, offset);
+        string.map_or(Some(String::new()), |string| self.string(string, limits::NAME_BYTES))
     }
 
     fn bytecode_positions(&self, shared: Object) -> Option<Vec<(u32, u32)>> {

@@ -65,15 +65,16 @@ impl<M: ReadMemory> Heap<'_, M> {
         self.memory.bytes(array.at(16), length)
     }
 
-    /// Cut to `most` units of UTF-16. `None` for any other object.
+    /// Cut to `most` units of UTF-16, and empty for any other object. `None` as for [`Self::scan`].
     pub fn string(&self, string: Object, most: usize) -> Option<String> {
         let mut units = Vec::new();
-        self.scan(string, most as u64, |chunk| units.extend_from_slice(chunk))?;
-        Some(String::from_utf16_lossy(&units))
+        let is_whole = self.scan(string, most as u64, |chunk| units.extend_from_slice(chunk))?;
+        Some(String::from_utf16_lossy(if is_whole { &units } else { &[] }))
     }
 
-    /// Gives `take` the string's first `most` units of UTF-16, some at a time.
-    pub fn scan(&self, string: Object, most: u64, mut take: impl FnMut(&[u16])) -> Option<()> {
+    /// Gives `take` the string's first `most` units of UTF-16, some at a time. Says whether it is a
+    /// string that can be read at all. `None` while the collector moves a piece of it.
+    pub fn scan(&self, string: Object, most: u64, mut take: impl FnMut(&[u16])) -> Option<bool> {
         const SEQUENTIAL: u32 = 0;
         const CONS: u32 = 1;
         const EXTERNAL: u32 = 2;
@@ -85,10 +86,11 @@ impl<M: ReadMemory> Heap<'_, M> {
             |string: Object| self.memory.get::<u32>(string.at(STRING_LENGTH)).map(u64::from);
         let mut pieces = vec![(string, 0..most.min(length(string)?))];
         for _ in 0..MOST_PIECES {
-            let Some((string, range)) = pieces.pop() else { return Some(()) };
-            let kind = self.kind(string).filter(|&it| it < FIRST_NON_STRING)?;
+            let Some((string, range)) = pieces.pop() else { return Some(true) };
+            let kind = self.kind(string)?;
             let first = || self.field(string, 16);
             let start = match kind & 7 {
+                _ if kind >= FIRST_NON_STRING => return Some(false),
                 _ if range.is_empty() => continue,
                 SEQUENTIAL => string.at(16),
                 EXTERNAL if kind & UNCACHED == 0 => self.memory.get(string.at(24))?,
@@ -106,7 +108,7 @@ impl<M: ReadMemory> Heap<'_, M> {
                     pieces.push((first()?, range.start + shift..range.end + shift));
                     continue;
                 }
-                _ => return None,
+                _ => return Some(false),
             };
             let width = if kind & ONE_BYTE == 0 { 2 } else { 1 };
             for from in range.clone().step_by(CHUNK_UNITS as usize) {
@@ -125,6 +127,24 @@ impl<M: ReadMemory> Heap<'_, M> {
                 });
             }
         }
-        None
+        Some(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The collector puts an object's new address where its map was.
+    #[test]
+    fn a_string_that_is_being_moved_is_not_an_empty_one() {
+        let read = |map: u64, kind: u64| {
+            let words = [map, 2 << 32, u64::from_le_bytes(*b"ab......"), 33, kind];
+            let memory: &[u8] = bytemuck::cast_slice(&words);
+            Heap { memory: &memory, layout: &Layout::default() }.string(Object(0), 9)
+        };
+        assert_eq!(read(32 + TAG, 8).as_deref(), Some("ab"));
+        assert_eq!(read(32 + TAG, FIRST_NON_STRING.into()).as_deref(), Some(""));
+        assert_eq!(read(32, 8), None);
     }
 }
