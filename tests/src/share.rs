@@ -9,7 +9,7 @@ pub const TOTAL_IS_OFF: &str = "the total of the samples disagrees with the CPU 
 /// The usual bounds of a share.
 pub const ALL_OF_IT: RangeInclusive<f64> = 0.95..=1.10;
 
-/// A share can be wrong in three ways. The timer can meet a thread too often, or skip ticks that the
+/// A share can be wrong in three ways. The timer can meet a thread too often or too seldom, or skip ticks that the
 /// profile counts, and that spoils only one measurement. Samples can be missing with nothing said, or
 /// lack the right stack or label, and those are nsprof's faults however rarely they happen.
 pub struct Share {
@@ -28,7 +28,8 @@ impl Share {
     }
 
     /// The message has [`TOTAL_IS_OFF`] only if the share is within bounds among the samples that
-    /// were taken, and any shortfall is made up by `skipped`: the ticks that the profile says never came.
+    /// were taken, and any shortfall is made up by chance and `skipped`: the ticks that the profile
+    /// says never came. The bounds are the same either way.
     #[track_caller]
     pub fn assert_within_given(
         &self,
@@ -42,9 +43,11 @@ impl Share {
         if bounds.contains(&share) {
             return;
         }
+        // A thread that shares its CPU meets a timer of 1 ms by chance. Alone it meets every tick.
+        let chance = Duration::from_millis(1).mul_f64((1000.0 * burned.as_secs_f64()).sqrt());
         let cause = if !bounds.contains(&found.div_duration_f64(*sampled)) {
             "samples are misplaced"
-        } else if (*found + skipped).div_duration_f64(*burned) < *bounds.start() {
+        } else if (*found + skipped + chance).div_duration_f64(*burned) < *bounds.start() {
             "samples are missing, and nothing counts them"
         } else {
             TOTAL_IS_OFF
