@@ -56,8 +56,11 @@ struct Isolate {
     /// When each address was last asked about in vain.
     vain: HashMap<u64, Time>,
     asked: BTreeSet<u64>,
+    /// Wanted and asked addresses at which a sample saw code. If there is none now, it was thrown away.
+    wanted_code: BTreeSet<u64>,
+    asked_code: BTreeSet<u64>,
     asked_functions: Vec<FunctionId>,
-    /// The first question since a function was last gone before it was read.
+    /// The first question since a function or its code was last gone before it was read.
     calm_since: Option<Time>,
     given_up: Time,
     pause: Duration,
@@ -138,6 +141,10 @@ impl Isolate {
         }
         for (index, stamp) in stamps.all().enumerate() {
             let code = self.known.code(&stamp);
+            if code.is_none() && stamp.compilation != 0 {
+                wanted.addresses.insert(stamp.address);
+                self.wanted_code.insert(stamp.address);
+            }
             if let Some(need @ Need::Compilation(_)) = code.and_then(|it| it.need(&stamp, time)) {
                 wanted.add(need);
             }
@@ -178,6 +185,7 @@ impl Instance for Node {
         let (&id, isolate) = waiting.min_by_key(|(_, it)| it.waiting.first().copied())?;
         isolate.being_read = std::mem::take(&mut isolate.waiting);
         isolate.asked = isolate.wanted.addresses.clone();
+        isolate.asked_code = std::mem::take(&mut isolate.wanted_code);
         isolate.asked_functions = isolate.wanted.functions.keys().copied().collect();
         let mut wanted = std::mem::take(&mut isolate.wanted);
         (wanted.root_register, wanted.scripts_root) = (id.1, isolate.scripts_root);
@@ -231,9 +239,12 @@ impl Instance for Node {
                     .iter()
                     .any(|it| at.wrapping_sub(it.start) <= it.instructions.len() as u64)
             };
-            isolate
-                .vain
-                .extend(isolate.asked.iter().filter(|it| !is_read(it)).map(|&it| (it, latest)));
+            for &address in isolate.asked.iter().filter(|it| !is_read(it)) {
+                match isolate.asked_code.contains(&address) {
+                    true => isolate.calm_since = None,
+                    false => _ = isolate.vain.insert(address, latest),
+                }
+            }
         }
         isolate.scripts_root = reading.scripts_root;
         if isolate.known.bytes > limits::V8_BYTES {
