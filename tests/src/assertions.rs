@@ -96,9 +96,9 @@ impl Profile {
         let part_of_threads = burned.div_duration_f64(threads.values().sum());
         let sampled = theirs.time().mul_f64(part_of_threads);
         let shown = if sampled.is_zero() { self.original() } else { &theirs };
-        let skipped = self.period * self.counted("ticks skipped by the kernel") as u32;
+        let skipped = self.counted("ticks skipped by the kernel") as u32;
         let share = Share { found: self.time(), sampled, burned };
-        share.assert_within_given(skipped, bounds, what, shown);
+        share.assert_within_given((self.period, skipped), bounds, what, shown);
     }
 }
 

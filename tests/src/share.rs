@@ -24,7 +24,7 @@ pub struct Share {
 impl Share {
     #[track_caller]
     pub fn assert_within(&self, bounds: RangeInclusive<f64>, what: &str, evidence: impl Display) {
-        self.assert_within_given(Duration::ZERO, bounds, what, evidence);
+        self.assert_within_given((Duration::from_millis(1), 0), bounds, what, evidence);
     }
 
     /// The message has [`TOTAL_IS_OFF`] only if the share is within bounds among the samples that
@@ -33,7 +33,7 @@ impl Share {
     #[track_caller]
     pub fn assert_within_given(
         &self,
-        skipped: Duration,
+        (period, skipped): (Duration, u32),
         bounds: RangeInclusive<f64>,
         what: &str,
         evidence: impl Display,
@@ -43,11 +43,11 @@ impl Share {
         if bounds.contains(&share) {
             return;
         }
-        // A thread that shares its CPU meets a timer of 1 ms by chance. Alone it meets every tick.
-        let chance = Duration::from_millis(1).mul_f64((1000.0 * burned.as_secs_f64()).sqrt());
+        // A thread that shares its CPU meets the timer by chance. Alone it meets every tick.
+        let chance = period.mul_f64(burned.div_duration_f64(period).sqrt());
         let cause = if !bounds.contains(&found.div_duration_f64(*sampled)) {
             "samples are misplaced"
-        } else if (*found + skipped + chance).div_duration_f64(*burned) < *bounds.start() {
+        } else if (*found + period * skipped + chance).div_duration_f64(*burned) < *bounds.start() {
             "samples are missing, and nothing counts them"
         } else {
             TOTAL_IS_OFF
