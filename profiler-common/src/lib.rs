@@ -1,15 +1,10 @@
-//! Records and limits shared by nsprof and its BPF programs.
+//! What nsprof and its BPF programs share: their records, and the code that reads a thread's memory.
 //!
-//! `profiler-user` compiles each file through a symlink, so that its package stands alone.
+//! `profiler-user` compiles `abi/` and `walkers/` through symlinks, so that its package stands alone.
 #![no_std]
 
 mod abi;
-pub mod hotspot;
-pub mod php;
-pub mod python;
-pub mod ruby;
-pub mod script;
 pub mod steal;
-pub mod v8;
+pub mod walkers;
 
 pub use abi::*;

@@ -8,8 +8,8 @@ use crate::capture::SplitDwarf;
 pub use crate::kernel::read_any_thread as parked;
 pub use crate::launch::read_any_launch as launch;
 use crate::model::{
-    Address, Attachment, Claim, ElfAddress, FileInfo, FileOffset, Goroutine, Pid, Sample, Time,
-    TraceQuery, UserStack, WalkEnd,
+    Address, Claim, ElfAddress, FileInfo, FileOffset, Goroutine, Pid, Sample, Time, TraceQuery,
+    UserStack,
 };
 use crate::profile::Parsed;
 pub use crate::profile::read_any_summary as summary;
@@ -17,8 +17,9 @@ use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept, Question, Si
 pub use crate::runtimes::hotspot::read_any_jvm as jvm;
 use crate::runtimes::perf_map::{DumpClock, DumpHeader, Jit, JitChange, JitUpdate, parse_perf_map};
 pub use crate::runtimes::v8::read_any_heap as v8;
-use crate::runtimes::{self, Instance, Native};
-use crate::unwind::{self, Answer, Code, FileUnwinder, NativeFrame, Site, stack_at};
+pub use crate::runtimes::weave_any_frames as interpreter;
+use crate::runtimes::{self, Instance, News};
+use crate::unwind::{self, Answer, Code, FileUnwinder, Site, stack_at};
 use crate::{symbols, view};
 
 const STACK: u64 = 0x7000;
@@ -111,33 +112,6 @@ pub fn jitdump(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// What a BPF program sent, as every runtime reads it.
-pub fn interpreter(bytes: &[u8]) {
-    let frame = |at| NativeFrame {
-        address: Address(at),
-        stack_pointer: Some(Address(at << 8)),
-        described: None,
-    };
-    let kind = |at: Address| [Native::Evaluator, Native::Own, Native::Foreign][at.0 as usize % 3];
-    let native: Vec<_> = (0..9).map(frame).collect();
-    let instance = |runtime, settings| {
-        runtimes::instance(Pid(1), Attachment { runtime, settings, ..Attachment::default() })
-    };
-    // CPython's settings end in its minor version.
-    let pythons = [10u32, 11].map(|minor| instance(0, bytemuck::bytes_of(&[minor; 28]).to_vec()));
-    for instance in
-        (0..).map_while(|it| instance(it, Vec::new())).chain(pythons.into_iter().flatten())
-    {
-        let mut calls = Vec::new();
-        instance.frames(bytes, &mut calls);
-        for end in [WalkEnd::Root, WalkEnd::TooLong, WalkEnd::Broken] {
-            for is_whole in [false, true] {
-                runtimes::weave((&native, is_whole), (&calls, end), ("", kind), &mut Vec::new());
-            }
-        }
-    }
-}
-
 /// A profile or folded stacks, added to itself and compared with itself, in each view.
 pub fn pprof(bytes: &[u8]) -> Option<()> {
     let mut profile = Parsed::read_within(bytes, 16 << 20, 64 << 20).ok()?;
@@ -192,16 +166,16 @@ fn use_generated_code(update: JitUpdate) {
     };
     let places: Vec<_> = update.map.iter().chain(&update.dump).map(place).collect();
     let jit = Jit::new(Pid(1), Time(0));
-    jit.answered(Ok(runtimes::Answer::PerfMap(update)));
+    jit.tell(News::Answer(Ok(runtimes::Answer::PerfMap(update))));
     for time in [Time(2), Time(u64::MAX)] {
         while jit.has_work() {
             jit.work();
         }
         for &(address, time) in &places {
             _ = jit.at(address, time).map(|function| function.line_at(address));
-            jit.code(Site { address, ..Site::default() }, &Sample { time, ..Sample::default() });
+            jit.rule(address, &Sample { time, ..Sample::default() });
         }
-        jit.forget_before(time);
+        jit.tell(News::ForgetBefore(time));
         jit.shrink(jit.bytes() / 2);
     }
 }

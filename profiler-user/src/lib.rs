@@ -2,6 +2,13 @@
 //!
 //! Data flows one way through the modules: `docs/architecture.md` gives their order.
 
+// The registry of runtimes is a macro, so it comes before its users.
+#[allow(dead_code, reason = "shared with the BPF programs, which use the rest")]
+#[macro_use]
+mod walkers;
+
+#[allow(dead_code, reason = "shared with the BPF programs, which use the rest")]
+mod abi;
 mod agent;
 mod arch;
 mod binary;

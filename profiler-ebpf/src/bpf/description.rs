@@ -3,7 +3,8 @@
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use profiler_common::{CGROUP_TEXT_BYTES, SampleHeader};
+use profiler_common::walkers::Draft;
+use profiler_common::{CGROUP_TEXT_BYTES, SampleHeader, tag};
 
 use super::cgroups;
 use super::memory::opaque;
@@ -51,16 +52,17 @@ pub fn forget(header: &SampleHeader) {
 /// One loop, with its length in the record where the verifier loses track of it: nested loops
 /// would take longer to verify than all the rest of our start-up.
 #[inline(always)]
-pub fn write_cgroups(header: &mut SampleHeader, text: &mut [u8; CGROUP_TEXT_BYTES]) {
-    let (mut links, mut cgroup) = (cgroups::Links::of(header.cgroup_set), 0);
+pub fn add_cgroups(sample: &mut Draft) -> Option<()> {
+    let (mut links, mut cgroup) = (cgroups::Links::of(sample.header.cgroup_set), 0);
+    let (bytes, text) = sample.open_text(tag::CGROUPS, CGROUP_TEXT_BYTES)?;
     for _ in 0..cgroups::STEPS {
-        let at = opaque(&header.cgroup_bytes) as usize;
+        let at = opaque(bytes) as usize;
         if at > CGROUP_TEXT_BYTES - NAME_BYTES {
-            return;
+            break;
         }
         let into = text.as_mut_ptr().wrapping_add(at);
         let written = if opaque(&cgroup) == 0 {
-            let Some(next) = links.next() else { return };
+            let Some(next) = links.next() else { break };
             cgroup = next;
             // SAFETY: `at` is in bounds.
             unsafe { into.write(cgroups::hierarchy(cgroup) as u8) };
@@ -73,8 +75,9 @@ pub fn write_cgroups(header: &mut SampleHeader, text: &mut [u8; CGROUP_TEXT_BYTE
             unsafe { bpf_probe_read_kernel_str(into.cast(), NAME_BYTES as u32, name as _) }
         };
         if written < 1 {
-            return;
+            break;
         }
-        header.cgroup_bytes = opaque(&header.cgroup_bytes) + written as u64;
+        *bytes = opaque(bytes) + written as u32;
     }
+    sample.close()
 }

@@ -2,10 +2,9 @@
 
 use core::mem::MaybeUninit;
 
-use aya_ebpf::helpers::generated::{
-    bpf_probe_read_kernel, bpf_probe_read_user, bpf_probe_read_user_str,
-};
+use aya_ebpf::helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user};
 use aya_ebpf::maps::Array;
+pub use profiler_common::walkers::opaque;
 
 /// `T` must be plain data.
 #[inline(always)]
@@ -25,24 +24,6 @@ pub fn kernel_into<T: Copy>(value: &mut T, address: u64) {
     unsafe { bpf_probe_read_kernel((&raw mut *value).cast(), size_of::<T>() as u32, address as _) };
 }
 
-/// `T` must be plain data.
-#[inline(always)]
-pub fn user<T: Copy>(address: u64) -> T {
-    let mut value = MaybeUninit::<T>::uninit();
-    // SAFETY: the helper writes all of `value`, whether it succeeds or not.
-    unsafe {
-        bpf_probe_read_user(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as _);
-        value.assume_init()
-    }
-}
-
-/// Like [`user`], but straight into a record.
-#[inline(always)]
-pub fn user_into<T: Copy>(value: &mut T, address: u64) {
-    // SAFETY: the helper writes exactly the bytes of `value`.
-    unsafe { bpf_probe_read_user((&raw mut *value).cast(), size_of::<T>() as u32, address as _) };
-}
-
 /// Says whether all of it could be read.
 ///
 /// # Safety
@@ -51,21 +32,6 @@ pub fn user_into<T: Copy>(value: &mut T, address: u64) {
 pub unsafe fn read_user(into: *mut u8, bytes: u64, from: u64) -> bool {
     // SAFETY: the caller's promise.
     unsafe { bpf_probe_read_user(into.cast(), bytes as u32, from as _) == 0 }
-}
-
-/// Up to its NUL, or as much as fits before one.
-#[inline(always)]
-pub fn user_text<const BYTES: usize>(text: &mut [u8; BYTES], address: u64) {
-    // SAFETY: the helper writes at most the bytes of `text`.
-    unsafe { bpf_probe_read_user_str(text.as_mut_ptr().cast(), BYTES as u32, address as _) };
-}
-
-/// Hides what the compiler knows about `value`, so that it keeps a bounds check that the
-/// verifier needs to see.
-#[inline(always)]
-pub fn opaque<T: Copy>(value: &T) -> T {
-    // SAFETY: a reference is valid to read.
-    unsafe { core::ptr::read_volatile(value) }
 }
 
 /// An entry of an array in which each CPU uses only entries of its own.

@@ -1,11 +1,8 @@
 mod arch;
-mod bounds;
 mod cgroups;
 mod deaths;
 mod description;
 mod events;
-mod go;
-mod go_labels;
 mod hooks;
 mod identity;
 mod launches;
@@ -17,10 +14,10 @@ mod run_queue;
 mod runtimes;
 mod sample;
 mod settings;
-mod snapshot;
 mod stack_ids;
 mod symbols;
 mod target;
+mod user_memory;
 
 /// The helpers that read memory and walk stacks are for GPL-compatible programs only.
 #[unsafe(link_section = "license")]

@@ -49,9 +49,9 @@ pub(super) fn describe(
         .then(|| sys::private_copy((&mapped.file).take(limits::COPY_BYTES)).ok())
         .flatten();
     let (mut segments, build_id) = (elf.segments()?, elf.build_id());
-    let mut interpreter = recognise(&elf).map(Box::new);
+    let mut runtime = recognise(&elf);
     let start = member.as_ref().map_or(0, |member| member.bytes.start);
-    for segment in segments.iter_mut().chain(interpreter.iter_mut().flat_map(|it| &mut it.code)) {
+    for segment in segments.iter_mut().chain(runtime.iter_mut().flat_map(|it| &mut it.code)) {
         segment.offset.0 = segment.offset.0.saturating_add(start);
     }
     let now = Candidate::of(file.handle.clone())?.stamp;
@@ -80,7 +80,12 @@ pub(super) fn describe(
         split_dwarf_root: debug.split_dwarf.as_ref().and(debug_root).map(|root| root.id.numbers()),
     };
     let file = HeldFile {
-        info: Arc::new(FileInfo { identity, segments, has_dwarf: debug.has_dwarf, interpreter }),
+        info: Arc::new(FileInfo {
+            identity,
+            segments,
+            has_dwarf: debug.has_dwarf,
+            runtime: runtime.map(Arc::new),
+        }),
         file: file.handle,
         copy,
         debug: debug.file.map(|file| file.handle),

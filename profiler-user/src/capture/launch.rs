@@ -8,8 +8,8 @@ use std::path::Path;
 
 use super::paths;
 use super::scan::{layout, stat};
-use crate::kernel::{COMMAND_LINE_BYTES, ENVIRONMENT_BYTES};
-use crate::launch::{self, App, OWN_NAME};
+use crate::abi::{COMMAND_LINE_BYTES, ENVIRONMENT_BYTES};
+use crate::launch::{self, App, Launcher, OWN_NAME};
 use crate::model::{DeclaredService, Pid, Program, text};
 
 /// A pool's worker is a child or a grandchild of the process that was launched.
@@ -17,7 +17,7 @@ const GENERATIONS: usize = 4;
 
 /// A new title overwrites the command line and the environment. The parent that the process was
 /// forked from may still have them.
-pub fn read(task: Pid, executable: &[u8]) -> (Program, DeclaredService) {
+pub fn read(launchers: &[Launcher], task: Pid, executable: &[u8]) -> (Program, DeclaredService) {
     let parent = |&task: &Pid| stat(task, [4]).map(|[parent]| Pid(parent as u32));
     let own_layout = layout(task);
     let (mut program, mut service) = (Program::default(), None);
@@ -31,14 +31,14 @@ pub fn read(task: Pid, executable: &[u8]) -> (Program, DeclaredService) {
             let declared = launch::declared_service(&head(task, "environ", ENVIRONMENT_BYTES));
             service = service.or(Some(declared).filter(|it| *it != DeclaredService::default()));
         }
-        let app = launch::app_of_running(executable, &command_line);
+        let app = launch::app_of_running(launchers, executable, &command_line);
         if let Some(named) = app.program() {
             let whole = app.relative_script().and_then(|path| script_name(task, path));
             program = Program { name: whole.unwrap_or(named.name), ..named };
             break;
         }
         // Only a helper that an interpreter has started anew goes by a parent that is another launch.
-        let is_helper = launch::app(executable, &command_line) == App::AsParent;
+        let is_helper = launch::app(launchers, executable, &command_line) == App::AsParent;
         let is_forked = || parent(&task).is_some_and(|it| layout(it) == own_layout);
         if app == App::Unknown || !(is_helper || is_forked()) {
             break;

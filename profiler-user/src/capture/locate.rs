@@ -15,14 +15,14 @@ use super::proof::Proof;
 use super::{maps, overlay};
 use crate::binary::{Elf, MappedFile};
 use crate::kernel::{self, sys};
-use crate::model::{HeldFile, Inode, Interpreter, Region, Stamp, Unnamed, WantedFile};
+use crate::model::{HeldFile, Inode, Region, RuntimeFile, Stamp, Unnamed, WantedFile};
 
 const MILLISECOND: i64 = 1_000_000;
 /// File times move in steps of up to this.
 const CLOCK_TICK: i64 = 10 * MILLISECOND;
 
 /// Says which interpreter a file holds.
-pub type Recogniser = fn(&Elf) -> Option<Interpreter>;
+pub type Recogniser = fn(&Elf) -> Option<RuntimeFile>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Search {

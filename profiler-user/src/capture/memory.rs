@@ -13,7 +13,10 @@ pub trait ReadMemory {
     /// Fills all of `into`.
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()>;
 
-    fn get<T: Pod>(&self, address: u64) -> Option<T> {
+    fn get<T: Pod>(&self, address: u64) -> Option<T>
+    where
+        Self: Sized,
+    {
         let mut value = T::zeroed();
         self.read(address, bytemuck::bytes_of_mut(&mut value)).map(|()| value)
     }
@@ -24,7 +27,10 @@ pub trait ReadMemory {
     }
 
     /// A C string, cut to the length that any identifier has.
-    fn identifier(&self, address: u64) -> Option<String> {
+    fn identifier(&self, address: u64) -> Option<String>
+    where
+        Self: Sized,
+    {
         const LONGEST: u64 = 128;
         let mut bytes = Vec::new();
         for at in address..address.checked_add(LONGEST)? {
@@ -34,6 +40,12 @@ pub trait ReadMemory {
             }
         }
         Some(text::from_bytes(&bytes))
+    }
+}
+
+impl<M: ReadMemory + ?Sized> ReadMemory for &M {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        M::read(self, address, into)
     }
 }
 
@@ -95,7 +107,7 @@ impl<M: ReadMemory> ReadMemory for CachedMemory<'_, M> {
 
 /// Bytes that stand for all of memory, over and over, so that any pointer leads somewhere.
 #[cfg(any(test, feature = "fuzzing"))]
-impl ReadMemory for &[u8] {
+impl ReadMemory for [u8] {
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
         let start = address.checked_rem(self.len() as u64)? as usize;
         let bytes = self[start..].iter().chain(self.iter().cycle());

@@ -4,13 +4,14 @@ use std::fs;
 
 use super::{CachedMemory, ProcessMemory, ReadMemory};
 use crate::kernel::ParkedThread;
+use crate::model::Architecture;
 
-/// A stack is read in one call. What a runtime's program reads is small, and often read again.
+/// A stack is read in one call. What a walker reads is small, and often read again.
 const LARGEST_CACHED: usize = 1024;
 
 /// A thread that has run since it was listed is left out: its own sample tells of that wait. One
 /// that cannot be read stays as it is.
-pub fn read_parked(mut threads: Vec<ParkedThread>, attachment: Option<&[u8]>) -> Vec<ParkedThread> {
+pub fn read_parked(mut threads: Vec<ParkedThread>, attachments: &[u8]) -> Vec<ParkedThread> {
     if let Some(memory) = threads.first().and_then(|it| ProcessMemory::open(it.pid, it.tid).ok()) {
         let cached = CachedMemory::new(&memory);
         let read = |address, into: &mut [u8]| match into.len() {
@@ -18,9 +19,7 @@ pub fn read_parked(mut threads: Vec<ParkedThread>, attachment: Option<&[u8]>) ->
             _ => memory.read(address, into),
         };
         for thread in &mut threads {
-            if let Ok(completed) = thread.completed(attachment, &read) {
-                *thread = completed;
-            }
+            thread.complete(Architecture::default(), attachments, &read);
         }
     }
     threads.retain(is_still_parked);

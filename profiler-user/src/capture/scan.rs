@@ -7,15 +7,17 @@ use super::moved_text::Neighbours;
 use super::processes::numbered_entries;
 use super::{launch, maps, paths};
 use crate::kernel;
+use crate::launch::Launcher;
 use crate::model::{Address, Layout, Pid, Scan, Time, limits};
 
-pub fn scan(pid: Pid) -> Option<Scan> {
+pub fn scan(pid: Pid, launchers: &[Launcher]) -> Option<Scan> {
+    let scan_task = |tid| scan_task(tid, launchers);
     // Once the leader has exited, only the other threads have maps.
     scan_task(pid)
         .or_else(|| numbered_entries(&format!("/proc/{pid}/task")).into_iter().find_map(scan_task))
 }
 
-fn scan_task(tid: Pid) -> Option<Scan> {
+fn scan_task(tid: Pid, launchers: &[Launcher]) -> Option<Scan> {
     let time = kernel::now();
     let before = layout(tid)?;
     let link = |name| paths::link(format!("/proc/{tid}/{name}"));
@@ -37,7 +39,7 @@ fn scan_task(tid: Pid) -> Option<Scan> {
     for region in regions.iter_mut().chain(neighbours.iter_mut().map(|(_, region)| region)) {
         region.path = as_seen(std::mem::take(&mut region.path));
     }
-    let (program, service) = launch::read(tid, &executable);
+    let (program, service) = launch::read(launchers, tid, &executable);
     (layout(tid)? == before).then_some(Scan {
         layout: before,
         tid,

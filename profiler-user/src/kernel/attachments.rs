@@ -1,4 +1,4 @@
-//! The table that says which processes run an interpreter. It is mapped, and only we write it.
+//! The table that says which runtimes each process has. It is mapped, and only we write it.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use bytemuck::Zeroable;
 use memmap2::MmapRaw;
 
-use super::abi::{self, ATTACHMENT_BUCKETS, ATTACHMENT_WAYS};
 use super::shared::map;
-use crate::model::{Attachment, Pid};
+use crate::abi::{self, ATTACHMENT_BUCKETS, ATTACHMENT_WAYS};
+use crate::model::{Address, Attachment, Pid};
 
 const SLOTS: usize = ATTACHMENT_BUCKETS * ATTACHMENT_WAYS;
 
@@ -26,39 +26,43 @@ impl Attachments {
         unsafe { std::slice::from_raw_parts(self.0[0].as_ptr().cast(), SLOTS) }
     }
 
-    /// In the bucket of `pid`.
-    fn slot_with(&self, pid: Pid, holder: u32) -> Option<usize> {
+    /// The slots in the bucket of `pid` that `holder` has, with what is in each.
+    fn held(&self, pid: Pid, holder: u32) -> impl Iterator<Item = (usize, abi::Attachment)> {
         let first = pid.0 as usize % ATTACHMENT_BUCKETS * ATTACHMENT_WAYS;
-        (first..first + ATTACHMENT_WAYS)
-            .find(|&it| self.pids()[it].load(Ordering::SeqCst) == holder)
-    }
-
-    /// The bytes that a runtime's program is given for this process.
-    pub fn get(&self, pid: Pid) -> Option<Vec<u8>> {
-        let slot = self.slot_with(pid, pid.0)?;
+        let slots = first..first + ATTACHMENT_WAYS;
+        let slots = slots.filter(move |&it| self.pids()[it].load(Ordering::SeqCst) == holder);
         // SAFETY: in bounds and aligned, and only this thread writes it.
-        let entry = unsafe { self.0[1].as_ptr().cast::<abi::Attachment>().add(slot).read() };
-        Some(bytemuck::bytes_of(&entry).to_vec())
+        slots.map(|it| (it, unsafe { self.0[1].as_ptr().cast::<abi::Attachment>().add(it).read() }))
     }
 
-    /// A process that finds its bucket full stays unattached, and its samples are counted as such.
-    pub fn set(&self, pid: Pid, attachment: Option<&Attachment>) {
-        let (pids, entries) = (self.pids(), &self.0[1]);
-        let Some(slot) = self.slot_with(pid, pid.0).or_else(|| self.slot_with(pid, 0)) else {
-            return;
-        };
-        pids[slot].store(0, Ordering::SeqCst);
-        let Some(Attachment { runtime, base, settings, .. }) = attachment else { return };
-        let mut entry =
-            abi::Attachment { base: base.0, runtime: (*runtime).into(), ..Zeroable::zeroed() };
-        let room: &mut [u8] = bytemuck::cast_slice_mut(&mut entry.settings);
-        if let Some(room) = room.get_mut(..settings.len()) {
-            room.copy_from_slice(settings);
+    /// The process's attachments, as the walkers get them.
+    pub fn of(&self, pid: Pid) -> Vec<u8> {
+        self.held(pid, pid.0).flat_map(|(_, entry)| bytemuck::bytes_of(&entry).to_vec()).collect()
+    }
+
+    /// A runtime that finds its bucket full stays unattached, and its samples are counted as such.
+    pub fn attach(&self, pid: Pid, attachment: &Attachment) {
+        self.detach(pid, attachment.base);
+        if let Some((slot, _)) = self.held(pid, 0).next() {
+            let place = self.0[1].as_mut_ptr().cast::<abi::Attachment>().wrapping_add(slot);
             // SAFETY: in bounds and aligned. The BPF program only reads it.
-            unsafe {
-                entries.as_mut_ptr().cast::<abi::Attachment>().add(slot).write_volatile(entry)
-            };
-            pids[slot].store(pid.0, Ordering::SeqCst);
+            unsafe { place.write_volatile(entry(attachment)) };
+            self.pids()[slot].store(pid.0, Ordering::SeqCst);
         }
     }
+
+    pub fn detach(&self, pid: Pid, base: Address) {
+        if let Some((slot, _)) = self.held(pid, pid.0).find(|(_, entry)| entry.base == base.0) {
+            self.pids()[slot].store(0, Ordering::SeqCst);
+        }
+    }
+}
+
+/// A walker takes only the start of its settings.
+pub fn entry(Attachment { runtime, base, settings, .. }: &Attachment) -> abi::Attachment {
+    let mut entry =
+        abi::Attachment { base: base.0, runtime: (*runtime).into(), ..Zeroable::zeroed() };
+    let room: &mut [u8] = bytemuck::cast_slice_mut(&mut entry.settings);
+    room.iter_mut().zip(settings).for_each(|(place, byte)| *place = *byte);
+    entry
 }

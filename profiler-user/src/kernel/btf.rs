@@ -9,8 +9,8 @@ use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Enum, EnumMember, Member, Struct, Type};
 use bytemuck::Zeroable;
 
-use super::abi::{Offsets, StealOffsets};
 use super::{Features, sys};
+use crate::abi::{Offsets, StealOffsets};
 use crate::model::EventKind;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::abi::{
+use crate::abi::{
     LOSER_SLOTS, Loser, SAMPLE_BODY_BYTES, SLOT_FRAMES, STACK_SLOTS, STACKS_IN_A_PERIOD,
 };
 use crate::model::EventKind;

@@ -5,16 +5,13 @@ use std::any::Any;
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::ProgramArray;
-use aya::programs::{KProbe, PerfEvent, Program, ProgramError, RawTracePoint};
+use aya::programs::{Program, ProgramError, RawTracePoint};
 
-use super::abi::RUNTIME_PROGRAMS;
+use crate::walkers::RUNTIMES;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hook {
-    Tick,
-    Tracepoint,
-    Probe,
-}
+/// A place at which samples are taken, by its name in the BPF crate's `hooks.rs`.
+#[derive(Clone, Copy)]
+pub struct Hook(pub &'static str);
 
 /// A program stays attached until this is dropped.
 pub type Link = Box<dyn Any>;
@@ -43,18 +40,27 @@ pub fn attach_tracepoint(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Resul
 }
 
 impl Hook {
-    /// Loads the copy of a runtime's program that this kind of hook can jump to.
-    pub fn load_runtime(self, ebpf: &mut Ebpf, number: u8) -> Result<()> {
-        let prefix = ["tick", "trace", "probe"][self as usize];
-        let runtime = RUNTIME_PROGRAMS.get(usize::from(number)).context("no such runtime")?;
-        let name = format!("{prefix}_{runtime}");
-        match self {
-            Self::Tick => program::<PerfEvent>(ebpf, &name)?.load()?,
-            Self::Tracepoint => program::<RawTracePoint>(ebpf, &name)?.load()?,
-            Self::Probe => program::<KProbe>(ebpf, &name)?.load()?,
+    /// Loads this hook's copy of each runtime's walker. A kernel that refuses one keeps the others.
+    pub fn load_walkers(self, ebpf: &mut Ebpf) {
+        for (number, runtime) in (0..).zip(RUNTIMES) {
+            if let Err(error) = self.load_walker(ebpf, number, &format!("{}_{runtime}", self.0)) {
+                log::debug!("{error:#}");
+                log::warn!(
+                    "this kernel refuses the program that reads {runtime}'s frames; -v says why"
+                );
+            }
         }
-        let loaded = ebpf.program(&name).context("no program")?.fd()?.try_clone()?;
-        let table = ebpf.map_mut(&format!("{prefix}_runtimes")).context("no table")?;
-        Ok(ProgramArray::try_from(table)?.set(number.into(), &loaded, 0)?)
+    }
+
+    fn load_walker(self, ebpf: &mut Ebpf, number: u32, name: &str) -> Result<()> {
+        let program = ebpf.program_mut(name).with_context(|| format!("no program {name}"))?;
+        match program {
+            Program::PerfEvent(it) => it.load()?,
+            Program::KProbe(it) => it.load()?,
+            it => <&mut RawTracePoint>::try_from(it)?.load()?,
+        }
+        let loaded = ebpf.program(name).context("no program")?.fd()?.try_clone()?;
+        let table = ebpf.map_mut(self.0).context("no table")?;
+        Ok(ProgramArray::try_from(table)?.set(number, &loaded, 0)?)
     }
 }

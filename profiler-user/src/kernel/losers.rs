@@ -6,9 +6,9 @@ use std::sync::atomic::{Ordering, fence};
 
 use memmap2::MmapRaw;
 
-use super::abi::{Loser, flag};
 use super::events::BY_NUMBER;
 use super::shared::map;
+use crate::abi::{Loser, flag};
 use crate::model::{Incarnation, NsPid, Pid, Sample, Time};
 
 pub struct Losers {

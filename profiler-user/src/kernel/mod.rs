@@ -1,7 +1,5 @@
 //! Loads and attaches the BPF programs, and turns the kernel's rings into typed events.
 
-#[allow(dead_code, reason = "shared with the BPF programs, which use the rest")]
-mod abi;
 mod attachments;
 mod btf;
 mod clock;
@@ -9,7 +7,6 @@ mod error;
 mod events;
 mod footprint;
 mod hooks;
-mod loader;
 mod losers;
 mod namer;
 pub mod nss;
@@ -24,8 +21,9 @@ pub mod sys;
 mod version;
 mod witness;
 
-pub use abi::{COMMAND_LINE_BYTES, ENVIRONMENT_BYTES, GO_LABELS};
 pub use attachments::Attachments;
+#[cfg(test)]
+pub use attachments::entry as attachment_entry;
 pub use clock::{CycleClock, clock_offset_of, file_time_tick, now, wall_clock};
 pub use error::{Failure, Step};
 pub use events::wait::ParkedThread;

@@ -9,9 +9,9 @@ use aya::maps::Map;
 use aya::programs::ProgramFd;
 use memmap2::MmapRaw;
 
-use super::abi::SYMBOL_BYTES;
 use super::hooks::load_for_tracepoint;
 use super::shared;
+use crate::abi::SYMBOL_BYTES;
 use crate::model::{Address, text};
 
 const PROGRAM: &str = "nsprof_symbol";

@@ -1,6 +1,5 @@
 //! Loads the BPF object and configures it for this kernel and this target.
 
-use std::collections::BTreeSet;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
@@ -12,15 +11,14 @@ use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::abi::{self, CgroupKey, Settings, setting};
 use super::btf::{self, Build};
 use super::events::{cpu, memory, wait};
 use super::footprint::Footprint;
 use super::hooks::{Hook, Link, watch_tracepoint};
-use super::loader::Loader;
 use super::losers::Losers;
 use super::shared::{CpuCounters, Marks};
 use super::{Attachments, Failure, Features, KernelNamer, ParkedThread, Step};
+use crate::abi::{self, CgroupKey, Settings, setting};
 use crate::model::EventKind;
 
 #[cfg(target_arch = "x86_64")]
@@ -39,8 +37,6 @@ pub struct Scope {
     pub has_deaths: bool,
     /// Processes will be named through [`Marks`].
     pub marked: bool,
-    /// The only target is a command that has yet to start.
-    pub is_new_command: bool,
     pub cgroups: Vec<Cgroup>,
 }
 
@@ -54,8 +50,6 @@ pub struct Cgroup {
 
 /// Everything here is gone from the kernel when the process is: nothing is pinned.
 pub struct Program {
-    /// First, so that its copies of our descriptors go before these do.
-    pub loader: Option<Loader>,
     /// For the CPUs' clocks.
     pub sample: Option<ProgramFd>,
     pub ring: RingBuf<MapData>,
@@ -105,15 +99,21 @@ impl Program {
             create_maps(&settings, scope, footprint).map_err(Step::CreateMaps.failed())?;
         let (sample, watchers) =
             load_programs(&mut ebpf, scope, &build).map_err(Step::LoadProgram.failed())?;
-        let has_runtimes = settings.flags & setting::RUNTIMES != 0;
-        let loader = has_runtimes.then(|| load_runtimes(&mut ebpf, scope, &build)).flatten();
-        let program = Self::take_maps(ebpf, (sample, watchers), scope, footprint);
-        Ok(Self { loader, ..program.map_err(Step::CreateMaps.failed())? })
+        for event in scope.events.iter().filter(|_| settings.flags & setting::RUNTIMES != 0) {
+            let hook = match event {
+                EventKind::Cpu => Hook("tick"),
+                EventKind::Wait => wait::hook(&build),
+                EventKind::Memory => memory::HOOK,
+            };
+            hook.load_walkers(&mut ebpf);
+        }
+        Self::take_maps(ebpf, sample, watchers, scope, footprint).map_err(Step::CreateMaps.failed())
     }
 
     fn take_maps(
         mut ebpf: Ebpf,
-        (sample, watchers): (Option<ProgramFd>, Vec<Link>),
+        sample: Option<ProgramFd>,
+        watchers: Vec<Link>,
         scope: &Scope,
         footprint: Footprint,
     ) -> Result<Self> {
@@ -122,7 +122,6 @@ impl Program {
             _ => Err(anyhow::anyhow!("no array {name}")),
         };
         Ok(Self {
-            loader: None,
             sample,
             counters: CpuCounters::new(array("COUNTERS")?, footprint.possible_cpus as usize)?,
             losers: Losers::new(array("LOSERS")?, footprint.loser_slots())?,
@@ -186,6 +185,7 @@ fn debugging() -> bool {
 /// aya's loader parses the kernel's BTF whether it is needed or not, which would be half of our
 /// start-up time and the peak of our memory. `btf(None)` comes too late: `new` has parsed it by
 /// then, and aya 0.14 has no other constructor. It does without only if it cannot open the file.
+/// aya 0.15 parses it only when it is needed, but wants Rust 1.98.
 fn loader_without_btf() -> Result<EbpfLoader<'static>> {
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit })?;
@@ -244,27 +244,4 @@ fn load_programs(
         }
     }
     Ok((sample, watchers))
-}
-
-/// What already runs needs its runtime's programs from the first sample. A new command's
-/// interpreter takes about as long to start as they take to load, so they can wait for it.
-fn load_runtimes(ebpf: &mut Ebpf, scope: &Scope, build: &Build) -> Option<Loader> {
-    let hook = |event: &EventKind| match event {
-        EventKind::Cpu => Hook::Tick,
-        EventKind::Wait => wait::hook(build),
-        EventKind::Memory => memory::HOOK,
-    };
-    let hooks: BTreeSet<_> = scope.events.iter().map(hook).collect();
-    let mut load = |runtime: u8| {
-        if let Err(error) = hooks.iter().try_for_each(|hook| hook.load_runtime(ebpf, runtime)) {
-            log::debug!("{error:#}");
-            let name = abi::RUNTIME_PROGRAMS.get(usize::from(runtime)).unwrap_or(&"?");
-            log::warn!("this kernel refuses the program that reads {name}'s frames; -v says why");
-        }
-    };
-    let loader = scope.is_new_command.then(|| Loader::start(&mut load).ok()).flatten();
-    if loader.is_none() {
-        (0..abi::RUNTIME_PROGRAMS.len() as u8).for_each(load);
-    }
-    loader
 }

@@ -17,7 +17,7 @@ use super::program::Program;
 use super::records::{self, Decoded};
 use super::samples::{self, SampleDecoder};
 use super::{Attachments, Failure, Marks, ParkedThread, Scope, Step, Witness, now};
-use crate::model::{Attachment, EventKind, Input, Missed, Pid, Record, Tally, Time};
+use crate::model::{EventKind, Input, Missed, Pid, Record, Tally, Time};
 
 /// How long one drain may go on when samples come as fast as they are taken.
 const LONGEST_DRAIN: Duration = Duration::from_millis(20);
@@ -32,8 +32,6 @@ pub struct Sampler {
     has_warned_of_cpus: bool,
     /// Readable when any ring wants draining.
     readiness: OwnedFd,
-    /// Whether the rings of records are among those.
-    is_listening: bool,
     reported: Missed,
     is_stopped: bool,
     /// The machine's first perf event on a task waits for an RCU grace period. While this one is
@@ -91,7 +89,6 @@ impl Sampler {
             footprint,
             has_warned_of_cpus: false,
             readiness,
-            is_listening: true,
             reported: Missed::default(),
             is_stopped: false,
             _witness: Witness::open().ok(),
@@ -104,14 +101,6 @@ impl Sampler {
 
     pub fn attachments(&self) -> &Attachments {
         &self.program.attachments
-    }
-
-    /// Has a process's samples go to a runtime's program, or with `None` no longer.
-    pub fn attach(&mut self, pid: Pid, attachment: Option<&Attachment>) {
-        if let Some((loader, attachment)) = self.program.loader.as_mut().zip(attachment) {
-            loader.ask_for(attachment.runtime as u8);
-        }
-        self.program.attachments.set(pid, attachment);
     }
 
     pub fn take_namer(&mut self) -> Option<super::KernelNamer> {
@@ -260,19 +249,6 @@ impl Sampler {
             stolen: total.stolen - before.stolen,
             modules: total.modules - before.modules,
             throttles: total.throttles - before.throttles,
-        }
-    }
-
-    /// Whether a record makes [`Self::readiness`] readable.
-    pub fn listen_to_records(&mut self, listens: bool) {
-        if std::mem::replace(&mut self.is_listening, listens) != listens {
-            // A CPU that has come online in between is watched already.
-            for Cpu { ring, .. } in self.records.cpus.values() {
-                match listens {
-                    true => watch(&self.readiness, ring).ok(),
-                    false => epoll::delete(&self.readiness, ring).ok(),
-                };
-            }
         }
     }
 

@@ -2,110 +2,108 @@
 
 use std::rc::Rc;
 
-use super::abi::{
-    self, LaunchHeader, Notice, RuntimePart, STACK_SLOTS, SampleHeader, Snapshot, StackRef, flag,
-    launch_part, wait_stage, wait_state, walk_end,
-};
+use bytemuck::Pod;
+
 use super::events::BY_NUMBER;
+use crate::abi::{
+    self, LaunchHeader, Notice, STACK_SLOTS, SampleHeader, Section, Snapshot, flag, launch_part,
+    tag, wait_stage, wait_state, walk_end,
+};
 use crate::launch;
 use crate::model::{
-    Address, Death, Description, EventKind, GoLabelBytes, Goroutine, Incarnation, Interpreted,
-    LaunchPart, Layout, NsPid, Pid, Record, Sample, SavedRegisters, Secret, StackBytes, Time,
-    UserStack, Wait, WaitStage, WaitState, WalkEnd, text,
+    Address, Death, Description, GoLabelBytes, Goroutine, Incarnation, LaunchPart, Layout, NsPid,
+    Pid, Record, Sample, SavedRegisters, Secret, StackBytes, Time, UserStack, Wait, WaitStage,
+    WaitState, WalkEnd, Walked, text,
 };
 
 pub struct SampleDecoder {
     /// Mirrors the program's table, by id.
     stacks: Vec<Rc<[u64]>>,
-    empty: Rc<[u64]>,
 }
 
 impl SampleDecoder {
     pub fn new(records: u32) -> Self {
-        let empty: Rc<[u64]> = Rc::default();
-        Self { stacks: vec![empty.clone(); records as usize * STACK_SLOTS], empty }
+        Self { stacks: vec![Rc::default(); records as usize * STACK_SLOTS] }
     }
 
+    /// `bytes` begin at a whole word.
     pub fn decode<'a>(&mut self, mut bytes: &'a [u8]) -> Option<Sample<'a>> {
-        let header: &SampleHeader =
-            bytemuck::try_from_bytes(bytes.split_off(..size_of::<SampleHeader>())?).ok()?;
-        let kernel_stack = self.stack(header.kernel_stack, &mut bytes)?;
-        let chain = self.stack(header.user_stack, &mut bytes)?;
-        let memory =
-            [copied(header.snapshots[0], &mut bytes)?, copied(header.snapshots[1], &mut bytes)?];
-        let go_labels = bytes.split_off(..header.go_label_bytes as usize)?;
-        let title = text::until_nul(&header.title);
-        let cgroups = bytes.split_off(..header.cgroup_bytes as usize)?;
-        let environment = Some(copied(header.environment, &mut bytes)?)
-            .filter(|_| header.flags & flag::READABLE != 0);
-        let RuntimePart { base, bytes: length, runtime, end } = header.runtime;
-        let end = match end {
-            walk_end::ROOT => WalkEnd::Root,
-            walk_end::TOO_LONG => WalkEnd::TooLong,
-            _ => WalkEnd::Broken,
-        };
-        let bytes = bytes.get(..length as usize)?.into();
-        let interpreted =
-            (base != 0).then_some(Interpreted { runtime, base: Address(base), bytes, end });
-        let [stack_low, stack_high, saved_stack_pointer, saved_address, address, saved_link] =
-            header.goroutine.map(Address);
-        let event = *BY_NUMBER.get(header.event as usize)?;
-        Some(Sample {
-            event,
-            wait: (event == EventKind::Wait).then(|| wait(header.wait)),
+        let header: &SampleHeader = take(&mut bytes)?;
+        let has = |flag| header.flags & flag != 0;
+        let mut sample = Sample {
+            event: *BY_NUMBER.get(header.event as usize)?,
             weight: header.weight,
             time: Time(header.time),
             pid: Pid(header.pid),
             ns_pid: NsPid(header.ns_pid),
             tid: Pid(header.tid),
             incarnation: Incarnation { started: Time(header.start_time), execs: header.exec_id },
-            in_exec: header.flags & flag::IN_EXEC != 0,
+            in_exec: has(flag::IN_EXEC),
             comm: header.comm,
             thread: header.thread,
-            is_kernel_thread: header.flags & flag::KERNEL_THREAD != 0,
-            role: (!title.is_empty()).then(|| launch::role(title)),
-            go_labels: (header.go_labels != 0)
-                .then(|| GoLabelBytes { count: header.go_labels, bytes: go_labels.into() }),
+            is_kernel_thread: has(flag::KERNEL_THREAD),
             cgroup_set: header.cgroup_set,
-            description: (!cgroups.is_empty())
-                .then(|| Description { cgroups: cgroups.into(), environment }),
-            kernel_stack,
-            user: (header.flags & flag::USER_REGISTERS != 0).then_some(UserStack {
-                layout: Layout {
-                    start_stack: Address(header.start_stack),
-                    end_code: Address(header.end_code),
-                },
-                registers: SavedRegisters(header.registers),
-                memory,
-                chain,
-                interpreted,
-                is_on_thread_stack: header.flags & flag::THREAD_STACK != 0,
-                goroutine: (stack_high.0 != 0).then_some(Goroutine {
-                    stack_low,
-                    stack_high,
-                    saved_stack_pointer,
-                    saved_address,
-                    saved_link,
-                    address,
-                }),
-                was_crowded_out: header.flags & flag::CROWDED != 0,
-            }),
-        })
+            ..Sample::default()
+        };
+        let mut user = UserStack {
+            is_on_thread_stack: has(flag::THREAD_STACK),
+            was_crowded_out: has(flag::CROWDED),
+            ..UserStack::default()
+        };
+        let (mut cgroups, mut environment) = (&[][..], None);
+        while !bytes.is_empty() {
+            let &Section { tag, bytes: length } = take(&mut bytes)?;
+            let padded = bytes.split_off(..(length as usize).next_multiple_of(8))?;
+            let mut contents = &padded[..length as usize];
+            match tag {
+                tag::THREAD => {
+                    let thread: &abi::Thread = take(&mut contents)?;
+                    let [start_stack, end_code] =
+                        [thread.start_stack, thread.end_code].map(Address);
+                    user.layout = Layout { start_stack, end_code };
+                    user.registers = SavedRegisters(thread.registers);
+                }
+                tag::WAIT => sample.wait = Some(wait(*take(&mut contents)?)),
+                tag::KERNEL_STACK => sample.kernel_stack = self.stack(contents)?,
+                tag::FRAME_POINTERS => user.chain = self.stack(contents)?,
+                tag::STACK => user.memory[0] = copied(contents)?,
+                tag::EARLIER_STACK => user.memory[1] = copied(contents)?,
+                tag::TITLE => {
+                    let title = text::until_nul(contents);
+                    sample.role = (!title.is_empty()).then(|| launch::role(title));
+                }
+                tag::GOROUTINE => user.goroutine = Some(goroutine(take(&mut contents)?)),
+                tag::GO_LABELS => {
+                    let count = *take::<u64>(&mut contents)? as u32;
+                    sample.go_labels =
+                        (count != 0).then(|| GoLabelBytes { count, bytes: contents.into() });
+                }
+                tag::CGROUPS => cgroups = contents,
+                tag::ENVIRONMENT => environment = Some(copied(contents)?),
+                tag::RUNTIME => user.walked.push(walked(contents)?),
+                _ => return None,
+            }
+        }
+        // An empty environment has no section.
+        let environment = has(flag::READABLE).then(|| environment.unwrap_or_default());
+        sample.description =
+            (!cgroups.is_empty()).then(|| Description { cgroups: cgroups.into(), environment });
+        sample.user = has(flag::USER_REGISTERS).then_some(user);
+        Some(sample)
     }
 
-    fn stack(&mut self, stack: StackRef, bytes: &mut &[u8]) -> Option<Rc<[u64]>> {
-        let slot = self.stacks.get_mut(stack.id as usize);
-        if stack.sent_frames == 0 {
-            return Some(slot.unwrap_or(&mut self.empty).clone());
+    fn stack(&mut self, contents: &[u8]) -> Option<Rc<[u64]>> {
+        let (&id, frames) = bytemuck::try_cast_slice::<_, u64>(contents).ok()?.split_first()?;
+        let Some(slot) = self.stacks.get_mut(id as usize) else { return Some(frames.into()) };
+        if !frames.is_empty() {
+            *slot = frames.into();
         }
-        let frames: &[u64] =
-            bytemuck::try_cast_slice(bytes.split_off(..stack.sent_frames as usize * 8)?).ok()?;
-        let frames = Rc::<[u64]>::from(frames);
-        if let Some(slot) = slot {
-            *slot = frames.clone();
-        }
-        Some(frames)
+        Some(slot.clone())
     }
+}
+
+fn take<'a, T: Pod>(bytes: &mut &'a [u8]) -> Option<&'a T> {
+    bytemuck::try_from_bytes(bytes.split_off(..size_of::<T>())?).ok()
 }
 
 /// `None` for a sample.
@@ -128,8 +126,7 @@ pub fn notice(bytes: &[u8]) -> Option<Record> {
 
 /// `None` for a sample.
 pub fn launch(mut bytes: &[u8]) -> Option<(Time, Record)> {
-    let &LaunchHeader { part, time, pid, bytes: length } =
-        bytemuck::try_from_bytes(bytes.split_off(..size_of::<LaunchHeader>())?).ok()?;
+    let &LaunchHeader { part, time, pid, bytes: length } = take(&mut bytes)?;
     let part = match part {
         launch_part::ARGUMENTS => LaunchPart::Arguments,
         launch_part::ENVIRONMENT => LaunchPart::Environment,
@@ -155,7 +152,23 @@ fn wait(abi::Wait { since, runnable, state, stage, creators_stack }: abi::Wait) 
     Wait { since: Time(since), runnable, state, stage, creators_stack }
 }
 
-fn copied<'a>(snapshot: Snapshot, bytes: &mut &'a [u8]) -> Option<StackBytes<'a>> {
-    let bytes = bytes.split_off(..snapshot.bytes as usize)?.into();
-    Some(StackBytes { start: Address(snapshot.start), bytes, holes: snapshot.holes })
+fn copied(mut contents: &[u8]) -> Option<StackBytes<'_>> {
+    let &Snapshot { start, holes } = take(&mut contents)?;
+    Some(StackBytes { start: Address(start), bytes: contents.into(), holes })
+}
+
+fn goroutine(&abi::Goroutine { address, stack, saved }: &abi::Goroutine) -> Goroutine {
+    let ([stack_low, stack_high], address) = (stack.map(Address), Address(address));
+    let [saved_stack_pointer, saved_address, saved_link] = saved.map(Address);
+    Goroutine { address, stack_low, stack_high, saved_stack_pointer, saved_address, saved_link }
+}
+
+fn walked(mut contents: &[u8]) -> Option<Walked<'_>> {
+    let &abi::Walked { base, runtime, end } = take(&mut contents)?;
+    let end = match end.into() {
+        walk_end::ROOT => WalkEnd::Root,
+        walk_end::TOO_LONG => WalkEnd::TooLong,
+        _ => WalkEnd::Broken,
+    };
+    Some(Walked { runtime: runtime as u16, base: Address(base), bytes: contents.into(), end })
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::abi::{Counters, MARK_WORDS, PIDS_PER_WORD, event};
+use crate::abi::{Counters, MARK_WORDS, PIDS_PER_WORD, event};
 use crate::model::Pid;
 
 pub fn map(array: impl AsFd, bytes: usize) -> io::Result<MmapRaw> {

@@ -6,7 +6,6 @@
 mod interpreters;
 mod name;
 mod options;
-mod python;
 mod role;
 mod service;
 mod shell;
@@ -14,10 +13,10 @@ mod shell;
 mod tests;
 
 use std::borrow::Cow;
-use std::mem::discriminant;
 
-use interpreters::Interpreter;
+pub use interpreters::Launcher;
 pub use name::{OWN_NAME, running_as, script_name, started_as};
+pub use options::{Syntax, Token, is_among};
 pub use role::role;
 pub use service::declared_service;
 
@@ -59,28 +58,30 @@ impl App {
 }
 
 /// For a command line as it was at the exec. `executable` is a path.
-pub fn app(executable: &[u8], command_line: &[u8]) -> App {
+pub fn app(runtimes: &[Launcher], executable: &[u8], command_line: &[u8]) -> App {
     let mut words = terminated(command_line).map(text::borrowed);
-    let Some(interpreter) = Interpreter::of(executable, &mut words) else {
+    let Some(interpreter) = Launcher::of(runtimes, executable, &mut words) else {
         return App::Unknown;
     };
     let words: Vec<Cow<str>> = words.collect();
-    match interpreter.app(&words.iter().map(AsRef::as_ref).collect::<Vec<_>>()) {
+    match (interpreter.app)(&words.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+        .unwrap_or(App::Unknown)
+    {
         app if app.name().is_some_and(|name| name.len() > limits::APP_BYTES) => App::Unknown,
         app => app,
     }
 }
 
 /// For a command line as it is now. Under a new title, its words are scraps of the old ones.
-pub fn app_of_running(executable: &[u8], command_line: &[u8]) -> App {
+pub fn app_of_running(runtimes: &[Launcher], executable: &[u8], command_line: &[u8]) -> App {
     let title = text::borrowed(text::until_nul(command_line));
-    // Any shell may be started as `sh`.
-    let kind = |interpreter: Option<Interpreter>| interpreter.as_ref().map(discriminant);
-    let own = kind(Interpreter::of(executable, &mut [&title].into_iter()));
-    if own.is_some() && own == kind(Interpreter::named(&title)) {
-        return app(executable, command_line);
+    let own = Launcher::of(runtimes, executable, &mut [&title].into_iter());
+    if own.zip(Launcher::named(runtimes, &title)).is_some_and(|(own, it)| own.may_be_started_as(it))
+    {
+        return app(runtimes, executable, command_line);
     }
-    let in_title = python::app_in_title(&title).filter(|app| app.len() <= limits::APP_BYTES);
+    let in_title = runtimes.iter().find_map(|it| (it.app_in_title)(&title));
+    let in_title = in_title.filter(|app| app.len() <= limits::APP_BYTES);
     in_title.map_or(App::AsParent, |app| App::Named(app.to_owned()))
 }
 
@@ -89,13 +90,13 @@ fn terminated(words: &[u8]) -> impl Iterator<Item = &[u8]> {
     words.split_inclusive(|&byte| byte == 0).filter_map(|word| word.strip_suffix(&[0]))
 }
 
-fn base_name(path: &str) -> &str {
+pub fn base_name(path: &str) -> &str {
     path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
 }
 
 /// One that came through a descriptor has no name. Text that reads like a program is no path, even
 /// where an interpreter's options say that it is.
-fn script(path: &str) -> App {
+pub fn script(path: &str) -> App {
     let is_text = path.contains(['\n', ';', '\'', '"', '`', '$', '{', '|', '<', '>']);
     let is_nameless = is_descriptor(path) || ["", "-", ".", ".."].contains(&base_name(path));
     if is_text || is_nameless { App::Unknown } else { App::Script(path.to_owned()) }
@@ -106,7 +107,7 @@ fn is_descriptor(path: &str) -> bool {
 }
 
 /// As in `shop.web`, or `com.shop.Main`.
-fn is_dotted_name(word: &str) -> bool {
+pub fn is_dotted_name(word: &str) -> bool {
     word.split('.').all(|part| {
         part.starts_with(|first: char| !first.is_numeric())
             && part.chars().all(|it| it.is_alphanumeric() || "_$-".contains(it))
@@ -115,8 +116,8 @@ fn is_dotted_name(word: &str) -> bool {
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn read_any_launch(bytes: &[u8]) {
-    let executable = text::until_nul(bytes);
-    _ = (app(executable, bytes), app_of_running(executable, bytes));
+    let (runtimes, executable) = (crate::runtimes::LAUNCHERS, text::until_nul(bytes));
+    _ = (app(runtimes, executable, bytes), app_of_running(runtimes, executable, bytes));
     _ = (role(executable), declared_service(bytes), running_as(bytes, executable));
-    _ = app(executable, bytes).program();
+    _ = app(runtimes, executable, bytes).program();
 }

@@ -1,6 +1,11 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::runtimes::LAUNCHERS;
+
+fn app(executable: &[u8], command_line: &[u8]) -> App {
+    super::app(LAUNCHERS, executable, command_line)
+}
 
 fn terminate<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<u8> {
     words.into_iter().flat_map(|word| word.bytes().chain([0])).collect()
@@ -117,7 +122,7 @@ fn no_inline_program_and_no_doubtful_word_is_taken() {
 
 #[test]
 fn what_a_title_has_overwritten_is_not_read() {
-    let app = |line: &[u8]| app_of_running(b"/usr/bin/python3.11", line);
+    let app = |line: &[u8]| app_of_running(LAUNCHERS, b"/usr/bin/python3.11", line);
     assert_eq!(app(b"/venv/bin/python\0shop.py\0").name(), Some("shop.py"));
     assert_eq!(app(b"php\0-d\0key=SECRET\0"), App::AsParent);
     assert_eq!(app(b"gunicorn: worker [shop:app]\0\0"), App::Named("shop:app".into()));

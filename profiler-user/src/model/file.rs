@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{ElfAddress, FileOffset, Handle, Interpreter, Region};
+use super::{ElfAddress, FileOffset, Handle, Region, RuntimeFile};
 
 /// A file as the kernel numbers a mapping of it. `stat` can disagree, and the numbers get reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub struct Member {
     pub bytes: Range<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
     pub offset: FileOffset,
     pub address: ElfAddress,
@@ -84,7 +84,7 @@ pub struct FileInfo {
     pub segments: Vec<Segment>,
     /// Whether the file or its debug file has DWARF.
     pub has_dwarf: bool,
-    pub interpreter: Option<Box<Interpreter>>,
+    pub runtime: Option<Arc<RuntimeFile>>,
 }
 
 impl FileInfo {

@@ -89,7 +89,9 @@ pub const NEIGHBOURS: usize = KIB;
 /// A profile that is read back: its bytes, packed or not, and what it may cost in memory.
 pub const PROFILE_BYTES: u64 = 512 * MIB as u64;
 pub const PROFILE_MEMORY: usize = 2048 * MIB;
-/// Of interpreters' functions and lines, how much is remembered from one sample to the next.
+/// Runtimes that one process has attached, and as many again that cannot be read.
+pub const RUNTIMES_IN_A_PROCESS: usize = 4;
+/// How much of interpreters' functions and lines is remembered from one sample to the next.
 pub const INTERPRETED_NAME_BYTES: usize = 8 * MIB;
 pub const INTERPRETED_LINES: usize = 56 * KIB;
 /// Of a runtime's memory, how much one query reads.
@@ -102,7 +104,7 @@ pub const JVM_ANSWER_BYTES: usize = 2 * MIB;
 /// What is remembered of one JVM's code and methods.
 pub const JVM_BYTES: usize = 6 * MIB;
 /// Isolates of one process, and scripts of one isolate.
-pub const V8_ISOLATES: usize = 1024;
+pub const RUNTIME_HEAPS: usize = 1024;
 pub const V8_SCRIPTS: usize = MIB;
 /// Of one script's source, how much is searched for lines.
 pub const V8_SCRIPT_UNITS: u64 = 64 * MIB as u64;

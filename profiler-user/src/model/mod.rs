@@ -5,10 +5,10 @@ mod event_kind;
 mod file;
 mod handle;
 mod ids;
-mod interpreter;
 pub mod limits;
 mod names;
 mod request;
+mod runtime;
 mod sample;
 mod tables;
 pub mod text;
@@ -19,12 +19,14 @@ pub use event_kind::*;
 pub use file::*;
 pub use handle::Handle;
 pub use ids::*;
-pub use interpreter::*;
 pub use names::*;
 pub use request::*;
+pub use runtime::*;
 pub use sample::*;
 pub use tables::*;
 pub use trace::*;
+
+pub use crate::walkers::Architecture;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, EVENTS, EventKind, FileOffset, Inode, Interpreted, NsPid, Pid, Tally, Time, WaitState,
+    Address, Architecture, EVENTS, EventKind, FileOffset, Inode, NsPid, Pid, Tally, Time,
+    WaitState, Walked,
 };
 
 pub enum Input<'a> {
@@ -264,6 +265,7 @@ pub struct Description<'a> {
 /// The user side of a sample.
 #[derive(Clone, Debug, Default)]
 pub struct UserStack<'a> {
+    pub architecture: Architecture,
     pub layout: Layout,
     pub registers: SavedRegisters,
     /// From the stack pointer up, and another stretch that callers may be in.
@@ -275,7 +277,15 @@ pub struct UserStack<'a> {
     pub goroutine: Option<Goroutine>,
     /// `memory` is empty because the ring was nearly full.
     pub was_crowded_out: bool,
-    pub interpreted: Option<Interpreted<'a>>,
+    /// One for each runtime that was attached.
+    pub walked: Vec<Walked<'a>>,
+}
+
+impl<'a> UserStack<'a> {
+    /// For a moment after an exec, the kernel still has the last program's attachments.
+    pub fn walked_by(&self, runtime: u16, base: Address) -> Option<&Walked<'a>> {
+        self.walked.iter().find(|it| (it.runtime, it.base) == (runtime, base))
+    }
 }
 
 /// The words of the kernel's `pt_regs`, with room for any architecture's.
@@ -338,14 +348,15 @@ impl Sample<'_> {
                     holes: copy.holes,
                 }
             };
-            let interpreted = |&Interpreted { runtime, base, ref bytes, end }| Interpreted {
+            let walked = |&Walked { runtime, base, ref bytes, end }| Walked {
                 runtime,
                 base,
                 bytes: bytes.to_vec().into(),
                 end,
             };
-            let UserStack { layout, registers, goroutine, .. } = *user;
+            let UserStack { architecture, layout, registers, goroutine, .. } = *user;
             UserStack {
+                architecture,
                 layout,
                 registers,
                 goroutine,
@@ -353,7 +364,7 @@ impl Sample<'_> {
                 chain: user.chain.clone(),
                 is_on_thread_stack: user.is_on_thread_stack,
                 was_crowded_out: user.was_crowded_out,
-                interpreted: user.interpreted.as_ref().map(interpreted),
+                walked: user.walked.iter().map(walked).collect(),
             }
         });
         let Self { event, weight, time, pid, ns_pid, tid, incarnation, in_exec, .. } = *self;

@@ -3,9 +3,7 @@
 use super::unwinding::{Cut, Unwound};
 use super::waits::Parts;
 use super::{Pipeline, ProcessView, Task};
-use crate::arch::SP;
-use crate::model::{EventKind, Sample, Shed, Tally, UserFrame, Wait, WaitStage};
-use crate::process::Evidence;
+use crate::model::{EventKind, Origin, Sample, Shed, Tally, Wait, WaitStage};
 use crate::profile::Loss;
 use crate::unwind::{Registers, Site};
 
@@ -17,7 +15,7 @@ impl Pipeline {
             task: Task::new(sample, process, &self.settings),
             space: process.space.clone(),
             jit: process.jit.clone(),
-            attached: process.attached.clone(),
+            runtimes: process.runtimes.clone(),
             allowance: process.allowance.clone(),
         })
     }
@@ -43,8 +41,8 @@ impl Pipeline {
     /// A sample is unwound again only once the frame that it waits for has an answer.
     pub(super) fn retry_oldest(&mut self, last_try: bool) {
         let Some((sample, mut view, site)) = self.waiting.pop() else { return };
-        if view.attached.is_none() {
-            view.attached = self.processes.attached(sample.pid, &view.jit);
+        if let Some(runtimes) = self.processes.runtimes(sample.pid, &view.jit) {
+            view.runtimes = runtimes.clone();
         }
         let outcome = match !last_try && self.is_pending(&sample, &view, site) {
             true => Err(site),
@@ -81,7 +79,7 @@ impl Pipeline {
             let unwound = self.unwind(sample, view, last_try)?;
             let is_whole = match is_on_new_stack(sample) {
                 true => self.keep_only_leaf(sample),
-                false => self.weave(sample, unwound),
+                false => self.weave(sample, view, unwound),
             };
             let Some(is_whole) = is_whole else { return Ok(()) };
             is_whole
@@ -107,31 +105,32 @@ impl Pipeline {
         self.lose(Loss::WindowFull, who, Tally { samples: 1, weight });
     }
 
-    /// Fills `self.frames`, counts what they lack, and says whether they reach their root. `None` is
-    /// for a parked thread that is to be read again.
-    fn weave(&mut self, sample: &Sample, Unwound { is_whole, cut }: Unwound) -> Option<bool> {
-        let native = (&*self.native, is_whole);
-        let combined = self.interpreters.combine(native, sample.user.as_ref(), &mut self.frames);
-        if let Some(address) = combined.unattached_at {
-            self.processes.notice_runtime(sample.pid, address, Evidence::Sampled);
+    /// Completes `self.frames`, counts what they lack, and says whether they reach their root. `None`
+    /// is for a parked thread that is to be read again.
+    fn weave(&mut self, sample: &Sample, view: &ProcessView, unwound: Unwound) -> Option<bool> {
+        let (Unwound { mut is_whole, cut }, mut problem) = (unwound, None);
+        if let Some(user) = sample.user.as_ref().filter(|user| !user.was_crowded_out) {
+            let Self { weaver, in_stack, frames, .. } = self;
+            let outcome = view.runtimes.weave(weaver, user, in_stack, frames, is_whole);
+            outcome.unattached_at.inspect(|&at| self.processes.notice_runtime(sample.pid, at));
+            (is_whole, problem) = (outcome.is_whole, outcome.problem);
         }
-        let stack = (&*self.frames, combined.is_whole);
-        self.waits.accept(sample, stack, combined.problem.is_some()).then_some(())?;
+        self.waits.accept(sample, (&self.frames, is_whole), problem.is_some()).then_some(())?;
         let counts = &mut self.window.counts;
         counts.crowded_out += u64::from(cut == Some(Cut::FullRing));
         counts.rationed += u64::from(cut == Some(Cut::Rationed));
         counts.given_up += u64::from(cut == Some(Cut::SlowFile));
-        if let Some(problem) = combined.problem {
+        if let Some(problem) = problem {
             *counts.uninterpreted.entry(problem).or_default() += 1;
         }
-        Some(combined.is_whole)
+        Some(is_whole)
     }
 
     /// As [`Self::weave`], for a thread that has made no call yet. The unwind tables describe its
     /// creator's frame, and would find a caller in whatever is at the top of the new stack.
     fn keep_only_leaf(&mut self, sample: &Sample) -> Option<bool> {
-        self.frames.clear();
-        self.frames.extend(self.native.first().map(|leaf| UserFrame::Native(leaf.address)));
+        self.frames.truncate(1);
+        self.frames.iter_mut().for_each(|leaf| leaf.origin = Origin::File);
         self.waits.accept(sample, (&self.frames, true), false).then_some(true)
     }
 
@@ -182,5 +181,5 @@ fn is_on_new_stack(sample: &Sample) -> bool {
     let creators = sample.wait.and_then(|wait| wait.creators_stack);
     creators
         .zip(sample.user.as_ref())
-        .is_some_and(|(creators, user)| Registers::at_sample(user).get(SP) != Some(creators.0))
+        .is_some_and(|(creators, user)| Registers::at_sample(user).sp() != Some(creators.0))
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bytes::Buf;
 use foldhash::{HashMap, HashSet};
 
-use crate::kernel::GO_LABELS;
+use crate::abi::GO_LABELS;
 use crate::model::{GoLabelBytes, Pid, limits, text};
 
 /// What a key or a value costs beside its bytes.

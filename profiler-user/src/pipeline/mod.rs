@@ -18,7 +18,6 @@ mod tests;
 mod unwinding;
 mod waiting;
 mod waits;
-mod weaving;
 mod window;
 
 use std::collections::VecDeque;
@@ -29,24 +28,21 @@ use growth::Growth;
 use task::Task;
 use waiting::{ProcessView, Waiting};
 use waits::Waits;
-use weaving::Interpreters;
 use window::Window;
 
 use crate::model::{
     Budget, EVENTS, EventKind, Input, Missed, Pid, Record, Sample, Time, UserFrame, limits,
 };
-use crate::process::{Allowance, Evidence, Files, Membership, Outbox, Processes, Reply, Request};
+use crate::process::{Allowance, Files, Membership, Outbox, Processes, Reply, Request};
 use crate::profile::{Counts, Labels, Loss, Matcher, Moment, Profile, Rule};
+use crate::runtimes::{Loaded, Weaver};
 use crate::symbols::KernelNames;
-use crate::unwind::NativeFrame;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(50);
 const FORGET_EVERY: Duration = Duration::from_secs(1);
 const NEW_CODE_LASTS: Duration = Duration::from_millis(200);
 /// How long waiting samples are tried again before the rings get their turn.
 const LONGEST_RETRYING: Duration = Duration::from_millis(10);
-/// With this many samples waiting, a reading is worth a wake-up of its own.
-const MANY_WAITING: usize = 64;
 /// The least that a window waits for the kernel's names, unless it may not wait at all. A file's
 /// can be found later by its build ID, but the kernel's addresses hold for this boot only.
 const KERNEL_PATIENCE: Duration = Duration::from_secs(120);
@@ -59,8 +55,6 @@ pub struct Settings {
     pub has_tids: bool,
     /// Whether each sample's time is kept.
     pub keeps_moments: bool,
-    /// Whether long-running runtimes are read in rounds, which costs less and takes longer.
-    pub reads_in_rounds: bool,
     /// Labels of every sample.
     pub labels: Labels,
     pub rules: Vec<Rule>,
@@ -112,23 +106,22 @@ pub struct Pipeline {
     most_names: usize,
     /// For the costly unwinding of all processes together.
     allowance: Rc<Allowance>,
-    interpreters: Interpreters,
-    /// Of the sample at hand.
-    native: Vec<NativeFrame>,
+    weaver: Weaver,
+    /// The frames of the sample at hand, and the runtimes whose files they are in.
     frames: Vec<UserFrame>,
+    in_stack: Vec<Loaded>,
 }
 
 impl Pipeline {
     /// `wall_clock` is `start` in nanoseconds since 1970.
     pub fn new(settings: Settings, start: Time, wall_clock: i64) -> Self {
         let outbox = Outbox::default();
-        let mut processes =
-            Processes::new(settings.launcher, settings.own_cgroups.clone(), outbox.clone());
-        if settings.reads_in_rounds {
-            processes.instances.read_in_rounds(start);
-        }
         Self {
-            processes,
+            processes: Processes::new(
+                settings.launcher,
+                settings.own_cgroups.clone(),
+                outbox.clone(),
+            ),
             files: Files::new(settings.most_held_files, outbox.clone()),
             outbox,
             allowance: Rc::default(),
@@ -146,8 +139,8 @@ impl Pipeline {
             news: false,
             to_retry: 0,
             most_names: limits::CACHED_ADDRESSES,
-            interpreters: Interpreters::default(),
-            native: Vec::new(),
+            weaver: Weaver::default(),
+            in_stack: Vec::new(),
             frames: Vec::new(),
         }
     }
@@ -225,7 +218,7 @@ impl Pipeline {
             Reply::Parked(..) => {}
             Reply::Located(ticket, result) => {
                 if let Some((pid, address)) = self.files.located(ticket, result, self.now) {
-                    self.processes.notice_runtime(pid, address, Evidence::Mapped);
+                    self.processes.notice_runtime(pid, address);
                 }
             }
             Reply::Tables(ticket, result) => self.files.tables_read(ticket, result, self.now),
@@ -268,9 +261,6 @@ impl Pipeline {
         self.outbox.send(self.kernel.due_request(now));
         self.files.rules.advance(now);
         self.check_copies();
-        if self.waiting.len() >= MANY_WAITING || self.has_waiting_parked() {
-            self.processes.instances.hurry();
-        }
         self.processes.instances.advance(now);
         self.outbox.send(self.processes.placements.due_request(now));
         if sweep {
@@ -315,12 +305,6 @@ impl Pipeline {
     /// Whether a runtime runs code that has to be read before it is freed or its process exits.
     pub fn is_meeting_new_code(&self) -> bool {
         self.now.since(self.processes.instances.met_new_code) < NEW_CODE_LASTS
-    }
-
-    /// When to advance next, if nothing is likely to be gone by then.
-    pub fn next_round_if_settled(&self) -> Option<Time> {
-        let is_plain = self.settings.events == [EventKind::Cpu] && self.closed.is_empty();
-        self.processes.instances.next_round_if_settled(self.now).filter(|_| is_plain)
     }
 
     pub fn has_closed_windows(&self) -> bool {

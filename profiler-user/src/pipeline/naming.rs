@@ -12,7 +12,6 @@ use crate::model::{
 };
 use crate::process::Module;
 use crate::profile::{self, Builder, Counts, Labels, MappedCode, Moment, Resident};
-use crate::runtimes::Instance;
 use crate::runtimes::perf_map::{Jit, JitFunction};
 use crate::symbols::KernelNames;
 
@@ -269,8 +268,8 @@ fn describe_generated(
     time: Time,
 ) -> (MappedCode, Name) {
     let called = |path: &str| MappedCode { path: path.into(), ..mapped_code(region, None) };
-    match jit.ok_or(Unnamed::Anonymous).and_then(|jit| Ok((jit, jit.at(address, time)?))) {
-        Ok((jit, function)) => (called(jit.module()), Ok(vec![function.line_at(address)])),
+    match jit.ok_or(Unnamed::Anonymous).and_then(|jit| jit.at(address, time)) {
+        Ok(function) => (called(profile::JIT), Ok(vec![function.line_at(address)])),
         Err(_) if region.is_kernels() => (mapped_code(region, None), Err(Unnamed::NoSymbol)),
         Err(reason) if region.is_anonymous() => (called("[anon]"), Err(reason)),
         Err(Unnamed::Anonymous) if !region.is_memfd() => {

@@ -25,30 +25,46 @@ pub struct Task {
     thread: Comm,
     /// Absent while the process's title has not been read.
     role: Option<&'static str>,
-    go_labels: Option<Rc<GoLabels>>,
-    state: Option<WaitState>,
-    /// For a sleep that may turn out to be idle.
-    sleep: Option<Length>,
     is_kernel_thread: bool,
     pub executable: Rc<Executable>,
     process_labels: Rc<ProcessLabels>,
+    own: SampleLabels,
+}
+
+/// What can differ from one sample of a thread to the next.
+#[derive(Clone, Default)]
+struct SampleLabels {
+    go: Option<Rc<GoLabels>>,
+    state: Option<WaitState>,
+    /// The length of a sleep that may turn out to be idle.
+    sleep: Option<Length>,
+}
+
+impl SampleLabels {
+    fn key(&self) -> impl Hash + Eq + '_ {
+        (&self.go, self.state, self.sleep.as_ref().map(Rc::as_ptr))
+    }
+
+    fn add_to(&self, labels: &mut Labels) {
+        self.state.inspect(|&state| labels.text(STATE, <&str>::from(state)));
+        for (key, value) in self.go.iter().flat_map(|labels| &labels.pairs) {
+            labels.text(&format!("{GO_PREFIX}{key}"), &**value);
+        }
+    }
 }
 
 impl Task {
     pub fn new(sample: &Sample, process: &Process, settings: &Settings) -> Self {
         let Sample { event, pid, ns_pid, comm, thread, is_kernel_thread, .. } = *sample;
-        let (tid, state, sleep) = (settings.has_tids.then_some(sample.tid), None, None);
         Self {
             event,
             pid,
             ns_pid,
-            tid,
+            tid: settings.has_tids.then_some(sample.tid),
             comm,
             thread,
             role: sample.role.or(process.role),
-            go_labels: None,
-            state,
-            sleep,
+            own: SampleLabels::default(),
             is_kernel_thread,
             executable: process.executable.clone(),
             process_labels: process.process_labels.clone(),
@@ -56,26 +72,26 @@ impl Task {
     }
 
     pub fn in_goroutine(&self, labels: GoLabels) -> Self {
-        Self { go_labels: Some(labels.into()), ..self.clone() }
+        Self { own: SampleLabels { go: Some(labels.into()), ..self.own.clone() }, ..self.clone() }
     }
 
     pub fn lacks_go_labels(&self) -> bool {
-        self.go_labels.as_ref().is_some_and(|labels| labels.is_partial)
+        self.own.go.as_ref().is_some_and(|labels| labels.is_partial)
     }
 
     pub fn in_wait(&self, state: WaitState, length: &Option<Length>) -> Self {
         let sleep = length.clone().filter(|_| state == WaitState::Sleeping);
-        Self { state: Some(state), sleep, ..self.clone() }
+        Self { own: SampleLabels { state: Some(state), sleep, ..self.own.clone() }, ..self.clone() }
     }
 
     /// The same thread, on a CPU.
     pub fn running(&self) -> Self {
-        Self { event: EventKind::Cpu, state: None, sleep: None, go_labels: None, ..self.clone() }
+        Self { event: EventKind::Cpu, own: SampleLabels::default(), ..self.clone() }
     }
 
     /// `after` is in nanoseconds.
     pub fn is_idle(&self, after: u64) -> bool {
-        self.sleep.as_ref().is_some_and(|length| length.get() >= after)
+        self.own.sleep.as_ref().is_some_and(|length| length.get() >= after)
     }
 
     fn key(&self) -> impl Hash + Eq + '_ {
@@ -85,8 +101,8 @@ impl Task {
             self.ns_pid,
             self.comm,
             self.thread,
-            (self.role, &self.go_labels),
-            (self.tid, self.state, self.sleep.as_ref().map(Rc::as_ptr)),
+            (self.role, self.tid),
+            self.own.key(),
             Rc::as_ptr(&self.executable),
             Rc::as_ptr(&self.process_labels),
         )
@@ -97,7 +113,6 @@ impl Task {
         labels.number("pid", self.pid.0.into());
         labels.number("ns_pid", self.ns_pid.0.into());
         self.tid.inspect(|tid| labels.number("tid", tid.0.into()));
-        self.state.inspect(|&state| labels.text(STATE, <&str>::from(state)));
         labels.text("comm", self.called(&self.comm));
         labels.text("thread", self.called(&self.thread));
         if let Some((path, backing)) = self.executable.get() {
@@ -114,9 +129,7 @@ impl Task {
         self.process_labels
             .add_labels(&mut labels, if self.is_kernel_thread { "kernel" } else { base_name });
         labels.unless_given(ROLE, self.role.unwrap_or_default());
-        for (key, value) in self.go_labels.iter().flat_map(|labels| &labels.pairs) {
-            labels.text(&format!("{GO_PREFIX}{key}"), &**value);
-        }
+        self.own.add_to(&mut labels);
         profile::apply_rules(&settings.rules, &mut labels);
         labels
     }

@@ -5,9 +5,13 @@ use std::rc::Rc;
 use super::meter::Meter;
 use super::{Pipeline, ProcessView};
 use crate::model::{Address, Sample};
-use crate::process::{Evidence, LoadedRuntime, Lookup, Mapping, Module};
+use crate::process::{Lookup, Mapping, Module};
+use crate::runtimes::Runtimes;
 use crate::runtimes::perf_map::Jit;
 use crate::unwind::{Code, End, Rule, SimpleRule, Site, Source, take_effort, unwind};
+
+/// A stack's frames are counted for this many runtimes at most.
+const RUNTIMES_IN_A_STACK: usize = 8;
 
 pub struct Unwound {
     pub is_whole: bool,
@@ -73,27 +77,30 @@ impl Source for SampleRules<'_> {
 
 impl<'a> SampleRules<'a> {
     fn enter(&mut self, mapping: &'a Rc<Mapping>) -> &'a Rc<Mapping> {
-        let interpreters = &mut self.pipeline.interpreters;
-        interpreters.notice(mapping);
-        let backing =
-            mapping.backing.as_ref().filter(|_| interpreters.builtins_in(mapping).is_none());
+        let (runtime, in_stack) = (mapping.runtime(), &mut self.pipeline.in_stack);
+        let has_builtins =
+            runtime.as_ref().is_some_and(|it| self.view.runtimes.reader_in(it).is_some());
+        in_stack.extend(
+            runtime.filter(|it| in_stack.len() < RUNTIMES_IN_A_STACK && !in_stack.contains(it)),
+        );
+        let backing = mapping.backing.as_ref().filter(|_| !has_builtins);
         self.module = backing.and_then(|backing| backing.module().ok());
         self.mapping.insert(mapping)
     }
 }
 
 impl Pipeline {
-    /// Fills `self.native`, or says at which frame to wait.
+    /// Fills `self.frames`, or says at which frame to wait.
     pub(super) fn unwind(
         &mut self,
         sample: &Sample,
         view: &ProcessView,
         last_try: bool,
     ) -> Result<Unwound, Site> {
-        self.interpreters.begin(view.attached.as_ref());
-        self.native.clear();
+        self.in_stack.clear();
+        self.frames.clear();
         let Some(user) = &sample.user else { return Ok(Unwound { is_whole: true, cut: None }) };
-        let (mut native, total) = (std::mem::take(&mut self.native), self.allowance.clone());
+        let (mut frames, total) = (std::mem::take(&mut self.frames), self.allowance.clone());
         let mut rules = SampleRules {
             meter: Meter::start(&view.allowance, &total, self.now),
             pipeline: self,
@@ -105,9 +112,9 @@ impl Pipeline {
             pending: None,
             is_rationed: false,
         };
-        let end = unwind(user, &mut native, &mut rules);
+        let end = unwind(user, &mut frames, &mut rules);
         let SampleRules { pending, is_rationed, .. } = rules;
-        self.native = native;
+        self.frames = frames;
         let cut = match pending {
             Some(site) if end == End::Pending && !last_try => return Err(site),
             _ if end == End::Root => None,
@@ -119,7 +126,6 @@ impl Pipeline {
     }
 
     pub(super) fn is_pending(&mut self, sample: &Sample, view: &ProcessView, site: Site) -> bool {
-        self.interpreters.begin(view.attached.as_ref());
         let is_pending = match view.space.find(site.address, sample.time) {
             Lookup::Found(it) => matches!(self.code(it, site, sample, view), Code::Pending),
             lookup => matches!(lookup, Lookup::Pending),
@@ -135,15 +141,15 @@ impl Pipeline {
             _ if self.files.examine(at, task, self.now) => Code::Pending,
             Some(jit) => {
                 jit.set_generator(|| Some(view.space.generator()?.0));
-                if view.attached.is_none()
-                    && site.callee.is_none_or(|it| !at.region.range.contains(&it))
-                    && self.awaits_runtime(jit, sample, view)
-                {
+                let is_entered = site.callee.is_none_or(|it| !at.region.range.contains(&it));
+                if is_entered && self.awaits_runtime(jit, sample, view) {
                     return Code::Pending;
                 }
-                self.interpreters.generated_code((jit, at), site, sample)
+                let unclaimed = || Some(Code::Generated(jit.rule(site.address, sample)?, None));
+                let claimed = view.runtimes.generated_code(site, &at.region, sample, jit);
+                claimed.or_else(unclaimed).unwrap_or(Code::Pending)
             }
-            None => (self.interpreters.builtin(at, site, sample))
+            None => (at.runtime().and_then(|file| view.runtimes.builtin(&file, site, sample)))
                 .unwrap_or_else(|| self.files.code(at, site, task, sample.time)),
         }
     }
@@ -151,14 +157,16 @@ impl Pipeline {
     /// Whether the file that generates the process's code may yet turn out to be a runtime that is
     /// read, or has done so since the sample.
     fn awaits_runtime(&mut self, jit: &Jit, sample: &Sample, view: &ProcessView) -> bool {
-        let is_read = jit.generator().is_some_and(|it| it.is_read);
-        let Some((_, mapping)) = is_read.then(|| view.space.generator()).flatten() else {
+        let number = jit.generator().and_then(|it| it.read_as);
+        let is_attached = |all: &Runtimes| all.iter().any(|it| it.loaded.number() == number);
+        let is_awaited = number.is_some() && !is_attached(&view.runtimes);
+        let Some((_, mapping)) = is_awaited.then(|| view.space.generator()).flatten() else {
             return false;
         };
         let address = mapping.region.range.start;
-        if LoadedRuntime::in_mapping(mapping).is_some() {
-            self.processes.notice_runtime(sample.pid, address, Evidence::Mapped);
-            return self.processes.attached(sample.pid, &view.jit).is_some();
+        if mapping.runtime().is_some() {
+            self.processes.notice_runtime(sample.pid, address);
+            return self.processes.runtimes(sample.pid, &view.jit).is_some_and(is_attached);
         }
         let site = Site { address, ..Site::default() };
         matches!(

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::Task;
 use crate::model::{EventKind, Pid, Sample, Time};
-use crate::process::{AddressSpace, Allowance, Attached};
+use crate::process::{AddressSpace, Allowance};
+use crate::runtimes::Runtimes;
 use crate::runtimes::perf_map::Jit;
 use crate::unwind::Site;
 
@@ -19,7 +20,7 @@ pub struct ProcessView {
     pub task: Task,
     pub space: AddressSpace,
     pub jit: Rc<OnceCell<Rc<Jit>>>,
-    pub attached: Option<Attached>,
+    pub runtimes: Runtimes,
     pub allowance: Rc<Allowance>,
 }
 
@@ -34,10 +35,7 @@ pub struct Waiting {
 
 fn size(sample: &Sample) -> usize {
     let copies = sample.user.iter().flat_map(|user| {
-        user.memory
-            .iter()
-            .map(|copy| &copy.bytes)
-            .chain(user.interpreted.iter().map(|it| &it.bytes))
+        user.memory.iter().map(|copy| &copy.bytes).chain(user.walked.iter().map(|it| &it.bytes))
     });
     size_of::<Entry>() + copies.map(|bytes| bytes.len()).sum::<usize>()
 }

@@ -14,8 +14,8 @@ use super::growth::RecentGrowth;
 use super::live::Shown;
 use super::{ProcessView, Settings, Task};
 use crate::model::{
-    Address, Described, EventKind, FileOffset, Function, Line, Pid, Region, Sample, Tally, Time,
-    Unnamed, UserFrame, WaitState, limits,
+    Address, Described, EventKind, FileOffset, Function, Line, Origin, Pid, Region, Sample, Tally,
+    Time, Unnamed, UserFrame, WaitState, limits,
 };
 use crate::process::{Backing, CopiedCode, Lookup, Mapping, Module};
 use crate::profile::{Counts, Loss, Resident};
@@ -212,13 +212,13 @@ impl Window {
         let mut last: Option<(&Mapping, u32)> = None;
         let mut is_timed = false;
         for frame in user {
-            let address = match frame {
-                UserFrame::Native(address) => *address,
-                UserFrame::Interpreted(module, line) => {
+            let address = match &frame.origin {
+                Origin::File | Origin::Generated(_) => frame.address,
+                Origin::Interpreted(module, line) => {
                     self.push_interpreted_frame(module, line);
                     continue;
                 }
-                UserFrame::Described(described) => {
+                Origin::Described(described) => {
                     self.push_described_frame(described);
                     continue;
                 }

@@ -9,6 +9,7 @@ use super::CopiedCode;
 use super::backing::MappedBacking;
 use super::moved_text::MovedText;
 use crate::model::{Address, Region, Time, Unnamed};
+use crate::runtimes::Loaded;
 
 pub struct Mapping {
     pub region: Region,
@@ -25,6 +26,13 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// The runtime in the mapping's file, if that has been found and holds one.
+    #[inline]
+    pub fn runtime(&self) -> Option<Loaded> {
+        let module = self.backing.as_ref()?.module.borrow();
+        Loaded::new(module.as_ref().ok()?.info.runtime.as_ref()?, &self.region)
+    }
+
     pub(super) fn new(region: Region, since: Time, backing: Option<Rc<MappedBacking>>) -> Self {
         Self { region, since, backing, moved: None, copy: None, in_window: Cell::new(None) }
     }

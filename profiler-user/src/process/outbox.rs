@@ -49,8 +49,9 @@ pub enum Request {
     ListPods,
     /// Look for a script, by this relative path, in the process's working folder.
     NameScript(Ticket, Pid, String),
-    /// Have the frames of the process's interpreter read at each sample, or no longer.
-    Attach(Pid, Option<Attachment>),
+    /// Have a runtime's walker run at each of the process's samples, or no longer the one with this base.
+    Attach(Pid, Attachment),
+    Detach(Pid, Address),
     ReadRuntime(Ticket, Pid, Box<Query>),
     CompareText(Ticket, Box<TextQuery>),
 }

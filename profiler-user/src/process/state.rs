@@ -12,11 +12,11 @@ use super::instances::Instances;
 use super::labels::Launch;
 use super::mappings::{Mapping, Mappings};
 use super::moved_text::{MovedText, Moves, Original};
-use super::{AddressSpace, Allowance, Attached, Backing, Files, ProcessLabels};
+use super::{AddressSpace, Allowance, Backing, Files, ProcessLabels};
 use crate::launch;
 use crate::model::{LaunchPart, Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
-use crate::runtimes::Instance;
 use crate::runtimes::perf_map::Jit;
+use crate::runtimes::{Instance, Runtimes};
 
 /// Files of one scan that are opened at once. The rest wait for a sample to need them.
 const OPENED_PER_SCAN: usize = 1024;
@@ -35,7 +35,7 @@ pub struct Process {
     pub is_launcher: bool,
     /// Present once it has mapped memory that generated code could be in.
     pub jit: Rc<OnceCell<Rc<Jit>>>,
-    pub attached: Option<Attached>,
+    pub runtimes: Runtimes,
     pub allowance: Rc<Allowance>,
     pub(super) moves: Moves,
     pub(super) born: Time,
@@ -189,8 +189,9 @@ impl Process {
     }
 
     pub(super) fn instances(&self) -> impl Iterator<Item = &dyn Instance> {
-        let attached = self.attached.as_ref().and_then(|it| it.instance.as_deref());
-        self.jit.get().map(|jit| &**jit as &dyn Instance).into_iter().chain(attached)
+        let readers =
+            self.runtimes.iter().filter_map(|it| Some(it.reader.as_deref()? as &dyn Instance));
+        self.jit.get().map(|jit| &**jit as &dyn Instance).into_iter().chain(readers)
     }
 
     fn set_executable(&self, mapping: &Mapping) {

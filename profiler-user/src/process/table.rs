@@ -12,10 +12,10 @@ use super::instances::Instances;
 use super::labels::{Membership, Placements, ScriptSearches};
 use super::space::Baseline;
 use super::state::Process;
-use super::{Attached, Evidence, Files, LoadedRuntime, Lookup, Mapping, Outbox, Request};
+use super::{Files, Lookup, Mapping, Outbox, Request};
 use crate::model::{Address, Pid, Record, Sample, Scan, Time};
-use crate::runtimes;
 use crate::runtimes::perf_map::Jit;
+use crate::runtimes::{Attached, Instance, Loaded, News, Runtimes};
 use crate::unwind::instruction_pointer;
 
 #[derive(Default)]
@@ -90,19 +90,19 @@ impl Processes {
         let in_gap = time < self.gap_end;
         match record {
             Record::Fork { parent, child } => {
-                let mut runtime = None;
+                let mut inherited = Runtimes::default();
                 let mut process = if in_gap || parent == Pid(0) || Some(parent) == self.launcher {
                     Process::unknown(time, self.gap_end)
                 } else {
                     self.ask_for_scan(parent, time);
-                    runtime = self.process(parent).attached.as_ref().map(|it| it.loaded.clone());
+                    inherited = self.process(parent).runtimes.clone();
                     self.process(parent).forked(time)
                 };
                 process.jit_since = time;
                 process.is_launcher = Some(parent) == self.launcher && !in_gap;
                 process.parent = Some(parent).filter(|&parent| parent != Pid(0));
                 self.replace(child, process);
-                runtime.into_iter().for_each(|runtime| self.attach(child, runtime));
+                inherited.iter().for_each(|it| self.attach(child, it.loaded.clone()));
             }
             Record::Exec { pid } => {
                 let process = if in_gap {
@@ -126,10 +126,10 @@ impl Processes {
             }
             Record::Exit { pid, tid } => {
                 if let Some(process) = self.processes.get_mut(&pid) {
-                    process.instances().for_each(|it| it.thread_ended(tid, time));
+                    process.instances().for_each(|it| it.tell(News::ThreadEnded(tid, time)));
                     process.leader_exited |= pid == tid;
                     if process.leader_exited {
-                        process.instances().for_each(|it| it.may_have_ended(time));
+                        process.instances().for_each(|it| it.tell(News::MayHaveEnded(time)));
                         self.suspects.insert(pid, Backoff::default());
                     }
                 }
@@ -159,30 +159,35 @@ impl Processes {
     }
 
     /// Has the frames of a runtime read, if that is what the process now has at `address`.
-    pub fn notice_runtime(&mut self, pid: Pid, address: Address, evidence: Evidence) {
-        if let Some(process) = self.processes.get(&pid)
-            && let Lookup::Found(mapping) = process.space.find(address, Time(u64::MAX))
-            && let Some(loaded) = LoadedRuntime::in_mapping(mapping)
-            && loaded.displaces(process, evidence)
-        {
+    pub fn notice_runtime(&mut self, pid: Pid, address: Address) {
+        let Some(Process { space, runtimes, born, .. }) = self.processes.get_mut(&pid) else {
+            return;
+        };
+        let now_at = |address| match space.find(address, Time(u64::MAX)) {
+            Lookup::Found(mapping) => Some(mapping.runtime()),
+            _ => None,
+        };
+        let Some(loaded) = now_at(address).flatten().filter(|it| !runtimes.has(it)) else { return };
+        let is_replaced = |it: &Attached| {
+            now_at(it.loaded.address).is_some_and(|now| now.as_ref() != Some(&it.loaded))
+        };
+        runtimes.remove(is_replaced).iter().for_each(|it| detach(pid, it, *born, &self.outbox));
+        if runtimes.has_room_for(&loaded) {
             self.attach(pid, loaded);
         }
     }
 
-    fn attach(&mut self, pid: Pid, loaded: LoadedRuntime) {
-        let attachment = loaded.attachment();
-        let ready = attachment.clone().filter(|it| !it.settings.is_empty());
-        self.outbox.send([Request::Attach(pid, ready)]);
-        let instance = attachment.and_then(|attachment| runtimes::instance(pid, attachment));
-        instance.iter().for_each(|instance| self.instances.add(pid, instance.clone()));
-        let process = self.process(pid);
-        let displaced = process.attached.replace(Attached { loaded, instance });
-        displaced.and_then(|it| it.instance).inspect(|it| it.ended(process.born));
+    fn attach(&mut self, pid: Pid, loaded: Loaded) {
+        let ready = loaded.attachment().filter(|it| !it.settings.is_empty());
+        self.outbox.send(ready.map(|it| Request::Attach(pid, it)));
+        let attached = Attached::new(pid, loaded);
+        attached.reader.iter().for_each(|reader| self.instances.add(pid, reader.clone()));
+        self.process(pid).runtimes.add(attached);
     }
 
     /// What has been attached to a program by now. Its `jit` tells it from others with its PID.
-    pub fn attached(&self, pid: Pid, jit: &Rc<OnceCell<Rc<Jit>>>) -> Option<Attached> {
-        self.processes.get(&pid).filter(|it| Rc::ptr_eq(&it.jit, jit))?.attached.clone()
+    pub fn runtimes(&self, pid: Pid, jit: &Rc<OnceCell<Rc<Jit>>>) -> Option<&Runtimes> {
+        Some(&self.processes.get(&pid).filter(|it| Rc::ptr_eq(&it.jit, jit))?.runtimes)
     }
 
     /// Whether nothing has been mapped over `mapping` in the process, which may have ended.
@@ -295,8 +300,13 @@ impl Processes {
 }
 
 fn end(pid: Pid, process: &Process, time: Time, outbox: &Outbox) {
-    process.instances().for_each(|it| it.ended(time));
-    outbox.send(process.attached.as_ref().map(|_| Request::Attach(pid, None)));
+    process.jit.get().inspect(|jit| jit.tell(News::Ended(time)));
+    process.runtimes.iter().for_each(|attached| detach(pid, attached, time, outbox));
+}
+
+fn detach(pid: Pid, Attached { loaded, reader }: &Attached, time: Time, outbox: &Outbox) {
+    reader.as_ref().inspect(|reader| reader.tell(News::Ended(time)));
+    outbox.send(loaded.base().map(|base| Request::Detach(pid, base)));
 }
 
 fn release(waiting: Option<Vec<Rc<Baseline>>>) {

@@ -54,13 +54,6 @@ pub const TRUNCATED: &str = "[truncated]";
 pub const KERNEL_IMAGE: &str = "[kernel.kallsyms]";
 /// The mapping of generated code that has a name.
 pub const JIT: &str = "[jit]";
-/// The mappings of interpreters' frames.
-pub const INTERPRETED: [&str; 5] = [PYTHON, JVM, V8, RUBY, PHP];
-pub const PYTHON: &str = "[python]";
-pub const JVM: &str = "[jvm]";
-pub const V8: &str = "[v8]";
-pub const RUBY: &str = "[ruby]";
-pub const PHP: &str = "[php]";
 /// A JavaScript function without a name.
 pub const ANONYMOUS: &str = "(anonymous)";
 /// The whole stack of samples that were lost.

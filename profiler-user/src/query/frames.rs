@@ -6,6 +6,7 @@ use indexmap::{Equivalent, IndexSet};
 
 use super::layers::{Layer, is_interpreters_own};
 use crate::profile::{self, Location, Parsed, proto};
+use crate::runtimes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -167,7 +168,7 @@ impl Frames {
             let kind = match path {
                 _ if location.address.0.cast_signed() < 0 => FrameKind::Kernel,
                 profile::JIT => FrameKind::Jit,
-                _ if profile::INTERPRETED.contains(&path) => FrameKind::Interpreted,
+                _ if runtimes::is_mapping(path) => FrameKind::Interpreted,
                 _ => FrameKind::Native,
             };
             let lines = profile.lines(location);
@@ -191,8 +192,7 @@ impl Frames {
     }
 
     fn parts(&self, profile: &Parsed) -> Vec<Part> {
-        let is_script =
-            |it: &proto::Mapping| profile::INTERPRETED.contains(&profile.string(it.filename));
+        let is_script = |it: &proto::Mapping| runtimes::is_mapping(profile.string(it.filename));
         let part = |location: &Location| {
             let function =
                 profile.lines(location).last().map(|it| &profile.functions[it.0 as usize]);

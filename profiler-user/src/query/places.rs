@@ -329,7 +329,7 @@ mod tests {
 
     use super::*;
     use crate::model::{Address, Function, Tally};
-    use crate::profile::{Builder, Labels, MappedCode, PYTHON};
+    use crate::profile::{Builder, Labels, MappedCode};
     use crate::query::{Aggregate, AggregateOptions, Side};
 
     /// Each thread, by its PID, sleeps through the window in a system call under a stack, whose
@@ -342,7 +342,7 @@ mod tests {
             labels.text(STATE, "sleeping");
             let mut location = |frame: &str, address| {
                 let (name, file) = frame.split_once('@').unwrap_or((frame, ""));
-                let path = if file.is_empty() { "/app" } else { PYTHON }.into();
+                let path = if file.is_empty() { "/app" } else { "[python]" }.into();
                 let function = Function { file: file.into(), ..Function::called(name) };
                 let module = MappedCode { path, ..MappedCode::default() };
                 builder.location(&module, Address(address), &[function.into()])

@@ -1,6 +1,6 @@
 //! Makes one chain of frames out of the several that a thread has when interpreters call each other.
 
-use super::{Call, Calls};
+use super::weave::{Call, Calls};
 use crate::model::{Address, WalkEnd};
 
 /// The calls in the order of their anchors on the stack, and how that chain ends. `end` is of the

@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use object::{Architecture, Object};
-
-use crate::arch::{Code, evaluators};
+use crate::arch::Code;
 use crate::binary::{Elf, function_ranges};
-use crate::model::ElfAddress;
+use crate::model::{Architecture, ElfAddress};
 
 /// No evaluator is longer, and no more of a function is decoded.
 const FUNCTION_BYTES: u64 = 1 << 20;
@@ -52,8 +50,9 @@ impl<'a> Functions<'a> {
 
     /// With the part that GCC has moved away as rarely run, which it does on x86-64 alone.
     pub fn with_cold_part(&self, function: Range<u64>) -> Vec<Range<ElfAddress>> {
-        let is_x86_64 = self.file.object.architecture() == Architecture::X86_64;
-        let exits = evaluators::branches(self.code(&function)).filter(|it| !function.contains(it));
+        let is_x86_64 = Architecture::of(&self.file.object) == Some(Architecture::X86_64);
+        let branches = self.code(&function).sweep(function.start).filter(|it| it.is_jcc_near());
+        let exits = branches.map(|it| it.near_branch_target()).filter(|it| !function.contains(it));
         let cold = is_x86_64.then(|| self.most_entered(exits)).flatten().map(|(cold, _)| cold);
         [function].into_iter().chain(cold).map(in_file).collect()
     }

@@ -1,55 +1,25 @@
-//! What a runtime does for the pipeline. It does no I/O: what it needs it asks for, as a [`Query`].
+//! What learns of a process's code after its samples: a perf map, or a runtime whose memory is read.
+//! It does no I/O. What it needs it asks a worker for.
 
-use super::{Answer, Calls, Query};
-use crate::model::{Attachment, Pid, Sample, Time, Uninterpreted, Unnamed};
-use crate::unwind::{Code, Site};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
-/// What a runtime has found out about its process: its release, or why it cannot be read.
-pub type Status = Result<String, (Uninterpreted, String)>;
+use super::perf_map::{JitQuery, JitUpdate, read_jit_files};
+use super::reader::MemoryQuery;
+use crate::capture::ProcessMemory;
+use crate::model::{Attachment, Pid, Time, Unnamed};
 
-/// One runtime in one process. Each method does nothing unless the runtime has a use for it.
-#[allow(unused_variables, reason = "they name the parameters")]
 pub trait Instance {
-    /// The step to the caller from generated code, if that code is this runtime's. A sample that
-    /// gets [`Code::Pending`] waits for the next answer.
-    fn code(&self, site: Site, sample: &Sample) -> Option<Code> {
-        None
-    }
+    /// The pipeline asks at each of its turns, until the instance is done.
+    fn advance(&self, now: Time) -> Due;
 
-    /// The same from the evaluator in its file, for a runtime whose frames are on the native stack.
-    fn builtin(&self, site: Site, sample: &Sample) -> Option<Code> {
-        None
-    }
+    fn tell(&self, news: News);
 
-    /// Turns what its BPF program sent into frames and anchors, innermost first. A profiled process
-    /// controls every byte. `None` if the rest is malformed.
-    fn frames(&self, bytes: &[u8], calls: &mut Calls) -> Option<()> {
-        None
-    }
+    /// The memory that it holds.
+    fn bytes(&self) -> usize;
 
-    /// The mapping that its frames have in a profile.
-    fn module(&self) -> &'static str;
-
-    fn status(&self) -> Status {
-        Ok(String::new())
-    }
-
-    /// Settings for its BPF program that it has read from the process, once for each change.
-    fn take_attachment(&self) -> Option<Attachment> {
-        None
-    }
-
-    /// Asked at each turn of the pipeline, until the instance is done.
-    fn due_query(&self, now: Time) -> Option<Query> {
-        None
-    }
-
-    /// Whether it has run since before `time` without throwing code away, and shows no sign of ending.
-    fn is_settled(&self, time: Time) -> bool {
-        false
-    }
-
-    fn answered(&self, answer: Result<Answer, Unnamed>) {}
+    /// Gives up names until it holds no more than `bytes`.
+    fn shrink(&self, bytes: usize);
 
     /// An answer can be too large to take in at once, while the rings wait.
     fn has_work(&self) -> bool {
@@ -60,30 +30,56 @@ pub trait Instance {
     fn work(&self) -> bool {
         true
     }
+}
 
+#[derive(Default)]
+pub struct Due {
+    pub query: Option<Query>,
+    /// The query is of code that is new to the instance, so more is likely to follow.
+    pub is_of_new_code: bool,
+    /// Settings for the walker that have been read from the process, once for each change.
+    pub attachment: Option<Attachment>,
+    /// The process has ended, and there is nothing more to ask.
+    pub is_done: bool,
+}
+
+pub enum News {
+    Answer(Result<Answer, Unnamed>),
     /// A window closes, and needs the names that exist by now.
-    fn catch_up(&self, now: Time) {}
-
-    /// No sample from before `time` will be asked about again.
-    fn forget_before(&self, time: Time) {}
-
-    fn thread_ended(&self, tid: Pid, time: Time) {}
-
+    WindowCloses(Time),
+    /// No sample from before this time will be asked about again.
+    ForgetBefore(Time),
+    ThreadEnded(Pid, Time),
     /// A thread has exited, and the process's leader has too.
-    fn may_have_ended(&self, time: Time) {}
+    MayHaveEnded(Time),
+    Ended(Time),
+}
 
-    fn ended(&self, time: Time) {}
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Query {
+    PerfMap(JitQuery),
+    Memory(MemoryQuery),
+}
 
-    /// Lets go of the process's files once there is nothing more to ask, and says so.
-    fn let_go_if_done(&self, now: Time) -> bool {
-        true
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer {
+    PerfMap(JitUpdate),
+    /// The memory that the worker has opened, if any, and the runtime's encoded reading.
+    Memory(Option<ProcessMemory>, Bytes),
+}
+
+impl Query {
+    /// Runs in a worker.
+    pub fn run(self) -> Result<Answer, Unnamed> {
+        match self {
+            Self::PerfMap(query) => Ok(Answer::PerfMap(read_jit_files(query))),
+            Self::Memory(query) => query.run(),
+        }
     }
+}
 
-    /// The memory that it holds.
-    fn bytes(&self) -> usize {
-        0
+impl Answer {
+    pub fn into_perf_map(self) -> Result<JitUpdate, Unnamed> {
+        if let Self::PerfMap(update) = self { Ok(update) } else { Err(Unnamed::Corrupt) }
     }
-
-    /// Gives up names until it holds no more than `bytes`.
-    fn shrink(&self, bytes: usize) {}
 }

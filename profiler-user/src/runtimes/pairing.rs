@@ -1,18 +1,11 @@
 //! Anchors for an interpreter that leaves none on the native stack: each of its entries is paired with
 //! a native call of the evaluator, in order.
 
-use super::{Call, Calls};
-use crate::model::{Address, WalkEnd};
-use crate::unwind::NativeFrame;
+use super::weave::{Call, Calls, Stack};
+use crate::model::{Address, UserFrame, WalkEnd};
 
 /// Beyond the end of a native stack that is cut.
 const FARTHEST: Address = Address(u64::MAX);
-
-pub struct Paired<'a> {
-    pub native: &'a [NativeFrame],
-    pub is_native_whole: bool,
-    pub calls: Calls,
-}
 
 /// `None` if the calls have anchors of their own.
 ///
@@ -20,10 +13,11 @@ pub struct Paired<'a> {
 /// So where both reach their root they are paired from there. The frames' own order is right
 /// whichever way: only their place among the native ones depends on it.
 pub fn pair<'a>(
-    (mut native, mut is_native_whole): (&'a [NativeFrame], bool),
-    is_evaluator: impl Fn(&NativeFrame) -> bool,
-    (calls, end): (&[Call], WalkEnd),
-) -> Option<Paired<'a>> {
+    Stack { frames: mut native, is_whole: mut is_native_whole }: Stack<'a>,
+    is_evaluator: impl Fn(&UserFrame) -> bool,
+    calls: &[Call],
+    end: WalkEnd,
+) -> Option<(Stack<'a>, Calls)> {
     let has_anchors = |call: &Call| matches!(call, Call::Anchor(_) | Call::EndOfChain);
     if calls.is_empty() || calls.iter().any(has_anchors) {
         return None;
@@ -63,5 +57,5 @@ pub fn pair<'a>(
             None => paired.clear(),
         }
     }
-    Some(Paired { native, is_native_whole, calls: paired })
+    Some((Stack { frames: native, is_whole: is_native_whole }, paired))
 }

@@ -4,8 +4,7 @@ use crate::binary::Elf;
 use crate::model::{Recognised, Uninterpreted};
 
 /// What only the interpreter's file exports, and its name.
-const INTERPRETERS: [(&str, &str); 5] = [
-    ("Perl_runops_standard", "Perl"),
+const INTERPRETERS: [(&str, &str); 4] = [
     ("pypy_main_startup", "PyPy"),
     ("luaJIT_setmode", "LuaJIT"),
     ("lua_pcallk", "Lua"),

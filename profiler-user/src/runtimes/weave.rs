@@ -1,8 +1,7 @@
 //! Puts an interpreter's frames among the native ones, in their true order.
 
 use super::{chains, pairing};
-use crate::model::{Address, Line, Uninterpreted, UserFrame, WalkEnd};
-use crate::unwind::NativeFrame;
+use crate::model::{Address, Line, Origin, Role, Uninterpreted, UserFrame, WalkEnd};
 
 #[derive(Clone)]
 pub enum Call {
@@ -15,21 +14,18 @@ pub enum Call {
     EndOfChain,
 }
 
-/// What a native frame is to the interpreter.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Native {
-    Foreign,
-    /// In its file.
-    Own,
-    /// In the function that runs its frames.
-    Evaluator,
-    /// In compiled code that has taken that function's place, and that keeps its name from a perf map.
-    NamedEvaluator,
-}
-
 pub type Calls = Vec<Call>;
 
+#[derive(Clone, Copy)]
+pub struct Stack<'a> {
+    pub frames: &'a [UserFrame],
+    /// Whether they reach their root.
+    pub is_whole: bool,
+}
+
 pub struct Woven {
+    /// Whether any of the interpreter's frames found a place.
+    pub has_frames: bool,
     /// Whether `frames` reach their root.
     pub is_whole: bool,
     /// Why some of the interpreter's frames are not among them.
@@ -38,39 +34,38 @@ pub struct Woven {
 
 /// Frames take the place of the native frame that runs them, if that is the
 /// interpreter's. Those that fit no native frame are left out: they are not this stack's.
+/// They keep its stack pointer, so that another interpreter's can be woven into the result.
 pub fn weave(
-    (native, is_native_whole): (&[NativeFrame], bool),
-    (calls, end): (&[Call], WalkEnd),
-    (module, kind): (&'static str, impl Fn(Address) -> Native),
+    native: Stack,
+    calls: &[Call],
+    end: WalkEnd,
+    mapping: &'static str,
+    role: impl Fn(&UserFrame) -> Role,
     frames: &mut Vec<UserFrame>,
 ) -> Woven {
     let gave_up_search =
         end == WalkEnd::TooLong && matches!(calls.last(), None | Some(Call::EndOfChain));
-    let is_evaluator = |frame: &NativeFrame| {
-        matches!(kind(frame.address), Native::Evaluator | Native::NamedEvaluator)
-    };
-    let paired = pairing::pair((native, is_native_whole), is_evaluator, (calls, end));
-    let (native, is_native_whole, calls) = match &paired {
-        Some(it) => (it.native, it.is_native_whole, &*it.calls),
-        None => (native, is_native_whole, calls),
-    };
+    let is_evaluator =
+        |frame: &UserFrame| matches!(role(frame), Role::Evaluator | Role::NamedEvaluator);
+    let paired = pairing::pair(native, is_evaluator, calls, end);
+    let (native, calls) =
+        paired.as_ref().map_or((native, calls), |(native, calls)| (*native, calls));
     let merged = chains::merge(calls, end);
     let (calls, end) = merged.as_ref().map_or((calls, end), |(calls, end)| (calls, *end));
-    let evaluators = |natives: &[NativeFrame]| natives.iter().filter(|it| is_evaluator(it)).count();
+    let evaluators = |natives: &[UserFrame]| natives.iter().filter(|it| is_evaluator(it)).count();
     // The innermost call may be starting or returning, and then has no frames to miss. With
     // several chains it cannot be told from a call whose chain was not found.
     let mut excused = usize::from(merged.is_none());
-    let mut is_incomplete = false;
-    let interpreted = |group: &[Call], frames: &mut Vec<UserFrame>| {
-        frames.extend(group.iter().filter_map(|call| match call {
-            Call::Frame(line) => Some(UserFrame::Interpreted(module, line.clone())),
-            _ => None,
+    let (mut is_incomplete, mut has_frames) = (false, false);
+    let mut interpreted = |group: &[Call], stack_pointer, frames: &mut Vec<UserFrame>| {
+        has_frames = true;
+        frames.extend(group.iter().filter_map(|call| {
+            let Call::Frame(line) = call else { return None };
+            let origin = Origin::Interpreted(mapping, line.clone());
+            Some(UserFrame { address: Address(0), stack_pointer, origin })
         }));
     };
-    let plain = |natives: &[NativeFrame], frames: &mut Vec<UserFrame>| {
-        frames.extend(natives.iter().map(NativeFrame::user_frame));
-    };
-    let (mut rest, mut is_cut) = (native, false);
+    let (mut rest, mut is_cut) = (native.frames, false);
     let mut problem = (end == WalkEnd::Broken).then_some(Uninterpreted::Unreadable);
     let groups = calls.split_inclusive(|call| matches!(call, Call::Anchor(_)));
     for group in groups.filter(|group| matches!(group[0], Call::Frame(_))) {
@@ -78,12 +73,12 @@ pub fn weave(
             // So deep that not even their anchor was reached: the native frames have no place.
             is_cut = end == WalkEnd::TooLong;
             match is_cut {
-                true => interpreted(group, frames),
+                true => interpreted(group, None, frames),
                 false => problem = Some(Uninterpreted::Unreadable),
             }
             break;
         };
-        let holds = |pair: &[NativeFrame]| {
+        let holds = |pair: &[UserFrame]| {
             pair[0]
                 .stack_pointer
                 .zip(pair[1].stack_pointer)
@@ -93,8 +88,8 @@ pub fn weave(
         let taken = match rest.windows(2).position(holds) {
             Some(position) => position + 1,
             // The native stack was cut below it.
-            None if !is_native_whole && lowest().is_none_or(|lowest| lowest <= anchor) => {
-                plain(std::mem::take(&mut rest), frames);
+            None if !native.is_whole && lowest().is_none_or(|lowest| lowest <= anchor) => {
+                frames.extend_from_slice(std::mem::take(&mut rest));
                 0
             }
             None => {
@@ -104,24 +99,23 @@ pub fn weave(
             }
         };
         let (callees, callers) = rest.split_at(taken);
-        let replaced = callees
-            .last()
-            .is_some_and(|runner| matches!(kind(runner.address), Native::Own | Native::Evaluator));
+        let runner = callees.last();
+        let replaced = runner.is_some_and(|it| matches!(role(it), Role::Own | Role::Evaluator));
         let kept = &callees[..taken - usize::from(replaced)];
         is_incomplete |= evaluators(kept) > std::mem::take(&mut excused);
-        plain(kept, frames);
-        interpreted(group, frames);
+        frames.extend_from_slice(kept);
+        interpreted(group, runner.and_then(|it| it.stack_pointer), frames);
         (rest, is_cut) = (callers, end == WalkEnd::TooLong);
     }
     if !is_cut {
         is_incomplete |= evaluators(rest) > 0;
-        plain(rest, frames);
+        frames.extend_from_slice(rest);
     }
     let missing = match gave_up_search {
         true => (is_incomplete || calls.is_empty()).then_some(Uninterpreted::TooManyThreads),
         false => is_incomplete.then_some(Uninterpreted::Unreadable),
     };
-    Woven { is_whole: is_native_whole && !is_cut, problem: problem.or(missing) }
+    Woven { has_frames, is_whole: native.is_whole && !is_cut, problem: problem.or(missing) }
 }
 
 #[cfg(test)]
@@ -134,10 +128,10 @@ mod tests {
     /// ends a chain. A full stop is an entry.
     fn woven(native: &str, is_whole: bool, calls: &str, end: WalkEnd) -> String {
         let number = |digit: char| digit.to_digit(10).map(u64::from);
-        let frame = |digit| NativeFrame {
+        let frame = |digit| UserFrame {
             address: Address(digit),
             stack_pointer: Some(Address(digit * 0x100)),
-            described: None,
+            origin: Origin::File,
         };
         let native: Vec<_> = native.chars().filter_map(number).map(frame).collect();
         let call = |symbol| match number(symbol) {
@@ -147,12 +141,11 @@ mod tests {
             None => Call::Frame(Function::called(symbol).into()),
         };
         let (calls, mut frames): (Vec<_>, _) = (calls.chars().map(call).collect(), Vec::new());
-        let kind = |address: Address| [Native::Evaluator, Native::Foreign][address.0 as usize % 2];
-        let result = weave((&native, is_whole), (&calls, end), ("", kind), &mut frames);
-        let symbol = |frame: &UserFrame| match frame {
-            UserFrame::Native(address) => address.0.to_string(),
-            UserFrame::Described(_) => panic!("no native frame here is described"),
-            UserFrame::Interpreted(_, line) => line.function.name.clone(),
+        let role = |it: &UserFrame| [Role::Evaluator, Role::Foreign][it.address.0 as usize % 2];
+        let result = weave(Stack { frames: &native, is_whole }, &calls, end, "", role, &mut frames);
+        let symbol = |frame: &UserFrame| match &frame.origin {
+            Origin::Interpreted(_, line) => line.function.name.clone(),
+            _ => frame.address.0.to_string(),
         };
         let remarks = [(!result.is_whole).then_some(" cut"), result.problem.map(|_| " counted")];
         frames.iter().map(symbol).chain(remarks.into_iter().flatten().map(String::from)).collect()

@@ -8,11 +8,9 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::capture::{self, Finder, Found, Way};
-use crate::model::{
-    HeldFile, Interpreter, Pid, Region, Scan, Time, Uninterpreted, Unnamed, WantedFile, text,
-};
+use crate::model::{HeldFile, Pid, Region, Scan, Time, Unnamed, WantedFile, text};
 use crate::runtimes::perf_map::{Cursor, Generator, JitChange, JitEnd, JitFiles, JitQuery};
-use crate::runtimes::{self, Query};
+use crate::runtimes::{Attached, Loaded, News, Query};
 use crate::symbols::Sources;
 use crate::workers::Pool;
 use crate::workers::jobs::{ListSources, Locate, ReadRuntime, ScanProcess};
@@ -24,7 +22,15 @@ pub struct ProcessReport {
     pub executable: String,
     pub files: Vec<FileReport>,
     pub jit: Option<JitReport>,
+    /// The executable's own, if it has one, and then those of the libraries.
     pub interpreter: Option<InterpreterReport>,
+    pub other_interpreters: Vec<InterpreterReport>,
+}
+
+impl ProcessReport {
+    pub fn interpreters(&self) -> impl Iterator<Item = &InterpreterReport> {
+        self.interpreter.iter().chain(&self.other_interpreters)
+    }
 }
 
 #[derive(Serialize)]
@@ -76,7 +82,8 @@ struct Inspector {
     scan: Scan,
     pool: Rc<Pool>,
     finder: Finder,
-    interpreter: Option<InterpreterReport>,
+    /// Each is with its number in the registry.
+    interpreters: Vec<(Option<u16>, InterpreterReport)>,
 }
 
 pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Result<ProcessReport> {
@@ -91,7 +98,7 @@ pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Resul
         scan,
         pool,
         finder: Finder::new(symbol_folders, usize::MAX),
-        interpreter: None,
+        interpreters: Vec::new(),
     };
     let (mut files, mut seen) = (Vec::new(), HashSet::new());
     for region in regions.iter().filter(|region| {
@@ -107,7 +114,10 @@ pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Resul
         .any(|region| !region.has_file() || region.is_memfd() || region.is_jit_dump());
     let jit = if generates { Some(inspector.jit(&regions).await) } else { None };
     let pids = capture::status_numbers(pid, "NStgid:");
-    Ok(ProcessReport { pids, executable, files, jit, interpreter: inspector.interpreter })
+    inspector.interpreters.sort_by_key(|(_, it)| it.file != executable);
+    let mut interpreters = inspector.interpreters.into_iter().map(|(_, report)| report);
+    let (interpreter, other_interpreters) = (interpreters.next(), interpreters.collect());
+    Ok(ProcessReport { pids, executable, files, jit, interpreter, other_interpreters })
 }
 
 /// Finds and proves the file behind one of our own mappings, and says where it was.
@@ -117,7 +127,7 @@ pub async fn find_own(region: Region) -> Result<Way, Unnamed> {
         scan: Scan { tid: Pid::own(), time: crate::kernel::now(), ..Scan::default() },
         pool: Rc::default(),
         finder: Finder::new(Vec::new(), usize::MAX),
-        interpreter: None,
+        interpreters: Vec::new(),
     };
     Ok(inspector.locate(&region).await?.1)
 }
@@ -138,11 +148,8 @@ impl Inspector {
         let (file, way, proofs) = self.locate(region).await?;
         (report.found, report.verified_by) = (Some(way.describe()), proofs);
         report.build_id.clone_from(&file.info.identity.build_id);
-        if let Some(interpreter) = &file.info.interpreter
-            // The executable's own is the one that runs, whatever a library brings.
-            && self.interpreter.as_ref().is_none_or(|it| it.file != text::from_bytes(&self.scan.executable))
-        {
-            self.interpreter = Some(self.interpreter(interpreter, region).await);
+        if let Some(loaded) = file.info.runtime.as_ref().and_then(|it| Loaded::new(it, region)) {
+            self.interpreters.push((loaded.number(), self.interpreter(loaded, region).await));
         }
         report.debug_file = file
             .debug
@@ -158,24 +165,20 @@ impl Inspector {
     }
 
     /// Has the runtime read what it would before its first sample.
-    async fn interpreter(&self, interpreter: &Interpreter, region: &Region) -> InterpreterReport {
-        let attachment = interpreter
-            .bias(region)
-            .ok_or(Uninterpreted::UnknownBuild)
-            .and_then(|bias| interpreter.attachment(bias));
-        let mut status =
-            attachment.as_ref().map(|_| String::new()).map_err(|&it| (it, String::new()));
-        if let Some(instance) = attachment.ok().and_then(|it| runtimes::instance(self.pid, it)) {
-            if let Some(query) = instance.due_query(self.scan.time) {
+    async fn interpreter(&self, loaded: Loaded, region: &Region) -> InterpreterReport {
+        let Attached { loaded, reader } = Attached::new(self.pid, loaded);
+        let mut status = loaded.readable().map(|_| String::new()).map_err(|it| (it, String::new()));
+        if let Some(reader) = reader {
+            if let Some(query) = reader.advance(self.scan.time).query {
                 let answer = self.pool.run((), ReadRuntime(Box::new(query))).await;
-                instance.answered(answer.map(|answer| *answer));
+                reader.tell(News::Answer(answer.map(|answer| *answer)));
             }
-            status = instance.status();
+            status = reader.status();
         }
-        let title = &interpreter.found.title;
+        let title = loaded.title();
         let (name, problem) = match status {
             Ok(release) => (format!("{title} {release}").trim_end().into(), None),
-            Err((reason, detail)) if detail.is_empty() => (title.clone(), Some(reason.describe())),
+            Err((reason, detail)) if detail.is_empty() => (title.into(), Some(reason.describe())),
             Err((reason, detail)) => (format!("{title} ({detail})"), Some(reason.describe())),
         };
         let problem = problem.map(|(reason, remedy)| Problem { reason, remedy: remedy.into() });
@@ -225,8 +228,11 @@ impl Inspector {
             remedy: runtime.map_or(no_map.remedy, |runtime| runtime.remedy.into()),
             ..no_map
         };
-        let is_read = runtime.is_some_and(|it| it.is_read)
-            && self.interpreter.as_ref().is_some_and(|it| it.problem.is_none());
+        let is_read = runtime.and_then(|it| it.read_as).is_some_and(|wanted| {
+            self.interpreters
+                .iter()
+                .any(|(number, it)| *number == Some(wanted) && it.problem.is_none())
+        });
         JitReport {
             problem: problem
                 .map(Problem::from)

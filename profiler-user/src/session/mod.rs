@@ -1,10 +1,9 @@
 //! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
 
 mod alarm;
-mod attention;
 mod debuginfod;
 mod descriptors;
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod hard_stacks;
 pub mod inspect;
 mod parked;
@@ -20,7 +19,6 @@ use std::time::Duration;
 
 use alarm::Alarm;
 use anyhow::{Result, ensure};
-use attention::Attention;
 pub use debuginfod::{Debuginfod, Servers};
 use descriptors::Descriptors;
 use foldhash::HashMap;
@@ -40,7 +38,7 @@ use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher, Rule};
 
-/// Samples wake nobody; they are collected this often, unless all is settled.
+/// Samples wake nobody; they are collected this often.
 const TICK: Duration = Duration::from_millis(100);
 const QUICK_TICK: Duration = Duration::from_millis(20);
 /// Each record wakes us, and an exec writes several. A pause lets them gather.
@@ -87,8 +85,6 @@ pub struct Session {
     more_to_drain: bool,
     /// When the rings last woke us with few records.
     trickle: Time,
-    /// Absent when someone waits for the result, and names matter more than cost.
-    attention: Option<Attention>,
     quick_tick: Duration,
     kept_house: Time,
     pressure: Pressure,
@@ -146,7 +142,6 @@ impl Session {
             period: config.period,
             has_tids: config.is_attended,
             keeps_moments: config.keeps_moments,
-            reads_in_rounds: !config.is_attended,
             labels: with_node(config.labels),
             rules: config.rules,
             conditions: config.conditions,
@@ -171,7 +166,6 @@ impl Session {
             drained: start,
             more_to_drain: false,
             trickle: Time(0),
-            attention: (!config.is_attended).then(Attention::default),
             quick_tick: if config.is_attended { QUICK_TICK } else { QUICK_TICK.max(config.period) },
             kept_house: start,
             pressure: Pressure::new(budget),
@@ -241,21 +235,12 @@ impl Session {
             std::thread::sleep(GATHER.saturating_sub(kernel::now().since(self.trickle)));
         }
         let records = self.work();
-        if let Some((attention, sampler)) = self.attention.as_mut().zip(self.sampler.as_mut()) {
-            sampler.listen_to_records(attention.listens(self.drained, records, by_rings));
-        }
         self.trickle = if by_rings && (1..200).contains(&records) { self.drained } else { Time(0) };
     }
 
     /// Each wake-up finds the processor's caches cold, so few large drains cost less than many small.
     fn tick(&self) -> Duration {
-        let usual = if self.pipeline.is_meeting_new_code() {
-            self.quick_tick.min(TICK)
-        } else {
-            let round = self.pipeline.next_round_if_settled();
-            round.map_or(TICK, |it| it.since(self.drained).max(TICK))
-        };
-        self.attention.as_ref().map_or(usual, |it| usual.min(it.longest_wait(self.drained)))
+        if self.pipeline.is_meeting_new_code() { self.quick_tick.min(TICK) } else { TICK }
     }
 
     /// Samples until `event` comes.
@@ -278,10 +263,7 @@ impl Session {
         self.drained = began;
         if let Some(sampler) = &mut self.sampler {
             self.drained = sampler.drain(|event| {
-                if let Input::Record(time, record) = &event {
-                    records += 1;
-                    self.attention.iter_mut().for_each(|attention| attention.note(*time, record));
-                }
+                records += usize::from(matches!(event, Input::Record(..)));
                 match event {
                     Input::Record(_, Record::Killed(death)) => note_death(&mut self.deaths, death),
                     event => self.pipeline.push(event),
@@ -320,10 +302,9 @@ impl Session {
     /// Says whether any request was answered on the spot.
     fn serve_requests(&mut self) -> bool {
         for request in self.pipeline.take_requests() {
-            match (request, &mut self.sampler) {
-                (Request::Attach(pid, attachment), Some(sampler)) => {
-                    sampler.attach(pid, attachment.as_ref());
-                }
+            match (request, self.sampler.as_ref().map(Sampler::attachments)) {
+                (Request::Attach(pid, attachment), Some(table)) => table.attach(pid, &attachment),
+                (Request::Detach(pid, base), Some(table)) => table.detach(pid, base),
                 (request, _) => self.arrived.extend(self.services.serve(request)),
             }
         }

@@ -43,7 +43,7 @@ impl Session {
         }
         for (pid, threads) in by_process {
             for job in threads.chunks(IN_A_JOB) {
-                self.services.read_parked(pid, job.to_vec(), sampler.attachments().get(pid));
+                self.services.read_parked(pid, job.to_vec(), sampler.attachments().of(pid));
                 *self.parked_jobs.entry(pid).or_default() += 1;
             }
         }

@@ -75,7 +75,7 @@ impl Recording {
         Ok(Self(events))
     }
 
-    #[cfg(all(test, target_arch = "x86_64"))]
+    #[cfg(test)]
     pub fn for_each(&self, mut visit: impl FnMut(Input)) {
         for event in &self.0 {
             visit(match event {

@@ -130,7 +130,7 @@ impl Services {
                 return None;
             }
             // Only for a session that is sampling, which sees to it itself.
-            Request::Attach(..) => return None,
+            Request::Attach(..) | Request::Detach(..) => return None,
             Request::Resident(pid) => {
                 return Some(Reply::Resident(pid, capture::resident_bytes(pid)));
             }
@@ -232,10 +232,10 @@ impl Services {
         self: &Rc<Self>,
         pid: Pid,
         threads: Vec<ParkedThread>,
-        attachment: Option<Vec<u8>>,
+        attachments: Vec<u8>,
     ) {
         self.later(async move |services| {
-            let read = services.pool.run(pid, ReadParked(threads.clone(), attachment)).await;
+            let read = services.pool.run(pid, ReadParked(threads.clone(), attachments)).await;
             Reply::Parked(pid, read.unwrap_or(threads))
         });
     }

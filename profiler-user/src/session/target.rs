@@ -36,7 +36,6 @@ impl Target {
     pub(super) fn scope(&self) -> Scope {
         Scope {
             marked: self.has_command || !self.pids.is_empty(),
-            is_new_command: self.has_command,
             cgroups: self.cgroups.iter().map(|target| target.cgroup).collect(),
             ..Scope::default()
         }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
 use super::{demangle, table};
-use crate::arch::{StubFormat, stub_format};
+use crate::arch::StubFormat;
 use crate::binary::{CodeSymbol, Elf, STUB_SECTIONS, function_ranges};
 use crate::model::Function;
 
@@ -25,7 +25,7 @@ impl<'a, 'b> Stubs<'a, 'b> {
     pub fn new(elf: &'b Elf<'a>, tables: &'b [&'b Elf<'a>]) -> Self {
         let present = |name| Some((name, elf.object.section_by_name(name)?));
         let sections = STUB_SECTIONS.into_iter().filter_map(present).collect();
-        let format = stub_format(elf.object.architecture());
+        let format = crate::model::Architecture::of(&elf.object).map(|it| it.processor().stubs);
         Self { elf, format, tables, sections, slots: OnceCell::new() }
     }
 

@@ -12,7 +12,7 @@ use gimli::{
 use super::memory::Memory;
 use super::registers::Registers;
 use super::rule::{Rule, SimpleRule};
-use crate::arch::{CALLEE_SAVED, IP, LINK, REGISTERS, SP};
+use crate::arch::Processor;
 use crate::binary::{CfiReader, entry_at};
 use crate::model::{CfiSection, Claim, ElfAddress};
 
@@ -20,9 +20,6 @@ use crate::model::{CfiSection, Claim, ElfAddress};
 const EXPRESSION_STEPS: usize = 64;
 /// A compiler's frameless functions are mostly smaller, and assembly that saves registers larger.
 const SUSPECT_FRAMELESS_BYTES: u64 = 128;
-
-/// The column of a row that has the return address.
-const RETURN_ADDRESS: u8 = if let Some(link) = LINK { link } else { IP };
 
 thread_local! {
     static EFFORT: Cell<usize> = const { Cell::new(0) };
@@ -50,6 +47,7 @@ pub struct GeneralRule {
 }
 
 pub fn rule_at<'a, S: UnwindSection<CfiReader<'a>>>(
+    cpu: &Processor,
     section: &S,
     indexed: &CfiSection,
     address: ElfAddress,
@@ -65,12 +63,13 @@ pub fn rule_at<'a, S: UnwindSection<CfiReader<'a>>>(
     }
     let bases = BaseAddresses::default().set_eh_frame(indexed.address.0);
     let row = entry.unwind_info_for_address(section, &bases, context, address.0).ok()?;
-    if row.register(Register(RETURN_ADDRESS.into())) == Some(RegisterRule::Undefined) {
+    if row.register(Register(return_column(cpu).into())) == Some(RegisterRule::Undefined) {
         return described(Rule::ROOT);
     }
-    let registers = row.registers().filter(|(register, _)| register.0 < REGISTERS.into());
+    let registers =
+        row.registers().filter(|(register, _)| usize::from(register.0) < cpu.in_pt_regs.len());
     let registers = registers.map(|(register, rule)| (register.0 as u8, rule.clone()));
-    let Some(simple) = simplified(row.cfa(), registers.clone()) else {
+    let Some(simple) = simplified(cpu, row.cfa(), registers.clone()) else {
         return described(Rule::General(Rc::new(GeneralRule {
             section: indexed.bytes.clone(),
             encoding: entry.cie().encoding(),
@@ -80,13 +79,20 @@ pub fn rule_at<'a, S: UnwindSection<CfiReader<'a>>>(
     };
     let function = entry.initial_address()..entry.end_address();
     let is_empty = function == (row.start_address()..row.end_address())
-        && (simple.cfa_register, simple.cfa_offset) == (SP, if LINK.is_some() { 0 } else { 8 });
+        && (simple.cfa_register, simple.cfa_offset)
+            == (cpu.sp, if cpu.link.is_some() { 0 } else { 8 });
     let claim = (is_empty && entry.len() >= SUSPECT_FRAMELESS_BYTES)
         .then_some(Claim::Frameless(ElfAddress(function.start)..ElfAddress(function.end)));
     Some(Described { rule: Rule::Simple(simple), claim })
 }
 
+/// The column of a row that has the return address.
+fn return_column(cpu: &Processor) -> u8 {
+    cpu.link.unwrap_or(cpu.ip)
+}
+
 fn simplified(
+    cpu: &Processor,
     cfa: &CfaRule<usize>,
     registers: impl Iterator<Item = (u8, RegisterRule<usize>)>,
 ) -> Option<SimpleRule> {
@@ -99,23 +105,23 @@ fn simplified(
     };
     for (register, rule) in registers {
         match (
-            CALLEE_SAVED.iter().zip(&mut simple.saved).find(|(saved, _)| **saved == register),
+            cpu.callee_saved.iter().zip(&mut simple.saved).find(|(saved, _)| **saved == register),
             rule,
         ) {
             (Some(_), RegisterRule::SameValue) => {}
             (Some((_, words)), RegisterRule::Offset(offset @ -2040..=-8)) if offset % 8 == 0 => {
                 *words = (offset / -8) as u8
             }
-            (None, RegisterRule::SameValue) if Some(register) == LINK => {}
+            (None, RegisterRule::SameValue) if Some(register) == cpu.link => {}
             (None, RegisterRule::Offset(offset @ -2040..=-8))
-                if register == RETURN_ADDRESS && offset % 8 == 0 =>
+                if register == return_column(cpu) && offset % 8 == 0 =>
             {
                 simple.return_address = (offset / -8) as u8
             }
             _ => return None,
         }
     }
-    (simple.return_address != 0 || LINK.is_some()).then_some(simple)
+    (simple.return_address != 0 || cpu.link.is_some()).then_some(simple)
 }
 
 impl GeneralRule {
@@ -139,7 +145,7 @@ impl GeneralRule {
         };
         let evaluate = |expression| self.evaluate(expression, Some(cfa), &get, memory);
         let mut caller = *callee;
-        caller.set(SP, Some(cfa));
+        caller.set_sp(Some(cfa));
         for (register, rule) in &self.registers {
             let value = match rule {
                 RegisterRule::SameValue => callee.get(*register),
@@ -154,8 +160,8 @@ impl GeneralRule {
             };
             caller.set(*register, value);
         }
-        caller.set(IP, caller.get(RETURN_ADDRESS));
-        let moved = (caller.get(IP)?, caller.get(SP)) != (callee.get(IP)?, callee.get(SP));
+        caller.set(callee.processor.ip, caller.get(return_column(callee.processor)));
+        let moved = (caller.ip()?, caller.sp()) != (callee.ip()?, callee.sp());
         moved.then_some(caller)
     }
 

@@ -8,11 +8,11 @@ use gimli::{DebugFrame, EhFrame, LittleEndian, UnwindContext};
 
 use super::cfi::{self, Described};
 use super::{Rule, SimpleRule, Site};
-use crate::arch::{AT_ENTRY, DWARF_VENDOR};
+use crate::arch::Processor;
 use crate::binary::entry_at;
 use crate::model::{
-    Claim, ElfAddress, FileInfo, FileOffset, FrameShape, Trace, TraceQuery, TracedFrame,
-    UnwindTables, limits,
+    Architecture, Claim, ElfAddress, FileInfo, FileOffset, FrameShape, Trace, TraceQuery,
+    TracedFrame, UnwindTables, limits,
 };
 
 #[derive(Default)]
@@ -48,7 +48,8 @@ impl FileUnwinder {
         if self.rules.len() >= limits::CACHED_ADDRESSES {
             self.rules.clear();
         }
-        let look_up = || look_up(&self.tables, file.elf_address(offset));
+        let look_up =
+            || look_up(site.architecture.processor(), &self.tables, file.elf_address(offset));
         let (rule, claim) = &*self.rules.entry(offset).or_insert_with(look_up);
         let claim = match claim.as_deref() {
             _ if site.is_doubted => &Claim::Nothing,
@@ -104,11 +105,15 @@ impl FileUnwinder {
 }
 
 /// What the tables say, and what of that the machine code should bear out.
-fn look_up(tables: &UnwindTables, address: Option<ElfAddress>) -> (Rule, Option<Box<Claim>>) {
+fn look_up(
+    cpu: &Processor,
+    tables: &UnwindTables,
+    address: Option<ElfAddress>,
+) -> (Rule, Option<Box<Claim>>) {
     let next = address.and_then(|address| tables.relative(address)?.checked_add(1));
     let begins_function =
         |next| tables.eh_frame.index.binary_search_by_key(&next, |&(start, _)| start).is_ok();
-    let (rule, claim) = match address.and_then(|address| describe(tables, address)) {
+    let (rule, claim) = match address.and_then(|address| describe(cpu, tables, address)) {
         None => (Rule::UNKNOWN, Some(Claim::Nothing)),
         Some(it) if next.is_some_and(begins_function) => (it.rule, Some(Claim::FunctionStart)),
         Some(it) => (it.rule, it.claim),
@@ -116,20 +121,21 @@ fn look_up(tables: &UnwindTables, address: Option<ElfAddress>) -> (Rule, Option<
     (rule, claim.map(Box::new))
 }
 
-/// The rule `offset` bytes into a generated function.
+/// The rule `offset` bytes into a function that was generated on this machine.
 pub fn generated_rule(tables: Option<&UnwindTables>, offset: u64) -> Rule {
-    let described =
-        tables.and_then(|tables| describe(tables, ElfAddress(tables.base.0.checked_add(offset)?)));
+    let cpu = Architecture::default().processor();
+    let described = tables
+        .and_then(|tables| describe(cpu, tables, ElfAddress(tables.base.0.checked_add(offset)?)));
     // At its first instruction, no function has a frame.
     described.map(|it| it.rule).unwrap_or(if offset == 0 {
-        Rule::Shape(AT_ENTRY)
+        Rule::Shape(cpu.at_entry)
     } else {
         Rule::UNKNOWN
     })
 }
 
 /// Each section is tried for each address: a file can have some functions in either.
-fn describe(tables: &UnwindTables, address: ElfAddress) -> Option<Described> {
+fn describe(cpu: &Processor, tables: &UnwindTables, address: ElfAddress) -> Option<Described> {
     thread_local! {
         static CONTEXT: RefCell<UnwindContext<usize>> = RefCell::default();
     }
@@ -146,10 +152,10 @@ fn describe(tables: &UnwindTables, address: ElfAddress) -> Option<Described> {
         EhFrame::new(&eh_frame.bytes, LittleEndian),
         DebugFrame::new(&debug_frame.bytes, LittleEndian),
     );
-    sections.0.set_vendor(DWARF_VENDOR);
-    sections.1.set_vendor(DWARF_VENDOR);
+    sections.0.set_vendor(cpu.dwarf_vendor);
+    sections.1.set_vendor(cpu.dwarf_vendor);
     CONTEXT.with_borrow_mut(|context| {
-        cfi::rule_at(&sections.0, eh_frame, address, relative, context)
-            .or_else(|| cfi::rule_at(&sections.1, debug_frame, address, relative, context))
+        cfi::rule_at(cpu, &sections.0, eh_frame, address, relative, context)
+            .or_else(|| cfi::rule_at(cpu, &sections.1, debug_frame, address, relative, context))
     })
 }

@@ -2,7 +2,7 @@
 
 use super::memory::Memory;
 use super::registers::Registers;
-use crate::arch::{FP, GoFrame, IP, LINK, SP, go};
+use crate::arch::GoFrame;
 use crate::model::{GoRole, Goroutine};
 
 /// What a walk knows of the goroutine that the thread works for.
@@ -37,9 +37,9 @@ impl GoWalk {
 
     /// The stack pointer that `asmcgocall` came with. A callback may move the goroutine's stack, so
     /// it saves a distance from the top, and then the goroutine; with none, the pointer itself.
-    fn before_call_to_c(&self, sp: u64, depth: u32, memory: &Memory) -> Option<u64> {
+    fn before_call_to_c(&self, sp: u64, places: &[[u64; 2]], memory: &Memory) -> Option<u64> {
         const LARGEST_GAP: u64 = 80;
-        let pairs = go::saved_for_c(depth).iter().filter_map(|&[pointer, goroutine]| {
+        let pairs = places.iter().filter_map(|&[pointer, goroutine]| {
             let at = sp.checked_add(pointer)?;
             Some((at, memory.word(at)?, memory.word(sp.checked_add(goroutine)?)?))
         });
@@ -61,8 +61,9 @@ impl GoWalk {
         memory: &Memory,
     ) -> Option<()> {
         self.has_scheduled |= role == GoRole::Scheduler;
-        let (sp, fp) = (registers.get(SP)?, registers.get(FP));
-        let GoFrame { return_address, saved_fp, caller } = go::frame(depth, role);
+        let (sp, fp) = (registers.sp()?, registers.fp());
+        let GoFrame { return_address, saved_fp, caller } =
+            (registers.processor.go_frame)(depth, role);
         let by_fp = || fp?.checked_add_signed(-saved_fp?);
         let frame = match role {
             // Its frame on the goroutine's stack is a stand-in. The real one is under the C caller.
@@ -73,10 +74,12 @@ impl GoWalk {
             GoRole::MoreStack => {
                 let goroutine = self.goroutine?;
                 registers.return_to(goroutine.saved_address.0, self.saved_stack_pointer()?);
-                LINK.into_iter().for_each(|link| registers.set(link, Some(goroutine.saved_link.0)));
+                registers.set_link(Some(goroutine.saved_link.0));
                 return Some(());
             }
-            GoRole::CallToC if !was_interrupted => self.before_call_to_c(sp, depth, memory)?,
+            GoRole::CallToC if !was_interrupted => {
+                self.before_call_to_c(sp, (registers.processor.go_saved_for_c)(depth), memory)?
+            }
             GoRole::SystemStack | GoRole::CallToC => {
                 match self
                     .saved_stack_pointer()
@@ -91,15 +94,15 @@ impl GoWalk {
             _ => sp,
         };
         let word = |offset| memory.word(frame.checked_add_signed(offset)?);
-        let return_address = return_address.map_or_else(|| registers.get(LINK?), word)?;
+        let return_address = return_address.map_or_else(|| registers.link(), word)?;
         let (fp, caller_sp) = (saved_fp.map_or(fp, word), frame.checked_add_signed(caller)?);
         registers.return_to(return_address, caller_sp);
-        registers.keep(&[SP, IP]);
-        registers.set(FP, fp);
+        registers.keep_pointers();
+        registers.set_fp(fp);
         // An injected call pushes the interrupted function's link register.
-        if let Some(link) = LINK.filter(|_| role == GoRole::Injected) {
-            registers.set(link, word(caller));
-            registers.set(SP, caller_sp.checked_add(16));
+        if role == GoRole::Injected && registers.processor.link.is_some() {
+            registers.set_link(word(caller));
+            registers.set_sp(caller_sp.checked_add(16));
         }
         Some(())
     }

@@ -10,7 +10,7 @@ mod memory;
 mod registers;
 mod rule;
 mod tables;
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod tests;
 mod undescribed;
 mod walk;
@@ -23,4 +23,4 @@ pub use registers::stack_at;
 pub use registers::{Registers, instruction_pointer};
 pub use rule::{Rule, SimpleRule};
 pub use tables::{described_code, plain_code, trace_frames, unwind_tables};
-pub use walk::{Caller, Code, End, NativeFrame, Next, Site, Source, unwind};
+pub use walk::{Caller, Code, End, Next, Site, Source, unwind};

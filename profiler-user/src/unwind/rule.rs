@@ -6,7 +6,7 @@ use super::Caller;
 use super::cfi::GeneralRule;
 use super::memory::Memory;
 use super::registers::Registers;
-use crate::arch::{CALLEE_SAVED, FP, IP, LINK, SP};
+use crate::arch::{MOST_CALLEE_SAVED, Processor};
 use crate::model::{Formula, FrameShape, GoRole};
 
 #[derive(Clone, Debug)]
@@ -31,22 +31,22 @@ pub struct SimpleRule {
     /// How many words below the CFA the return address is, or 0 if it is in the link register.
     pub return_address: u8,
     /// For each callee-saved register, how many words below the CFA it is saved, or 0.
-    pub saved: [u8; CALLEE_SAVED.len()],
+    pub saved: [u8; MOST_CALLEE_SAVED],
 }
 
 impl SimpleRule {
     /// How far below the CFA the frame pointer is saved, if the return address is right above it.
-    fn record(&self) -> Option<u64> {
-        let words = CALLEE_SAVED.iter().zip(self.saved).find(|(it, _)| **it == FP)?.1;
+    fn record(&self, cpu: &Processor) -> Option<u64> {
+        let words = cpu.callee_saved.iter().zip(self.saved).find(|(it, _)| **it == cpu.fp)?.1;
         (words > 1 && words - 1 == self.return_address).then_some(u64::from(words) * 8)
     }
 
     #[inline]
     fn cfa(&self, registers: &Registers) -> Option<u64> {
-        match self.cfa_register {
+        match registers.is_sp_vague && self.cfa_register == registers.processor.sp {
             // Such a frame's own record is where its frame pointer points.
-            SP if registers.is_sp_vague => registers.get(FP)?.checked_add(self.record()?),
-            register => registers.get(register)?.checked_add_signed(self.cfa_offset.into()),
+            true => registers.fp()?.checked_add(self.record(registers.processor)?),
+            false => registers.get(self.cfa_register)?.checked_add_signed(self.cfa_offset.into()),
         }
     }
 
@@ -58,10 +58,10 @@ impl SimpleRule {
         memory: &Memory,
         wanted: impl Fn(u64) -> bool,
     ) -> Option<()> {
-        let frame @ (_, cfa) = (registers.get(SP)?, self.cfa(registers)?);
+        let frame @ (_, cfa) = (registers.sp()?, self.cfa(registers)?);
         let address = return_address(registers, memory, frame, self.return_address.into());
         registers.return_to(address.filter(|&it| wanted(it))?, cfa);
-        for (&register, &words) in CALLEE_SAVED.iter().zip(&self.saved) {
+        for (&register, &words) in registers.processor.callee_saved.iter().zip(&self.saved) {
             if words != 0 {
                 registers.set(register, memory.word(cfa.wrapping_sub(u64::from(words) * 8)));
             }
@@ -75,20 +75,20 @@ impl Rule {
     pub const ROOT: Self = Self::Shape(FrameShape::Root);
     /// Leads to no caller, so the stack is truncated after this frame.
     pub const STOP: Self = Self::Simple(SimpleRule {
-        cfa_register: SP,
+        cfa_register: u8::MAX,
         cfa_offset: 0,
         return_address: 1,
         saved: [0; _],
     });
 
     /// Whether this frame is a link in the frame pointer chain, or is presumed to be.
-    pub(super) fn is_linked(&self) -> bool {
+    pub(super) fn is_linked(&self, cpu: &Processor) -> bool {
         match self {
             Self::Shape(FrameShape::Unknown | FrameShape::Linked) => true,
             Self::Shape(FrameShape::Go { depth, role }) => *depth != 0 && *role != GoRole::Callback,
-            Self::Simple(rule) => match LINK {
-                Some(_) => rule.record().is_some(),
-                None => (rule.cfa_register, rule.cfa_offset) == (FP, 16),
+            Self::Simple(rule) => match cpu.link {
+                Some(_) => rule.record(cpu).is_some(),
+                None => (rule.cfa_register, rule.cfa_offset) == (cpu.fp, 16),
             },
             Self::Shape(FrameShape::Spilled { saved_fp, saved_link, .. }) => {
                 *saved_fp > 1 && saved_fp - 1 == *saved_link
@@ -99,7 +99,7 @@ impl Rule {
 
     pub fn caller(&self, mut registers: Registers, memory: &Memory) -> Option<Caller> {
         self.step(&mut registers, memory)?;
-        Some(Caller { ip: registers.get(IP)?, sp: registers.get(SP)?, fp: registers.get(FP) })
+        Some(Caller { ip: registers.ip()?, sp: registers.sp()?, fp: registers.fp() })
     }
 
     /// Turns `registers` into the caller's. They are left as they were on failure.
@@ -108,13 +108,13 @@ impl Rule {
     /// callee-saved ones, but assembly has conventions of its own: OpenSSL keeps a CFA in rax.
     #[inline]
     pub(super) fn step(&self, registers: &mut Registers, memory: &Memory) -> Option<()> {
-        let sp = registers.get(SP)?;
+        let sp = registers.sp()?;
         let caller = match *self {
             Self::Simple(ref rule) => return rule.step(registers, memory, |_| true),
             Self::Shape(FrameShape::Unknown | FrameShape::Linked) => {
-                let fp = registers.get(FP).filter(|&fp| fp >= sp && fp % 8 == 0)?;
+                let fp = registers.fp().filter(|&fp| fp >= sp && fp % 8 == 0)?;
                 leave_frame(registers, memory, fp.checked_add(16)?, [2, 1])?;
-                registers.is_sp_vague = LINK.is_some();
+                registers.is_sp_vague = registers.processor.link.is_some();
                 return Some(());
             }
             Self::Shape(FrameShape::Sized { depth, saved_fp }) => {
@@ -124,15 +124,17 @@ impl Rule {
             }
             Self::Shape(FrameShape::Spilled { words, saved_fp, saved_link }) => {
                 let (base, words) = match registers.is_sp_vague {
-                    true => (registers.get(FP).filter(|_| self.is_linked())?, saved_fp),
+                    true => {
+                        (registers.fp().filter(|_| self.is_linked(registers.processor))?, saved_fp)
+                    }
                     false => (sp, words),
                 };
                 let cfa = base.checked_add(u64::from(words) * 8)?;
                 return leave_frame(registers, memory, cfa, [saved_fp, saved_link]);
             }
             Self::Signal => {
-                let interrupted = Registers::at_signal(memory, sp);
-                return interrupted.get(IP).map(|_| *registers = interrupted);
+                let interrupted = Registers::at_signal(registers.processor, memory, sp);
+                return interrupted.ip().map(|_| *registers = interrupted);
             }
             Self::General(ref rule) => rule.caller(&exact(registers), memory)?,
             Self::Traced(ref changes) => traced_caller(changes, &exact(registers), memory),
@@ -140,7 +142,7 @@ impl Rule {
                 return None;
             }
         };
-        let (return_address, caller_sp) = (caller.get(IP)?, caller.get(SP).filter(|&it| it >= sp)?);
+        let (return_address, caller_sp) = (caller.ip()?, caller.sp().filter(|&it| it >= sp)?);
         *registers = caller;
         registers.return_to(return_address, caller_sp);
         Some(())
@@ -149,7 +151,7 @@ impl Rule {
 
 fn exact(registers: &Registers) -> Registers {
     let mut exact = *registers;
-    exact.set(SP, registers.get(SP).filter(|_| !registers.is_sp_vague));
+    exact.set_sp(registers.sp().filter(|_| !registers.is_sp_vague));
     exact
 }
 
@@ -177,7 +179,7 @@ fn return_address(
     words: u16,
 ) -> Option<u64> {
     match words {
-        0 if cfa >= sp => registers.get(LINK?),
+        0 if cfa >= sp => registers.link(),
         1.. if cfa > sp => memory.word(cfa.checked_sub(u64::from(words) * 8)?),
         _ => None,
     }
@@ -192,11 +194,11 @@ fn leave_frame(
     cfa: u64,
     [saved_fp, saved_link]: [u16; 2],
 ) -> Option<()> {
-    let address = return_address(registers, memory, (registers.get(SP)?, cfa), saved_link)?;
+    let address = return_address(registers, memory, (registers.sp()?, cfa), saved_link)?;
     registers.return_to(address, cfa);
-    registers.keep(&[FP, SP, IP]);
+    registers.keep_pointers();
     if saved_fp != 0 {
-        registers.set(FP, memory.word(cfa.wrapping_sub(u64::from(saved_fp) * 8)));
+        registers.set_fp(memory.word(cfa.wrapping_sub(u64::from(saved_fp) * 8)));
     }
     Some(())
 }

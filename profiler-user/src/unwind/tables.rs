@@ -2,18 +2,17 @@
 
 use std::ops::Range;
 
-use object::Object;
-
 use super::undescribed;
-use crate::arch::epilogue::trace;
-use crate::arch::{ARCHITECTURE, Code, prologue};
+use crate::arch::Code;
 use crate::binary::{Elf, GoTable, cfi, greenlet};
-use crate::model::{ElfAddress, FrameShape, Trace, TraceQuery, Unnamed, UnwindTables, limits};
+use crate::model::{
+    Architecture, ElfAddress, FrameShape, Trace, TraceQuery, Unnamed, UnwindTables, limits,
+};
 
 pub fn unwind_tables(elf: &Elf, debug: Option<&Elf>) -> Result<UnwindTables, Unnamed> {
-    if elf.object.architecture() != ARCHITECTURE {
+    let Some(architecture) = Architecture::of(&elf.object) else {
         return Ok(UnwindTables::default());
-    }
+    };
     let base = elf.segments()?.iter().map(|segment| segment.address).min().unwrap_or(ElfAddress(0));
     let eh_frame = cfi::eh_frame(elf).unwrap_or_default();
     let with_symbols: Vec<_> = [Some(elf), debug].into_iter().flatten().collect();
@@ -35,7 +34,7 @@ pub fn unwind_tables(elf: &Elf, debug: Option<&Elf>) -> Result<UnwindTables, Unn
         .chain(go_code)
         .collect();
     described.sort_by_key(|range| range.start);
-    shapes.extend(undescribed::shapes(elf, &with_symbols, &described));
+    shapes.extend(undescribed::shapes(architecture.processor(), elf, &with_symbols, &described));
     shapes.extend(greenlet::roots(elf));
     Ok(UnwindTables {
         base,
@@ -60,8 +59,8 @@ pub fn described_code(eh_frame: &[u8]) -> Option<UnwindTables> {
 
 /// The tables of a small generated function whose machine code leaves no doubt about its frame.
 pub fn plain_code(code: &[u8]) -> Option<UnwindTables> {
-    let shapes =
-        (code.len() <= limits::JIT_TRACED_BYTES).then(|| prologue::self_contained(code))??;
+    let self_contained = Architecture::default().processor().self_contained;
+    let shapes = (code.len() <= limits::JIT_TRACED_BYTES).then(|| self_contained(code))??;
     Some(UnwindTables { rows: rows(ElfAddress(0), shapes), ..UnwindTables::default() })
 }
 
@@ -92,6 +91,7 @@ pub fn trace_frames(elf: &Elf, mut queries: Vec<TraceQuery>) -> Vec<Trace> {
         Some(Code { start: segment.address.0, bytes: elf.loaded(segment.address.0)? })
     });
     let segments: Vec<_> = segments.collect();
+    let trace = Architecture::of(&elf.object).unwrap_or_default().processor().trace_to_return;
     queries.sort_by_key(TraceQuery::inside);
     let mut traces: Vec<Trace> = Vec::new();
     for query in queries {

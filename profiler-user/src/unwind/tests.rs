@@ -3,10 +3,10 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::arch::SP;
+use crate::arch::x86_64::registers::SP;
 use crate::model::{
     Address, CfiSection, ElfAddress, FileInfo, FileOffset, FrameShape, Segment, UnwindTables,
-    UserStack, limits,
+    UserFrame, UserStack, limits,
 };
 
 const TOP: u64 = 0x7000_0000;
@@ -22,7 +22,7 @@ fn code(Site { address, .. }: Site) -> Code {
         cfa_register: SP,
         cfa_offset: 8,
         return_address: 1,
-        saved: [0; 6],
+        saved: [0; _],
     });
     let rules =
         [frameless, Rule::Shape(FrameShape::Linked), Rule::ROOT, Rule::UNKNOWN, Rule::Signal];
@@ -50,7 +50,7 @@ fn walk(stack: &UserStack) -> (Vec<u64>, End) {
     let (mut frames, mut by_short_cut) = (Vec::new(), Vec::new());
     let end = unwind(stack, &mut frames, &mut code);
     assert_eq!(unwind(stack, &mut by_short_cut, &mut WithShortCut), end);
-    let places = |frames: &[NativeFrame]| {
+    let places = |frames: &[UserFrame]| {
         frames.iter().map(|it| (it.address, it.stack_pointer)).collect::<Vec<_>>()
     };
     assert_eq!(places(&by_short_cut), places(&frames));

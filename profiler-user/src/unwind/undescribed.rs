@@ -6,13 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::arch::prologue::{Tracer, begins_with_system_call};
-use crate::arch::stub_shapes;
+use crate::arch::Processor;
 use crate::binary::{Elf, STUB_SECTIONS};
 use crate::model::FrameShape;
 
 /// The shapes of the code that `described`, which is sorted, leaves out.
 pub fn shapes(
+    cpu: &Processor,
     elf: &Elf,
     symbols: &[&Elf],
     described: &[Range<u64>],
@@ -49,13 +49,13 @@ pub fn shapes(
         .filter(|symbol| symbol.is_function)
         .partition(|symbol| symbol.name.windows(5).any(|part| part == b".cold"));
     sizes.extend(functions.iter().map(|symbol| (symbol.address, symbol.size)));
-    let is_system_call = |&start: &u64| elf.loaded(start).is_some_and(begins_with_system_call);
+    let is_system_call = |&start: &u64| elf.loaded(start).is_some_and(cpu.begins_with_system_call);
     let after_description = gaps.iter().map(|gap| gap.start).filter(is_system_call);
     for start in after_description.chain(elf.entry_points()) {
         sizes.entry(start).or_default();
     }
 
-    let mut tracer = Tracer::new();
+    let mut tracer = (cpu.tracer)();
     let mut starts: BTreeSet<u64> =
         sizes.keys().copied().chain(cold.iter().map(|symbol| symbol.address)).collect();
     let extent = |start: u64, starts: &BTreeSet<u64>, size: u64| {
@@ -70,7 +70,7 @@ pub fn shapes(
         pending.pop().filter(|_| !symbols.iter().any(|elf| elf.has_symbol_table()))
     {
         extent(start, &starts, sizes[&start]).and_then(|code| tracer.shapes(start, code, false));
-        for callee in std::mem::take(&mut tracer.called) {
+        for callee in tracer.take_called() {
             if code(callee).is_some() && starts.insert(callee) {
                 sizes.insert(callee, 0);
                 pending.push(callee);
@@ -80,7 +80,7 @@ pub fn shapes(
     // lld describes none of its PLT.
     let stubs = STUB_SECTIONS.into_iter().flat_map(|name| {
         let (address, code) = elf.section(name).unwrap_or_default();
-        stub_shapes(name, &code, address.0)
+        (cpu.stub_shapes)(name, &code, address.0)
     });
     let mut shapes: Vec<_> = stubs.filter(|(code, _)| gap_end(code.start).is_some()).collect();
     for (&start, &size) in &sizes {

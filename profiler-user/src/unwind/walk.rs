@@ -6,8 +6,10 @@ use super::go::GoWalk;
 use super::memory::Memory;
 use super::registers::{Registers, instruction_pointer};
 use super::{Rule, SimpleRule};
-use crate::arch::{self, FP, IP, SP};
-use crate::model::{Address, Described, FrameShape, GoRole, UserFrame, UserStack, limits};
+use crate::model::{
+    Address, Architecture, Described, FrameShape, GoRole, Origin, Owner, UserFrame, UserStack,
+    limits,
+};
 
 /// When a walk fails, the rules of this many of its last frames are doubted.
 const DOUBTED_FRAMES: usize = 3;
@@ -25,8 +27,9 @@ pub struct Site {
     /// The frame's stack and frame pointers.
     pub sp: Option<u64>,
     pub fp: Option<u64>,
-    /// [`arch::RUNTIME_REGISTER`], in the nearest frame where it is known.
+    /// The register that a runtime keeps its roots in, in the nearest frame where it is known.
     pub runtime_register: Option<u64>,
+    pub architecture: Architecture,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +58,8 @@ pub enum Code {
     /// The answer is on its way.
     Pending,
     Mapped(Rule),
+    /// It is in no file. An interpreter may own it.
+    Generated(Rule, Option<Owner>),
     /// A runtime knows the frame.
     Described(Rc<Described>, Next),
 }
@@ -83,29 +88,12 @@ pub enum End {
     Pending,
 }
 
-#[derive(Clone)]
-pub struct NativeFrame {
-    pub address: Address,
-    /// Its locals lie from here up to its caller's. Not known past the snapshot.
-    pub stack_pointer: Option<Address>,
-    pub described: Option<Rc<Described>>,
-}
-
-impl NativeFrame {
-    pub fn user_frame(&self) -> UserFrame {
-        match &self.described {
-            Some(described) => UserFrame::Described(described.clone()),
-            None => UserFrame::Native(self.address),
-        }
-    }
-}
-
 /// Fills `frames`, leaf first. A caller's address points inside its call.
-pub fn unwind(stack: &UserStack, frames: &mut Vec<NativeFrame>, source: &mut impl Source) -> End {
+pub fn unwind(stack: &UserStack, frames: &mut Vec<UserFrame>, source: &mut impl Source) -> End {
     let end = walk(stack, frames, usize::MAX, source);
     let is_hopeless = frames.len() >= limits::STACK_FRAMES
         || stack.memory[0].bytes.is_empty()
-        || !arch::is_64_bit(stack);
+        || !stack.architecture.processor().is_64_bit(stack);
     if end != End::Truncated || is_hopeless {
         return end;
     }
@@ -122,12 +110,13 @@ pub fn unwind(stack: &UserStack, frames: &mut Vec<NativeFrame>, source: &mut imp
 /// `doubted` is the first frame whose rule is doubted.
 fn walk(
     stack: &UserStack,
-    frames: &mut Vec<NativeFrame>,
+    frames: &mut Vec<UserFrame>,
     doubted: usize,
     source: &mut impl Source,
 ) -> End {
     let memory = Memory::of(stack);
     let mut registers = Registers::at_sample(stack);
+    let (architecture, cpu) = (stack.architecture, registers.processor);
     let mut go = GoWalk::new(stack.goroutine);
     // Once past the snapshot: the return addresses that the kernel found by frame pointers.
     let mut chain: Option<std::slice::Iter<u64>> = None;
@@ -137,21 +126,22 @@ fn walk(
     frames.clear();
     while frames.len() < limits::STACK_FRAMES {
         let inside = Address(address.wrapping_sub(u64::from(!interrupted)));
-        let sp = registers.get(SP).filter(|_| chain.is_none());
-        let at = |address| NativeFrame { address, stack_pointer: sp.map(Address), described: None };
-        runtime_register = registers.get(arch::RUNTIME_REGISTER).or(runtime_register);
+        let sp = registers.sp().filter(|_| chain.is_none());
+        let at =
+            |address| UserFrame { address, stack_pointer: sp.map(Address), origin: Origin::File };
+        runtime_register = registers.get(cpu.runtime_register).or(runtime_register);
         // Nearly every frame is an ordinary call, which needs none of what follows.
         if !(interrupted || follows_handler || chain.is_some() || frames.len() >= doubted)
             && let Some(rule) = source.simple_rule(inside)
-            && rule.step(&mut registers, &memory, |it| arch::without_signature(it) != 0).is_some()
+            && rule.step(&mut registers, &memory, |it| cpu.without_signature(it) != 0).is_some()
         {
             frames.push(at(inside));
-            address = registers.get(IP).unwrap_or_default();
+            address = registers.ip().unwrap_or_default();
             continue;
         }
         let is_doubted = frames.len().checked_sub(doubted).is_some_and(|it| it < DOUBTED_FRAMES);
         let callee = frames.last().map(|frame| frame.address);
-        let (fp, is_return_address) = (registers.get(FP).filter(|_| chain.is_none()), !interrupted);
+        let (fp, is_return_address) = (registers.fp().filter(|_| chain.is_none()), !interrupted);
         let site = Site {
             address: inside,
             is_return_address,
@@ -160,18 +150,20 @@ fn walk(
             sp,
             fp,
             runtime_register,
+            architecture,
         };
-        let mut rule = match source.code(site) {
-            Code::Mapped(rule) => rule,
+        let (mut rule, origin) = match source.code(site) {
+            Code::Mapped(rule) => (rule, Origin::File),
+            Code::Generated(rule, owner) => (rule, Origin::Generated(owner)),
             Code::Described(described, next) => {
-                frames.push(NativeFrame { described: Some(described), ..at(inside) });
+                frames.push(UserFrame { origin: Origin::Described(described), ..at(inside) });
                 let caller = match next {
                     Next::Root => return End::Root,
                     Next::Caller(caller) if sp <= Some(caller.sp) => caller,
                     _ => return End::Truncated,
                 };
-                registers.keep(&[]);
-                registers.set(FP, caller.fp);
+                registers.keep_pointers();
+                registers.set_fp(caller.fp);
                 registers.return_to(caller.ip, caller.sp);
                 (address, interrupted, follows_handler) = (caller.ip, false, false);
                 continue;
@@ -188,21 +180,21 @@ fn walk(
             }
         };
         if (follows_handler || matches!(rule, Rule::Shape(FrameShape::Unknown) | Rule::Traced(_)))
-            && sp.is_some_and(|sp| arch::is_signal_frame(|at| memory.word(sp.wrapping_add(at))))
+            && sp.is_some_and(|sp| (cpu.is_signal_frame)(&|at| memory.word(sp.wrapping_add(at))))
         {
             rule = Rule::Signal;
         }
         // Nothing called these two: their callee returns to their first instruction.
         let is_planted = matches!(rule, Rule::Signal | Rule::FiberEntry);
-        frames.push(at(if is_planted { Address(address) } else { inside }));
+        frames.push(UserFrame { origin, ..at(if is_planted { Address(address) } else { inside }) });
 
-        if is_root(&rule, stack, sp, &go) || arch::is_new_thread(stack) {
+        if is_root(&rule, stack, sp, &go) || (cpu.is_new_thread)(stack) {
             return End::Root;
         }
         if let Rule::General(rule) = &rule {
             expression_bytes = expression_bytes.saturating_add(rule.expression_bytes());
         }
-        if !arch::is_64_bit(stack) || expression_bytes > limits::EXPRESSION_BYTES {
+        if !cpu.is_64_bit(stack) || expression_bytes > limits::EXPRESSION_BYTES {
             return End::Truncated;
         }
         let stepped = match rule {
@@ -213,19 +205,19 @@ fn walk(
             _ => rule.step(&mut registers, &memory),
         };
         let caller = if stepped.is_some() {
-            registers.get(IP)
-        } else if rule.is_linked() {
+            registers.ip()
+        } else if rule.is_linked(cpu) {
             chain
-                .get_or_insert_with(|| rest_of_chain(stack, &memory, registers.get(FP)).iter())
+                .get_or_insert_with(|| rest_of_chain(stack, &memory, registers.fp()).iter())
                 .next()
-                .map(|&address| arch::without_signature(address))
+                .map(|&address| cpu.without_signature(address))
         } else {
             None
         };
         match caller {
             Some(0) if !is_doubted && is_fiber_root(&rule, stack, &registers) => return End::Root,
             // With a link register, `_start` clears it and jumps on, as musl's does.
-            Some(0) if arch::LINK.is_some() && is_at_entry(stack, registers.get(SP)) => {
+            Some(0) if cpu.link.is_some() && is_at_entry(stack, registers.sp()) => {
                 return End::Root;
             }
             Some(caller) => address = caller,
@@ -261,13 +253,12 @@ fn is_at_entry(stack: &UserStack, sp: Option<u64>) -> bool {
 fn is_fiber_root(rule: &Rule, stack: &UserStack, caller: &Registers) -> bool {
     matches!(rule, Rule::Simple(rule) if rule.cfa_offset > 8)
         && !stack.is_on_thread_stack
-        && caller.get(SP).is_some_and(|sp| sp % 16 == 0)
+        && caller.sp().is_some_and(|sp| sp % 16 == 0)
 }
 
 /// The part of the kernel's walk from the link at `fp` on, if the walk passed through it.
 fn rest_of_chain<'a>(stack: &'a UserStack, memory: &Memory, fp: Option<u64>) -> &'a [u64] {
-    let links =
-        std::iter::successors(Registers::at_sample(stack).get(FP), |&link| memory.word(link));
+    let links = std::iter::successors(Registers::at_sample(stack).fp(), |&link| memory.word(link));
     let position = links.take(stack.chain.len()).position(|link| Some(link) == fp);
     // The walk begins with the sampled address itself.
     position.and_then(|position| stack.chain.get(position + 1..)).unwrap_or_default()

@@ -72,7 +72,7 @@ impl Job for ScanProcess {
     type Output = Scan;
 
     fn run(self) -> Result<Scan, Unnamed> {
-        capture::scan(self.0).ok_or(Unnamed::Unmapped)
+        capture::scan(self.0, runtimes::LAUNCHERS).ok_or(Unnamed::Unmapped)
     }
 }
 
@@ -210,16 +210,16 @@ impl Job for ReadRuntime {
     }
 }
 
-/// Threads of one process, and what its runtime's program is given.
+/// Threads of one process, and its attachments as the walkers get them.
 #[derive(Serialize, Deserialize)]
-pub struct ReadParked(pub Vec<ParkedThread>, pub Option<Vec<u8>>);
+pub struct ReadParked(pub Vec<ParkedThread>, pub Vec<u8>);
 
 impl Job for ReadParked {
     const DOING: &str = "reading the stacks of waiting threads";
     type Output = Vec<ParkedThread>;
 
     fn run(self) -> Result<Self::Output, Unnamed> {
-        Ok(capture::read_parked(self.0, self.1.as_deref()))
+        Ok(capture::read_parked(self.0, &self.1))
     }
 }
 

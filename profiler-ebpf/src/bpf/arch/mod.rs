@@ -1,11 +1,12 @@
-//! All that depends on the processor: a file for each, with the same names in it.
+//! What the kernel keeps in another place on each processor: a file for each, with the same names in it.
 
 #[cfg_attr(bpf_target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(bpf_target_arch = "x86_64", path = "x86_64.rs")]
 mod host;
 
+use core::ffi::c_void;
+
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
-use aya_ebpf::programs::PerfEventContext;
 pub use host::*;
 use profiler_common::{REGISTER_WORDS, setting as flags};
 
@@ -17,9 +18,9 @@ use super::settings::{enabled, offset};
 pub type Registers = [u64; REGISTER_WORDS];
 
 #[inline(always)]
-fn interrupted(context: &PerfEventContext, register: usize) -> u64 {
+fn interrupted(context: *mut c_void, register: usize) -> u64 {
     // SAFETY: the context begins with the interrupted registers.
-    unsafe { context.ctx.cast::<u64>().add(register).read_volatile() }
+    unsafe { context.cast::<u64>().add(register).read_volatile() }
 }
 
 /// Reads the registers that the task had when it last entered the kernel.

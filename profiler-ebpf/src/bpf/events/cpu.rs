@@ -6,9 +6,10 @@ use aya_ebpf::macros::{map, perf_event};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
-use profiler_common::steal::{Ledger, Tick, Verdict};
-use profiler_common::{event, setting as flags};
+use profiler_common::setting as flags;
+use profiler_common::steal::{self, Ledger, Verdict};
 
+use crate::bpf::hooks::{Hook, Tick};
 use crate::bpf::identity::Task;
 use crate::bpf::memory::{kernel, opaque};
 use crate::bpf::run_queue::RunQueue;
@@ -22,12 +23,12 @@ static LEDGERS: PerCpuArray<Ledger> = PerCpuArray::with_max_entries(1, 0);
 #[perf_event]
 #[inline(always)]
 pub fn nsprof_sample(context: PerfEventContext) -> u32 {
-    tick(&context);
+    tick(&Tick(context.as_ptr()));
     0
 }
 
 #[inline(always)]
-fn tick(context: &PerfEventContext) -> Option<()> {
+fn tick(context: &Tick) -> Option<()> {
     // SAFETY: these helpers take no arguments.
     let (cpu, now) = unsafe { (bpf_get_smp_processor_id(), bpf_ktime_get_ns()) };
     let counters = record::counters()?;
@@ -46,8 +47,8 @@ fn tick(context: &PerfEventContext) -> Option<()> {
     let words = [verdict.is_stolen.into(), verdict.stolen, verdict.skipped].map(|it| opaque(&it));
     let [is_stolen, stolen, skipped]: [u64; 3] = kernel(words.as_ptr() as u64);
 
-    let is_softirq = || arch::interrupted_softirq(context, task.address);
-    sample::identify(&mut record.header, task.address, is_softirq)?;
+    let is_softirq = || arch::interrupted_softirq(context.0, task.address);
+    sample::identify(&mut record.sample.header, task.address, is_softirq)?;
     counters.skipped += skipped;
     counters.stolen += stolen;
     if is_stolen != 0 {
@@ -57,20 +58,21 @@ fn tick(context: &PerfEventContext) -> Option<()> {
         super::wait::count_tick();
     }
 
-    (record.header.weight, record.header.time) = (period, now);
-    sample::take(record, context, task, event::CPU)
+    (record.sample.header.weight, record.sample.header.time) = (period, now);
+    sample::begin(&mut record.sample, task, Tick::EVENT, context.is_in_user());
+    sample::finish(record, context, task)
 }
 
 /// `None` where no time is stolen. It has to see every tick, whoever is running.
 #[inline(always)]
-fn judge(context: &PerfEventContext, task: u64, now: u64) -> Option<Verdict> {
+fn judge(context: &Tick, task: u64, now: u64) -> Option<Verdict> {
     let queue = RunQueue::of(task)?;
     // The clock first: another CPU may be updating both, and the sum must be no older than it.
     let clock = queue.clock();
     let stolen = Some(queue.stolen()).filter(|&stolen| stolen != 0)?;
     let idle = queue.idle_task();
     let event: u64 = kernel(context.as_ptr() as u64 + offset!(steal.context_event));
-    let tick = Tick {
+    let tick = steal::Tick {
         // The timer is moved on only after this program.
         due: kernel(event + offset!(steal.event_due)),
         now,

@@ -2,14 +2,16 @@
 //!
 //! Page faults would not do. One can bring a huge page, many bring none, and `MAP_POPULATE` needs none.
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
-use profiler_common::{PageFlags, event};
+use profiler_common::PageFlags;
 
 use super::provisional;
 use super::thinning::{Stratum, Threshold};
+use crate::bpf::hooks::{Allocation, Hook};
 use crate::bpf::identity::Task;
 use crate::bpf::memory::{kernel, opaque};
 use crate::bpf::settings::{offset, setting};
@@ -77,20 +79,23 @@ fn allocated(context: &RawTracePointContext) -> Option<()> {
         return None;
     }
 
-    let (record, task) = (record::of(context)?, Task::current());
+    let hook = Allocation(context.as_ptr());
+    let (record, task) = (record::of(&hook)?, Task::current());
+    let header = &mut record.sample.header;
     // Such a thread, as `khugepaged`, grows no memory of its own.
     if kernel::<u64>(task.address + offset!(task_mm)) == 0 {
         return None;
     }
-    record.header.weight = weight;
-    sample::identify(&mut record.header, task.address, || false)?;
-    record.header.time = now();
-    pages.threshold.spend(record.header.time);
-    provisional::remember(page, &record.header);
+    header.weight = weight;
+    sample::identify(header, task.address, || false)?;
+    header.time = now();
+    pages.threshold.spend(header.time);
+    provisional::remember(page, header);
     if context.arg::<u64>(1) as u32 != 0 {
-        provisional::remember(task.address, &record.header);
+        provisional::remember(task.address, header);
     }
-    sample::take(record, context, task, event::MEMORY)
+    sample::begin(&mut record.sample, task, Allocation::EVENT, false);
+    sample::finish(record, &hook, task)
 }
 
 #[inline(always)]

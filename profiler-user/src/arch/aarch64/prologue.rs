@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::decode::{Flow, Instruction, Machine, SIGNAL_RETURN, SYSTEM_CALL};
 use super::registers::{AT_ENTRY, FP, LR, SP};
-use crate::arch::Code;
+use crate::arch::{Code, FunctionTracer};
 use crate::model::{Formula, FrameShape, Shapes, limits};
 
 /// What is known on arriving at an instruction. Places count from the stack pointer at the entry.
@@ -106,17 +106,11 @@ pub fn self_contained(code: &[u8]) -> Option<Shapes> {
 pub struct Tracer {
     budget: usize,
     /// The targets of the calls that were met.
-    pub called: Vec<u64>,
+    called: Vec<u64>,
 }
 
-impl Tracer {
-    pub fn new() -> Self {
-        Self { budget: limits::TRACED_INSTRUCTIONS, called: Vec::new() }
-    }
-
-    /// The shapes of the function at `start`, and whether it ever returns. `None` if it returns with
-    /// its frame still made, which means that we have misread it.
-    pub fn shapes(&mut self, start: u64, bytes: &[u8], is_sized: bool) -> Option<(Shapes, bool)> {
+impl FunctionTracer for Tracer {
+    fn shapes(&mut self, start: u64, bytes: &[u8], is_sized: bool) -> Option<(Shapes, bool)> {
         let code = Code { start, bytes };
         Instruction::at(code, start).filter(|first| first.word != SIGNAL_RETURN)?;
         let (mut shapes, mut returns) = (BTreeMap::new(), false);
@@ -161,5 +155,15 @@ impl Tracer {
             }
         }
         Some((shapes.into_values().collect(), returns))
+    }
+
+    fn take_called(&mut self) -> Vec<u64> {
+        std::mem::take(&mut self.called)
+    }
+}
+
+impl Tracer {
+    pub fn new() -> Self {
+        Self { budget: limits::TRACED_INSTRUCTIONS, called: Vec::new() }
     }
 }

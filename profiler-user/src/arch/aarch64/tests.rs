@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::prologue::Tracer;
 use super::registers::{AT_ENTRY, IP, SP};
 use super::{epilogue, stubs};
-use crate::arch::Code;
+use crate::arch::{Code, FunctionTracer};
 use crate::model::{Claim, ElfAddress, FrameShape, TraceQuery, TracedFrame};
 
 const START: u64 = 0x1_0000;

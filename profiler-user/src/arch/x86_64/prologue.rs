@@ -7,6 +7,7 @@ use iced_x86::{
     OpKind, Register,
 };
 
+use crate::arch::FunctionTracer;
 use crate::model::{FrameShape, Shapes, limits};
 
 /// What is known on arriving at an instruction.
@@ -58,7 +59,7 @@ pub struct Tracer {
     budget: usize,
     info: InstructionInfoFactory,
     /// The targets of the calls that were met.
-    pub called: Vec<u64>,
+    called: Vec<u64>,
 }
 
 /// glibc's `clone` ends its description before the system call, which returns in two threads.
@@ -66,14 +67,19 @@ pub fn begins_with_system_call(code: &[u8]) -> bool {
     code.starts_with(&[0x0f, 0x05])
 }
 
-impl Tracer {
-    /// The shapes of the function at `start`, and whether it ever returns.
-    pub fn shapes(&mut self, start: u64, code: &[u8], is_sized: bool) -> Option<(Shapes, bool)> {
+impl FunctionTracer for Tracer {
+    fn shapes(&mut self, start: u64, code: &[u8], is_sized: bool) -> Option<(Shapes, bool)> {
         let states = self.trace(start, code, is_sized)?;
         let returns = states.values().any(|(it, _)| it.flow_control() == FlowControl::Return);
         Some((shapes_of(&states), returns))
     }
 
+    fn take_called(&mut self) -> Vec<u64> {
+        std::mem::take(&mut self.called)
+    }
+}
+
+impl Tracer {
     pub fn new() -> Self {
         Self {
             budget: limits::TRACED_INSTRUCTIONS,

@@ -8,9 +8,10 @@ use std::ops::Range;
 use values::{Values, value_at};
 
 use super::Elf;
-use crate::arch::LINK;
 use crate::model::{FrameShape, GoRole, limits, text};
 
+/// Only arm64 has these, and it alone has a link register.
+const FIXED_INSTRUCTION_BYTES: u8 = 4;
 const GO_1_18: u32 = 0xffff_fff0;
 /// Added `startLine` to functions and inlined calls.
 const GO_1_20: u32 = 0xffff_fff1;
@@ -225,7 +226,8 @@ impl<'a> GoTable<'a> {
 
     /// The frame's shape over each stretch of code, in order of address.
     pub fn shapes(&self) -> impl Iterator<Item = (Range<u64>, FrameShape)> {
-        self.functions().flat_map(|function| {
+        let has_link_register = self.quantum == FIXED_INSTRUCTION_BYTES;
+        self.functions().flat_map(move |function| {
             let flags = self.tail(&function).and_then(|tail| tail.get(1).copied()).unwrap_or(0);
             let role = role(self.name(&function).unwrap_or_default(), flags);
             // A prologue that saves a link register makes the whole frame in one step.
@@ -237,7 +239,7 @@ impl<'a> GoTable<'a> {
                 }
                 let shape = match (depth, role) {
                     (_, None) => FrameShape::Root,
-                    (Ok(depth), Some(GoRole::Plain)) if LINK.is_some() && depth > frame => {
+                    (Ok(depth), Some(GoRole::Plain)) if has_link_register && depth > frame => {
                         let lowered = |by| FrameShape::Go { depth, role: GoRole::Lowered(by) };
                         u16::try_from(depth - frame).map_or(FrameShape::Unknown, lowered)
                     }

@@ -39,7 +39,7 @@ impl std::fmt::Display for Report {
         writeln!(output, "\n{}", text::printable(&process.executable))?;
         writeln!(output, "  PID at each level, from nsprof's down: {}", pids.join(", "))?;
         (process.files.iter().map(describe_file))
-            .chain(process.interpreter.iter().map(describe_interpreter))
+            .chain(process.interpreters().map(describe_interpreter))
             .chain(process.jit.iter().map(describe_jit))
             .try_for_each(|section| output.write_str(&section))
     }
@@ -51,7 +51,7 @@ fn summary(process: &ProcessReport) -> String {
     files.sort_by_key(|file| file.path != process.executable);
     let parts =
         files.iter().map(|it| (it.path.rsplit('/').next().unwrap_or_default(), &it.problem));
-    let parts = parts.chain(process.interpreter.iter().map(|it| (&*it.name, &it.problem)));
+    let parts = parts.chain(process.interpreters().map(|it| (&*it.name, &it.problem)));
     let mut problems = BTreeMap::<_, Vec<_>>::new();
     for (name, problem) in parts.chain(process.jit.iter().map(|it| ("generated code", &it.problem)))
     {

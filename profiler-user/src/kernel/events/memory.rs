@@ -3,11 +3,11 @@
 use anyhow::Result;
 use aya::Ebpf;
 
-use crate::kernel::abi::PageFlags;
+use crate::abi::PageFlags;
 use crate::kernel::btf::Build;
 use crate::kernel::hooks::{Hook, Link, attach_tracepoint, load_for_tracepoint, watch_tracepoint};
 
-pub const HOOK: Hook = Hook::Tracepoint;
+pub const HOOK: Hook = Hook("page");
 const PROGRAM: &str = "nsprof_page";
 
 /// Returns the hooks that take samples back. They have nothing to do until [`start`].

@@ -6,6 +6,6 @@ pub mod wait;
 
 use crate::model::EventKind;
 
-/// By the numbers in [`super::abi::event`].
-pub const BY_NUMBER: [EventKind; super::abi::event::COUNT] =
+/// By the numbers in [`crate::abi::event`].
+pub const BY_NUMBER: [EventKind; crate::abi::event::COUNT] =
     [EventKind::Cpu, EventKind::Wait, EventKind::Memory];

@@ -39,7 +39,7 @@ impl Launch {
         command_line: &[u8],
         earlier: &Self,
     ) -> Option<String> {
-        let app = launch::app(executable, command_line);
+        let app = launch::app(crate::runtimes::LAUNCHERS, executable, command_line);
         self.set_program(match &app {
             // A scan will ask the parent, if we know too little of it.
             App::AsParent => earlier.program.borrow().clone().filter(|it| !it.app.is_empty())?,

@@ -5,16 +5,17 @@ use std::ops::Range;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::abi::FREE_SEGMENT;
 use super::layout::Part;
 use super::machine::Machine;
 use super::methods::{Method, stream};
-use crate::arch::hotspot::{follows_call, frame_in_body, frame_in_prologue, whole_frame};
-use crate::arch::{Code, epilogue};
+use super::x86_64::{follows_call, frame_in_body, frame_in_prologue, whole_frame};
+use crate::arch::Code;
+use crate::arch::x86_64::epilogue;
 use crate::capture::ReadMemory;
 use crate::model::{
     Claim, ElfAddress, Formula, FrameShape, Function, Line, TraceQuery, TracedFrame, limits,
 };
+use crate::walkers::hotspot::abi::FREE_SEGMENT;
 
 /// The roots of a virtual thread's stack. The JVM brings frames back from the heap a few at a time.
 const VIRTUAL_THREAD: &str = "[virtual thread]";

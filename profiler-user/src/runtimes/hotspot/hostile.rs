@@ -5,8 +5,8 @@ use super::layout::{BlobLayout, MethodLayout};
 use super::machine::Machine;
 use super::reading::{Wanted, read_code, read_machine};
 use super::tables::{Member, SYMBOLS, Tables};
-use super::walk::{Markers, Need, Walk};
-use crate::model::Sample;
+use super::walk::{Markers, Walk};
+use crate::model::Time;
 use crate::unwind::{self, Code, Site, stack_at};
 
 const CODE_CACHE: std::ops::Range<u64> = 0x100..0x1000;
@@ -52,10 +52,10 @@ pub fn read_any_jvm(bytes: &[u8]) -> Option<usize> {
     let halves = memory.as_chunks().0.iter().rev().take(64);
     let words: Vec<u64> = halves.map(|&half| u16::from_le_bytes(half).into()).collect();
     let stack = stack_at(*words.first()?, STACK, *words.get(1)?, &words);
-    let (sample, markers, mut known) = (Sample::default(), Markers::default(), Known::default());
+    let (markers, mut known) = (Markers::default(), Known::default());
     let mut frames = Vec::new();
     for is_final in [false, false, true] {
-        let (stamps, mut wanted) = (Stamps::of(&sample, 0), Wanted::default());
+        let (stamps, mut wanted) = (Stamps::new(Time(0), &[]), Wanted::default());
         let walk = Walk {
             machine: &machine,
             known: &known,
@@ -64,11 +64,7 @@ pub fn read_any_jvm(bytes: &[u8]) -> Option<usize> {
             stamps,
             is_final,
         };
-        let mut want = |need| match need {
-            Need::Address(address) => wanted.addresses.push(address),
-            Need::Method(method) => wanted.methods.push(method),
-            Need::Blob(blob) => wanted.blobs.push(blob),
-        };
+        let mut want = |need| wanted.add(need);
         walk.guess_needs(true, &mut want);
         unwind::unwind(&stack, &mut frames, &mut |site: Site| match walk
             .frame(site)
@@ -97,9 +93,9 @@ mod tests {
 
         /// Small bytes make for pointers that lead somewhere.
         #[test]
-        fn any_memory_gives_a_bounded_stack(choice in 1..4u8, memory in prop::collection::vec(0..16u8, 0..512)) {
+        fn any_memory_gives_a_bounded_stack(choice in 1..4u8, memory in prop::collection::vec(0..16u8, 8..512)) {
             let frames = super::read_any_jvm(&[vec![choice], memory].concat());
-            prop_assert!(frames <= Some(limits::STACK_FRAMES));
+            prop_assert!((Some(1)..=Some(limits::STACK_FRAMES)).contains(&frames), "{frames:?}");
         }
     }
 }

@@ -1,10 +1,8 @@
 //! What has been read of a JVM, and for which samples it holds.
 //!
-//! Memory is read after the sample, and by then code or a class may have been freed and another
-//! put in its place. An entry counts only once it was read after a sample that had it in a frame.
-//! From then on, a blob holds for a sample that stamped it, or that lies between two sightings of
-//! it. A method holds for as long as no class is unloaded; where classes can be redefined, only for a
-//! sample that stamped it.
+//! An entry counts only once it was read after a sample that had it in a frame. From then on, a blob
+//! holds by its [`Sightings`]. A method holds for as long as no class is unloaded; where classes can be
+//! redefined, only for a sample that stamped it.
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -12,21 +10,22 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::abi::Stamp;
+use super::MAPPING;
 use super::blobs::{BlobId, Step};
 use super::methods::Method;
 use super::reading::{Moment, Reading};
 use super::streams::entry_at;
-use crate::model::{Described, Function, Name, Sample, Time, limits};
-use crate::profile::JVM;
+use crate::model::{Described, Function, Name, Time, limits};
+use crate::runtimes::sightings::{Proof, Sightings};
+use crate::walkers::hotspot::abi::Stamp;
 
 /// A method that has outlived this many unloadings, at an address that was never another's, is
 /// trusted between two readings. Else a JVM that unloads all the time would have no names.
-const SETTLED: u8 = 8;
+const LONG_LIVED: u8 = 8;
 /// With the tables' slack and the allocator's.
 const ENTRY_BYTES: usize = 320;
 
-/// What the BPF program saw at a sample.
+/// What the walker saw at a sample.
 #[derive(Clone, Copy)]
 pub struct Stamps<'a> {
     pub time: Time,
@@ -34,11 +33,8 @@ pub struct Stamps<'a> {
 }
 
 impl<'a> Stamps<'a> {
-    pub fn of(sample: &'a Sample, base: u64) -> Self {
-        let part = sample.user.as_ref().and_then(|user| user.interpreted.as_ref());
-        let bytes =
-            part.filter(|it| it.base.0 == base).map_or(&[][..], |it| it.bytes.as_chunks().0);
-        Self { time: sample.time, bytes }
+    pub fn new(time: Time, bytes: &'a [u8]) -> Self {
+        Self { time, bytes: bytes.as_chunks().0 }
     }
 
     fn first(&self) -> Option<Stamp> {
@@ -84,21 +80,19 @@ pub enum Verdict<T> {
 struct Blob {
     id: BlobId,
     first: Moment,
-    /// When it was last seen, unless it has been found gone.
-    last: Cell<Time>,
-    is_gone: Cell<bool>,
+    seen: Sightings,
     is_method: bool,
 }
 
 impl Blob {
     /// Says whether it was a method's. The compilers' buffers come and go in any JVM.
     fn mark_gone(&self) -> bool {
-        self.is_gone.set(true);
+        self.seen.is_gone.set(true);
         self.is_method
     }
 }
 
-pub struct Place {
+pub struct KnownAddress {
     pub name: Rc<Described>,
     pub step: Step,
     blob: Rc<Blob>,
@@ -115,7 +109,7 @@ pub struct KnownMethod {
 impl KnownMethod {
     pub fn name(&self, index: Option<u64>) -> Rc<Described> {
         let entry = index.and_then(|index| entry_at(&self.method.lines, index));
-        let describe = || Described::code(JVM, Ok(vec![self.method.line(index)]));
+        let describe = || Described::code(MAPPING, Ok(vec![self.method.line(index)]));
         self.names[entry.map_or(0, |it| it + 1)].get_or_init(describe).clone()
     }
 }
@@ -165,7 +159,7 @@ pub enum Use {
 
 #[derive(Default)]
 pub struct Known {
-    places: HashMap<u64, Entry<Place>>,
+    places: HashMap<u64, Entry<KnownAddress>>,
     methods: HashMap<u64, Entry<KnownMethod>>,
     /// By block.
     blobs: HashMap<u64, Rc<Blob>>,
@@ -179,32 +173,32 @@ pub struct Known {
 
 impl Known {
     #[inline]
-    pub fn place(&self, address: u64, stamps: Stamps, usage: Use) -> Verdict<&Place> {
+    pub fn place(&self, address: u64, stamps: Stamps, usage: Use) -> Verdict<&KnownAddress> {
         let Some(entry) = self.places.get(&address) else { return Verdict::Read };
-        let judge = |Place { blob, step, .. }: &Place| {
-            let is_between = blob.first.ended <= stamps.time && stamps.time <= blob.last.get();
-            let holds = is_between
-                || match stamps.at(address, &self.last_stamp) {
-                    Some((offset, id)) => {
-                        (address.wrapping_sub(offset.into()), id)
-                            == (blob.id.block, blob.id.compile_id)
-                    }
-                    None if blob.last.get() < stamps.time && !blob.is_gone.get() => {
-                        return Verdict::Confirm(blob.id);
-                    }
-                    // At first sight, before the JVM was attached or past the stamps' reach. Code that
-                    // took another's place would need a call that returns to this very byte.
-                    None => {
-                        stamps.time <= blob.last.get()
-                            && !(entry.is_reused || self.has_freed_code)
-                            && stamps.saw_no_unloading_until(blob.first)
-                            && match step {
-                                Step::InMethod(_) => false,
-                                Step::AtCall { .. } | Step::AfterCall(_) => usage != Use::Leaf,
-                                _ => true,
-                            }
-                    }
-                };
+        let judge = |KnownAddress { blob, step, .. }: &KnownAddress| {
+            let stamp = || {
+                let (offset, id) = stamps.at(address, &self.last_stamp)?;
+                Some(
+                    (address.wrapping_sub(offset.into()), id)
+                        == (blob.id.block, blob.id.compile_id),
+                )
+            };
+            let holds = match blob.seen.prove(stamps.time, stamp) {
+                Proof::Proven => true,
+                Proof::NotYet if !blob.seen.is_gone.get() => return Verdict::Confirm(blob.id),
+                Proof::NotYet | Proof::Refuted => false,
+                // The JVM was not attached yet, or the frame is past the stamps' reach. Code that took
+                // another's place would need a call that returns to this very byte.
+                Proof::TooLate => {
+                    !(entry.is_reused || self.has_freed_code)
+                        && stamps.saw_no_unloading_until(blob.first)
+                        && match step {
+                            Step::InMethod(_) => false,
+                            Step::AtCall { .. } | Step::AfterCall(_) => usage != Use::Leaf,
+                            _ => true,
+                        }
+                }
+            };
             if holds { Verdict::Holds(()) } else { Verdict::Doubt }
         };
         let verdict = entry.holds(judge, stamps.time);
@@ -223,7 +217,7 @@ impl Known {
         let judge = |known: &KnownMethod| {
             let is_between =
                 !entry.is_reused && (known.since..=entry.read.began).contains(&stamps.time);
-            let is_loaded = (is_between && known.outlived >= SETTLED)
+            let is_loaded = (is_between && known.outlived >= LONG_LIVED)
                 || stamps.saw_no_unloading_until(entry.read);
             let is_stamped =
                 || stamps.at(address, &self.last_stamp).map(|it| it == known.method.stamp);
@@ -243,15 +237,14 @@ impl Known {
             .is_some_and(|it| !it.get())
     }
 
-    /// Says whether a method that had run has been replaced, as redefinition does.
-    pub fn learn(&mut self, reading: Reading) -> bool {
+    pub fn learn(&mut self, reading: Reading) {
         let Reading { moment, addresses, names, methods, blobs, .. } = reading;
         if self.bytes > limits::JVM_BYTES {
             self.shrink(limits::JVM_BYTES * 3 / 4);
         }
         for (id, is_there) in blobs {
             match self.blobs.get(&id.block).filter(|blob| blob.id == id) {
-                Some(blob) if is_there => blob.last.set(moment.began),
+                Some(blob) if is_there => blob.seen.extend_to(moment.began),
                 Some(blob) => self.has_freed_code |= blob.mark_gone(),
                 None => {}
             }
@@ -261,7 +254,7 @@ impl Known {
                 lines.iter_mut().for_each(|line| self.share(&mut line.function));
                 let blob =
                     self.blob(id, moment, !matches!(step, Step::Stub { .. } | Step::Adapter));
-                Place { name: Described::code(JVM, Ok(lines)), step, blob }
+                KnownAddress { name: Described::code(MAPPING, Ok(lines)), step, blob }
             });
             let old = self.places.remove(&address);
             self.bytes -= old.as_ref().map_or(0, place_bytes);
@@ -274,14 +267,9 @@ impl Known {
             self.bytes += place_bytes(&entry);
             self.places.insert(address, entry);
         }
-        let mut has_replaced = false;
         for (address, method) in methods {
-            let ran = self.methods.get(&address).filter(|it| it.was_in_frame.get());
-            let old = ran.and_then(|it| it.value.as_ref());
-            has_replaced |= old.is_some_and(|old| Some(&old.method) != method.as_ref());
             self.learn_method(address, method, moment);
         }
-        has_replaced
     }
 
     fn learn_method(&mut self, address: u64, method: Option<Method>, moment: Moment) {
@@ -310,15 +298,15 @@ impl Known {
 
     fn blob(&mut self, id: BlobId, moment: Moment, is_method: bool) -> Rc<Blob> {
         let known =
-            self.blobs.get(&id.block).filter(|it| it.id == id && !it.is_gone.get()).cloned();
+            self.blobs.get(&id.block).filter(|it| it.id == id && !it.seen.is_gone.get()).cloned();
         let blob = known.unwrap_or_else(|| {
-            let (last, is_gone) = Default::default();
-            let blob = Rc::new(Blob { id, first: moment, last, is_gone, is_method });
+            let seen = Sightings::new(moment.began, moment.ended);
+            let blob = Rc::new(Blob { id, first: moment, seen, is_method });
             let old = self.blobs.insert(id.block, blob.clone());
             self.has_freed_code |= old.is_some_and(|old| old.mark_gone());
             blob
         });
-        blob.last.set(moment.began);
+        blob.seen.extend_to(moment.began);
         blob
     }
 
@@ -351,7 +339,7 @@ impl Known {
     }
 }
 
-fn place_bytes(entry: &Entry<Place>) -> usize {
+fn place_bytes(entry: &Entry<KnownAddress>) -> usize {
     ENTRY_BYTES + entry.value.as_ref().map_or(0, |it| size_of_val(it.name.lines()))
 }
 

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::abi::{CodeCache, MOST_HEAPS, MethodOffsets};
 use super::layout::{BlobLayout, MethodLayout};
 use super::tables::{Member, Tables};
 use crate::capture::ReadMemory;
 use crate::model::limits;
+use crate::walkers::hotspot::abi::{CodeCache, MOST_HEAPS, MethodOffsets};
 
 /// An agent's first request for any capability sets both. Recent releases set the second from the start.
 const MAY_REDEFINE: [&str; 2] =
@@ -161,7 +161,7 @@ impl Machine {
         self.blobs.block_bytes.wrapping_add(self.blobs.compile_id.offset)
     }
 
-    /// For the BPF program.
+    /// The walker's settings.
     pub fn settings(&self) -> Vec<u8> {
         let length = |range: &Range<u64>| range.end.saturating_sub(range.start) as u32;
         let MethodLayout { body, pool, name, class, .. } = self.methods;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::abi::class_id;
 use super::machine::Machine;
 use super::streams::{Lines, Stream, entry_at};
 use super::tables::Member;
 use crate::capture::ReadMemory;
 use crate::model::{Function, Line, limits};
+use crate::walkers::hotspot::abi::class_id;
 
 const HAS_LINES: u64 = 1;
 

@@ -3,13 +3,12 @@
 //! Its frames are on the native stack, so they are unwound with the rest, from what a worker reads
 //! of the JVM's code cache and methods while the sample waits.
 
-#[allow(dead_code, reason = "shared with the BPF program, which uses the rest")]
-mod abi;
 mod blobs;
 #[cfg(any(test, feature = "fuzzing"))]
 mod hostile;
 mod jvm;
 mod known;
+mod launch;
 mod layout;
 mod machine;
 mod methods;
@@ -17,45 +16,52 @@ mod reading;
 mod streams;
 mod tables;
 mod walk;
-
-use std::rc::Rc;
+mod x86_64;
 
 #[cfg(feature = "fuzzing")]
 pub use hostile::read_any_jvm;
-use object::{Architecture, Object};
-pub use reading::{JvmAnswer, JvmQuery};
 
-use super::{Instance, Runtime};
-use crate::arch::ARCHITECTURE;
+use super::plugin::Advice;
+use super::reader::Unwinding;
+use super::{Frames, Library, Runtime};
 use crate::binary::Elf;
-use crate::model::{Attachment, ElfAddress, Pid, Readable, Recognised, Uninterpreted};
+use crate::launch::Launcher;
+use crate::model::{Architecture, ElfAddress, Readable, Recognised, Uninterpreted};
 
-pub struct HotSpot;
+const MAPPING: &str = "[jvm]";
 
-impl Runtime for HotSpot {
-    fn recognise(&self, file: &Elf) -> Option<Recognised> {
-        if [ARCHITECTURE, file.object.architecture()] != [Architecture::X86_64; 2] {
-            return None;
-        }
-        let symbol = |name| file.exported(&format!("gHotSpotVM{name}")).map(ElfAddress);
-        let base = symbol(tables::SYMBOLS[0])?;
-        let symbols: Option<_> = tables::SYMBOLS.into_iter().map(symbol).collect();
-        // No function of the file runs Java frames.
-        let evaluator = Some(Vec::new());
-        let readable = symbols.ok_or(Uninterpreted::UnknownBuild).map(|symbols| Readable {
-            base,
-            symbols,
-            evaluator,
-            ..Readable::default()
-        });
-        Some(Recognised { title: "HotSpot".into(), readable })
-    }
+pub const RUNTIME: Runtime = Runtime {
+    mapping: MAPPING,
+    architectures: &[Architecture::X86_64],
+    recognise,
+    frames: Frames::Unwound(Unwinding::by::<jvm::Jvm>()),
+    launcher: Launcher::new(&["java"], launch::app),
+    advice: Some(Advice {
+        files: &["libjvm"],
+        name: "the JVM",
+        remedy: match cfg!(target_arch = "x86_64") {
+            true => "this JVM could not be read; `nsprof doctor -p PID` says why",
+            false => {
+                "run it with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap`"
+            }
+        },
+    }),
+    library: Library {
+        is_machinery: |file, _| file == "jvm",
+        is_glue: |name| name.starts_with("call_stub") || name.contains("$$Lambda"),
+        standard_files: &["libjvm.", "libjli.", "libjava."],
+        standard_packages: &["java.", "javax.", "jdk.", "sun.", "com.sun."],
+        ..Library::NONE
+    },
+};
 
-    fn is_unwound(&self) -> bool {
-        true
-    }
-
-    fn instance(&self, pid: Pid, attachment: Attachment) -> Rc<dyn Instance> {
-        Rc::new(jvm::Jvm::new(pid, attachment))
-    }
+fn recognise(file: &Elf) -> Option<Recognised> {
+    let symbol = |name| file.exported(&format!("gHotSpotVM{name}")).map(ElfAddress);
+    let base = symbol(tables::SYMBOLS[0])?;
+    let symbols: Option<_> = tables::SYMBOLS.into_iter().map(symbol).collect();
+    let readable = symbols.map(|symbols| Readable { base, symbols, ..Readable::default() });
+    Some(Recognised {
+        title: "HotSpot".into(),
+        readable: readable.ok_or(Uninterpreted::UnknownBuild),
+    })
 }

@@ -1,40 +1,55 @@
 //! A worker's part: what is asked about a JVM, and the answers.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::blobs::{BlobId, BlobReader, Step};
 use super::machine::{Machine, NoMachine};
 use super::methods::Method;
 use super::tables::Tables;
-use crate::capture::{CachedMemory, ProcessMemory, ReadMemory};
+use super::walk::Need;
+use crate::capture::{CachedMemory, ReadMemory};
 use crate::kernel::now;
-use crate::model::{Name, Pid, SharedNames, Time, Unnamed, limits};
+use crate::model::{Name, SharedNames, Time, Unnamed, limits};
 
 /// A JVM that is starting is looked at this often, so that its first Java code is not missed.
 const POLL: Duration = Duration::from_millis(4);
 const POLLS: usize = 25;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub enum JvmQuery {
-    Machine { pid: Pid, tid: Pid, symbols: Vec<u64>, is_new: bool },
-    Code(ProcessMemory, Box<Machine>, Wanted),
+#[derive(Serialize, Deserialize)]
+pub enum JvmQuestion {
+    Machine { symbols: Vec<u64>, is_new: bool },
+    Code(Box<Machine>, Wanted),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub enum JvmAnswer {
-    Machine(ProcessMemory, Result<Box<Machine>, NoMachine>),
+#[derive(Serialize, Deserialize)]
+pub enum JvmReading {
+    Machine(Result<Box<Machine>, NoMachine>),
     Code(Reading),
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Wanted {
-    pub addresses: Vec<u64>,
-    pub methods: Vec<u64>,
-    /// To see whether they are still there.
-    pub blobs: Vec<BlobId>,
+    pub addresses: BTreeSet<u64>,
+    methods: BTreeSet<u64>,
+    /// These only have to be seen again.
+    blobs: HashSet<BlobId>,
+}
+
+impl Wanted {
+    pub(super) fn add(&mut self, need: Need) {
+        let (wanted, address) = match need {
+            Need::Address(address) => (&mut self.addresses, address),
+            Need::Method(address) => (&mut self.methods, address),
+            Need::Blob(blob) => return self.blobs.extend([blob]),
+        };
+        if wanted.len() < limits::JVM_QUERY_ADDRESSES {
+            wanted.insert(address);
+        }
+    }
 }
 
 /// When something was read, and what the JVM said of itself after that.
@@ -58,16 +73,15 @@ pub struct Reading {
     pub blobs: Vec<(BlobId, bool)>,
 }
 
-impl JvmQuery {
-    pub fn run(self) -> Result<JvmAnswer, Unnamed> {
+impl JvmQuestion {
+    pub fn read(self, memory: &impl ReadMemory) -> Option<JvmReading> {
         match self {
-            Self::Machine { pid, tid, symbols, is_new } => {
-                let memory = ProcessMemory::open(pid, tid)?;
-                let machine = read_machine(&memory, &symbols, if is_new { POLLS } else { 0 });
-                Ok(JvmAnswer::Machine(memory, machine.map(Box::new)))
+            Self::Machine { symbols, is_new } => {
+                let machine = read_machine(memory, &symbols, if is_new { POLLS } else { 0 });
+                Some(JvmReading::Machine(machine.map(Box::new)))
             }
-            Self::Code(memory, machine, wanted) => {
-                read_code(&memory, &machine, wanted).map(JvmAnswer::Code).ok_or(Unnamed::Unmapped)
+            Self::Code(machine, wanted) => {
+                read_code(memory, &machine, wanted).map(JvmReading::Code)
             }
         }
     }

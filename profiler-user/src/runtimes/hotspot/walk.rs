@@ -3,16 +3,13 @@
 
 use std::rc::Rc;
 
+use super::MAPPING;
 use super::blobs::{BlobId, Step};
 use super::known::{Known, Stamps, Use, Verdict};
 use super::machine::Machine;
 use super::methods::Method;
-use crate::arch::hotspot::{
-    BYTECODE_REGISTER, CALLER_SP_REGISTERS, RETURN_REGISTERS, slot, whole_frame,
-};
-use crate::arch::{FP, SP};
+use super::x86_64::{BYTECODE_REGISTER, CALLER_SP_REGISTERS, RETURN_REGISTERS, slot, whole_frame};
 use crate::model::{Described, FrameShape, Function, Unnamed, UserStack};
-use crate::profile::JVM;
 use crate::unwind::{Caller, Memory, Next, Registers, Rule, Site, instruction_pointer};
 
 /// The most that a stub pushes, or that an interpreted method's arguments and locals take.
@@ -35,8 +32,8 @@ pub struct Markers {
 
 impl Default for Markers {
     fn default() -> Self {
-        let called = |name| Described::code(JVM, Ok(vec![Function::called(name).into()]));
-        let unconfirmed = Described::code(JVM, Err(Unnamed::Unconfirmed));
+        let called = |name| Described::code(MAPPING, Ok(vec![Function::called(name).into()]));
+        let unconfirmed = Described::code(MAPPING, Err(Unnamed::Unconfirmed));
         Self { unconfirmed, interpreter: called("Interpreter"), call_stub: called("call_stub") }
     }
 }
@@ -69,7 +66,7 @@ impl Walk<'_> {
 
     /// All that the stack may come to need, so that one reading serves the whole walk.
     pub fn guess_needs(&self, with_leftovers: bool, mut want: impl FnMut(Need)) {
-        let fp = Registers::at_sample(self.stack).get(FP).unwrap_or(0);
+        let fp = Registers::at_sample(self.stack).fp().unwrap_or(0);
         let words = self.stack.memory.iter().flat_map(|copy| copy.bytes.as_chunks().0);
         let words = words.map(|&word| u64::from_ne_bytes(word));
         let (mut below, is_wanted) = (fp, |it| with_leftovers || !self.known.is_leftover(it));
@@ -233,9 +230,9 @@ impl Walk<'_> {
     fn step(&self, rule: &Rule, site: Site) -> Option<Caller> {
         let mut registers = Registers::at_sample(self.stack);
         if site.callee.is_some() {
-            registers.keep(&[]);
-            registers.set(SP, site.sp);
-            registers.set(FP, site.fp);
+            registers.keep_pointers();
+            registers.set_sp(site.sp);
+            registers.set_fp(site.fp);
         }
         rule.caller(registers, &Memory::of(self.stack))
     }

@@ -1,41 +1,25 @@
-//! Runtimes that write a perf map only when asked, and how to ask them.
+//! Which runtime a process's generated code is from, by its files' names.
 
-use object::Architecture;
-
-use crate::arch::ARCHITECTURE;
-use crate::model::Region;
+use crate::model::{Architecture, Region};
+use crate::runtimes::RUNTIMES;
+use crate::runtimes::plugin::Advice;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Generator {
     pub name: &'static str,
     pub remedy: &'static str,
-    /// It needs no map, unless its build is one that we do not know.
-    pub is_read: bool,
+    /// The runtime's number, if it is read on this machine. Then it needs no map, unless its build is
+    /// one that we do not know.
+    pub read_as: Option<u16>,
 }
 
-const READ: [&str; 4] = ["Node.js", "the JVM", "Ruby", "PHP"];
-const JVM_REMEDY: &str = match ARCHITECTURE {
-    Architecture::X86_64 => "this JVM could not be read; `nsprof doctor -p PID` says why",
-    _ => {
-        "run it with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap`"
-    }
-};
-
-/// How the name of the runtime's executable or library begins.
-const GENERATORS: [(&[&str], &str, &str); 9] = [
-    (&["node", "libnode"], "Node.js", "run it with --perf-basic-prof, or --perf-prof for lines"),
-    (&["deno"], "Deno", "run it with --v8-flags=--perf-basic-prof"),
-    (&["libjvm"], "the JVM", JVM_REMEDY),
-    (&["libcoreclr"], ".NET", "set DOTNET_PerfMapEnabled=1"),
-    (&["beam.smp"], "Erlang", "run it with +JPperf true"),
-    (&["ruby", "libruby"], "Ruby", "run it with --yjit-perf (3.3 or later)"),
-    (
-        &["php", "libphp"],
-        "PHP",
-        "these are regular expressions, which PCRE compiles and does not name",
-    ),
-    (&["wasmtime"], "Wasmtime", "run it with --profile=perfmap"),
-    (&["libjulia"], "Julia", "set ENABLE_JITPROFILING=1"),
+/// Runtimes that write a perf map only when asked, and are not read in any other way.
+const WITH_MAPS: [Advice; 5] = [
+    Advice { files: &["deno"], name: "Deno", remedy: "run it with --v8-flags=--perf-basic-prof" },
+    Advice { files: &["libcoreclr"], name: ".NET", remedy: "set DOTNET_PerfMapEnabled=1" },
+    Advice { files: &["beam.smp"], name: "Erlang", remedy: "run it with +JPperf true" },
+    Advice { files: &["wasmtime"], name: "Wasmtime", remedy: "run it with --profile=perfmap" },
+    Advice { files: &["libjulia"], name: "Julia", remedy: "set ENABLE_JITPROFILING=1" },
 ];
 
 impl Generator {
@@ -45,12 +29,13 @@ impl Generator {
                 matches!(rest.first(), None | Some(b'.' | b'-' | b'j' | b'0'..=b'9'))
             })
         };
-        GENERATORS.iter().find(|(starts, ..)| starts.iter().any(is_its)).map(
-            |&(_, name, remedy)| Self {
-                name,
-                remedy,
-                is_read: ARCHITECTURE == Architecture::X86_64 && READ.contains(&name),
-            },
-        )
+        let registered = (0..).zip(RUNTIMES).filter_map(|(number, runtime)| {
+            let is_read = runtime.architectures.contains(&Architecture::default());
+            Some((runtime.advice?, is_read.then_some(number)))
+        });
+        let mut all = registered.chain(WITH_MAPS.map(|advice| (advice, None)));
+        let (Advice { name, remedy, .. }, read_as) =
+            all.find(|(it, _)| it.files.iter().any(is_its))?;
+        Some(Self { name, remedy, read_as })
     }
 }

@@ -22,9 +22,9 @@ use rules::Rules;
 #[cfg(feature = "fuzzing")]
 pub use {dump::DumpClock, dump::DumpHeader, map::parse_perf_map};
 
-use super::{Answer, Instance, Query};
+use super::{Answer, Due, Instance, News, Query};
 use crate::model::{Address, Handle, Pid, Sample, Time, Unnamed, limits};
-use crate::unwind::{Code, Rule, Site, generated_rule};
+use crate::unwind::{Rule, generated_rule};
 
 /// The least time between reads for samples that wait, and between reads that nothing waits for.
 const URGENT: Duration = Duration::from_millis(50);
@@ -125,8 +125,9 @@ impl Jit {
         }
     }
 
-    /// The unwind rule at a sampled address. Without tables, that is the frame pointer.
-    fn rule(&self, address: Address, sample: &Sample) -> Code {
+    /// The unwind rule at a sampled address. Without tables, that is the frame pointer. `None` if
+    /// the sample is to wait for an answer.
+    pub fn rule(&self, address: Address, sample: &Sample) -> Option<Rule> {
         self.note_sampled(address, sample);
         let state = &mut *self.state.borrow_mut();
         let can_learn = !state.is_done
@@ -137,24 +138,24 @@ impl Jit {
                 || state.read_to == Time(0);
             if can_learn && has_source && state.read_to < sample.time {
                 state.needed = state.needed.max(sample.time);
-                return Code::Pending;
+                return None;
             }
-            return Code::Mapped(Rule::UNKNOWN);
+            return Some(Rule::UNKNOWN);
         };
         let offset = address.0 - placed.range.start.0;
         let is_small = placed.range.end.0 - placed.range.start.0 <= limits::JIT_TRACED_BYTES as u64;
         let traced = &mut *placed.traced.borrow_mut();
         match (placed.code.tables.as_deref(), &*traced) {
-            (Some(tables), _) => Code::Mapped(state.rules.at(address, &placed, tables)),
-            (_, Traced::Done(tables)) => Code::Mapped(generated_rule(tables.as_deref(), offset)),
+            (Some(tables), _) => Some(state.rules.at(address, &placed, tables)),
+            (_, Traced::Done(tables)) => Some(generated_rule(tables.as_deref(), offset)),
             _ if !can_learn || !is_small || !state.dump.is_empty() => {
-                Code::Mapped(generated_rule(None, offset))
+                Some(generated_rule(None, offset))
             }
-            (_, Traced::Asked) => Code::Pending,
+            (_, Traced::Asked) => None,
             (_, Traced::NotAsked) => {
                 *traced = Traced::Asked;
                 state.to_trace.push(placed.clone());
-                Code::Pending
+                None
             }
         }
     }
@@ -169,36 +170,6 @@ impl Jit {
     pub fn is_read_to(&self, time: Time) -> bool {
         let state = self.state.borrow();
         state.is_done || state.read_to >= time
-    }
-}
-
-impl Instance for Jit {
-    fn code(&self, site: Site, sample: &Sample) -> Option<Code> {
-        Some(self.rule(site.address, sample))
-    }
-
-    fn module(&self) -> &'static str {
-        crate::profile::JIT
-    }
-
-    /// The files are read at once: a later holder of the PID may write them anew.
-    fn may_have_ended(&self, time: Time) {
-        let mut state = self.state.borrow_mut();
-        (state.end, state.needed, state.at_once) = (JitEnd::Perhaps(time), time, true);
-    }
-
-    /// The program was gone by `time`, if an exit record has not already said when.
-    fn ended(&self, time: Time) {
-        let mut state = self.state.borrow_mut();
-        let end = if let JitEnd::Perhaps(exited) = state.end { exited } else { time };
-        (state.end, state.needed, state.at_once) = (JitEnd::At(end), state.needed.max(time), true);
-    }
-
-    fn catch_up(&self, time: Time) {
-        let mut state = self.state.borrow_mut();
-        if !state.sampled.is_empty() {
-            (state.needed, state.at_once) = (time, true);
-        }
     }
 
     fn due_query(&self, now: Time) -> Option<Query> {
@@ -246,12 +217,6 @@ impl Instance for Jit {
         }))
     }
 
-    fn is_settled(&self, time: Time) -> bool {
-        let state = self.state.borrow();
-        let is_running = matches!(state.end, JitEnd::Running);
-        state.needs_no_map() && is_running && state.born < time && state.read_to > Time(0)
-    }
-
     fn answered(&self, answer: Result<Answer, Unnamed>) {
         let result = answer.and_then(Answer::into_perf_map);
         let state = &mut *self.state.borrow_mut();
@@ -279,6 +244,69 @@ impl Instance for Jit {
         state.is_taking_in = !state.has_more && !state.only_holding;
     }
 
+    fn let_go_if_done(&self, now: Time) -> bool {
+        let mut state = self.state.borrow_mut();
+        let is_idle = state.reading.is_none() && !state.has_more && !state.is_behind();
+        state.is_done = is_idle
+            && matches!(state.end, JitEnd::At(end) if (state.only_holding || state.read_to >= end) && now.since(end) >= LAST_SAMPLES);
+        if state.is_done {
+            (state.files, state.mapped_dump) = (JitFiles::default(), None);
+        }
+        state.is_done
+    }
+
+    fn forget_before(&self, time: Time) {
+        let state = &mut *self.state.borrow_mut();
+        for map in [&mut state.map, &mut state.dump].into_iter().filter(|map| !map.is_empty()) {
+            map.forget_before(time);
+        }
+        state.rules.forget_dropped_code();
+        state.sampled.retain(|_, sampled| *sampled >= time);
+    }
+}
+
+impl Instance for Jit {
+    fn advance(&self, now: Time) -> Due {
+        Due { query: self.due_query(now), is_done: self.let_go_if_done(now), ..Due::default() }
+    }
+
+    fn tell(&self, news: News) {
+        match news {
+            News::Answer(answer) => self.answered(answer),
+            News::ForgetBefore(time) => self.forget_before(time),
+            // The files are read at once: a later holder of the PID may write them anew.
+            News::MayHaveEnded(time) => {
+                let mut state = self.state.borrow_mut();
+                (state.end, state.needed, state.at_once) = (JitEnd::Perhaps(time), time, true);
+            }
+            // The program was gone by then, if an exit record has not already said when.
+            News::Ended(time) => {
+                let mut state = self.state.borrow_mut();
+                let end = if let JitEnd::Perhaps(exited) = state.end { exited } else { time };
+                (state.end, state.needed, state.at_once) =
+                    (JitEnd::At(end), state.needed.max(time), true);
+            }
+            News::WindowCloses(time) if !self.state.borrow().sampled.is_empty() => {
+                let mut state = self.state.borrow_mut();
+                (state.needed, state.at_once) = (time, true);
+            }
+            News::WindowCloses(_) | News::ThreadEnded(..) => {}
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.state.borrow().bytes()
+    }
+
+    fn shrink(&self, bytes: usize) {
+        let mut state = self.state.borrow_mut();
+        if bytes > 0 {
+            return state.shrink(bytes);
+        }
+        state.map.clear();
+        state.dump.clear();
+    }
+
     fn has_work(&self) -> bool {
         let state = self.state.borrow();
         state.map.has_work() || state.dump.has_work()
@@ -303,39 +331,6 @@ impl Instance for Jit {
         }
         is_complete
     }
-
-    fn let_go_if_done(&self, now: Time) -> bool {
-        let mut state = self.state.borrow_mut();
-        let is_idle = state.reading.is_none() && !state.has_more && !state.is_behind();
-        state.is_done = is_idle
-            && matches!(state.end, JitEnd::At(end) if (state.only_holding || state.read_to >= end) && now.since(end) >= LAST_SAMPLES);
-        if state.is_done {
-            (state.files, state.mapped_dump) = (JitFiles::default(), None);
-        }
-        state.is_done
-    }
-
-    fn bytes(&self) -> usize {
-        self.state.borrow().bytes()
-    }
-
-    fn shrink(&self, bytes: usize) {
-        let mut state = self.state.borrow_mut();
-        if bytes > 0 {
-            return state.shrink(bytes);
-        }
-        state.map.clear();
-        state.dump.clear();
-    }
-
-    fn forget_before(&self, time: Time) {
-        let state = &mut *self.state.borrow_mut();
-        for map in [&mut state.map, &mut state.dump].into_iter().filter(|map| !map.is_empty()) {
-            map.forget_before(time);
-        }
-        state.rules.forget_dropped_code();
-        state.sampled.retain(|_, sampled| *sampled >= time);
-    }
 }
 
 impl State {
@@ -347,7 +342,7 @@ impl State {
     fn needs_no_map(&self) -> bool {
         self.files.map.is_none()
             && self.mapped_dump.is_none()
-            && self.generator.is_some_and(|it| it.is_read)
+            && self.generator.is_some_and(|it| it.read_as.is_some())
     }
 
     fn is_behind(&self) -> bool {

@@ -1,13 +1,11 @@
 //! Which PHP a file holds, and where that one keeps what we read.
 
-use object::{Architecture, Object};
-
-use super::abi::Layout;
 use super::layouts::LAYOUTS;
-use crate::arch::{ARCHITECTURE, evaluators};
+use super::x86_64;
 use crate::binary::Elf;
-use crate::model::{CompiledFrame, ElfAddress, Readable, Recognised, Uninterpreted};
+use crate::model::{ElfAddress, Readable, Recognised, Uninterpreted};
 use crate::runtimes::evaluators::Functions;
+use crate::walkers::php::abi::Layout;
 
 /// No symbol has the version, but every build has this header to send.
 const HEADER: &[u8] = b"X-Powered-By: PHP/";
@@ -32,16 +30,15 @@ pub fn recognise(file: &Elf) -> Option<Recognised> {
     let [major, minor, patch] = version(file).unwrap_or_default();
     let layout = LAYOUTS.iter().chain([&IN_8_3]).find(|(release, _)| *release == (major, minor));
     let readable = layout.ok_or(Uninterpreted::UnknownVersion).and_then(|(_, layout)| {
-        let is_known = [ARCHITECTURE, file.object.architecture()] == [Architecture::X86_64; 2];
         let functions = Functions::of(file);
-        let found = globals.zip(functions.at(evaluator)).filter(|_| is_known);
+        let found = globals.zip(functions.at(evaluator));
         let (globals, evaluator) = found.ok_or(Uninterpreted::UnknownBuild)?;
-        let shapes = evaluators::php_frames(functions.code(&evaluator));
+        let generated_frames = x86_64::compiled_frames(functions.code(&evaluator));
         Ok(Readable {
             base: ElfAddress(globals),
             settings: bytemuck::bytes_of(layout).to_vec(),
             evaluator: Some(functions.with_cold_part(evaluator)),
-            compiled: Some(CompiledFrame { shapes, is_evaluators: true }),
+            generated_frames,
             ..Readable::default()
         })
     });

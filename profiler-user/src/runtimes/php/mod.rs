@@ -1,44 +1,45 @@
 //! PHP 8.
 
-mod abi;
 mod build;
+mod launch;
 #[rustfmt::skip]
 mod layouts;
+mod x86_64;
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use super::interpreter::{Claim, GeneratedFrame, Interpreter};
+use super::plugin::Advice;
+use super::script::{self, Parts};
+use super::{Frames, Library, Runtime};
+use crate::launch::Launcher;
+use crate::model::{Architecture, Role};
+use crate::walkers::php::abi;
 
-use super::script::{FrameReader, Parts};
-use super::{Calls, Instance, Runtime};
-use crate::binary::Elf;
-use crate::model::{Attachment, Pid, Recognised};
-use crate::profile;
+pub const RUNTIME: Runtime = Runtime {
+    mapping: "[php]",
+    architectures: &[Architecture::X86_64],
+    recognise: build::recognise,
+    frames: Frames::Woven(Interpreter {
+        read: |_, bytes, names, calls| script::read(name, bytes, names, calls),
+        claim,
+    }),
+    launcher: Launcher::new(&["php"], launch::app),
+    advice: Some(Advice {
+        files: &["php", "libphp"],
+        name: "PHP",
+        remedy: "these are regular expressions, which PCRE compiles and does not name",
+    }),
+    library: Library {
+        is_machinery: |file, _| matches!(file, "php" | "php-fpm" | "php-cgi"),
+        installed_sources: &["/vendor/"],
+        ..Library::NONE
+    },
+};
 
-thread_local! {
-    /// Its cache goes by content, so all processes share it.
-    static READER: RefCell<FrameReader> = RefCell::new(FrameReader::new(name));
-}
-
-pub struct Php;
-
-impl Runtime for Php {
-    fn recognise(&self, file: &Elf) -> Option<Recognised> {
-        build::recognise(file)
-    }
-
-    fn instance(&self, _: Pid, _: Attachment) -> Rc<dyn Instance> {
-        Rc::new(Self)
-    }
-}
-
-impl Instance for Php {
-    fn frames(&self, bytes: &[u8], calls: &mut Calls) -> Option<()> {
-        READER.with_borrow_mut(|reader| reader.read(bytes, calls))
-    }
-
-    fn module(&self) -> &'static str {
-        profile::PHP
-    }
+/// The evaluator jumps to compiled code, which is in shared memory and runs in the evaluator's frame.
+fn claim(frame: &GeneratedFrame) -> Option<Claim> {
+    let shape = (!frame.region.is_anonymous()).then(|| frame.fitting_shape())??;
+    let role = if frame.is_named() { Role::NamedEvaluator } else { Role::Evaluator };
+    Some(Claim { shape: Some(shape), role, hides_line: true })
 }
 
 fn name(Parts { name, owner, .. }: Parts) -> Option<String> {

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::abi::{FIELDS, FIRST_WITH_ANCHORS, Field, Layout};
 use super::layouts::{BUILDS, OFFSETS};
-use crate::arch::{ARCHITECTURE, prologue};
+use super::trampolines;
 use crate::binary::Elf;
-use crate::model::{ElfAddress, Readable, Recognised, Trampolines, Uninterpreted};
+use crate::model::{ElfAddress, Readable, Recognised, Uninterpreted};
 use crate::runtimes::evaluators::{Functions, in_file};
+use crate::walkers::python::abi::{FIELDS, FIRST_WITH_ANCHORS, Field, Layout};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 /// How each handler's name begins in a tail-calling build.
@@ -21,7 +21,7 @@ const ADDED_IN: [(&str, u64); 3] =
 const COOKIE: &[u8] = b"xdebugpy";
 /// Until a release candidate, the list of debug offsets may change.
 const CANDIDATE: u64 = 0xc;
-/// The BPF program reads no more of a frame or a code object.
+/// The walker reads no more of a frame or a code object.
 const LARGEST_STRUCT: u32 = 255;
 
 /// Where the value of a [`Field`] comes from.
@@ -75,16 +75,15 @@ pub fn recognise(file: &Elf) -> Option<Recognised> {
             is_read_whole
                 && code_size(layout).map_or(published.is_some(), |size| size == u64::from(expected))
         };
-        let is_native = file.object.architecture() == ARCHITECTURE;
-        let layout = layout
-            .filter(|layout| is_native && agrees(layout))
-            .ok_or(Uninterpreted::UnknownBuild)?;
+        let layout = layout.filter(agrees).ok_or(Uninterpreted::UnknownBuild)?;
         Ok(Readable {
             base: ElfAddress(base),
             settings: bytemuck::bytes_of(&layout).to_vec(),
             evaluator: evaluator(file, minor),
             handlers: if minor >= 14 { handlers(file) } else { Vec::new() },
-            trampolines: (minor >= 12).then(|| trampolines(file)),
+            generated_frames: Vec::from_iter(
+                (minor >= 12).then(|| trampolines::shape(file)).flatten(),
+            ),
             ..Readable::default()
         })
     });
@@ -110,19 +109,6 @@ fn handlers(file: &Elf) -> Vec<Range<ElfAddress>> {
     let mut ranges: Vec<_> = ranges.take(4096).collect();
     ranges.sort_by_key(|it| it.start);
     ranges
-}
-
-/// `-X perf` calls the evaluator through a copy of one template for each function.
-fn trampolines(file: &Elf) -> Trampolines {
-    let shape = || {
-        let start = file.symbol("_Py_trampoline_func_start")?;
-        let length = file.symbol("_Py_trampoline_func_end")?.checked_sub(start)?;
-        let template = file.loaded(start)?.get(..length.try_into().ok()?)?;
-        // Its call is in the middle, between making its frame and undoing it.
-        let shapes = prologue::self_contained(template)?;
-        shapes.get(shapes.len() / 2).map(|&(_, shape)| shape)
-    };
-    Trampolines { prefix: "py::".into(), shape: shape() }
 }
 
 fn layout(build: usize, published: impl Fn(usize) -> Option<u64>) -> Option<Layout> {

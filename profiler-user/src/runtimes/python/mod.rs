@@ -1,48 +1,48 @@
 //! CPython 3.8 to 3.15.
 
-#[allow(dead_code, reason = "shared with the BPF program, which uses the rest")]
-mod abi;
 mod build;
+mod launch;
 #[rustfmt::skip]
 mod layouts;
 mod lines;
 mod reader;
+mod trampolines;
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use super::interpreter::Interpreter;
+use super::{Frames, Library, Runtime};
+use crate::launch::Launcher;
+use crate::model::Architecture;
+use crate::walkers::python::abi;
 
-use super::{Calls, Instance, Runtime};
-use crate::binary::Elf;
-use crate::model::{Attachment, Pid, Recognised};
-use crate::profile;
+pub const RUNTIME: Runtime = Runtime {
+    mapping: "[python]",
+    architectures: &[Architecture::X86_64, Architecture::Aarch64],
+    recognise: build::recognise,
+    frames: Frames::Woven(Interpreter {
+        read: |settings, bytes, names, calls| {
+            reader::read(minor_version(settings), bytes, names, calls)
+        },
+        claim: trampolines::claim,
+    }),
+    launcher: Launcher {
+        names: &["python", "platform-python", "pypy"],
+        app: launch::app,
+        app_in_title: launch::app_in_title,
+    },
+    advice: None,
+    library: Library {
+        is_machinery: |file, _| matches!(file, "python" | "platform-python"),
+        is_glue: |name| {
+            ["PyObject_", "_PyObject_", "_PyEval_EvalFrame"].iter().any(|it| name.starts_with(it))
+        },
+        standard_files: &["libpython"],
+        standard_sources: &["/lib/python3", "/lib64/python3", "<frozen "],
+        installed_sources: &["-packages/"],
+        ..Library::NONE
+    },
+};
 
-thread_local! {
-    /// Its caches go by content, so all processes share them.
-    static READER: RefCell<reader::FrameReader> = RefCell::default();
-}
-
-pub struct Python;
-
-impl Runtime for Python {
-    fn recognise(&self, file: &Elf) -> Option<Recognised> {
-        build::recognise(file)
-    }
-
-    fn instance(&self, _: Pid, attachment: Attachment) -> Rc<dyn Instance> {
-        let layout = bytemuck::try_pod_read_unaligned::<abi::Layout>(&attachment.settings);
-        Rc::new(Release(layout.map_or(0, |it| it.offsets[abi::Field::Minor as usize])))
-    }
-}
-
-/// By its minor number.
-struct Release(u32);
-
-impl Instance for Release {
-    fn frames(&self, bytes: &[u8], calls: &mut Calls) -> Option<()> {
-        READER.with_borrow_mut(|reader| reader.read(self.0, bytes, calls))
-    }
-
-    fn module(&self) -> &'static str {
-        profile::PYTHON
-    }
+fn minor_version(settings: &[u8]) -> u32 {
+    let layout = bytemuck::try_pod_read_unaligned::<abi::Layout>(settings);
+    layout.map_or(0, |it| it.offsets[abi::Field::Minor as usize])
 }

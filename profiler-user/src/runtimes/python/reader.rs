@@ -1,96 +1,55 @@
-//! Turns the BPF program's copies of Python frames into functions and lines.
+//! Turns the walker's copies of Python frames into functions and lines.
 
-use std::hash::BuildHasher;
-use std::sync::Arc;
-
-use foldhash::HashMap;
-use foldhash::quality::RandomState;
-
-use super::abi::{END_OF_STATE, FIRST_WITH_ANCHORS, Item};
 use super::lines::{line_at, line_before_3_10, line_in_3_10};
-use crate::model::{Address, Function, Line, limits};
-use crate::runtimes::{Call, Calls};
+use crate::model::{Address, Function, Line};
+use crate::runtimes::interpreter::Names;
+use crate::runtimes::weave::{Call, Calls};
+use crate::walkers::python::abi::{END_OF_STATE, FIRST_WITH_ANCHORS, Item};
 
-/// Both caches go by content, never by an address, so neither can be stale.
-#[derive(Default)]
-pub struct FrameReader {
-    functions: HashMap<Box<[u8]>, Arc<Function>>,
-    function_bytes: usize,
-    /// By a keyed hash of the table and the place in it. Hashing is many times faster than decoding.
-    lines: HashMap<u64, u32>,
-    hasher: RandomState,
-    key: Vec<u8>,
+pub fn read(minor: u32, mut bytes: &[u8], names: &mut Names, calls: &mut Calls) -> Option<()> {
+    while !bytes.is_empty() {
+        let item: Item = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Item>())?);
+        if item.anchor != 0 {
+            calls.push(match item.anchor {
+                END_OF_STATE => Call::EndOfChain,
+                anchor => Call::Anchor(Address(anchor)),
+            });
+            continue;
+        }
+        let [name, file, table] = [0, 1, 2].map(|which| {
+            let end = usize::from(item.ends[which]);
+            bytes.split_off(..end.next_multiple_of(8))?[..end]
+                .split_at_checked(item.starts[which].into())
+        });
+        let (name, file, [name_width, file_width]) = (name?.1, file?.1, item.text_widths);
+        let start_line = item.first_line.try_into().unwrap_or(0);
+        let numbers = [start_line, u16::from_ne_bytes(item.text_widths).into()];
+        let function = names.function(numbers, &[name, file], || {
+            let name = decode(name, name_width).filter(|name| !name.is_empty())?;
+            Some(Function { file: decode(file, file_width)?, start_line, ..Function::called(name) })
+        })?;
+        // From 3.13 on, a frame of CPython's own stands between a caller and an `__init__`.
+        if function.file != "__init__" || function.name != "__init__" {
+            calls.push(Call::Frame(Line { function, line: line(minor, &item, table?, names) }));
+        }
+        calls.extend((minor < FIRST_WITH_ANCHORS).then_some(Call::Entry));
+    }
+    Some(())
 }
 
-impl FrameReader {
-    pub fn read(&mut self, minor: u32, mut bytes: &[u8], calls: &mut Calls) -> Option<()> {
-        while !bytes.is_empty() {
-            let item: Item = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Item>())?);
-            if item.anchor != 0 {
-                calls.push(match item.anchor {
-                    END_OF_STATE => Call::EndOfChain,
-                    anchor => Call::Anchor(Address(anchor)),
-                });
-                continue;
-            }
-            let [name, file, table] = item.ends.map(|end| bytes.split_off(..usize::from(end)));
-            let (name, file) =
-                (name?.get(item.starts[0].into()..)?, file?.get(item.starts[1].into()..)?);
-            let table = table?.split_at_checked(item.starts[2].into())?;
-            let function = self.function(&item, name, file)?;
-            // From 3.13 on, a frame of CPython's own stands between a caller and an `__init__`.
-            if function.file != "__init__" || function.name != "__init__" {
-                calls.push(Call::Frame(Line { function, line: self.line(minor, &item, table) }));
-            }
-            calls.extend((minor < FIRST_WITH_ANCHORS).then_some(Call::Entry));
-        }
-        Some(())
-    }
-
-    fn function(&mut self, item: &Item, name: &[u8], file: &[u8]) -> Option<Arc<Function>> {
-        self.key.clear();
-        for part in [
-            &item.first_line.to_ne_bytes()[..],
-            &name.len().to_ne_bytes(),
-            &item.text_widths,
-            name,
-            file,
-        ] {
-            self.key.extend_from_slice(part);
-        }
-        if let Some(known) = self.functions.get(self.key.as_slice()) {
-            return Some(known.clone());
-        }
-        let name = decode(name, item.text_widths[0]).filter(|name| !name.is_empty())?;
-        let (file, start_line) =
-            (decode(file, item.text_widths[1])?, item.first_line.try_into().unwrap_or(0));
-        let function = Arc::new(Function { file, start_line, ..Function::called(name) });
-        self.function_bytes += size_of::<Function>() + 3 * self.key.len();
-        if self.function_bytes > limits::INTERPRETED_NAME_BYTES {
-            (self.functions, self.function_bytes) = Default::default();
-        }
-        self.functions.insert(self.key.as_slice().into(), function.clone());
-        Some(function)
-    }
-
-    /// 0 when unknown.
-    fn line(&mut self, minor: u32, item: &Item, (header, table): (&[u8], &[u8])) -> u32 {
-        let &Item { instruction, first_line, .. } = item;
-        let Ok(instruction) = u32::try_from(instruction) else { return 0 };
-        if self.lines.len() >= limits::INTERPRETED_LINES {
-            self.lines.clear();
-        }
-        // After its count of references come its type, which is 0 if it was not read, and its size.
-        let header = header.get(8..24).map(bytemuck::pod_read_unaligned::<[u64; 2]>);
-        let is_whole = header.is_some_and(|[kind, size]| kind != 0 && size == table.len() as u64);
-        let key = self.hasher.hash_one((minor, instruction, first_line, is_whole, table));
-        let decode = || match minor {
-            ..10 => line_before_3_10(table, is_whole, first_line, instruction),
-            10 => line_in_3_10(table, first_line, instruction),
-            _ => line_at(table, first_line, instruction),
-        };
-        *self.lines.entry(key).or_insert_with(|| decode().unwrap_or(0))
-    }
+/// 0 when unknown.
+fn line(minor: u32, item: &Item, (header, table): (&[u8], &[u8]), names: &mut Names) -> u32 {
+    let &Item { instruction, first_line, .. } = item;
+    let Ok(instruction) = u32::try_from(instruction) else { return 0 };
+    // After its count of references come its type, which is 0 if it was not read, and its size.
+    let header = header.get(8..24).map(bytemuck::pod_read_unaligned::<[u64; 2]>);
+    let is_whole = header.is_some_and(|[kind, size]| kind != 0 && size == table.len() as u64);
+    let decode = || match minor {
+        ..10 => line_before_3_10(table, is_whole, first_line, instruction),
+        10 => line_in_3_10(table, first_line, instruction),
+        _ => line_at(table, first_line, instruction),
+    };
+    names.line((minor, instruction, first_line, is_whole, table), || decode().unwrap_or(0))
 }
 
 /// A string is an array of code points, each of one width. A lone surrogate becomes U+FFFD.
@@ -121,7 +80,17 @@ mod tests {
             text_widths: [width, 1],
             ..bytemuck::Zeroable::zeroed()
         };
-        [bytemuck::bytes_of(&item), b"..", &name, b"a.py", &[0xff, 0xd8, 0, 0]].concat()
+        let padding = vec![0; (name.len() + 2).wrapping_neg() % 8];
+        [
+            bytemuck::bytes_of(&item),
+            b"..",
+            &name,
+            &padding,
+            b"a.py....",
+            &[0xff, 0xd8, 0, 0],
+            b"....",
+        ]
+        .concat()
     }
 
     /// Each width of string is read, and like bytes of two widths are two names.
@@ -130,7 +99,7 @@ mod tests {
         let names = [("größe", 1), ("计算", 2), ("𠀀", 4), ("AB", 1), ("\u{4241}", 2)];
         let bytes: Vec<_> = names.iter().flat_map(|&(name, width)| frame(name, width)).collect();
         let mut calls = Calls::new();
-        FrameReader::default().read(11, &bytes, &mut calls).unwrap();
+        read(11, &bytes, &mut Names::default(), &mut calls).unwrap();
         let described = |call: &Call| match call {
             Call::Frame(Line { function, line }) => {
                 format!("{} {}:{line}", function.name, function.file)
@@ -151,7 +120,7 @@ mod tests {
                 *place.get_mut(&mut later) = byte;
             }
             let mut calls = Calls::new();
-            FrameReader::default().read(11, &[&frame("first", 1), &later[..later.len() - cut]].concat(), &mut calls);
+            read(11, &[&frame("first", 1), &later[..later.len() - cut]].concat(), &mut Names::default(), &mut calls);
             prop_assert!(matches!(&calls[0], Call::Frame(line) if line.function.name == "first"));
         }
     }

@@ -4,14 +4,14 @@
 use std::ops::Range;
 
 use object::elf::R_X86_64_RELATIVE;
-use object::{Architecture, Object};
 
-use super::abi::{Layout, Settings};
 use super::layouts::LAYOUTS;
-use crate::arch::{ARCHITECTURE, Code, evaluators};
+use super::x86_64;
+use crate::arch::Code;
 use crate::binary::Elf;
-use crate::model::{CompiledFrame, ElfAddress, Readable, Recognised, Uninterpreted, text};
+use crate::model::{ElfAddress, Readable, Recognised, Uninterpreted, text};
 use crate::runtimes::evaluators::{Functions, in_file};
+use crate::walkers::ruby::abi::{Layout, Settings};
 
 /// Ruby has more kinds of instruction than this, and its regular expressions have fewer.
 const INSTRUCTIONS: usize = 150;
@@ -30,9 +30,6 @@ pub fn recognise(file: &Elf) -> Option<Recognised> {
 }
 
 fn readable(file: &Elf, layout: Layout, comparable: u64) -> Option<Readable> {
-    if [ARCHITECTURE, file.object.architecture()] != [Architecture::X86_64; 2] {
-        return None;
-    }
     let functions = Functions::of(file);
     let (names, core) = (symbol_names(file, &functions)?, instruction_loop(file, &functions)?);
     let comparable = comparable.wrapping_sub(names).cast_signed().try_into().ok()?;
@@ -41,7 +38,7 @@ fn readable(file: &Elf, layout: Layout, comparable: u64) -> Option<Readable> {
         settings: bytemuck::bytes_of(&Settings { comparable, layout }).to_vec(),
         evaluator: Some(vec![in_file(evaluator(file, &functions, &core)?)]),
         handlers: vec![in_file(core)],
-        compiled: Some(CompiledFrame { shapes: evaluators::ruby_frames(), is_evaluators: false }),
+        generated_frames: x86_64::compiled_frames(),
         ..Readable::default()
     })
 }
@@ -54,7 +51,7 @@ fn symbol_names(file: &Elf, functions: &Functions) -> Option<u64> {
         let words = file.loaded(address.wrapping_sub(8)).and_then(|it| it.first_chunk::<24>());
         matches!(words.map(|&it| bytemuck::cast::<_, [u64; 3]>(it)), Some([128..1024, 0, 0]))
     };
-    evaluators::loads(functions.code(&function)).find(is_table)?.checked_add(8)
+    x86_64::loads(functions.code(&function)).find(is_table)?.checked_add(8)
 }
 
 /// `vm_exec_core`: a table has the address within it of each instruction's code.
@@ -72,6 +69,6 @@ fn evaluator(file: &Elf, functions: &Functions, core: &Range<u64>) -> Option<Ran
     let text = file.code_sections().find(|section| section.contains(&core.start))?;
     let bytes = file.loaded(text.start)?;
     let bytes = bytes.get(..(text.end - text.start) as usize).unwrap_or(bytes);
-    let calls = evaluators::calls_of(Code { start: text.start, bytes }, core.start);
+    let calls = x86_64::calls_of(Code { start: text.start, bytes }, core.start);
     calls.filter_map(|call| functions.at(call)).max_by_key(|it| it.end - it.start)
 }

@@ -1,45 +1,47 @@
 //! CRuby 3.1 to 4.0.
 
-#[allow(dead_code, reason = "shared with the BPF program, which uses the rest")]
-mod abi;
 mod build;
+mod launch;
 #[rustfmt::skip]
 mod layouts;
+mod x86_64;
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use super::interpreter::{Claim, GeneratedFrame, Interpreter};
+use super::plugin::Advice;
+use super::script::{self, Parts};
+use super::{Frames, Library, Runtime};
+use crate::launch::Launcher;
+use crate::model::{Architecture, Role};
+use crate::walkers::ruby::abi;
 
-use super::script::{FrameReader, Parts};
-use super::{Calls, Instance, Runtime};
-use crate::binary::Elf;
-use crate::model::{Attachment, Pid, Recognised};
-use crate::profile;
+pub const RUNTIME: Runtime = Runtime {
+    mapping: "[ruby]",
+    architectures: &[Architecture::X86_64],
+    recognise: build::recognise,
+    frames: Frames::Woven(Interpreter {
+        read: |_, bytes, names, calls| script::read(name, bytes, names, calls),
+        claim,
+    }),
+    launcher: Launcher::new(&["ruby"], launch::app),
+    advice: Some(Advice {
+        files: &["ruby", "libruby"],
+        name: "Ruby",
+        remedy: "run it with --yjit-perf (3.3 or later)",
+    }),
+    library: Library {
+        is_machinery: |file, _| file == "ruby",
+        standard_files: &["libruby"],
+        standard_sources: &["/lib/ruby/"],
+        installed_sources: &["/gems/", "/vendor/"],
+        ..Library::NONE
+    },
+};
 
-thread_local! {
-    /// Its cache goes by content, so all processes share it.
-    static READER: RefCell<FrameReader> = RefCell::new(FrameReader::new(name));
-}
-
-pub struct Ruby;
-
-impl Runtime for Ruby {
-    fn recognise(&self, file: &Elf) -> Option<Recognised> {
-        build::recognise(file)
-    }
-
-    fn instance(&self, _: Pid, _: Attachment) -> Rc<dyn Instance> {
-        Rc::new(Self)
-    }
-}
-
-impl Instance for Ruby {
-    fn frames(&self, bytes: &[u8], calls: &mut Calls) -> Option<()> {
-        READER.with_borrow_mut(|reader| reader.read(bytes, calls))
-    }
-
-    fn module(&self) -> &'static str {
-        profile::RUBY
-    }
+/// The evaluator calls YJIT's code, which keeps Ruby's own frames too.
+fn claim(frame: &GeneratedFrame) -> Option<Claim> {
+    let shape = frame.region.is_anonymous().then(|| frame.fitting_shape())??;
+    let role = if frame.is_named() { Role::Foreign } else { Role::StandIn };
+    Some(Claim { shape: Some(shape), role, hides_line: true })
 }
 
 /// As Ruby's own backtraces have it from 3.4 on. A label is a method's name, after any such words as

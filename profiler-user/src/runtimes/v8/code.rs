@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::abi::CODE_ALIGNMENT;
 use super::functions::FunctionId;
 use super::heap::{Heap, Object};
 use super::positions::{self, Position};
 use crate::capture::ReadMemory;
 use crate::model::limits;
+use crate::walkers::v8::abi::CODE_ALIGNMENT;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compiled {
@@ -36,6 +36,11 @@ pub struct Optimised {
 }
 
 impl Compiled {
+    /// A return address may be just past its end.
+    pub fn covers(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) <= self.instructions.len() as u64
+    }
+
     pub fn compilation(&self) -> Option<u32> {
         if let Kind::Optimised(optimised) = &self.kind { Some(optimised.id) } else { None }
     }

@@ -8,11 +8,11 @@ use std::ops::RangeInclusive;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use super::abi::{SCRIPT_SOURCE, STRING_LENGTH, script_id};
 use super::heap::{Heap, Object};
 use super::positions::{self, LineStarts};
 use crate::capture::ReadMemory;
 use crate::model::limits;
+use crate::walkers::v8::abi::{SCRIPT_SOURCE, STRING_LENGTH, script_id};
 
 /// The table of roots is within this many words of the root register.
 const ROOT_WORDS: u64 = 3072;

@@ -1,8 +1,8 @@
 //! V8's objects: their types, small integers, arrays and strings.
 
-use super::abi::{STRING_LENGTH, TAG};
 use super::layout::Layout;
 use crate::capture::ReadMemory;
+use crate::walkers::v8::abi::{STRING_LENGTH, TAG};
 
 /// The second bit marks a weak pointer.
 const TAGS: u64 = 3;

@@ -4,8 +4,8 @@
 //! and counts for a sample only if that stamped the same bytes there and the same function.
 //!
 //! The function may have been compiled into the same place again, with other callees inlined. So those
-//! count only if the sample stamped their compilation, or once that has been seen after the sample. A
-//! call whose callee has been replaced needs it seen before the sample too.
+//! count by their compilation's [`Sightings`]. One that was first seen after the sample will do for a
+//! call whose callee has never been replaced.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,13 +15,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::abi::{CODE_BEFORE, Stamp};
+use super::MAPPING;
 use super::code::{Compiled, Kind, Optimised};
 use super::functions::{FunctionId, Script, Shared};
 use super::positions::{Position, entry_at};
 use super::reading::Reading;
 use crate::model::{Described, Function, Line, Time};
-use crate::profile::{ANONYMOUS, V8};
+use crate::profile::ANONYMOUS;
+use crate::runtimes::sightings::{Proof, Sightings};
+use crate::walkers::v8::abi::{CODE_BEFORE, Stamp};
 
 /// With the tables' slack, and a few names.
 const ENTRY_BYTES: usize = 400;
@@ -52,7 +54,7 @@ impl KnownFunction {
     }
 
     fn name_at(&self, line: u32, name: &Name) -> Rc<Described> {
-        name.get_or_init(|| Described::code(V8, Ok(vec![self.line(line)]))).clone()
+        name.get_or_init(|| Described::code(MAPPING, Ok(vec![self.line(line)]))).clone()
     }
 
     /// Where its code does not say which line runs.
@@ -70,9 +72,7 @@ pub struct KnownCode {
     pub compiled: Compiled,
     /// One for each of its positions.
     names: Vec<OnceCell<Option<Rc<Described>>>>,
-    /// From the end of its first sighting to the start of its last.
-    seen: RangeInclusive<Time>,
-    is_gone: bool,
+    seen: Sightings,
 }
 
 /// What optimised code says of an address.
@@ -119,17 +119,18 @@ impl Known {
             return Inlined::Unknown;
         };
         let position = optimised.positions[entry].1;
-        let describe = || Some(Described::code(V8, Ok(self.lines(optimised, position)?)));
+        let describe = || Some(Described::code(MAPPING, Ok(self.lines(optimised, position)?)));
         let Some(name) = code.names[entry].get_or_init(describe).clone() else {
             return Inlined::Unknown;
         };
-        if position.inlining.is_none() || stamp.compilation != 0 || code.seen.contains(&time) {
+        let proof = code.prove(stamp, time);
+        if position.inlining.is_none() || proof == Proof::Proven {
             return Inlined::Functions(name);
         }
         let mut calls = optimised.chain(position).skip(1).flatten();
         let is_steady = calls.all(|call| self.callees.get(&call).is_some_and(Option::is_some));
         match Some(name).filter(|_| is_steady) {
-            name if time > *code.seen.end() => Inlined::Unconfirmed(name),
+            name if proof == Proof::NotYet => Inlined::Unconfirmed(name),
             name => name.map_or(Inlined::Unknown, Inlined::Functions),
         }
     }
@@ -148,9 +149,9 @@ impl Known {
         let Reading { scripts, functions, code, compilations, began, ended, .. } = reading;
         for (start, id) in compilations {
             let Some(known) = self.code.get_mut(&start) else { continue };
-            known.is_gone = id.is_none() || id != known.compiled.compilation();
-            if !known.is_gone {
-                known.seen = *known.seen.start()..=began;
+            known.seen.is_gone.set(id.is_none() || id != known.compiled.compilation());
+            if !known.seen.is_gone.get() {
+                known.seen.extend_to(began);
             }
         }
         for (id, script) in scripts {
@@ -162,7 +163,9 @@ impl Known {
             let end = compiled.start.saturating_add(compiled.instructions.len() as u64);
             let same = self.code.get(&compiled.start);
             let same = same.filter(|it| it.compiled.compilation() == compiled.compilation());
-            let seen = same.map_or(ended, |it| *it.seen.start())..=began;
+            let seen = same.map_or(Sightings::new(began, ended), |it| it.seen.clone());
+            seen.extend_to(began);
+            seen.is_gone.set(false);
             let replaced = self.code.extract_if(compiled.start..=end, |_, _| true);
             self.bytes -= replaced.map(|(_, it)| it.bytes()).sum::<usize>();
             let mut names = Vec::new();
@@ -170,7 +173,7 @@ impl Known {
                 names.resize(optimised.positions.len(), OnceCell::new());
                 self.learn_callees(optimised);
             }
-            let known = KnownCode { compiled, names, seen, is_gone: false };
+            let known = KnownCode { compiled, names, seen };
             self.bytes += known.bytes();
             self.code.insert(known.compiled.start, known);
         }
@@ -234,12 +237,20 @@ impl Known {
 }
 
 impl KnownCode {
+    /// [`Known::code`] gives no code to a stamp of another compilation.
+    fn prove(&self, stamp: &Stamp, time: Time) -> Proof {
+        self.seen.prove(time, || (stamp.compilation != 0).then_some(true))
+    }
+
     /// What a sample of this time may have to wait for.
-    pub fn need(&self, &Stamp { address, compilation, .. }: &Stamp, time: Time) -> Option<Need> {
+    pub fn need(&self, stamp: &Stamp, time: Time) -> Option<Need> {
         let Kind::Optimised(optimised) = &self.compiled.kind else { return None };
-        let need =
-            if self.is_gone { Need::Code(address) } else { Need::Compilation(self.compiled.start) };
-        (compilation == 0 && !optimised.inlinings.is_empty() && time > *self.seen.end())
+        let need = if self.seen.is_gone.get() {
+            Need::Code(stamp.address)
+        } else {
+            Need::Compilation(self.compiled.start)
+        };
+        (!optimised.inlinings.is_empty() && self.prove(stamp, time) == Proof::NotYet)
             .then_some(need)
     }
 

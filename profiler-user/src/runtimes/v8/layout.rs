@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::abi::Settings;
 use crate::model::Uninterpreted;
+use crate::walkers::v8::abi::Settings;
 
 /// Those of Node 18, 20, 22, 24 and 26.
 const VERSIONS: [(u32, u32); 5] = [(10, 2), (11, 3), (12, 4), (13, 6), (14, 6)];
@@ -20,7 +20,7 @@ pub struct Types {
     pub weak_list: u32,
 }
 
-/// It travels as an attachment's settings, which the BPF program reads the start of.
+/// It travels as an attachment's settings, which the walker reads the start of.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Layout {

@@ -10,22 +10,12 @@ use super::functions::{FunctionId, Script, Scripts, Shared};
 use super::heap::{Heap, Object};
 use super::known::Need;
 use super::layout::Layout;
-use crate::capture::{CachedMemory, ProcessMemory, ReadMemory, has_thread};
+use crate::capture::{CachedMemory, ReadMemory};
 use crate::kernel::now;
-use crate::model::{Pid, Time, Unnamed, limits};
+use crate::model::{Time, limits};
 
 /// A collection that moves objects is over by the last try.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(3), Duration::from_millis(20)];
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct V8Query {
-    pub task: (Pid, Pid),
-    pub memory: Option<ProcessMemory>,
-    pub layout: Vec<u8>,
-    pub wanted: Wanted,
-}
-
-pub type V8Answer = (ProcessMemory, Reading);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Wanted {
@@ -69,25 +59,17 @@ pub struct Reading {
     pub is_cut: bool,
 }
 
-impl V8Query {
-    pub fn run(self) -> Result<V8Answer, Unnamed> {
-        let memory =
-            self.memory.map_or_else(|| ProcessMemory::open(self.task.0, self.task.1), Ok)?;
-        let layout =
-            bytemuck::try_pod_read_unaligned(&self.layout).map_err(|_| Unnamed::Corrupt)?;
-        let mut reading = Reading::default();
-        for pause in PAUSES {
-            std::thread::sleep(pause);
-            reading = read_twice(&memory, &layout, &self.wanted);
-            let is_read = |id| reading.functions.contains_key(id);
-            if reading.is_cut || self.wanted.functions.keys().all(is_read) {
-                break;
-            }
+/// Tries again while a function is missing, since a collection may be under way.
+pub fn read_patiently(memory: &impl ReadMemory, layout: &Layout, wanted: &Wanted) -> Reading {
+    let mut reading = Reading::default();
+    for pause in PAUSES {
+        std::thread::sleep(pause);
+        reading = read_twice(memory, layout, wanted);
+        if reading.is_cut || wanted.functions.keys().all(|id| reading.functions.contains_key(id)) {
+            break;
         }
-        // The next worker thread often gets the same memory for its isolate, and the same numbers.
-        let (pid, tid) = self.task;
-        Ok((memory, if has_thread(pid, tid) { reading } else { Reading::default() }))
     }
+    reading
 }
 
 /// An object can move between the reading of a pointer and of what it points to. Only what is the
@@ -133,8 +115,7 @@ fn read(memory: &impl ReadMemory, layout: &Layout, wanted: &Wanted) -> Reading {
         }
     }
     for &address in &wanted.addresses {
-        let covers = |it: &Compiled| address.wrapping_sub(it.start) <= it.instructions.len() as u64;
-        if !reader.reading.code.last().is_some_and(covers) && reader.has_room() {
+        if !reader.reading.code.last().is_some_and(|it| it.covers(address)) && reader.has_room() {
             reader.code(&scripts, address);
         }
     }

@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use super::abi::{LOOSE_STAMPS, Stamp, TAG};
+use super::MAPPING;
 use super::code::Kind;
 use super::functions::FunctionId;
 use super::known::{Inlined, Known, KnownCode, Need};
 use super::layout::Layout;
-use crate::arch::v8::{BYTECODE_OFFSET_REGISTER, BYTECODE_REGISTER, frame_at, slot};
-use crate::arch::{self, SP};
+use super::x86_64::{BYTECODE_OFFSET_REGISTER, BYTECODE_REGISTER, frame_at, slot};
+use crate::arch;
 use crate::model::{Described, FrameShape, Function, Time, Unnamed, UserStack};
-use crate::profile::V8;
 use crate::unwind::{Caller, Code, Memory, Next, Registers, Rule, Site};
+use crate::walkers::v8::abi::{LOOSE_STAMPS, Stamp, TAG};
 
 /// The names of frames that are no function's.
 pub struct Markers {
@@ -23,9 +23,9 @@ pub struct Markers {
 
 impl Default for Markers {
     fn default() -> Self {
-        let called = |name| Described::code(V8, Ok(vec![Function::called(name).into()]));
+        let called = |name| Described::code(MAPPING, Ok(vec![Function::called(name).into()]));
         Self {
-            unconfirmed: Described::code(V8, Err(Unnamed::Unconfirmed)),
+            unconfirmed: Described::code(MAPPING, Err(Unnamed::Unconfirmed)),
             regexp: called("[regular expression]"),
             wasm: called("[WebAssembly]"),
             stub: called("[V8 stub]"),
@@ -33,7 +33,7 @@ impl Default for Markers {
     }
 }
 
-/// What the BPF program saw at a sample.
+/// What the walker saw at a sample.
 #[derive(Clone, Copy)]
 pub struct Stamps<'a>(&'a [[u8; size_of::<Stamp>()]]);
 
@@ -95,7 +95,7 @@ impl Walk<'_> {
         if !site.is_return_address {
             return Ok(Code::Mapped(Rule::Traced(Rc::new([]))));
         }
-        let is_innermost = site.sp == Registers::at_sample(self.stack).get(SP);
+        let is_innermost = site.sp == Registers::at_sample(self.stack).sp();
         let name = match stamp {
             None => self.markers.unconfirmed.clone(),
             Some(stamp) => match self.bytecode_offset(stamp.fp, is_innermost) {

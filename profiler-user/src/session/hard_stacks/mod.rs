@@ -13,8 +13,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Address, FileInfo, Goroutine, Layout, Region, SavedRegisters, Segment, StackBytes, Trace,
-    TraceQuery, UnwindTables, UserStack,
+    Address, Architecture, FileInfo, Goroutine, Layout, Region, SavedRegisters, Segment,
+    StackBytes, Trace, TraceQuery, UnwindTables, UserStack,
 };
 use crate::unwind::{Answer, Code, End, FileUnwinder, Site, unwind};
 
@@ -57,7 +57,16 @@ impl Capture {
             self.registers.get(word).map_or(0, |it| *it)
         }));
         let Self { layout, is_on_thread_stack, goroutine, .. } = *self;
-        UserStack { registers, layout, is_on_thread_stack, goroutine, memory, ..Default::default() }
+        let architecture = Architecture::X86_64;
+        UserStack {
+            architecture,
+            registers,
+            layout,
+            is_on_thread_stack,
+            goroutine,
+            memory,
+            ..Default::default()
+        }
     }
 }
 

@@ -8,15 +8,16 @@ mod outsiders;
 mod parked;
 mod threads;
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_ktime_get_ns};
 use aya_ebpf::macros::{kprobe, map, raw_tracepoint};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
-use profiler_common::{event, wait_stage, wait_state};
+use profiler_common::{Wait, event, tag, wait_stage, wait_state};
 use threads::Thread;
 
 use super::thinning::Threshold;
-use crate::bpf::hooks::Hook;
+use crate::bpf::hooks::{Hook, Resume, ResumeProbe};
 use crate::bpf::identity::Task;
 use crate::bpf::memory::opaque;
 use crate::bpf::run_queue::RunQueue;
@@ -141,14 +142,14 @@ fn arrive(cpu: &mut Cpu, task: u64, time: u64) -> Option<u64> {
 /// From Linux 6.16.
 #[raw_tracepoint(tracepoint = "sched_exit_tp")]
 pub fn nsprof_resume(context: RawTracePointContext) -> u32 {
-    resume(&context);
+    resume(&Resume(context.as_ptr()));
     0
 }
 
 /// On `finish_task_switch`.
 #[kprobe]
 pub fn nsprof_finish(context: ProbeContext) -> u32 {
-    resume(&context);
+    resume(&ResumeProbe(context.as_ptr()));
     0
 }
 
@@ -156,13 +157,16 @@ pub fn nsprof_finish(context: ProbeContext) -> u32 {
 fn resume(hook: &impl Hook) -> Option<()> {
     let cpu = this_cpu().filter(|cpu| cpu.weight != 0)?;
     let (record, task) = (record::of(hook)?, Task::current());
-    let header = &mut record.header;
-    (header.weight, header.time) = (core::mem::take(&mut cpu.weight), cpu.until);
-    Thread::find(task.address)?.describe_wait(&mut header.wait, task.address);
-    (header.wait.since, header.wait.stage) = (cpu.since, cpu.stage);
-    if sample::identify(header, task.address, || false).is_none() {
+    let sample = &mut record.sample;
+    (sample.header.weight, sample.header.time) = (core::mem::take(&mut cpu.weight), cpu.until);
+    let thread = Thread::find(task.address)?;
+    if sample::identify(&mut sample.header, task.address, || false).is_none() {
         return threads::forget(task.address);
     }
-    cpu.threshold.spend(header.time);
-    sample::take(record, hook, task, event::WAIT)
+    cpu.threshold.spend(sample.header.time);
+    sample::begin(sample, task, event::WAIT, false);
+    let wait = sample.add::<Wait>(tag::WAIT)?;
+    thread.describe_wait(wait, task.address);
+    (wait.since, wait.stage) = (cpu.since, cpu.stage);
+    sample::finish(record, hook, task)
 }

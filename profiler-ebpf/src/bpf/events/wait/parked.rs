@@ -7,14 +7,13 @@ use core::ffi::c_void;
 use aya_ebpf::bindings::{seq_file, task_struct};
 use aya_ebpf::helpers::generated::{bpf_get_task_stack, bpf_seq_write};
 use profiler_common::{
-    CGROUP_TEXT_BYTES, NO_STACK_ID, Parked, SampleHeader, StackRef, WALKED_FRAMES, event,
-    wait_stage, wait_state,
+    NO_STACK_ID, Parked, WALKED_FRAMES, Wait, event, tag, wait_stage, wait_state,
 };
 
 use super::threads::{self, Thread};
 use crate::bpf::identity::Task;
 use crate::bpf::memory::{kernel, opaque, own_entry};
-use crate::bpf::record::{RECORDS, Record, sent};
+use crate::bpf::record::RECORDS;
 use crate::bpf::settings::offset;
 use crate::bpf::{description, sample};
 
@@ -46,7 +45,8 @@ fn nsprof_parked(context: &Context) -> u32 {
 /// The kernel visits a task again if its output did not fit, so this must do the same each time.
 #[inline(always)]
 fn visit(task: Task, output: *mut seq_file) -> Option<()> {
-    let (Record { header, body, .. }, address) = (own_entry(&RECORDS, WORKSPACE)?, task.address);
+    let (sample, address) = (&mut own_entry(&RECORDS, WORKSPACE)?.sample, task.address);
+    let header = &mut sample.header;
     let state = threads::state(address)?;
     sample::identify(header, address, || false)?;
     // First, since whatever is read below holds only if the thread has not run since.
@@ -64,29 +64,30 @@ fn visit(task: Task, output: *mut seq_file) -> Option<()> {
         return None;
     }
     thread.seen_parked = since;
-    thread.describe_wait(&mut header.wait, address);
+    header.weight = header.time - since;
+    sample::begin(sample, task, event::WAIT, false);
+    let wait = sample.add::<Wait>(tag::WAIT)?;
+    thread.describe_wait(wait, address);
     let is_woken = state == wait_state::RUNNABLE;
-    header.wait.stage = if is_woken { wait_stage::WOKEN } else { wait_stage::PARKED };
-    (header.wait.since, header.weight) = (since, header.time - since);
+    (wait.since, wait.stage) =
+        (since, if is_woken { wait_stage::WOKEN } else { wait_stage::PARKED });
 
-    sample::begin(header, task, event::WAIT, false);
-    let (frames, room) = (body.as_mut_ptr(), WALKED_FRAMES as u32 * 8);
-    // SAFETY: the body has room for a whole stack.
-    let bytes = unsafe { bpf_get_task_stack(task.typed?, frames.cast(), room, 0) };
-    header.kernel_stack = StackRef { id: NO_STACK_ID, sent_frames: bytes.max(0) as u32 / 8 };
-    // SAFETY: and for the cgroups after it.
-    let text = unsafe { &mut *frames.add(sent(&header.kernel_stack)).cast() };
-    description::write_cgroups(header, text);
-    let text_bytes = Some(opaque(&header.cgroup_bytes) as usize);
-    let bytes = size_of::<SampleHeader>()
-        + sent(&header.kernel_stack) * 8
-        + text_bytes.filter(|&bytes| bytes <= CGROUP_TEXT_BYTES)?;
-    let environment = kernel(kernel::<u64>(address + offset!(task_mm)) + offset!(mm_env_start));
-    let parked = Parked { sample_bytes: bytes as u64, arrivals, environment };
-    // SAFETY: the body follows the header, and the lengths were checked.
+    const ROOM: usize = WALKED_FRAMES * 8;
+    let (bytes, contents) = sample.open(tag::KERNEL_STACK, 8 + ROOM)?;
+    let (id, frames) = contents.split_first_mut()?;
+    // SAFETY: there is room for a whole stack.
+    let walked =
+        unsafe { bpf_get_task_stack(task.typed?, frames.as_mut_ptr().cast(), ROOM as u32, 0) };
+    (*id, *bytes) = (NO_STACK_ID.into(), 8 + walked.max(0) as u32);
+    sample.close();
+    description::add_cgroups(sample);
+
+    let (environment, bytes) = (sample::environment(task), sample.bytes()?);
+    let parked = Parked { sample_bytes: bytes.len() as u64, arrivals, environment };
+    // SAFETY: each length is that of what is written.
     unsafe {
         bpf_seq_write(output, (&raw const parked).cast::<c_void>(), size_of::<Parked>() as u32);
-        bpf_seq_write(output, (&raw const *header).cast::<c_void>(), bytes as u32);
+        bpf_seq_write(output, bytes.as_ptr().cast(), bytes.len() as u32);
     }
     Some(())
 }

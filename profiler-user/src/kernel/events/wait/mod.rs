@@ -1,6 +1,5 @@
 //! Time off a CPU.
 
-mod interpreter;
 mod parked;
 
 use std::fs;
@@ -25,7 +24,7 @@ const RESUMING: &str = "finish_task_switch";
 
 /// Where a thread's sample is taken as it resumes.
 pub fn hook(build: &Build) -> Hook {
-    if build.has_sched_exit { Hook::Tracepoint } else { Hook::Probe }
+    Hook(if build.has_sched_exit { "resume" } else { "probe" })
 }
 
 /// Does all that is slow. The hook that it attaches has nothing to do until [`start`].
@@ -35,9 +34,9 @@ pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Link> {
     program::<Iter>(ebpf, ITERATOR)?.load("task", &aya::Btf::from_sys_fs()?)?;
     load_for_tracepoint(ebpf, SWITCH)?;
     load_for_tracepoint(ebpf, BIRTH)?;
-    match hook(build) {
-        Hook::Tracepoint => watch_tracepoint(ebpf, "nsprof_resume", "sched_exit_tp"),
-        _ => {
+    match build.has_sched_exit {
+        true => watch_tracepoint(ebpf, "nsprof_resume", "sched_exit_tp"),
+        false => {
             attach_probe(ebpf).context("before Linux 6.16, -e wait needs kprobes (CONFIG_KPROBES)")
         }
     }

@@ -5,22 +5,19 @@ use std::io::Read;
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::programs::Iter;
-use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+use bytemuck::{Pod, pod_read_unaligned};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::ITERATOR;
-use super::interpreter::{ReadUser, run};
-use crate::kernel::abi::{
-    Attachment, ENVIRONMENT_BYTES, Parked, RUNTIME_PROGRAMS, RUNTIME_TURNS, RuntimePart,
-    SAMPLE_BODY_BYTES, SampleHeader, Snapshot, Work, walk_end,
-};
+use crate::abi::{Attachment, Parked, SampleHeader};
 use crate::kernel::hooks::program;
 use crate::kernel::samples::SampleDecoder;
-use crate::model::{Pid, Sample};
+use crate::model::{Architecture, Pid, Sample};
+use crate::walkers::{self, Record, UserMemory};
 
-const HEADER: usize = size_of::<Work>();
-const BODY: usize = HEADER + size_of::<SampleHeader>();
+/// Fills all of a slice from an address in a process.
+type ReadUser<'a> = &'a dyn Fn(u64, &mut [u8]) -> Option<()>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ParkedThread {
@@ -69,95 +66,83 @@ impl ParkedThread {
         Some(visit(&SampleDecoder::new(0).decode(aligned)?))
     }
 
-    /// Adds what the BPF programs would have, had the thread been running. `attachment` is from
-    /// [`crate::kernel::Attachments::get`].
-    pub fn completed(&self, attachment: Option<&[u8]>, read: ReadUser) -> Result<Self> {
-        let mut record = vec![0; BODY + SAMPLE_BODY_BYTES];
-        let listed: SampleHeader = at(&self.sample, 0)?;
-        let (stack, cgroups) =
-            self.sample.split_at(self.sample.len() - listed.cgroup_bytes as usize);
-        record[HEADER..][..stack.len()].copy_from_slice(stack);
-        run("parked_stack", &mut record, read)?;
-
-        let mut header: SampleHeader = at(&record, HEADER)?;
-        let mut end = HEADER + stack.len();
-        end += header.snapshots.iter().map(|it| it.bytes as usize).sum::<usize>();
-        end += header.go_label_bytes as usize;
-        record[end..][..cgroups.len()].copy_from_slice(cgroups);
-        end += cgroups.len();
-        let [start, limit] = self.environment;
-        let bytes = limit.saturating_sub(start).min(ENVIRONMENT_BYTES as u64);
-        if read(start, &mut record[end..][..bytes as usize]).is_some() {
-            header.environment = Snapshot { start, bytes, holes: 0 };
-            end += bytes as usize;
+    /// Adds what the BPF programs would have, had the thread been running. `attachments` are from
+    /// [`crate::kernel::Attachments::of`].
+    pub fn complete(
+        &mut self,
+        architecture: Architecture,
+        attachments: &[u8],
+        read: ReadUser,
+    ) -> Option<()> {
+        let (memory, mut words) =
+            (Stopped(architecture, read), vec![0u64; size_of::<Record>() / 8]);
+        let record: &mut Record = bytemuck::from_bytes_mut(bytemuck::cast_slice_mut(&mut words));
+        record.sample.resume(&self.sample)?;
+        walkers::copy_user_side(record, memory);
+        walkers::copy_environment(&mut record.sample, memory, self.environment);
+        let attachments = attachments.chunks_exact(size_of::<Attachment>());
+        for (later, attachment) in attachments.enumerate().rev() {
+            (record.attachment, *record.queue()) = (pod_read_unaligned(attachment), later as u32);
+            let turn = walkers::walker(record.attachment.runtime)?;
+            while record.take_turn(turn, memory) == Some(true) {}
         }
-        record[HEADER..BODY].copy_from_slice(bytes_of(&header));
+        self.sample = Bytes::copy_from_slice(record.sample.bytes()?);
+        Some(())
+    }
 
-        if let Some(attachment) = attachment {
-            header.runtime = read_frames(&mut record, at(attachment, 0)?, end - BODY, read)?;
-            record[HEADER..BODY].copy_from_slice(bytes_of(&header));
-            end += header.runtime.bytes as usize;
-        }
-        Ok(Self { sample: Bytes::copy_from_slice(&record[HEADER..end]), ..self.clone() })
+    /// A thread that no kernel has listed.
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub fn new(header: SampleHeader, thread: crate::abi::Thread, environment: [u64; 2]) -> Self {
+        let (tag, bytes) = (crate::abi::tag::THREAD, size_of_val(&thread) as u32);
+        let header = SampleHeader { flags: crate::abi::flag::USER_REGISTERS, ..header };
+        let (pid, tid, section) =
+            (Pid(header.pid), Pid(header.tid), crate::abi::Section { tag, bytes });
+        let parts = [
+            bytemuck::bytes_of(&header),
+            bytemuck::bytes_of(&section),
+            bytemuck::bytes_of(&thread),
+        ];
+        Self { pid, tid, arrivals: 0, environment, sample: parts.concat().into() }
     }
 }
 
-fn read_frames(
-    record: &mut [u8],
-    attachment: Attachment,
-    start: usize,
-    read: ReadUser,
-) -> Result<RuntimePart> {
-    let Attachment { base, runtime, .. } = attachment;
-    let name = RUNTIME_PROGRAMS.get(runtime as usize).context("no such runtime")?;
-    let (name, mut end) = (format!("parked_{name}"), None);
-    for turns in 0..RUNTIME_TURNS {
-        let work = Work { attachment, turns, start: start as u32, ..at(record, 0)? };
-        record[..HEADER].copy_from_slice(bytes_of(&work));
-        end = u16::try_from(run(&name, record, read)?).ok();
-        if end.is_some() {
-            break;
-        }
+/// The memory of a thread that does not run.
+#[derive(Clone, Copy)]
+struct Stopped<'a>(Architecture, ReadUser<'a>);
+
+impl UserMemory for Stopped<'_> {
+    fn architecture(self) -> Architecture {
+        self.0
     }
-    let bytes = at::<SampleHeader>(record, HEADER)?.runtime.bytes;
-    Ok(RuntimePart { base, bytes, runtime: runtime as u16, end: end.unwrap_or(walk_end::TOO_LONG) })
+
+    fn read(self, address: u64, into: &mut [u8]) -> bool {
+        let is_read = self.1(address, into).is_some();
+        if !is_read {
+            into.fill(0);
+        }
+        is_read
+    }
 }
 
-/// Reads a thread with any registers, in a process with any runtime, settings and memory. Returns
+/// Reads a thread with any registers, in a process with any two runtimes, settings and memory. Returns
 /// whether that gave a sample.
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn read_any_thread(bytes: &[u8]) -> bool {
-    use bytemuck::{Zeroable, bytes_of_mut};
+    use crate::capture::ReadMemory;
 
-    use crate::kernel::abi::{event, flag};
-
-    let memory = |address: u64, into: &mut [u8]| {
-        let start = address.checked_rem(bytes.len() as u64)? as usize;
-        let endless = bytes[start..].iter().chain(bytes.iter().cycle());
-        into.iter_mut().zip(endless).for_each(|(place, byte)| *place = *byte);
-        // Some of memory is not mapped.
-        (address >> 47 == 0).then_some(())
+    // Some of memory is not mapped.
+    let read = |address: u64, into: &mut [u8]| {
+        ReadMemory::read(bytes, address, into).filter(|()| address >> 47 == 0)
     };
-    let (mut any, mut attachment) = (SampleHeader::zeroed(), Attachment::zeroed());
-    memory(0, bytes_of_mut(&mut attachment));
-    memory(size_of::<Attachment>() as u64, bytes_of_mut(&mut any));
-    attachment.runtime %= RUNTIME_PROGRAMS.len() as u32;
-    let SampleHeader { registers, start_stack, thread_pointer, signal_stack, .. } = any;
-    let (event, flags) = (event::WAIT, flag::USER_REGISTERS);
-    let header = SampleHeader {
-        event,
-        flags,
-        registers,
-        start_stack,
-        thread_pointer,
-        signal_stack,
-        ..Zeroable::zeroed()
-    };
-    let (pid, sample) = (Pid(0), Bytes::copy_from_slice(bytes_of(&header)));
-    let thread =
-        ParkedThread { pid, tid: pid, arrivals: 0, environment: [any.time, any.weight], sample };
-    let completed = thread.completed(Some(bytes_of(&attachment)), &memory);
-    completed.is_ok_and(|it| it.with_sample(|sample| sample.user.is_some()) == Some(true))
+    let memory = Stopped(Architecture::default(), &read);
+    let mut attachments: [Attachment; 2] = memory.get(0);
+    attachments.iter_mut().for_each(|it| it.runtime %= walkers::RUNTIMES.len() as u32);
+    [Architecture::X86_64, Architecture::Aarch64].into_iter().all(|architecture| {
+        let mut thread =
+            ParkedThread::new(bytemuck::Zeroable::zeroed(), memory.get(256), memory.get(8));
+        thread.complete(architecture, bytemuck::bytes_of(&attachments), &read).is_some()
+            && thread.with_sample(|it| it.user.as_ref().map(|it| it.walked.len())) == Some(Some(2))
+    })
 }
 
 #[cfg(test)]
@@ -165,11 +150,11 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 40, ..crate::model::seeded() })]
+        #![proptest_config(ProptestConfig { cases: 400, ..crate::model::seeded() })]
 
-        /// Small words are pointers that lead somewhere, in circles too.
+        /// Small words are pointers that lead somewhere, in circles too, and large ones overflow.
         #[test]
-        fn any_thread_gives_a_sample(words in prop::collection::vec(prop_oneof![9 => 0..512u64, 1 => any::<u64>()], 2..128)) {
+        fn any_thread_gives_a_sample(words in prop::collection::vec(prop_oneof![8 => 0..512u64, 1 => any::<u64>(), 1 => u64::MAX - 64..], 2..128)) {
             prop_assert!(super::read_any_thread(bytemuck::cast_slice(&words)));
         }
     }

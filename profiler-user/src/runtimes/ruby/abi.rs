@@ -1,1 +1,0 @@
-../../../../profiler-common/src/ruby.rs

@@ -1,1 +1,0 @@
-../../../../profiler-common/src/script.rs

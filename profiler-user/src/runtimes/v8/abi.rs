@@ -1,1 +1,0 @@
-../../../../profiler-common/src/v8.rs
