@@ -88,8 +88,7 @@ fn compressed_sections() {
     }
 }
 
-/// A library's units are inflated only up to the last that has a sample. With link-time
-/// optimisation, their functions' names are in units that come after that.
+/// So do a library's. With link-time optimisation, a function's name is in another unit than its code.
 #[test]
 fn compressed_sections_of_a_library() {
     for optimisation in ["", "-flto"] {

@@ -11,11 +11,11 @@ use object::elf::{
 };
 use object::read::elf::{ElfFile, FileHeader, GnuHashTable, ProgramHeader, SectionHeader, Sym};
 use object::{
-    CompressedData, CompressionFormat, Endianness, Object, ObjectSection, ObjectSegment,
-    ObjectSymbol, SectionKind, SegmentFlags,
+    CompressionFormat, Endianness, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind,
+    SegmentFlags,
 };
 
-use super::{MappedFile, Prefix};
+use super::MappedFile;
 use crate::model::{ElfAddress, FileOffset, Segment, Unnamed, limits};
 
 /// Anything may grow this large, however well it was compressed.
@@ -149,18 +149,6 @@ impl<'a> Elf<'a> {
         Ok((ElfAddress(section.address()), self.decompressed(&section)?))
     }
 
-    /// As [`Self::section`], for one of which only the start may be needed.
-    pub fn prefix(&self, name: &str) -> Result<Prefix<'a>, Unnamed> {
-        let packed = self.find_section(name).filter(|_| self.unpacked.is_empty());
-        match packed.and_then(|section| section.compressed_data().ok()) {
-            Some(data) if data.format == CompressionFormat::Zlib => {
-                let room = self.room_for(&data)?;
-                Ok(Prefix::of_zlib(data.data, data.uncompressed_size as usize, room))
-            }
-            _ => Ok(Prefix::whole(self.section(name)?.1)),
-        }
-    }
-
     /// The bytes of each readable section of this name. An object file can have several.
     pub fn sections_called(&self, name: &str) -> impl Iterator<Item = Cow<'a, [u8]>> {
         let called = self.object.sections().filter(move |section| section.name() == Ok(name));
@@ -170,21 +158,15 @@ impl<'a> Elf<'a> {
     fn decompressed(&self, section: &object::Section<'a, '_>) -> Result<Cow<'a, [u8]>, Unnamed> {
         let data = section.compressed_data().map_err(|_| Unnamed::Corrupt)?;
         if data.format != CompressionFormat::None {
-            // The library would report a want of memory as it does a corrupt section.
-            self.room_for(&data)?;
+            let size = usize::try_from(data.uncompressed_size).ok();
+            self.spend(size.filter(|&size| size <= self.allowance(data.data.len())))?;
+            // The library would report this as it does a corrupt section.
+            if Vec::<u8>::new().try_reserve_exact(size.unwrap_or(0)).is_err() {
+                self.lacks_memory.set(true);
+                return Err(Unnamed::OverBudget);
+            }
         }
         data.decompress().map_err(|_| Unnamed::Corrupt)
-    }
-
-    fn room_for(&self, data: &CompressedData) -> Result<Vec<u8>, Unnamed> {
-        let size = usize::try_from(data.uncompressed_size).ok();
-        self.spend(size.filter(|&size| size <= self.allowance(data.data.len())))?;
-        let mut room = Vec::new();
-        if room.try_reserve_exact(size.unwrap_or(0)).is_err() {
-            self.lacks_memory.set(true);
-            return Err(Unnamed::OverBudget);
-        }
-        Ok(room)
     }
 
     /// Those of these sections that are compressed, if there are any and they are worth keeping.

@@ -8,14 +8,12 @@ pub mod greenlet;
 mod layout;
 #[allow(unsafe_code, reason = "maps a file")]
 mod mapped;
-mod prefix;
 mod zip;
 
 pub use cfi::{CfiReader, entry_at, function_ranges, widest_step};
 pub use elf::{CodeSymbol, Elf};
 pub use go::GoTable;
 pub use mapped::MappedFile;
-pub use prefix::Prefix;
 pub use zip::zip_member_at;
 
 /// The sections that hold the stubs of a procedure linkage table.

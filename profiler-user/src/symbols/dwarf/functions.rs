@@ -30,8 +30,6 @@ pub struct Functions<'d, 'a> {
     /// For the file and for its supplement: where each unit begins, and some that were parsed.
     starts: HashMap<*const Dwarf<'a>, Vec<DebugInfoOffset>>,
     units: HashMap<(*const Dwarf<'a>, DebugInfoOffset), Rc<Unit<Reader<'a>>>>,
-    /// An entry has referred to a unit that cannot be read.
-    pub lacks_a_unit: bool,
 }
 
 impl<'d, 'a> Functions<'d, 'a> {
@@ -42,7 +40,6 @@ impl<'d, 'a> Functions<'d, 'a> {
             demangled: HashMap::default(),
             starts: HashMap::default(),
             units: HashMap::default(),
-            lacks_a_unit: false,
         }
     }
 
@@ -88,10 +85,8 @@ impl<'d, 'a> Functions<'d, 'a> {
             AttributeValue::DebugInfoRefSup(offset) => (self.dwarf.sup()?, offset),
             _ => return None,
         };
-        let other = self.unit_with(dwarf, offset);
-        let entry = other.as_ref().and_then(|other| offset.to_unit_offset(&other.header));
-        self.lacks_a_unit |= entry.is_none();
-        self.gather(other?.unit_ref(dwarf), entry?, found, references)
+        let other = self.unit_with(dwarf, offset)?;
+        self.gather(other.unit_ref(dwarf), offset.to_unit_offset(&other.header)?, found, references)
     }
 
     fn unit_with(

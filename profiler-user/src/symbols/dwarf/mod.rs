@@ -7,18 +7,15 @@ mod copies;
 mod functions;
 mod lines;
 mod scopes;
-mod sections;
-mod skipping;
 mod split;
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use functions::Functions;
-use gimli::{DebugInfoOffset, EndianSlice, LittleEndian, UnitRef};
-use sections::Sections;
-pub use sections::unpack;
+use gimli::{DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, SectionId, UnitRef};
 use split::SplitUnits;
 
 use crate::binary::Elf;
@@ -44,6 +41,35 @@ pub struct Frame {
     pub copy_at: Option<u64>,
 }
 
+/// The sections that naming needs. The others are large, and are never decompressed.
+const NEEDED: [SectionId; 10] = {
+    use SectionId::*;
+    [
+        DebugAbbrev,
+        DebugAddr,
+        DebugAranges,
+        DebugInfo,
+        DebugLine,
+        DebugLineStr,
+        DebugRanges,
+        DebugRngLists,
+        DebugStr,
+        DebugStrOffsets,
+    ]
+};
+
+/// Those that are compressed, decompressed, for [`Elf::use_unpacked`].
+pub fn unpack(elf: &Elf) -> Option<Vec<u8>> {
+    elf.unpack(&NEEDED.map(SectionId::name))
+}
+
+fn load<'a>(elf: &Elf<'a>) -> Result<DwarfSections<Cow<'a, [u8]>>, Unnamed> {
+    DwarfSections::load(|id| match NEEDED.contains(&id) {
+        true => elf.section(id.name()).map(|(_, bytes)| bytes),
+        false => Ok(Cow::default()),
+    })
+}
+
 /// The frames at each of the sorted `addresses`. `release` is called when the pages that have
 /// been read are no longer needed.
 pub fn frames(
@@ -53,46 +79,24 @@ pub fn frames(
     addresses: &[u64],
     release: &dyn Fn(),
 ) -> Result<Vec<Frames>, Unnamed> {
-    let mut sections = Sections::open(elf)?;
-    let supplement = supplement.and_then(|elf| {
-        let mut sections = Sections::open(elf).ok()?;
-        sections.inflate_all().ok().map(|()| sections)
-    });
-    let mut claims = Claims::by_address_table(&sections.dwarf(), addresses);
+    let sections = load(elf)?;
+    let supplement = supplement.and_then(|elf| load(elf).ok());
+    let dwarf =
+        &sections.borrow_with_sup(supplement.as_ref(), |bytes| Reader::new(bytes, LittleEndian));
+    let mut claims = Claims::by_address_table(dwarf, addresses);
     // clang writes no `.debug_aranges`.
     if claims.counts.contains(&0) {
-        sections.inflate_all()?;
-        claims.add_unlisted(&sections.dwarf(), addresses);
+        claims.add_unlisted(dwarf, addresses);
     }
     claims.units.retain(|_, indices| !indices.is_empty());
-    claims.units.keys().try_for_each(|&unit| sections.inflate_unit(unit))?;
     release();
-    loop {
-        let mut dwarf = sections.dwarf();
-        supplement.iter().for_each(|supplement| dwarf.set_sup(supplement.dwarf()));
-        let wanted = (addresses, &claims);
-        if let Some(frames) = read(&dwarf, sections.are_whole(), split_dwarf, wanted, release) {
-            return Ok(frames);
-        }
-        sections.inflate_all()?;
-    }
-}
 
-/// `None` if a name is in a unit that has not been inflated, as after link-time optimisation.
-fn read(
-    dwarf: &Dwarf,
-    is_whole: bool,
-    split_dwarf: &SplitDwarf,
-    (addresses, claims): (&[u64], &Claims),
-    release: &dyn Fn(),
-) -> Option<Vec<Frames>> {
     let mut functions = Functions::new(dwarf, release);
     let packages = OnceCell::new();
     let mut split_units = SplitUnits::new(split_dwarf, &packages);
     let mut frames = vec![Frames::new(); addresses.len()];
     let mut unreleased = 0;
-    for (&offset, indices) in &claims.units {
-        let mut indices = indices.clone();
+    for (offset, mut indices) in claims.units {
         indices.sort_unstable();
         indices.dedup();
         indices.retain(|&index| frames[index].is_empty());
@@ -108,9 +112,6 @@ fn read(
             });
             split.or_else(|| frames_in(unit, unit, &own, &mut functions).ok())
         });
-        if functions.lacks_a_unit && !is_whole {
-            return None;
-        }
         for (index, found) in indices.into_iter().zip(found.unwrap_or_default()) {
             frames[index] = found;
         }
@@ -120,7 +121,7 @@ fn read(
             release();
         }
     }
-    Some(frames)
+    Ok(frames)
 }
 
 /// The positions in `addresses` of those that `range` holds.

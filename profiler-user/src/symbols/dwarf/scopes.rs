@@ -1,9 +1,8 @@
 //! Which function, and which calls inlined into it, each address of a unit is in.
 
-use gimli::{AttributeValue, UnitOffset, UnitRef};
+use gimli::{Abbreviation, AttributeValue, UnitOffset, UnitRef};
 
 use super::lines::Place;
-use super::skipping::{Skipper, has_code};
 use super::{Reader, covered};
 use crate::model::limits;
 
@@ -20,14 +19,9 @@ pub fn at(unit: UnitRef<Reader>, addresses: &[u64]) -> gimli::Result<Vec<Vec<Sco
     // The functions that enclose the entry and have an address of ours, with their depths.
     let mut enclosing: Vec<(isize, UnitOffset)> = Vec::new();
     let mut entries = unit.entries_raw(None)?;
-    let (mut skipper, mut ranges) = (Skipper::new(unit), Vec::new());
+    let mut ranges = Vec::new();
     let mut unfound = addresses.len();
     while !entries.is_empty() && (unfound > 0 || !enclosing.is_empty()) {
-        // Depths are compared only within a function, so they can start afresh.
-        if enclosing.is_empty() {
-            let Some(next) = skipper.next_to_read(entries.next_offset())? else { break };
-            entries = unit.entries_raw(Some(next))?;
-        }
         let (depth, entry) = (entries.next_depth(), entries.next_offset());
         let Some(abbreviation) = entries.read_abbreviation()? else { continue };
         while enclosing.pop_if(|(outer, _)| *outer >= depth).is_some() {}
@@ -88,4 +82,10 @@ pub fn at(unit: UnitRef<Reader>, addresses: &[u64]) -> gimli::Result<Vec<Vec<Sco
         }
     }
     Ok(scopes)
+}
+
+/// Most functions in a unit are only declared, or only ever inlined.
+fn has_code(abbreviation: &Abbreviation) -> bool {
+    let mut names = abbreviation.attributes().iter().map(|it| it.name());
+    names.any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
 }

@@ -6,8 +6,7 @@ use std::cell::OnceCell;
 
 use gimli::{DwarfPackageSections, DwarfSections, LittleEndian, SectionId, Unit, UnitRef};
 
-use super::sections::NEEDED;
-use super::{Dwarf, Reader};
+use super::{Dwarf, NEEDED, Reader};
 use crate::binary::{Elf, MappedFile};
 use crate::capture::SplitDwarf;
 use crate::model::{Unnamed, limits};
