@@ -50,7 +50,6 @@ enum Job {
         check: bool,
     },
     /// Rewrite the tables of CPython's, Ruby's and PHP's offsets, from the headers of each version
-    #[command(alias = "python-layouts")]
     Layouts,
 }
 

@@ -63,16 +63,14 @@ impl Backlog {
             Some((front, serde_json::from_str(&text).inspect_err(damaged).ok()?))
         });
         let (front, Note { owed, mut keys }) = note.unwrap_or_default();
-        let is_possible =
-            |owed: &Pending| owed.window <= owed.last_window && owed.last_window <= front;
-        let owed = owed.into_iter().filter(|(_, owed)| is_possible(owed)).collect();
+        // A crash can leave a note behind after the cursor has passed all that it lists.
+        let is_owed = |it: &Pending| {
+            it.window <= it.last_window && cursor < it.last_window && it.last_window <= front
+        };
+        let owed = owed.into_iter().filter(|(_, pending)| is_owed(pending)).collect();
         let front = front.max(cursor);
         keys.insert(front.saturating_add(1), current_keys);
-        let mut backlog =
-            Self { queue, id, front, owed, keys, saved_cursor, has_note, is_saved: true };
-        // An nsprof that knows no notes may have moved the cursor since.
-        backlog.pass(0..=cursor, |_| true);
-        backlog
+        Self { queue, id, front, owed, keys, saved_cursor, has_note, is_saved: true }
     }
 
     /// Writes the note and the cursor in an order that a crash at any point leaves consistent.

@@ -312,8 +312,8 @@ fn blame_follows_the_evidence() {
     }
 }
 
-/// A restart resumes each series where it stood, under its old keys. The cursor stays one that an
-/// older nsprof can read, and move.
+/// A restart resumes each series where it stood, under its old keys. A note that a crash has left
+/// behind the cursor has nothing sent twice.
 #[test]
 fn backlog_outlasts_a_restart() {
     let (folder, [web, db]) = (tempfile::tempdir().unwrap(), ["web", "db"].map(service));
@@ -337,10 +337,11 @@ fn backlog_outlasts_a_restart() {
         backlog.owed().iter().map(|(labels, it)| (labels.clone(), it.window, it.done)).collect()
     };
     let resumed = load("new");
-    assert_eq!((resumed.front(), standing(&resumed)), (7, vec![(web.clone(), 6, 4)]));
+    assert_eq!((resumed.front(), standing(&resumed)), (7, vec![(web, 6, 4)]));
     assert_eq!([7, 8].map(|window| resumed.keys_of(window)), [keys("old"), keys("new")]);
-    std::fs::write(&cursor, "6\n").unwrap();
-    assert_eq!(standing(&load("new")), [(web, 7, 0)]);
+    std::fs::write(&cursor, "7\n").unwrap();
+    assert_eq!((load("new").cursor(), standing(&load("new"))), (7, vec![]));
+    std::fs::write(&cursor, "5\n").unwrap();
     drop((backlog, resumed, store));
     let newest = Store::open(folder.path(), limits).unwrap().queue().subscribe();
     assert_eq!(*newest.borrow(), 7, "no window that the note covers is numbered again");
