@@ -145,7 +145,8 @@ fn a_wrong_clock_deletes_nothing_and_keeps_nothing() {
     ];
     // The clock is wrong from the start of a day's run, or from its middle.
     for (wrong, first_hour) in wrong_days.iter().flat_map(|it| [(it, 0), (it, 12)]) {
-        let folder = TempDir::new().unwrap();
+        // On a disk, syncing thousands of windows takes most of the time.
+        let folder = TempDir::new_in("/dev/shm").unwrap();
         let error = |hour: i64| {
             let day = usize::try_from((hour - first_hour).div_euclid(24) - 2).ok();
             day.and_then(|day| wrong.get(day)).copied().unwrap_or(0)
