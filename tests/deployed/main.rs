@@ -18,7 +18,7 @@ static RESULTS: LazyLock<PathBuf> = LazyLock::new(|| {
     let machine = env::var_os("DEBIAN_MACHINE").expect("use `cargo xtask test-deploy`");
     let results = paths::target_dir().join("guests/deployed");
     let boot = Cmd::new(paths::workspace_root().join("tests/deployed/boot.sh"));
-    boot.arg(machine).arg(&results).arg(paths::dist_dir()).arg(&*SPIN).run_tool();
+    boot.arg(machine).arg(&results).arg(paths::Artifact::Package.folder()).arg(&*SPIN).run_tool();
     results
 });
 

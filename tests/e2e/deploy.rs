@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nsprof_tests::paths::Artifact;
 use nsprof_tests::{
     Cmd, Container, Machine, Process, Profile, Program, Scene, Signal, Spin, eventually, paths,
 };
@@ -27,11 +28,13 @@ fn packaged_binary_profiles() {
 /// The package for arm64 says so, and holds the binary that the arm64 guests run.
 #[test]
 fn package_for_arm64() {
-    let (scene, deb) = (Scene::new(), paths::deb().display().to_string().replace("amd64", "arm64"));
+    let (scene, deb) = (Scene::new(), Artifact::PackageForArm64.path());
     let field = scene.run(Cmd::new("dpkg-deb").arg("--field").arg(&deb).arg("Architecture"));
     assert_eq!(field.exited_with(0).stdout(), "arm64\n");
     scene.run(Cmd::new("dpkg-deb").arg("--extract").arg(&deb).arg("root")).exited_with(0);
-    for copy in [scene.path("root/usr/bin/nsprof"), paths::dist_dir().join("arm64/nsprof")] {
+    for copy in
+        [scene.path("root/usr/bin/nsprof"), Artifact::PackageForArm64.folder().join("arm64/nsprof")]
+    {
         scene.run(Cmd::new("cmp").arg(copy).arg(Machine::Arm64.static_nsprof())).exited_with(0);
     }
 }
@@ -134,7 +137,7 @@ fn pod(scene: &Scene, capabilities: &[String]) -> Container {
         fs::create_dir(folder).unwrap();
     }
     let mut pod = Container::new(scene)
-        .with_file(paths::dist_dir().join("nsprof"), "/usr/bin/nsprof")
+        .with_file(Artifact::Package.folder().join("nsprof"), "/usr/bin/nsprof")
         .with_mount(names, "/var/log/containers");
     let config = &mut pod.config;
     config["root"]["readonly"] = json!(true);
@@ -154,8 +157,7 @@ fn pod(scene: &Scene, capabilities: &[String]) -> Container {
 }
 
 fn unpack(scene: &Scene) -> PathBuf {
-    let (deb, root) = (paths::deb(), scene.path("package"));
-    assert!(deb.exists(), "{} is missing: use `cargo xtask test`", deb.display());
+    let (deb, root) = (Artifact::Package.path(), scene.path("package"));
     scene.run(Cmd::new("dpkg-deb").arg("--extract").arg(deb).arg(&root)).exited_with(0);
     root
 }

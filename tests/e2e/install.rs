@@ -15,6 +15,10 @@ const SNAPSHOT: &str = r#"
         -c commit.gpgsign=false commit --quiet --no-verify --message=snapshot
 "#;
 
+/// Unpacks the archive `$0` into an empty `$1`. Its own dates are constant, and would make an
+/// earlier build look fresh.
+const UNPACK: &str = r#"rm -rf "$1" && mkdir -p "$1" && tar --extract --touch --file "$0" -C "$1""#;
+
 /// `cargo install --locked --git URL profiler-user` gives an nsprof that profiles from any folder.
 #[test]
 #[ignore = "it compiles nsprof once more, and `from_the_package` finds most of the same faults"]
@@ -33,11 +37,11 @@ fn from_the_package() {
     let name = concat!("profiler-user-", env!("CARGO_PKG_VERSION"));
     let archive = paths::target_dir().join(format!("package/{name}.crate"));
 
-    let elsewhere = Scene::without_namespaces();
-    // The archive's own dates are constant, and would make an earlier build look fresh.
-    let unpack = Cmd::new("tar").words("--extract --touch --file").arg(archive);
-    unpack.arg("--directory").arg(elsewhere.path("")).run_tool();
-    install_and_profile(cargo("install").arg("--path").arg(elsewhere.path(name)));
+    // At a fixed path, the compiler reuses what has not changed since the last run. Cargo looks for
+    // no workspace above a folder called `target/package`.
+    let elsewhere = paths::target_dir().join("install/target/package");
+    Cmd::shell(UNPACK).arg(archive).arg(&elsewhere).run_tool();
+    install_and_profile(cargo("install").arg("--path").arg(elsewhere.join(name)));
 }
 
 /// Shares the workspace's builds of the dependencies. It gives way to the tests that run meanwhile,

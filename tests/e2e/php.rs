@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use nsprof_tests::{
-    Burn, Cmd, Container, Sample, Scene, debian, eventually, line_of, oldest_and_newest, paths, php,
+    Burn, Cmd, Container, Frame, Sample, Scene, debian, eventually, line_of, oldest_and_newest,
+    paths, php,
 };
 
 use crate::stories::{Run, assert_order, assert_refused, frame, record_running};
@@ -74,13 +75,26 @@ fn assert_plain(run: &Run) {
     }
 }
 
+/// The time is on the loop's two lines, and on both. The instruction that PHP stores in a frame
+/// stands still in this loop, so a profiler that read that one would show a single line.
+#[track_caller]
+fn assert_lines_of_the_loop(run: &Run) {
+    let (plain, head) = (run.under("plain", &PLAIN), line_of(SOURCE, "// in spin"));
+    let on = |lines: &[i64]| {
+        let is_there = |it: &&Frame| it.name == "Shop\\spin" && lines.contains(&it.line);
+        plain.filter(|sample| run.frames(sample).last().is_some_and(is_there))
+    };
+    on(&[head, head + 1]).assert_amounts_to(run.burn("plain"));
+    // The body has four of the loop's seven instructions.
+    let (in_head, in_body) = (on(&[head]).time(), on(&[head + 1]).time());
+    assert!(in_body > in_head && in_head > in_body / 20, "{plain}");
+}
+
 #[test]
 fn names_files_and_lines() {
     for run in runs() {
         assert_plain(run);
-        let in_body = line_of(SOURCE, "// in spin") + 1;
-        let is_in_body = |sample: &Sample| sample.stack.last().is_some_and(|it| it.line == in_body);
-        run.under("plain", &PLAIN).filter(is_in_body).assert_at_least(0.2, run.burn("plain"));
+        assert_lines_of_the_loop(run);
         run.assert_story("anonymous", &["Shop\\anonymous", "class@anonymous::work", HOT]);
         run.assert_story("alphabets", &["größe", "计算", HOT]);
     }

@@ -70,7 +70,6 @@ impl Guest {
     pub fn boot(kernel: Kernel, cases: &str, options: &str, workloads: &[Program]) -> Self {
         let machine = kernel.machine();
         let nsprof = machine.static_nsprof();
-        assert!(nsprof.exists(), "{} is missing: use `cargo xtask test`", nsprof.display());
         let script = |name| Cmd::new(paths::workspace_root().join("tests/guest").join(name));
         let fetch = script("fetch-kernel.sh").arg(kernel.suite).arg(kernel.release);
         let unpacked = fetch.arg(kernel.flavour).arg(paths::cache()).run_tool();

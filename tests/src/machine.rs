@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
+use crate::paths::Artifact;
 use crate::{Cmd, cache, paths};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,8 +56,8 @@ impl Machine {
     /// The build of nsprof that needs no libraries.
     pub fn static_nsprof(self) -> PathBuf {
         match self {
-            Self::X86_64 => paths::nsprof().with_file_name("nsprof-static"),
-            Self::Arm64 => paths::target_dir().join(ARM64_TARGET).join("release/nsprof-static"),
+            Self::X86_64 => Artifact::Static.path(),
+            Self::Arm64 => Artifact::StaticForArm64.path(),
         }
     }
 }

@@ -45,7 +45,7 @@ pub struct Options {
 
 pub fn run(Options { target }: &Options) -> Result<()> {
     tools::install_missing(Purpose::Dist)?;
-    let cross = target.as_deref().filter(|target| !target.starts_with(ARCH));
+    let cross = foreign(target.as_deref());
     let is_arm64 = cross.unwrap_or(ARCH).starts_with("aarch64");
     let architecture = if is_arm64 { "arm64" } else { "amd64" };
     let program = build_static_nsprof(cross)?;
@@ -69,9 +69,14 @@ pub fn run(Options { target }: &Options) -> Result<()> {
     Ok(())
 }
 
+fn foreign(target: Option<&str>) -> Option<&str> {
+    target.filter(|target| !target.starts_with(ARCH))
+}
+
 /// Only the last link differs, so no dependency is built again. Cargo puts it in the ordinary
 /// build's place, so that one is built afterwards. It also writes the manual for any target.
-fn build_static_nsprof(cross: Option<&str>) -> Result<PathBuf> {
+pub fn build_static_nsprof(target: Option<&str>) -> Result<PathBuf> {
+    let cross = foreign(target);
     let words = "rustc --locked --release --package profiler-user --bin nsprof";
     let mut build = cross.map_or_else(|| Ok(cargo(words)), |target| cross_cargo(words, target))?;
     build.args(["--", "-Ctarget-feature=+crt-static"]).run()?;
@@ -113,7 +118,7 @@ fn pack(root: &Path, architecture: &str) -> Result<()> {
     fs::write(root.join("DEBIAN/control"), control.replace("@ARCHITECTURE@", architecture))?;
     // The builder's umask must not reach the package.
     Command::new("chmod").args(["--recursive", "u=rwX,go=rX,a-s"]).arg(root).run()?;
-    // Every dpkg reads gzip, and the tests, which build a package each time, need not wait for xz.
+    // Every dpkg reads gzip, and the tests of the package need not wait for xz.
     Command::new("dpkg-deb")
         .args(["--root-owner-group", "-Zgzip", "-z6", "--build"])
         .args([root, &paths::dist_dir().join(format!("nsprof_{VERSION}_{architecture}.deb"))])

@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use nsprof_tests::paths::{self, workspace_root};
+use nsprof_tests::paths::{self, Artifact, workspace_root};
 
 use crate::dist;
 use crate::shell::{Run, as_root, cargo};
@@ -19,5 +19,6 @@ pub fn run() -> Result<()> {
     eprintln!("The guest's console is target/guests/deployed/console");
     cargo("test --locked --package nsprof-tests --test deployed")
         .env("DEBIAN_MACHINE", machine)
+        .env(Artifact::FRESH, Artifact::list([Artifact::Package]))
         .run()
 }

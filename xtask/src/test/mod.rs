@@ -1,31 +1,34 @@
 //! `cargo xtask test`: the unit tests, then the end-to-end tests as root.
 
+mod needs;
+mod schedule;
+
 use std::env;
 use std::io::{self, BufRead, BufReader};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use nsprof_tests::paths::target_dir;
-use nsprof_tests::{ARM64_TARGET, TOTAL_IS_OFF};
+use nsprof_tests::TOTAL_IS_OFF;
+use nsprof_tests::paths::{Artifact, target_dir};
 use serde_json::Value;
 
-use crate::dist;
 use crate::shell::{ROOT_PATH, Run, cargo, in_workspace, is_root};
 use crate::tools::{self, Purpose};
 
-/// Most tests keep one CPU busy, or wait. More at a time would starve the profiler that they judge.
-const MODULES_AT_A_TIME: usize = 2;
-/// An emulated CPU misses ticks when its host is busy, so these have the machine to themselves.
-const MODULES_WITH_GUESTS: [&str; 2] = ["matrix", "memory_guest"];
+/// Of the programs, only xtask has tests. Naming nsprof would compile its library a second time.
+const UNIT_TESTS: &str = "test --locked --workspace --lib --bin xtask --";
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Also run the slowest tests, and every version between the oldest and the newest
     #[arg(long)]
     all: bool,
-    /// Run only the tests whose names contain one of these
+    /// Run only the unit tests, which need no root, no tools and no release build
+    #[arg(long, conflicts_with = "all")]
+    quick: bool,
+    /// Run only the tests whose names contain one of these. Without --quick, a word that is in an
+    /// end-to-end test's name chooses no unit test
     filters: Vec<String>,
 }
 
@@ -40,20 +43,48 @@ struct Failure {
     output: String,
 }
 
-pub fn run(Options { all, filters }: &Options) -> Result<()> {
-    tools::install_missing(Purpose::Test)?;
-    cargo("test --locked --workspace --lib --bins --").args(filters).run()?;
-
-    // The tests use the ordinary build, the static one and the package.
-    dist::run(&dist::Options::default())?;
-    let path = format!("{}:{ROOT_PATH}", tools::path_with_go()?);
-    let suite = Suite { program: build_end_to_end()?, path, all: *all };
-    let tests = suite.list(filters)?;
-    if tests.iter().any(|test| ["matrix", "deploy"].contains(&module_of(test))) {
-        dist::run(&dist::Options { target: Some(ARM64_TARGET.into()) })?;
+pub fn run(Options { all, quick, filters }: &Options) -> Result<()> {
+    if *quick {
+        return run_unit_tests(filters);
     }
+    let program = build_end_to_end()?;
+    let list = |filters: &[String]| names_in(Command::new(&program).args(filters));
+    let mut for_unit_tests = Vec::new();
+    for filter in filters.chunks(1) {
+        if list(filter)?.is_empty() {
+            for_unit_tests.extend_from_slice(filter);
+        }
+    }
+    if filters.is_empty() || !for_unit_tests.is_empty() {
+        run_unit_tests(&for_unit_tests)?;
+    }
+    let tests = list(filters)?;
+    if tests.is_empty() {
+        return Ok(());
+    }
+    tools::install_missing(Purpose::Test)?;
+    needs::build_for(&tests)?;
+    let path = format!("{}:{ROOT_PATH}", tools::path_with_go()?);
+    run_end_to_end(&Suite { program, path, all: *all }, &tests)
+}
+
+fn run_unit_tests(filters: &[String]) -> Result<()> {
+    for filter in filters {
+        let tests = names_in(cargo(UNIT_TESTS).arg(filter))?;
+        ensure!(!tests.is_empty(), "no test that this command runs has `{filter}` in its name");
+    }
+    cargo(UNIT_TESTS).args(filters).run()
+}
+
+/// The tests that this command would run.
+fn names_in(tests: &mut Command) -> Result<Vec<String>> {
+    let list = tests.arg("--list").read()?;
+    Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect())
+}
+
+fn run_end_to_end(suite: &Suite, tests: &[String]) -> Result<()> {
     let start = Instant::now();
-    let failures = suite.run(&tests, MODULES_AT_A_TIME)?;
+    let failures = shown(schedule::side_by_side(tests, |module| suite.run_module(module)))?;
     eprintln!("The end-to-end tests took {} s", start.elapsed().as_secs());
 
     // Chance or skipped ticks can spoil a measurement, and such a test gets one more go. Samples that
@@ -63,7 +94,7 @@ pub fn run(Options { all, filters }: &Options) -> Result<()> {
     if !spoilt.is_empty() {
         let tests = Vec::from_iter(spoilt.into_iter().map(|it| it.test));
         eprintln!("Measuring again, because {TOTAL_IS_OFF}: {}", tests.join(", "));
-        failures.extend(suite.run(&tests, 1)?);
+        failures.extend(shown(schedule::modules(&tests).map(|module| suite.run_module(module)))?);
     }
     // The whole outputs above can be thousands of lines, of which a log may keep only the last.
     let causes = failures.iter().map(|it| format!("\n{}: {}", it.test, it.cause()));
@@ -81,42 +112,21 @@ fn build_end_to_end() -> Result<String> {
     program.context("cargo built no test program")
 }
 
-fn module_of(test: &str) -> &str {
-    test.split_once("::").map_or(test, |(module, _)| module)
+/// Prints each failure's whole output.
+fn shown(modules: impl IntoIterator<Item = Result<Vec<Failure>>>) -> Result<Vec<Failure>> {
+    let modules: Vec<_> = modules.into_iter().collect::<Result<_>>()?;
+    let failures = Vec::from_iter(modules.into_iter().flatten());
+    for Failure { test, output } in &failures {
+        println!("\n---- {test} ----\n{output}");
+    }
+    Ok(failures)
 }
 
 impl Suite {
-    fn list(&self, filters: &[String]) -> Result<Vec<String>> {
-        let list = Command::new(&self.program).arg("--list").args(filters).read()?;
-        Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect())
-    }
-
+    /// Shows each test's verdict as it comes.
+    ///
     /// Each module gets a process, since its tests share recordings. Threads would not do: while
     /// one forks, a program that another has just written cannot be executed.
-    fn run(&self, tests: &[String], at_a_time: usize) -> Result<Vec<Failure>> {
-        let (with_guests, others) = tests
-            .chunk_by(|one, next| module_of(one) == module_of(next))
-            .partition(|module| MODULES_WITH_GUESTS.contains(&module_of(&module[0])));
-        let mut failures = self.run_modules(others, at_a_time)?;
-        failures.extend(self.run_modules(with_guests, 1)?);
-        for Failure { test, output } in &failures {
-            println!("\n---- {test} ----\n{output}");
-        }
-        Ok(failures)
-    }
-
-    fn run_modules(&self, modules: Vec<&[String]>, at_a_time: usize) -> Result<Vec<Failure>> {
-        let queue = Mutex::new(modules.into_iter());
-        let next = || queue.lock().expect("no holder panics").next();
-        let work = || Vec::from_iter(std::iter::from_fn(next).map(|it| self.run_module(it)));
-        let outcomes: Result<Vec<_>> = std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..at_a_time).map(|_| scope.spawn(work)).collect();
-            workers.into_iter().flat_map(|it| it.join().expect("no worker panics")).collect()
-        });
-        Ok(outcomes?.into_iter().flatten().collect())
-    }
-
-    /// Shows each test's verdict as it comes.
     fn run_module(&self, tests: &[String]) -> Result<Vec<Failure>> {
         let (printed, writer) = io::pipe()?;
         let mut running = self
@@ -124,10 +134,11 @@ impl Suite {
             .args(["--test-threads=1", "--color=never", "--exact"])
             .args(self.all.then_some("--include-ignored"))
             .args(tests)
+            .env(Artifact::FRESH, Artifact::list(needs::artifacts_of(tests)))
             .stdin(Stdio::null())
             .stdout(writer)
             .spawn()?;
-        let (module, mut report) = (module_of(&tests[0]), String::new());
+        let (module, mut report) = (schedule::name_of(tests), String::new());
         for line in BufReader::new(printed).split(b'\n') {
             let line = String::from_utf8_lossy(&line?).into_owned() + "\n";
             match line.strip_prefix("test result") {
