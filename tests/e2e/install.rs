@@ -48,6 +48,8 @@ fn from_the_package() {
 /// because a workload that shares its CPU is sampled less exactly.
 fn cargo(subcommand: &str) -> Cmd {
     let cargo = Cmd::new("nice").words("-n 19 cargo").arg(subcommand);
+    // A package has none of the workspace's profiles, and with another every crate is built again.
+    let cargo = cargo.arg("--config").arg("profile.dev.debug='line-tables-only'");
     cargo.words("--locked --target-dir").arg(paths::target_dir())
 }
 

@@ -1,8 +1,10 @@
 //! Debian's kernels under QEMU, for whatever would disturb a real machine.
 
+use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::{Mutex, PoisonError};
 use std::{fmt, fs};
 
 use crate::{Cmd, Machine, Output, Profile, Program, Window, first_of, oldest_and_newest, paths};
@@ -21,6 +23,15 @@ const fn cloud(suite: &'static str, release: &'static str) -> Kernel {
 }
 
 impl Kernel {
+    /// Finding the newest takes seconds, and every guest of a run should get the same one.
+    fn unpacked(self) -> String {
+        static KNOWN: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+        let fetch = script("fetch-kernel.sh").arg(self.suite).arg(self.release).arg(self.flavour);
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let folder = known.entry(self.to_string());
+        folder.or_insert_with(|| fetch.arg(paths::cache()).run_tool()).trim().to_owned()
+    }
+
     pub fn machine(self) -> Machine {
         if self.flavour.contains("arm64") { Machine::Arm64 } else { Machine::X86_64 }
     }
@@ -59,6 +70,10 @@ impl fmt::Display for Kernel {
     }
 }
 
+fn script(name: &str) -> Cmd {
+    Cmd::new(paths::workspace_root().join("tests/guest").join(name))
+}
+
 /// What a guest left behind. It stays in `target/guests`, with the console's log.
 pub struct Guest {
     pub kernel: Kernel,
@@ -70,12 +85,9 @@ impl Guest {
     pub fn boot(kernel: Kernel, cases: &str, options: &str, workloads: &[Program]) -> Self {
         let machine = kernel.machine();
         let nsprof = machine.static_nsprof();
-        let script = |name| Cmd::new(paths::workspace_root().join("tests/guest").join(name));
-        let fetch = script("fetch-kernel.sh").arg(kernel.suite).arg(kernel.release);
-        let unpacked = fetch.arg(kernel.flavour).arg(paths::cache()).run_tool();
         let results = paths::target_dir().join(format!("guests/{kernel}-{cases}"));
         let boot = script("boot.sh").arg(machine.name()).arg(machine.root());
-        let boot = boot.arg(unpacked.trim()).arg(&results).arg(format!("{cases}.sh"));
+        let boot = boot.arg(kernel.unpacked()).arg(&results).arg(format!("{cases}.sh"));
         let tools = "setpriv btrfs mkfs.btrfs python3.11";
         workloads.iter().fold(boot.arg(options).arg(nsprof).words(tools), Cmd::arg).run_tool();
         Self { kernel, results }

@@ -5,10 +5,12 @@ use std::thread;
 
 /// Most tests keep one CPU busy. More at a time would starve the profiler that they judge.
 const BUSY_LANES: usize = 2;
-/// These wait for timeouts, pauses and windows for most of their time, in a lane of their own.
-const MOSTLY_ASLEEP: [&str; 3] = ["agent_http", "export_faults", "export_grpc"];
-/// These are long and load the machine. They go first, so that no lane ends far behind the other.
-const LONGEST: [&str; 5] = ["page_firefox", "lifetimes", "install", "page_limits", "page_live"];
+/// These wait for timeouts and windows, and use at most a third of a CPU. They have a lane of their own.
+const MOSTLY_ASLEEP: [&str; 5] =
+    ["agent_http", "export_faults", "page_limits", "wait_stories", "waits"];
+/// These are long, and a crowded machine only slows them. So they go first, beside that lane.
+const FIRST: [&str; 6] =
+    ["page_firefox", "page_live", "summaries", "page_functions", "page", "install"];
 /// An emulated CPU misses ticks when its host is busy, so these have the machine to themselves.
 const WITH_GUESTS: [&str; 2] = ["matrix", "memory_guest"];
 
@@ -34,9 +36,7 @@ pub fn side_by_side<T: Send>(tests: &[String], run: impl Fn(Module) -> T + Sync)
         modules(tests).partition(|it| WITH_GUESTS.contains(&name_of(it)));
     let (asleep, mut busy): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|it| MOSTLY_ASLEEP.contains(&name_of(it)));
-    busy.sort_by_key(|it| {
-        LONGEST.iter().position(|&long| long == name_of(it)).unwrap_or(usize::MAX)
-    });
+    busy.sort_by_key(|it| FIRST.iter().position(|&name| name == name_of(it)).unwrap_or(usize::MAX));
 
     let [asleep, busy] = [asleep, busy].map(|modules| Mutex::new(modules.into_iter()));
     let mut outcomes: Vec<T> = thread::scope(|scope| {
