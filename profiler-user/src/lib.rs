@@ -26,6 +26,8 @@ mod pipeline;
 mod process;
 mod profile;
 mod query;
+#[cfg(test)]
+mod replays;
 mod runtimes;
 mod session;
 mod store;

@@ -1,4 +1,5 @@
 //! Java's frames, on every JDK. Each acts out `Stories.java` once, as PID 1 of a container.
+//! The replays have more of its names.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -11,8 +12,7 @@ use nsprof_tests::{
 use crate::stacks::is_whole;
 
 const SOURCE: &str = "java/Stories.java";
-const STORIES: &str =
-    "compiled interpreted calls jni reflection lambda intrinsics exceptions alphabets garbage";
+const STORIES: &str = "compiled interpreted calls jni reflection intrinsics exceptions garbage";
 /// These only make the true stacks known. nsprof needs none of them.
 const PINNED: &str = "-XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Stories::hot \
     -XX:CompileCommand=dontinline,Stories::tiny -XX:CompileCommand=exclude,Stories::slow*";
@@ -189,26 +189,10 @@ fn reflection_exceptions_and_intrinsics() {
 }
 
 #[test]
-fn a_lambda_has_no_serial_number() {
-    for run in runs() {
-        let lambda = run.assert_below("lambda");
-        let calls = ["Stories.lambda", "Stories$$Lambda.applyAsInt"];
-        lambda.under(&calls).assert_amounts_to(run.burn("lambda"));
-    }
-}
-
-#[test]
 fn deep_stacks() {
     for home in jdks() {
         let calls = [&["deep"][..], &["descend"; 1100], &["hot"]].concat();
         record(&home, "", "1500 deep").assert_story(&calls);
-    }
-}
-
-#[test]
-fn other_alphabets() {
-    for run in runs() {
-        run.assert_story(&["alphabets", "größe合計", "hot"]);
     }
 }
 

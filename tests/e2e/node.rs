@@ -1,11 +1,9 @@
 //! JavaScript's frames, on every release of Node. Each acts out `stories.js` once, as PID 1 of a
-//! container.
+//! container. The replays have more of its names.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::thread::sleep;
-use std::time::Duration;
 
 use nsprof_tests::{
     Agent, Burn, Cmd, Container, Diagnosis, Frame, Profile, Program, Sample, Scene, debian,
@@ -16,7 +14,7 @@ use crate::jit::contained;
 use crate::stacks::{is_whole, passes_through};
 
 const SOURCE: &str = "node/stories.js";
-const STORIES: &str = "plain builtins library regexp wasm garbage alphabets awaiting worker";
+const STORIES: &str = "plain builtins library regexp wasm garbage awaiting worker";
 const PLAIN: [&str; 4] = ["plain", "checkout", "total", "hot"];
 
 fn officials() -> Vec<PathBuf> {
@@ -171,13 +169,6 @@ fn deep_stacks() {
 }
 
 #[test]
-fn other_alphabets() {
-    for run in runs() {
-        run.assert_story("alphabets", &["alphabets", "größe", "合計𝒳", "hot"]);
-    }
-}
-
-#[test]
 fn workers_modules_and_async_functions() {
     for run in runs() {
         run.assert_story("worker", &PLAIN);
@@ -220,14 +211,12 @@ fn a_process_that_is_already_running() {
     in_story(&scene.profile(), &PLAIN).assert_amounts_to(&burn);
 }
 
-/// An agent reads a process that it has known for 20 s only now and then.
 #[test]
-fn new_code_in_an_old_service() {
+fn new_code_under_an_agent() {
     let scene = Scene::new();
     let agent = Agent::start(&scene, Cmd::nsprof("agent -F 99 --dir store"));
-    let words = "3000 starting library pause plain pause";
+    let words = "3000 starting pause plain pause";
     let mut service = scene.start_paused(stories(node::official("26"), "", words));
-    sleep(Duration::from_secs(20));
     service.resume();
     service.await_pauses(2);
     agent.stop();

@@ -151,37 +151,19 @@ fn capabilities_are_given_up() {
     let script = r#"cp /proc/self/status command
         until ./spin burn 50 && worker=$(grep -ls '^Name:.nsprof-worker' /proc/*/status | head -n 1) &&
             cp "$worker" worker; do :; done
-        cp "$(grep -ls '^Name:.nsprof-loader' /proc/*/status)" loader
         cp /proc/$PPID/status main"#;
     scene.record("", Cmd::shell(script));
-    let [command, worker, loader, main] = ["command", "worker", "loader", "main"]
-        .map(|name| fs::read_to_string(scene.path(name)).unwrap());
+    let [command, worker, main] =
+        ["command", "worker", "main"].map(|name| fs::read_to_string(scene.path(name)).unwrap());
     let set = |names: &str| -> CapabilitySet {
         names.split_whitespace().map(|name| CapabilitySet::from_name(name).unwrap()).collect()
     };
     let reading = set("SYS_PTRACE DAC_READ_SEARCH CHECKPOINT_RESTORE SYSLOG");
     assert_eq!(permitted(&worker), reading);
     assert_eq!(permitted(&main), reading | set("PERFMON IPC_LOCK DAC_OVERRIDE CHOWN FOWNER KILL"));
-    assert_eq!(permitted(&loader), set("BPF PERFMON"));
-    assert!([worker, loader, main].iter().all(|status| status.contains("NoNewPrivs:\t1")));
+    assert!([worker, main].iter().all(|status| status.contains("NoNewPrivs:\t1")));
     assert_eq!(permitted(&command), permitted(&fs::read_to_string("/proc/self/status").unwrap()));
     assert!(command.contains("NoNewPrivs:\t0"), "{command}");
-}
-
-/// For a command, only the runtimes that it uses have their programs loaded.
-#[test]
-fn the_loader_loads_what_is_needed() {
-    let script = r#"loaded() {
-            loader=$(grep -ls '^Name:.nsprof-loader' /proc/*/status)
-            for id in $(sed -n 's/^prog_id://p' "${loader%status}"fdinfo/*); do
-                bpftool prog show id $id | grep -o 'tick_[a-z0-9]*'
-            done
-        }
-        sleep 0.2; echo before $(loaded)
-        /usr/bin/python3.11 -c 'import time; time.sleep(2)'
-        echo after $(loaded)"#;
-    let run = Scene::new().record("", Cmd::shell(script));
-    assert_eq!(run.stdout(), "before\nafter tick_python\n");
 }
 
 /// After `kill -9` no program, map, perf event or worker remains, though the command lives on.

@@ -1,4 +1,5 @@
 //! Python's frames, on every version. Each acts out `stories.py` once, as PID 1 of a container.
+//! The replays have more of its names.
 
 use std::ops::{RangeBounds, RangeInclusive};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,8 @@ use nsprof_tests::{
 pub const DEBIAN: &str = "/usr/bin/python3.11";
 const MINORS: RangeInclusive<u8> = 11..=15;
 const SOURCE: &str = "python/stories.py";
-const STORIES: &str = "plain constructor through_c threads generators coroutines forks reused alphabets deep too_deep alternating crowd";
+const STORIES: &str =
+    "plain through_c threads generators coroutines forks reused deep too_deep alternating crowd";
 
 /// Debian's is stripped, and not position-independent.
 pub fn interpreter(version: &str) -> PathBuf {
@@ -157,12 +159,6 @@ fn names_files_and_lines() {
     }
 }
 
-/// The frame that CPython puts between a caller and an `__init__` is not shown.
-#[test]
-fn constructors() {
-    runs().for_each(|run| _ = run.assert_story(&["constructor", "Slow.__init__", "hot"]));
-}
-
 /// Python calls C, which calls Python again, and the stack has them in that order.
 #[test]
 fn python_calls_c_calls_python() {
@@ -232,16 +228,6 @@ fn reused_code_objects() {
             }
         }
         assert!(seen.len() > 150, "only {} of 200 functions were seen", seen.len());
-    }
-}
-
-/// Names and files of one, two and four bytes a character.
-#[test]
-fn names_that_are_not_ascii() {
-    for run in runs() {
-        let under = run.assert_story(&["alphabets", "<module>", "größe", "计算", "𠀀", "hot"]);
-        let frame = under.frames().find(|frame| frame.name == "计算").unwrap();
-        assert_eq!((frame.file.as_str(), frame.line), ("/src/données/файл.py", 2));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Ruby's frames, on every series. Each acts out `stories.rb` once.
+//! Ruby's frames, on every series. Each acts out `stories.rb` once. The replays have more of its names.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::stories::{Run, assert_order, assert_refused, frame, record_running};
 
 const MODULE: &str = "[ruby]";
 const SOURCE: &str = "ruby/stories.rb";
-const STORIES: &str = "300 hot plain anonymous rescued through_c library threads fibers forks alphabets long reused deep too_deep";
+const STORIES: &str = "300 hot plain through_c library threads fibers forks reused deep too_deep";
 const PLAIN: [&str; 9] = [
     "Object#plain",
     "Shop::Cart.checkout",
@@ -80,17 +80,6 @@ fn names_files_and_lines() {
             it.stack.last().is_some_and(|it| it.name == "Object#spin" && it.line == line)
         };
         plain.filter(is_spinning).assert_at_least(0.5, run.burn("plain"));
-        for sample in &run.assert_story("long", &["Object#lengthy", "Object#hot"]).samples {
-            assert_eq!(frame(sample, "Object#lengthy").line, 702);
-        }
-    }
-}
-
-#[test]
-fn anonymous_classes_and_rescue_clauses() {
-    for run in runs() {
-        run.assert_story("anonymous", &["Object#anonymous", "work", "Object#hot"]);
-        run.assert_story("rescued", &["Object#rescued", "rescue in Object#rescued", "Object#hot"]);
     }
 }
 
@@ -124,15 +113,6 @@ fn threads_fibers_and_forked_workers() {
             "worker",
             &[&["block in Object#forks", "Object#timed"], &PLAIN[..]].concat(),
         );
-    }
-}
-
-#[test]
-fn other_alphabets() {
-    for run in runs() {
-        let under = run.assert_story("alphabets", &["Object#größe", "Object#计算", "Object#hot"]);
-        let frame = frame(&under.samples[0], "Object#计算");
-        assert_eq!((frame.file.as_str(), frame.line), ("/src/données/файл.rb", 2));
     }
 }
 

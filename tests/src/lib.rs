@@ -17,6 +17,7 @@ mod browser;
 mod builds;
 mod burn;
 mod cache;
+pub mod captures;
 mod cgroup;
 mod cmd;
 pub mod conda;

@@ -47,9 +47,15 @@ pub fn run() -> Result<()> {
 }
 
 fn rustfmt() -> Result<()> {
-    cargo("fmt --all --check").run()?;
-    let outside_any_package = sources(&["tests/workloads/*.rs"])?;
-    in_workspace("rustfmt").args(["--check", "--edition=2024"]).args(outside_any_package).run()
+    format(&["--check"])
+}
+
+/// Cargo finds neither the workloads nor the modules that the registry's macro declares.
+pub fn format(flags: &[&str]) -> Result<()> {
+    cargo("fmt --all").args(flags).run()?;
+    let runtimes = ["profiler-common/src/walkers/*/mod.rs", "profiler-user/src/runtimes/*/mod.rs"];
+    let unseen = sources(&[&runtimes[..], &["tests/workloads/*.rs"]].concat())?;
+    in_workspace("rustfmt").args(flags).arg("--edition=2024").args(unseen).run()
 }
 
 /// The feature adds the fuzz targets, without libFuzzer's C++.

@@ -3,6 +3,7 @@
 mod bench;
 mod bpf_toolchain;
 mod build_ebpf;
+mod capture;
 mod dist;
 mod fuzz;
 mod layouts;
@@ -49,6 +50,10 @@ enum Job {
         #[arg(long)]
         check: bool,
     },
+    /// Rewrite the captures in tests/replays, from core dumps of real runtimes
+    Capture(capture::Options),
+    /// Format the Rust sources
+    Format,
     /// Rewrite the tables of CPython's, Ruby's and PHP's offsets, from the headers of each version
     Layouts,
 }
@@ -69,6 +74,8 @@ fn do_job() -> Result<()> {
         Job::TestDeploy => test_deploy::run(),
         Job::Bench(options) => bench::run(&options),
         Job::Fuzz(options) => fuzz::run(&options),
+        Job::Capture(options) => capture::run(&options),
+        Job::Format => lint::format(&[]),
         Job::Lint => lint::run(),
         Job::Dist(options) => dist::run(&options),
         Job::Layouts => layouts::run(false),

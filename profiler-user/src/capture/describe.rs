@@ -28,15 +28,7 @@ pub(super) fn describe(
             identity: FileIdentity { stamp: file.stamp, ..FileIdentity::default() },
             ..FileInfo::default()
         });
-        let file = HeldFile {
-            info,
-            file: file.handle,
-            copy: None,
-            debug: None,
-            supplement: None,
-            debug_root: None,
-            split_dwarf: None,
-        };
+        let file = HeldFile::alone(info, file.handle);
         return Ok(Located { file, way, root, numbers_are_unique });
     }
     let member = member_at(&mapped, search.wanted.region.offset);

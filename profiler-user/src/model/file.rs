@@ -130,6 +130,19 @@ pub struct HeldFile {
     pub split_dwarf: Option<SplitDwarfPlaces>,
 }
 
+impl HeldFile {
+    /// A file that has no copy and no debug files.
+    pub fn alone(info: Arc<FileInfo>, file: Handle) -> Self {
+        let (copy, debug, supplement, debug_root, split_dwarf) = Default::default();
+        Self { info, file, copy, debug, supplement, debug_root, split_dwarf }
+    }
+
+    #[cfg(test)]
+    pub fn without_contents(info: Arc<FileInfo>) -> Arc<Self> {
+        Self::alone(info, Handle::new(std::fs::File::open("/dev/null").unwrap())).into()
+    }
+}
+
 /// Where to look for `.dwo` and `.dwp` files, for a program whose DWARF may refer to some.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SplitDwarfPlaces {

@@ -123,6 +123,13 @@ mod tests {
     use super::*;
     use crate::model::Function;
 
+    fn symbol(frame: &UserFrame) -> String {
+        match &frame.origin {
+            Origin::Interpreted(_, line) => line.function.name.clone(),
+            _ => frame.address.0.to_string(),
+        }
+    }
+
     /// Native frames are digits, 0x100 of stack apart, and the even ones are the evaluator's.
     /// Among the calls a letter is a frame, a digit is an anchor in that native frame, and a bar
     /// ends a chain. A full stop is an entry.
@@ -143,10 +150,6 @@ mod tests {
         let (calls, mut frames): (Vec<_>, _) = (calls.chars().map(call).collect(), Vec::new());
         let role = |it: &UserFrame| [Role::Evaluator, Role::Foreign][it.address.0 as usize % 2];
         let result = weave(Stack { frames: &native, is_whole }, &calls, end, "", role, &mut frames);
-        let symbol = |frame: &UserFrame| match &frame.origin {
-            Origin::Interpreted(_, line) => line.function.name.clone(),
-            _ => frame.address.0.to_string(),
-        };
         let remarks = [(!result.is_whole).then_some(" cut"), result.problem.map(|_| " counted")];
         frames.iter().map(symbol).chain(remarks.into_iter().flatten().map(String::from)).collect()
     }
@@ -157,6 +160,36 @@ mod tests {
         assert_eq!(woven("12345", true, "ab2c4", WalkEnd::Root), "1ab3c5");
         assert_eq!(woven("12345", true, "2c49", WalkEnd::Root), "123c5");
         assert_eq!(woven("12345", true, "a3b4", WalkEnd::Root), "123ab5");
+    }
+
+    /// Each interpreter finds its own native frames among those that the other has left.
+    #[test]
+    fn two_interpreters_are_woven_in_either_order() {
+        let frame = |at| UserFrame {
+            address: Address(at),
+            stack_pointer: Some(Address(at << 8)),
+            origin: Origin::File,
+        };
+        for order in [[(2, 'a'), (3, 'b')], [(3, 'b'), (2, 'a')]] {
+            let frames =
+                order.into_iter().fold(Vec::from_iter((1..5).map(frame)), |native, (at, name)| {
+                    let (call, mut frames) =
+                        (Call::Frame(Function::called(name).into()), Vec::new());
+                    let role = |it: &UserFrame| {
+                        if it.address.0 == at { Role::Evaluator } else { Role::Foreign }
+                    };
+                    let (native, calls) = (
+                        Stack { frames: &native, is_whole: true },
+                        [call.clone(), call, Call::Entry],
+                    );
+                    assert_eq!(
+                        weave(native, &calls, WalkEnd::Root, "", role, &mut frames).problem,
+                        None
+                    );
+                    frames
+                });
+            assert_eq!(String::from_iter(frames.iter().map(symbol)), "1aabb4");
+        }
     }
 
     /// Frames whose anchor is in no native frame, or out of order, are left out and counted.

@@ -3,8 +3,6 @@
 mod alarm;
 mod debuginfod;
 mod descriptors;
-#[cfg(test)]
-mod hard_stacks;
 pub mod inspect;
 mod parked;
 mod pressure;

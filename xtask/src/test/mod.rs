@@ -47,7 +47,7 @@ pub fn run(Options { all, quick, filters }: &Options) -> Result<()> {
     if *quick {
         return run_unit_tests(filters);
     }
-    let program = build_end_to_end()?;
+    let program = test_program(cargo("test --locked --package nsprof-tests --test e2e --no-run"))?;
     let list = |filters: &[String]| names_in(Command::new(&program).args(filters));
     let mut for_unit_tests = Vec::new();
     for filter in filters.chunks(1) {
@@ -102,11 +102,9 @@ fn run_end_to_end(suite: &Suite, tests: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Returns the path of the program.
-fn build_end_to_end() -> Result<String> {
-    let messages = cargo("test --locked --package nsprof-tests --test e2e --no-run")
-        .arg("--message-format=json-render-diagnostics")
-        .read()?;
+/// Runs a `cargo test --no-run`, and returns the path of the program that it builds.
+pub fn test_program(mut build: Command) -> Result<String> {
+    let messages = build.arg("--message-format=json-render-diagnostics").read()?;
     let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
     let program = messages.find_map(|message| Some(message["executable"].as_str()?.to_owned()));
     program.context("cargo built no test program")

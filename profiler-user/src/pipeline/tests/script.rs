@@ -280,16 +280,7 @@ impl Script {
         let segments =
             vec![Segment { offset: FileOffset(0), address: ElfAddress(0), size: 0x1000 }];
         let info = Arc::new(FileInfo { identity, segments, ..FileInfo::default() });
-        let handle = Handle::new(std::fs::File::open("/dev/null").unwrap());
-        let file = Arc::new(HeldFile {
-            info,
-            file: handle,
-            copy: None,
-            debug: None,
-            supplement: None,
-            debug_root: None,
-            split_dwarf: None,
-        });
+        let file = HeldFile::without_contents(info);
         self.files.push(Arc::downgrade(&file));
         file
     }

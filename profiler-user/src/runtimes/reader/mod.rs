@@ -405,3 +405,6 @@ impl<U: Unwinder> Instance for RefCell<State<U>> {
             .for_each(|it| it.known.shrink(each));
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -13,7 +13,8 @@ use std::{env, fs};
 
 use super::*;
 use crate::binary::Elf;
-use crate::model::{CfiSection, ElfAddress, Input, Record, TracedFrame, text};
+use crate::model::{ElfAddress, Input, Record, TracedFrame, text};
+use crate::replays::reducing::{keep_only, write_packed};
 use crate::session::replay::Recording;
 use crate::symbols::name_addresses;
 use crate::unwind::{trace_frames, unwind_tables};
@@ -71,10 +72,7 @@ fn capture() {
     let best = by_callers.into_iter().max_by_key(|((is_traced, _), all)| (*is_traced, all.len()));
     let (stack, frames) = best.expect("no whole stack has these calls").1.remove(0);
     eprintln!("{frames:#x?}");
-    let capture = reduced(stack, frames, modules);
-    let packed = File::create(Capture::path(&name)).unwrap();
-    let mut packed = flate2::write::GzEncoder::new(packed, flate2::Compression::best());
-    std::io::Write::write_all(&mut packed, &serde_json::to_vec(&capture).unwrap()).unwrap();
+    write_packed(&Capture::path(&name), &reduced(stack, frames, modules));
 }
 
 fn file(region: &Region) -> (bytes::Bytes, Vec<u8>) {
@@ -127,33 +125,9 @@ impl Module {
         // A planted return address is looked up by the byte before it.
         let used = ours.flat_map(|it| [Address(it.0 - 1), *it]).map(|it| self.elf_address(it));
         let used: Vec<_> = used.collect();
-        let relative: Vec<_> = used.iter().filter_map(|it| self.tables.relative(*it)).collect();
         self.traces.retain(|trace| used.iter().any(|address| trace.code.contains(address)));
-        keep_covering(&mut self.tables.rows, &relative);
-        keep_entries(&mut self.tables.eh_frame, &relative);
-        self.tables.debug_frame = CfiSection::default();
+        keep_only(&mut self.tables, &used);
         self.region.path = self.region.file_name().to_vec().into();
         (!used.is_empty()).then_some(self)
     }
-}
-
-fn keep_covering<T: Copy>(rows: &mut Vec<(u32, T)>, used: &[u32]) {
-    let covering = |&address| rows.partition_point(|row| row.0 <= address).checked_sub(1);
-    let kept: std::collections::BTreeSet<_> = used.iter().filter_map(covering).collect();
-    *rows = kept.into_iter().map(|row| rows[row]).collect();
-}
-
-/// Entries hold addresses that are relative to themselves, so they stay where they are.
-fn keep_entries(section: &mut CfiSection, used: &[u32]) {
-    keep_covering(&mut section.index, used);
-    let word = |at: usize| u32::from_le_bytes(*section.bytes[at..].first_chunk().unwrap()) as usize;
-    let mut kept = Vec::new();
-    for entry in section.index.iter().map(|(_, offset)| *offset as usize) {
-        for start in [entry, entry + 4 - word(entry + 4)] {
-            let range = start..start + 4 + word(start);
-            kept.resize(kept.len().max(range.end), 0);
-            kept[range.clone()].copy_from_slice(&section.bytes[range]);
-        }
-    }
-    section.bytes = kept.into();
 }
