@@ -1,4 +1,5 @@
 //! PHP's frames, on every release that can be had. Each acts out `stories.php` once.
+//! The replays have more of its names.
 
 use std::fs;
 use std::path::Path;
@@ -13,7 +14,7 @@ use crate::stories::{Run, assert_order, assert_refused, frame, record_running};
 
 const MODULE: &str = "[php]";
 const SOURCE: &str = "php/stories.php";
-const STORIES: &str = "hot builtin plain anonymous through_c generators alphabets deep too_deep";
+const STORIES: &str = "hot builtin plain through_c generators deep too_deep";
 const PLAIN: [&str; 4] =
     ["Shop\\timed", "Shop\\plain", "Shop\\Cart::checkout", "Shop\\Cart::total"];
 const HOT: &str = "Shop\\hot";
@@ -95,8 +96,6 @@ fn names_files_and_lines() {
     for run in runs() {
         assert_plain(run);
         assert_lines_of_the_loop(run);
-        run.assert_story("anonymous", &["Shop\\anonymous", "class@anonymous::work", HOT]);
-        run.assert_story("alphabets", &["größe", "计算", HOT]);
     }
 }
 

@@ -83,13 +83,22 @@ pub struct Guest {
 impl Guest {
     /// Boots the kernel, and runs a script from `guest/` in it.
     pub fn boot(kernel: Kernel, cases: &str, options: &str, workloads: &[Program]) -> Self {
+        let nsprof = Program { name: String::new(), path: kernel.machine().static_nsprof() };
+        Self::boot_without_nsprof(kernel, cases, options, &[&[nsprof], workloads].concat())
+    }
+
+    pub fn boot_without_nsprof(
+        kernel: Kernel,
+        cases: &str,
+        options: &str,
+        workloads: &[Program],
+    ) -> Self {
         let machine = kernel.machine();
-        let nsprof = machine.static_nsprof();
         let results = paths::target_dir().join(format!("guests/{kernel}-{cases}"));
         let boot = script("boot.sh").arg(machine.name()).arg(machine.root());
         let boot = boot.arg(kernel.unpacked()).arg(&results).arg(format!("{cases}.sh"));
         let tools = "setpriv btrfs mkfs.btrfs python3.11";
-        workloads.iter().fold(boot.arg(options).arg(nsprof).words(tools), Cmd::arg).run_tool();
+        workloads.iter().fold(boot.arg(options).words(tools), Cmd::arg).run_tool();
         Self { kernel, results }
     }
 

@@ -35,6 +35,7 @@ impl Spin {
     }
 }
 
+#[derive(Clone)]
 pub struct Program {
     pub name: String,
     pub path: PathBuf,

@@ -34,11 +34,15 @@ pub fn run(Options { filters }: &Options) -> Result<()> {
     if is_wanted(ON_ARM64) {
         let script =
             Program { name: String::new(), path: workspace_root().join("tests/replays/dump.sh") };
-        let guest = Guest::boot(arm64_kernels()[0], "capture", "", &[script]);
+        let guest = Guest::boot_without_nsprof(arm64_kernels()[0], "capture", "", &[script]);
         guest.output("dump").exited_with(0);
         let stacks = reduce(&tool, ON_ARM64, &guest.path("dumps"), &guest.path("files"))?;
-        let expected =
-            ["[python] <module> *", "[python] checkout *", "* ?", "[python] Cart.total *"];
+        let expected = [
+            "[python] <module> *",
+            "[python] checkout *",
+            "* PyObject_CallOneArg",
+            "[python] Cart.total *",
+        ];
         ensure!(
             holds(&stacks, "sorting", &expected.map(String::from)),
             "{ON_ARM64} gives\n{stacks}"

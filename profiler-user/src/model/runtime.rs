@@ -26,7 +26,9 @@ pub struct Recognised {
     pub readable: Result<Readable, Uninterpreted>,
 }
 
+/// A runtime sets only what it has a use for, so its captures lack the rest.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Readable {
     /// Where the walker starts from.
     pub base: ElfAddress,

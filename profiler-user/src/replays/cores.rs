@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
@@ -38,8 +39,10 @@ fn capture() {
     for folder in stories {
         let story = folder.file_name().unwrap().to_str().unwrap();
         let core = MappedFile::open(&folder.join("core")).unwrap();
-        let memory = Core { file: ElfFile64::parse(&*core).unwrap(), read: RefCell::default() };
-        let thread = memory.thread(&folder, disk.regions(&folder, &root));
+        let (file, regions) = (ElfFile64::parse(&*core).unwrap(), disk.regions(&folder, &root));
+        let code = regions.iter().filter_map(|it| disk.code_in(it)).flatten().collect();
+        let memory = Core { file, code, read: RefCell::default() };
+        let thread = memory.thread(&folder, regions);
         expected += &play(story, &thread, &memory, &mut disk);
 
         // Any word that was read may be a return address.
@@ -57,8 +60,10 @@ fn capture() {
                 .and_then(|it| it.info.elf_address(region.file_offset(address)));
             used.entry(file).or_default().extend(inside);
         }
+        let mut bytes = Vec::from_iter(blocks.values().flatten().copied());
+        blank(&mut bytes);
         let blocks =
-            blocks.into_iter().map(|(start, block)| (start, capture.hold(without_source(block))));
+            blocks.into_keys().zip(bytes.chunks(BLOCK as usize).map(|it| capture.hold(it.into())));
         let held = (thread, blocks.collect());
         capture.stories.insert(story.into(), held);
     }
@@ -76,15 +81,23 @@ fn capture() {
     fs::write(super::folder().join(format!("{name}.txt")), expected).unwrap();
 }
 
-/// Of a script's source, only where its lines end is read.
-fn without_source(block: Vec<u8>) -> Vec<u8> {
-    let is_source = block.contains(&b'\n')
-        && block.iter().all(|it| it.is_ascii_graphic() || b" \n".contains(it));
-    block.into_iter().map(|byte| if is_source && byte != b'\n' { b' ' } else { byte }).collect()
+/// Blanks what is not ours to keep: scripts' sources, of which only the ends of lines are read, and
+/// the home folder, which an installer may have written into a runtime.
+fn blank(bytes: &mut [u8]) {
+    const LONGEST_NAME: usize = 100;
+    let texts = bytes.split_mut(|it| !(it.is_ascii_graphic() || it.is_ascii_whitespace()));
+    let sources = texts.filter(|text| text.len() > LONGEST_NAME && text.contains(&b'\n'));
+    sources.flatten().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+    let home = format!("{}/", env::var("HOME").unwrap());
+    for start in Vec::from_iter(memchr::memmem::find_iter(bytes, &home)) {
+        bytes[start..].iter_mut().take_while(|it| it.is_ascii_graphic()).for_each(|it| *it = b' ');
+    }
 }
 
 struct Core<'a> {
     file: ElfFile64<'a, Endianness>,
+    /// Where files have their code, of which a capture holds none.
+    code: Vec<Range<u64>>,
     /// By address, the blocks that have been read.
     read: RefCell<BTreeMap<u64, Vec<u8>>>,
 }
@@ -93,10 +106,10 @@ impl ReadMemory for Core<'_> {
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
         let (endian, data) = (self.file.endian(), self.file.data());
         read_blocks(address, into, |start| {
-            let segments = self.file.elf_program_headers().iter();
-            let block = segments
-                .into_iter()
-                .find_map(|it| it.data_range(endian, data, start, BLOCK).ok()?)?;
+            (!self.code.iter().any(|code| code.contains(&start))).then_some(())?;
+            let mut segments = self.file.elf_program_headers().iter();
+            let block =
+                segments.find_map(|it| it.data_range(endian, data, start, BLOCK).ok()?)?;
             Some(self.read.borrow_mut().entry(start).or_insert(block.into()).clone())
         })
     }
@@ -171,8 +184,19 @@ impl Disk {
         maps.filter(is_code).map(region).collect()
     }
 
+    /// A mapping of code may have constants too.
+    fn code_in(&self, region: &Region) -> Option<Vec<Range<u64>>> {
+        self.with_elf(&text::from_bytes(region.file_name()), |elf| {
+            let segment = elf.code_segments().next()?;
+            let bias = region.address(segment.offset).0.wrapping_sub(segment.address.0);
+            let mapped =
+                |at: u64| at.wrapping_add(bias).clamp(region.range.start.0, region.range.end.0);
+            Some(elf.code_sections().map(|it| mapped(it.start)..mapped(it.end)).collect())
+        })?
+    }
+
     fn with_elf<T>(&self, file: &str, read: impl FnOnce(&Elf) -> T) -> Option<T> {
-        Some(read(&Elf::parse(&MappedFile::open(&self.paths[file]).ok()?).ok()?))
+        Some(read(&Elf::parse(&MappedFile::open(self.paths.get(file)?).ok()?).ok()?))
     }
 }
 
