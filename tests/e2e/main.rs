@@ -70,6 +70,7 @@ mod runc;
 mod runtime_events;
 mod runtimes;
 mod services;
+mod several_runtimes;
 mod short_lived;
 mod split_dwarf;
 mod stacks;
