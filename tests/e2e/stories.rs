@@ -100,24 +100,9 @@ pub fn assert_refused(scene: &Scene, workload: impl Fn(&str) -> Cmd, title: &str
 /// No message promises that something would add their frames.
 #[test]
 fn other_interpreters_get_a_true_message() {
-    let perl = (
-        "/usr/bin/perl",
-        "$|=1; if (!shift) { print qq(paused\n); <STDIN> } $a += $_ for 1..1e7",
-        "Perl",
-    );
-    let lua = (
-        "lua5.4",
-        "if (...) == '0' then print('paused') io.stdout:flush() io.read() end for i = 1, 1e8 do end",
-        "Lua",
-    );
-    for (program, script, title) in [perl, lua] {
-        let scene = Scene::new();
-        std::fs::write(scene.path("script"), script).unwrap();
-        assert_refused(
-            &scene,
-            |words| Cmd::new(program).arg("script").words(words),
-            title,
-            "unknown_language",
-        );
-    }
+    let script = "if (...) == '0' then print('paused') io.stdout:flush() io.read() end for i = 1, 1e8 do end";
+    let scene = Scene::new();
+    std::fs::write(scene.path("script"), script).unwrap();
+    let lua = |words: &str| Cmd::new("lua5.4").arg("script").words(words);
+    assert_refused(&scene, lua, "Lua", "unknown_language");
 }

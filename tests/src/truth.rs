@@ -5,9 +5,24 @@
 use std::path::Path;
 
 use crate::java::{classes, java};
-use crate::{Cmd, Frame, Profile, Sample, paths};
+use crate::{Cmd, Frame, Profile, Sample, conda, node, paths, php};
 
 const TAG: &str = "era00000";
+
+/// A title, and what installs and gives its workload.
+pub type Job = (&'static str, fn() -> Hunt);
+
+/// What `cargo xtask bench truth` hunts in.
+pub const JOBS: &[Job] = &[
+    ("JDK 17", || Hunt::java(&conda::jdk("17"), "")),
+    ("JDK 25", || Hunt::java(&conda::jdk("25"), "")),
+    ("Node 20", || Hunt::node(&node::official("20"), "")),
+    ("Node 26", || Hunt::node(&node::official("26"), "")),
+    ("Python 3.11", || Hunt::python(Path::new("/usr/bin/python3"))),
+    ("Ruby 3.1", || Hunt::ruby(&conda::ruby("3.1"))),
+    ("Ruby 4.0", || Hunt::ruby(&conda::ruby("4.0"))),
+    ("PHP 8.5", || Hunt::php(&php::conda_prefix("8.5").join("bin/php"))),
+];
 
 /// A workload, before its seed, its length and its hazards.
 #[derive(Clone)]

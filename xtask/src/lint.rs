@@ -23,6 +23,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("Python", python),
     ("Ruby", ruby),
     ("PHP", php),
+    ("Perl", perl),
     ("interpreters' offsets", || layouts::run(true)),
     ("shell", shell),
     ("JavaScript", javascript),
@@ -78,7 +79,9 @@ fn clippy_for_bpf() -> Result<()> {
 fn c_and_cpp() -> Result<()> {
     let headers =
         [layouts::python::probe_flags((15, false)), layouts::php::probe_flags("8.5")].concat();
-    let flags = format!("{C_FLAGS} -Werror {}", java::jni_flags());
+    let perl =
+        in_workspace("/usr/bin/perl").args(["-MConfig", "-eprint $Config{archlib}"]).read()?;
+    let flags = format!("{C_FLAGS} -Werror {} -isystem {perl}/CORE", java::jni_flags());
     let flags = || flags.split(' ').chain(headers.iter().map(String::as_str));
     let files = sources(&["*.c", "*.cpp"])?;
     for file in &files {
@@ -151,6 +154,12 @@ fn php() -> Result<()> {
         .arg("--standard=tests/workloads/php/phpcs.xml")
         .args(sources(&["*.php"])?)
         .run()
+}
+
+/// Without files, `perlcritic` would read its standard input.
+fn perl() -> Result<()> {
+    let lint = |file| in_workspace("perlcritic").args(["--quiet", "--stern"]).arg(file).run();
+    sources(&["*.pl", "*.pm"])?.into_iter().try_for_each(lint)
 }
 
 fn shell() -> Result<()> {

@@ -4,11 +4,9 @@
 //! A recording and an agent at its defaults watch the same two minutes. The result is a count, and no
 //! timing, so there is one round.
 
-use std::path::Path;
-
 use anyhow::Result;
-use nsprof_tests::truth::{Hunt, Verdict};
-use nsprof_tests::{Agent, Cmd, Scene, conda, node, php};
+use nsprof_tests::truth::{JOBS, Verdict};
+use nsprof_tests::{Agent, Cmd, Scene};
 
 use super::Options;
 use super::table::{Table, Target};
@@ -18,19 +16,6 @@ const SECONDS: u32 = 120;
 const HERTZ: u32 = 1999;
 const SEED: u32 = 7;
 
-type Job = (&'static str, fn() -> Hunt);
-
-const JOBS: [Job; 8] = [
-    ("JDK 17", || Hunt::java(&conda::jdk("17"), "")),
-    ("JDK 25", || Hunt::java(&conda::jdk("25"), "")),
-    ("Node 20", || Hunt::node(&node::official("20"), "")),
-    ("Node 26", || Hunt::node(&node::official("26"), "")),
-    ("Python 3.11", || Hunt::python(Path::new("/usr/bin/python3"))),
-    ("Ruby 3.1", || Hunt::ruby(&conda::ruby("3.1"))),
-    ("Ruby 4.0", || Hunt::ruby(&conda::ruby("4.0"))),
-    ("PHP 8.5", || Hunt::php(&php::conda_prefix("8.5").join("bin/php"))),
-];
-
 pub fn install() -> Result<()> {
     JOBS.iter().for_each(|(_, hunt)| _ = hunt());
     Ok(())
@@ -38,7 +23,7 @@ pub fn install() -> Result<()> {
 
 pub fn measure(options: &Options) -> Result<Table> {
     let mut table = Table::default();
-    for (job, hunt) in JOBS.into_iter().filter(|(job, _)| options.includes(job)) {
+    for (job, hunt) in JOBS.iter().filter(|(job, _)| options.includes(job)) {
         let (scene, hunt) = (Scene::new(), hunt());
         let agent = Agent::start(&scene, Cmd::nsprof("agent --dir store"));
         let recording = Cmd::nsprof(&format!("record -F {HERTZ}")).on(hunt.command(SEED, SECONDS));
