@@ -14,13 +14,13 @@ pub trait UserMemory: Copy {
     /// Says whether all of it could be read.
     fn read(self, address: u64, into: &mut [u8]) -> bool;
 
-    /// Reads a C string, or as much of it as fits. Returns how many bytes that may have filled.
+    /// Reads a C string, or as much of it as fits. Returns its bytes, with the NUL.
     fn read_text(self, address: u64, into: &mut [u8]) -> u32 {
         let in_page = (PAGE - address % PAGE) as usize;
         let (first, rest) = into.split_at_mut(in_page.min(into.len()));
         self.read(address, first);
         self.read(address.wrapping_add(in_page as u64), rest);
-        into.len() as u32
+        into.iter().position(|&byte| byte == 0).map_or(into.len(), |end| end + 1) as u32
     }
 
     fn get<T: Pod>(self, address: u64) -> T {

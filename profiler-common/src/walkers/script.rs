@@ -37,6 +37,10 @@ pub mod tag {
     pub const SINGLETON: u16 = 1 << 4;
     /// The outermost frame that a call of the evaluator runs.
     pub const ENTRY: u16 = 1 << 5;
+    /// An entry that can be there before or between the evaluator's calls, as a callback's is.
+    pub const MAY_REST: u16 = 1 << 6;
+    /// A frame's name or owner that is not UTF-8 is Latin-1.
+    pub const OR_LATIN_1: u16 = 1 << 7;
 }
 
 /// Bytes in the process.

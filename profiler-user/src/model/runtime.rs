@@ -40,6 +40,8 @@ pub struct Readable {
     pub evaluator: Option<Vec<Range<ElfAddress>>>,
     /// Functions to which the evaluator leaves its instructions, sorted. They too stand for those frames.
     pub handlers: Vec<Range<ElfAddress>>,
+    /// The parts of the function that runs the main program, where nothing else shows that it runs.
+    pub program_runner: Vec<Range<ElfAddress>>,
     /// The shapes that a frame of an interpreter's generated code can have, the likeliest first.
     pub generated_frames: Vec<FrameShape>,
 }

@@ -21,6 +21,20 @@ pub struct Interpreter {
     pub read: fn(&[u8], &[u8], &mut Names, &mut Calls) -> Option<()>,
     /// Says whether a frame in generated code is this interpreter's.
     pub claim: fn(&GeneratedFrame) -> Option<Claim>,
+    /// For an interpreter whose entries and native calls do not always come in pairs.
+    pub reconcile: Option<fn(Sides)>,
+}
+
+/// A sample's two accounts of its stack, innermost first, before they are woven together.
+pub struct Sides<'a> {
+    /// Without the frames that only stand for interpreted ones.
+    pub native: &'a mut Vec<UserFrame>,
+    pub is_native_whole: bool,
+    pub calls: &'a mut Calls,
+    pub end: &'a mut WalkEnd,
+    pub is_evaluator: &'a dyn Fn(&UserFrame) -> bool,
+    /// Whether a frame is in the function that runs the main program.
+    pub runs_program: &'a dyn Fn(&UserFrame) -> bool,
 }
 
 pub struct GeneratedFrame<'a> {
@@ -134,7 +148,7 @@ impl Weaver {
             (&loaded.readable().ok()?.settings, self.names.entry(walked.runtime).or_default());
         self.calls.clear();
         let read = (interpreter.read)(settings, &walked.bytes, names, &mut self.calls);
-        let end = read.map_or(WalkEnd::Broken, |()| walked.end);
+        let mut end = read.map_or(WalkEnd::Broken, |()| walked.end);
         let owner = |frame: &UserFrame| match frame.origin {
             Origin::Generated(owner) => owner.filter(|it| it.base == walked.base),
             _ => None,
@@ -155,6 +169,16 @@ impl Weaver {
         }
         self.kept.clear();
         self.kept.extend(frames.iter().filter(|it| role(it) != Role::StandIn).cloned());
+        if let Some(reconcile) = interpreter.reconcile {
+            reconcile(Sides {
+                native: &mut self.kept,
+                is_native_whole: *is_whole,
+                calls: &mut self.calls,
+                end: &mut end,
+                is_evaluator: &|it| role(it) == Role::Evaluator,
+                runs_program: &|it| loaded.has_program_runner_at(it.address),
+            });
+        }
         self.woven.clear();
         let native = Stack { frames: &self.kept, is_whole: *is_whole };
         let woven = weave(native, &self.calls, end, mapping, role, &mut self.woven);

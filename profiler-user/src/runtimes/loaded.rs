@@ -71,6 +71,11 @@ impl Loaded {
         Some(evaluator.iter().any(|it| it.contains(&self.in_file(address))))
     }
 
+    pub(super) fn has_program_runner_at(&self, address: Address) -> bool {
+        let parts = self.readable().map_or(&[][..], |it| &it.program_runner);
+        parts.iter().any(|it| it.contains(&self.in_file(address)))
+    }
+
     pub(super) fn has_handler_at(&self, address: Address) -> bool {
         let address = self.in_file(address);
         let handlers = self.readable().map_or(&[][..], |it| &it.handlers);

@@ -36,11 +36,19 @@ pub fn read(
             let (is_singleton, start_line) = (has(tag::SINGLETON), item.first_line);
             let function = names.function([is_singleton.into(), start_line], &texts, || {
                 // A name may have more after a NUL, as that of an anonymous class has its place.
-                let [own, owner, file] = texts.map(|bytes| text::borrowed(text::until_nul(bytes)));
+                let [own, owner, file] = texts.map(text::until_nul);
+                let [own, owner] = [own, owner].map(|bytes| match str::from_utf8(bytes) {
+                    Err(_) if has(tag::OR_LATIN_1) => {
+                        bytes.iter().copied().map(char::from).collect()
+                    }
+                    _ => text::borrowed(bytes),
+                });
+                let file = text::borrowed(file);
                 let name = name(Parts { name: &own, owner: &owner, is_singleton })?;
                 Some(Function { file: file.into(), start_line, ..Function::called(name) })
             })?;
             calls.push(Call::Frame(Line { function, line: item.line }));
+            calls.extend(has(tag::MAY_REST).then_some(Call::MayRest));
             calls.extend(has(tag::ENTRY).then_some(Call::Entry));
         }
     }

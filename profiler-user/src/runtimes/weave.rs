@@ -10,6 +10,8 @@ pub enum Call {
     Anchor(Address),
     /// In place of that: one call of the evaluator runs the frames since the last entry.
     Entry,
+    /// The entry that follows may have no call of the evaluator just now.
+    MayRest,
     /// The thread may have several chains of frames, in any order, and one of them ends here.
     EndOfChain,
 }

@@ -23,6 +23,7 @@ pub const RUNTIME: Runtime = Runtime {
             reader::read(minor_version(settings), bytes, names, calls)
         },
         claim: trampolines::claim,
+        reconcile: None,
     }),
     launcher: Launcher {
         names: &["python", "platform-python", "pypy"],

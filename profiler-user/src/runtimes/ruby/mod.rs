@@ -21,6 +21,7 @@ pub const RUNTIME: Runtime = Runtime {
     frames: Frames::Woven(Interpreter {
         read: |_, bytes, names, calls| script::read(name, bytes, names, calls),
         claim,
+        reconcile: None,
     }),
     launcher: Launcher::new(&["ruby"], launch::app),
     advice: Some(Advice {
