@@ -182,8 +182,35 @@ const fn tool(purpose: Purpose, proof: Proof, debian_package: &'static str) -> T
     Tool { purpose, proof, debian_package }
 }
 
+/// The large packages that few tests use, with how those tests' names begin.
+const ONLY_FOR: &[(&str, &[&str])] = &[
+    ("chromium-driver", &["comparisons::", "formats::", "page", "summaries::", "tool_formats::"]),
+    ("clang", &["split_dwarf::"]),
+    ("firefox-esr", &["page_firefox::"]),
+    ("libboost-context-dev", &["hard_stacks::"]),
+    ("libopenblas-dev", &["hard_stacks::"]),
+    ("llvm", &["split_dwarf::"]),
+    ("openjdk-17-jdk-headless", &["jvm", "runtime", "several_runtimes::", "truth::"]),
+    ("postgresql-15", &["services::", "wait_stories::"]),
+    ("qemu-system-arm", &["matrix::"]),
+    ("qemu-system-x86", &["matrix::", "memory_guest::"]),
+];
+
+pub fn install_for_tests(tests: &[String]) -> Result<()> {
+    let is_chosen = |start: &&str| tests.iter().any(|test| test.starts_with(start));
+    install(Purpose::Test, |package| {
+        let users = ONLY_FOR.iter().find(|(large, _)| *large == package);
+        users.is_none_or(|(_, users)| users.iter().any(is_chosen))
+    })
+}
+
 pub fn install_missing(purpose: Purpose) -> Result<()> {
-    let packages = missing_packages(purpose);
+    install(purpose, |_| true)
+}
+
+fn install(purpose: Purpose, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+    let missing = || Vec::from_iter(missing_packages(purpose).filter(|it| is_wanted(it)));
+    let packages = missing();
     if packages.is_empty() {
         return Ok(());
     }
@@ -192,7 +219,7 @@ pub fn install_missing(purpose: Purpose) -> Result<()> {
     eprintln!("Installing {list}");
     apt_get().arg("update").run()?;
     apt_get().args(["install", "--yes", "--no-install-recommends"]).args(packages).run()?;
-    let still_missing = missing_packages(purpose).join(" ");
+    let still_missing = missing().join(" ");
     ensure!(still_missing.is_empty(), "installed, but not found: {still_missing}; check PATH");
     Ok(())
 }
@@ -221,9 +248,9 @@ fn go_from_conda() -> Result<PathBuf> {
     Ok(prefix.join("bin"))
 }
 
-fn missing_packages(purpose: Purpose) -> Vec<&'static str> {
-    let missing = TOOLS.iter().filter(|tool| tool.purpose == purpose && !tool.proof.holds());
-    missing.map(|tool| tool.debian_package).collect()
+fn missing_packages(purpose: Purpose) -> impl Iterator<Item = &'static str> {
+    let missing = TOOLS.iter().filter(move |tool| tool.purpose == purpose && !tool.proof.holds());
+    missing.map(|tool| tool.debian_package)
 }
 
 fn apt_get() -> Command {

@@ -14,7 +14,7 @@ use nsprof_tests::paths::{Artifact, target_dir};
 use serde_json::Value;
 
 use crate::shell::{ROOT_PATH, Run, cargo, in_workspace, is_root};
-use crate::tools::{self, Purpose};
+use crate::tools;
 
 /// Of the programs, only xtask has tests. Naming nsprof would compile its library a second time.
 const UNIT_TESTS: &str = "test --locked --workspace --lib --bin xtask --";
@@ -62,7 +62,7 @@ pub fn run(Options { all, quick, filters }: &Options) -> Result<()> {
     if tests.is_empty() {
         return Ok(());
     }
-    tools::install_missing(Purpose::Test)?;
+    tools::install_for_tests(&tests)?;
     needs::build_for(&tests)?;
     let path = format!("{}:{ROOT_PATH}", tools::path_with_go()?);
     run_end_to_end(&Suite { program, path, all: *all }, &tests)
