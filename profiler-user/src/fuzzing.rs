@@ -166,7 +166,7 @@ fn use_generated_code(update: JitUpdate) {
     };
     let places: Vec<_> = update.map.iter().chain(&update.dump).map(place).collect();
     let jit = Jit::new(Pid(1), Time(0));
-    jit.tell(News::Answer(Ok(runtimes::Answer::PerfMap(update))));
+    jit.tell(News::Answer(Ok(runtimes::Answer::PerfMap(Box::new(update)))));
     for time in [Time(2), Time(u64::MAX)] {
         while jit.has_work() {
             jit.work();

@@ -8,7 +8,7 @@ use super::processes::numbered_entries;
 use super::{launch, maps, paths};
 use crate::kernel;
 use crate::launch::Launcher;
-use crate::model::{Address, Layout, Pid, Scan, Time, limits};
+use crate::model::{Address, Pid, ProgramBounds, Scan, Time, limits};
 
 pub fn scan(pid: Pid, launchers: &[Launcher]) -> Option<Scan> {
     let scan_task = |tid| scan_task(tid, launchers);
@@ -53,10 +53,10 @@ fn scan_task(tid: Pid, launchers: &[Launcher]) -> Option<Scan> {
 }
 
 /// `None` for a task without a program: a kernel thread, a zombie, or one in mid-exec.
-pub(super) fn layout(tid: Pid) -> Option<Layout> {
+pub(super) fn layout(tid: Pid) -> Option<ProgramBounds> {
     let [end_code, start_stack] =
         stat(tid, [27, 28])?.map(|value| Some(Address(value)).filter(|_| value > 1));
-    Some(Layout { start_stack: start_stack?, end_code: end_code? })
+    Some(ProgramBounds { start_stack: start_stack?, end_code: end_code? })
 }
 
 /// On the monotonic clock, which unlike `/proc`'s stands still while the machine sleeps.

@@ -11,9 +11,9 @@ use crate::abi::{
 };
 use crate::launch;
 use crate::model::{
-    Address, Death, Description, GoLabelBytes, Goroutine, Incarnation, LaunchPart, Layout, NsPid,
-    Pid, Record, Sample, SavedRegisters, Secret, StackBytes, Time, UserStack, Wait, WaitStage,
-    WaitState, WalkEnd, Walked, text,
+    Address, Death, Description, GoLabelBytes, Goroutine, Incarnation, LaunchPart, NsPid, Pid,
+    ProgramBounds, Record, Sample, SavedRegisters, Secret, StackBytes, Time, UserStack, Wait,
+    WaitStage, WaitState, WalkEnd, Walked, text,
 };
 
 pub struct SampleDecoder {
@@ -60,7 +60,7 @@ impl SampleDecoder {
                     let thread: &abi::Thread = take(&mut contents)?;
                     let [start_stack, end_code] =
                         [thread.start_stack, thread.end_code].map(Address);
-                    user.layout = Layout { start_stack, end_code };
+                    user.layout = ProgramBounds { start_stack, end_code };
                     user.registers = SavedRegisters(thread.registers);
                 }
                 tag::WAIT => sample.wait = Some(wait(*take(&mut contents)?)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, HeldFile, Layout, Name, Pid, Region, Time};
+use super::{Address, HeldFile, Name, Pid, ProgramBounds, Region, Time};
 
 /// The file behind a mapping, and the tasks through which it might be reached.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub struct Comparison {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Scan {
-    pub layout: Layout,
+    pub layout: ProgramBounds,
     /// A live thread: not the leader, if that has exited.
     pub tid: Pid,
     pub regions: Vec<Region>,

@@ -186,7 +186,7 @@ pub struct Incarnation {
 
 /// What both a sample and `/proc` can say about a program, so that they can be compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Layout {
+pub struct ProgramBounds {
     pub start_stack: Address,
     pub end_code: Address,
 }
@@ -266,7 +266,7 @@ pub struct Description<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct UserStack<'a> {
     pub architecture: Architecture,
-    pub layout: Layout,
+    pub layout: ProgramBounds,
     pub registers: SavedRegisters,
     /// From the stack pointer up, and another stretch that callers may be in.
     pub memory: [StackBytes<'a>; 2],

@@ -85,7 +85,7 @@ impl Pipeline {
             is_whole
         };
         match sample.wait {
-            Some(wait) => self.count_wait((who, wait), sample, view, is_whole),
+            Some(wait) => self.count_wait(who, wait, sample, view, is_whole),
             None => {
                 let stack = self.count((task, sample.weight), sample, view, is_whole);
                 if sample.event == EventKind::Memory {
@@ -137,7 +137,8 @@ impl Pipeline {
     /// A wait is a sleep and then a wait for a CPU, and each counts under its own state.
     fn count_wait(
         &mut self,
-        (who, wait): (&Task, Wait),
+        who: &Task,
+        wait: Wait,
         sample: &Sample,
         view: &ProcessView,
         is_whole: bool,

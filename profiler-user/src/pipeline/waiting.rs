@@ -24,7 +24,7 @@ pub struct ProcessView {
     pub allowance: Rc<Allowance>,
 }
 
-/// With the frame that it waits for.
+/// A sample, its process, and the frame that it waits for.
 type Entry = (Sample<'static>, ProcessView, Site);
 
 #[derive(Default)]

@@ -23,7 +23,7 @@ struct Parked {
     counted_runnable: u64,
     /// When it was first seen to be waiting only for a CPU.
     woken: Option<Time>,
-    /// With whether it is whole.
+    /// Its frames, and whether they reach their root.
     stack: Option<(Vec<UserFrame>, bool)>,
     go_labels: Option<GoLabelBytes>,
     has_been_read: bool,

@@ -37,7 +37,7 @@ pub enum Source {
     Unmapped(Unnamed),
     Kernel(Era),
     KernelGenerated(Rc<GeneratedCode>),
-    /// With the name of its mapping. Positions are lines.
+    /// The name of its mapping, and a function. Positions are lines.
     Interpreted(&'static str, Arc<Function>),
 }
 
@@ -89,7 +89,7 @@ pub struct Window {
     pub wall_clock: i64,
     pub samples: u64,
     pub counts: Counts,
-    /// With whether `--where` rules each out.
+    /// Each task, and whether `--where` rules it out.
     pub tasks: IndexMap<Task, bool, RandomState>,
     pub go_labels: SeenGoLabels,
     sources: IndexMap<SourceKey, Source, RandomState>,
@@ -107,7 +107,7 @@ pub struct Window {
     pub recent_growth: RecentGrowth,
     /// By process and its start, with the task whose labels `--where` goes by.
     pub resident: HashMap<(Pid, Time), (Task, Resident)>,
-    /// Those of its sources.
+    /// The copies of moved code among its sources.
     pub copies: Vec<Rc<CopiedCode>>,
     pub shown: Shown,
     stack_words: usize,

@@ -15,10 +15,10 @@ const LARGE: usize = 4 << 20;
 #[derive(Default)]
 pub struct Instances {
     outbox: Outbox,
-    /// Until each has asked its last.
+    /// An instance stays here until it has asked its last.
     active: Vec<(Pid, Rc<dyn Instance>)>,
     asking: HashMap<Ticket, Rc<dyn Instance>>,
-    /// Those with work to do. They take turns.
+    /// The instances with work to do take turns.
     busy: VecDeque<Rc<dyn Instance>>,
     /// Large ones that have ended, until no window needs their names.
     ended: Vec<Rc<dyn Instance>>,

@@ -14,7 +14,9 @@ use super::mappings::{Mapping, Mappings};
 use super::moved_text::{MovedText, Moves, Original};
 use super::{AddressSpace, Allowance, Backing, Files, ProcessLabels};
 use crate::launch;
-use crate::model::{LaunchPart, Layout, Pid, Region, Sample, Scan, Time, WantedFile, limits};
+use crate::model::{
+    LaunchPart, Pid, ProgramBounds, Region, Sample, Scan, Time, WantedFile, limits,
+};
 use crate::runtimes::perf_map::Jit;
 use crate::runtimes::{Instance, Runtimes};
 
@@ -46,7 +48,7 @@ pub struct Process {
     /// What samples and scans have shown of it, for noticing an exec whose record was lost.
     pub(super) started: Option<Time>,
     pub(super) execs: Option<u64>,
-    pub(super) layout: Option<Layout>,
+    pub(super) layout: Option<ProgramBounds>,
     pub(super) rescan: Backoff,
     pub(super) leader_exited: bool,
     /// The next file that is mapped is the executable.
@@ -123,10 +125,12 @@ impl Process {
 
     pub(super) fn map(
         &mut self,
-        (pid, tid): (Pid, Pid),
+        pid: Pid,
+        tid: Pid,
         region: Region,
         now: Time,
-        (files, instances): (&mut Files, &mut Instances),
+        files: &mut Files,
+        instances: &mut Instances,
     ) {
         self.path_bytes += region.path.len();
         if self.space.recorded.len() >= limits::MAPPINGS || self.path_bytes > limits::PATH_BYTES {
@@ -206,7 +210,8 @@ impl Process {
         &mut self,
         pid: Pid,
         scan: Scan,
-        (files, instances): (&mut Files, &mut Instances),
+        files: &mut Files,
+        instances: &mut Instances,
     ) {
         let Some(baseline) = self.space.unscanned() else { return };
         if scan.time < self.born.max(baseline.gap_end)

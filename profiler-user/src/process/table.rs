@@ -122,7 +122,7 @@ impl Processes {
             }
             Record::Mmap { pid, tid, region } if !in_gap => {
                 let (process, instances) = self.with_instances(pid);
-                process.map((pid, tid), region, time, (files, instances))
+                process.map(pid, tid, region, time, files, instances)
             }
             Record::Exit { pid, tid } => {
                 if let Some(process) = self.processes.get_mut(&pid) {
@@ -265,7 +265,7 @@ impl Processes {
             .space
             .unscanned()
             .is_some_and(|baseline| scan.time < process.born.max(baseline.gap_end));
-        process.scanned(pid, scan, (files, instances));
+        process.scanned(pid, scan, files, instances);
         if outdated && !process.is_launcher {
             self.scan(pid);
         }

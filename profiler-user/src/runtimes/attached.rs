@@ -161,10 +161,10 @@ impl Runtimes {
             .map(|it| (why_unread(it), it));
         for attached @ Attached { loaded, .. } in self.iter() {
             let walked = || user.walked_by(loaded.number()?, loaded.base()?);
-            let missing = match loaded.runtime().map(|it| (&it.frames, it.mapping, walked())) {
+            let missing = match loaded.runtime().map(|it| (&it.frames, walked())) {
                 Some((Frames::Unwound(_), ..)) => attached.undescribed(frames),
-                Some((Frames::Woven(interpreter), mapping, Some(walked))) => weaver
-                    .weave((loaded, interpreter, mapping), walked, frames, &mut is_whole)
+                Some((Frames::Woven(interpreter), Some(walked))) => weaver
+                    .weave(loaded, interpreter, walked, frames, &mut is_whole)
                     .filter(|_| in_stack.contains(loaded)),
                 _ => in_stack.contains(loaded).then(|| why_unread(loaded)),
             };

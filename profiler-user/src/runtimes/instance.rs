@@ -63,7 +63,7 @@ pub enum Query {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
-    PerfMap(JitUpdate),
+    PerfMap(Box<JitUpdate>),
     /// The memory that the worker has opened, if any, and the runtime's encoded reading.
     Memory(Option<ProcessMemory>, Bytes),
 }
@@ -72,7 +72,7 @@ impl Query {
     /// Runs in a worker.
     pub fn run(self) -> Result<Answer, Unnamed> {
         match self {
-            Self::PerfMap(query) => Ok(Answer::PerfMap(read_jit_files(query))),
+            Self::PerfMap(query) => Ok(Answer::PerfMap(Box::new(read_jit_files(query)))),
             Self::Memory(query) => query.run(),
         }
     }
@@ -80,6 +80,6 @@ impl Query {
 
 impl Answer {
     pub fn into_perf_map(self) -> Result<JitUpdate, Unnamed> {
-        if let Self::PerfMap(update) = self { Ok(update) } else { Err(Unnamed::Corrupt) }
+        if let Self::PerfMap(update) = self { Ok(*update) } else { Err(Unnamed::Corrupt) }
     }
 }

@@ -20,7 +20,7 @@ pub struct Interpreter {
     /// controls every byte. `None` if the rest is malformed.
     pub read: fn(&[u8], &[u8], &mut Names, &mut Calls) -> Option<()>,
     /// Says whether a frame in generated code is this interpreter's.
-    pub claim: fn(&GeneratedFrame) -> Option<Claim>,
+    pub claim: fn(&GeneratedFrame) -> Option<OwnedCode>,
     /// For an interpreter whose entries and native calls do not always come in pairs.
     pub reconcile: Option<fn(Sides)>,
 }
@@ -46,7 +46,7 @@ pub struct GeneratedFrame<'a> {
     pub jit: &'a Jit,
 }
 
-pub struct Claim {
+pub struct OwnedCode {
     /// Without it, the frame is unwound as any generated code is.
     pub shape: Option<FrameShape>,
     pub role: Role,
@@ -128,7 +128,7 @@ impl Names {
 /// What weaving keeps from one sample to the next.
 #[derive(Default)]
 pub struct Weaver {
-    /// By the runtime's number.
+    /// Each runtime has its own, under its number.
     names: HashMap<u16, Names>,
     calls: Calls,
     kept: Vec<UserFrame>,
@@ -139,13 +139,15 @@ impl Weaver {
     /// Puts an interpreter's frames among `frames`, and says why some of them are missing.
     pub(super) fn weave(
         &mut self,
-        (loaded, interpreter, mapping): (&Loaded, &Interpreter, &'static str),
+        loaded: &Loaded,
+        interpreter: &Interpreter,
         walked: &Walked,
         frames: &mut Vec<UserFrame>,
         is_whole: &mut bool,
     ) -> Option<Uninterpreted> {
         let (settings, names) =
             (&loaded.readable().ok()?.settings, self.names.entry(walked.runtime).or_default());
+        let mapping = loaded.runtime()?.mapping;
         self.calls.clear();
         let read = (interpreter.read)(settings, &walked.bytes, names, &mut self.calls);
         let mut end = read.map_or(WalkEnd::Broken, |()| walked.end);

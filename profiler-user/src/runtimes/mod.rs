@@ -34,7 +34,7 @@ macro_rules! declare {
     ($($runtime:ident,)+) => {
         $(pub mod $runtime;)+
 
-        /// By number.
+        /// A runtime's number is its place here.
         pub static RUNTIMES: &[Runtime] = &[$($runtime::RUNTIME),+];
         pub const LAUNCHERS: &[Launcher] = &[$($runtime::RUNTIME.launcher),+];
     };

@@ -9,7 +9,7 @@ use crate::model::{Architecture, Recognised};
 pub struct Runtime {
     /// The mapping that its frames have in a profile.
     pub mapping: &'static str,
-    /// Those on which its frames are read.
+    /// The processors on which its frames are read.
     pub architectures: &'static [Architecture],
     /// Runs in a worker, for every file that is mapped, so it has to rule most out quickly.
     pub recognise: fn(&Elf) -> Option<Recognised>,

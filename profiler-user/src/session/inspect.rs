@@ -82,7 +82,7 @@ struct Inspector {
     scan: Scan,
     pool: Rc<Pool>,
     finder: Finder,
-    /// Each is with its number in the registry.
+    /// Each runtime, and its number in the registry.
     interpreters: Vec<(Option<u16>, InterpreterReport)>,
 }
 

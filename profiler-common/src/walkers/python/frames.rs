@@ -144,7 +144,7 @@ impl<M: UserMemory> Walker<'_, M, Layout, Walk> {
         for (which, field) in [Field::CodeName, Field::CodeFile].into_iter().enumerate() {
             let into = objects.get_mut(words..)?.get_mut(..TEXT_BYTES / 8)?;
             copy_text(memory, layout, member(code, layout.offset(field)), item, which, into)?;
-            words += (usize::from(opaque(&item.ends[which])) + 7) / 8 % (TEXT_BYTES / 8);
+            words += usize::from(opaque(&item.ends[which])).div_ceil(8) % (TEXT_BYTES / 8);
         }
         let into = objects.get_mut(words..)?.get_mut(..LINE_TABLE_BYTES / 8)?;
         let table = member(code, layout.offset(Field::CodeLines));

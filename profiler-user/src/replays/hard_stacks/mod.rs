@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Address, Architecture, FileInfo, Goroutine, Layout, Region, SavedRegisters, Segment,
+    Address, Architecture, FileInfo, Goroutine, ProgramBounds, Region, SavedRegisters, Segment,
     StackBytes, Trace, TraceQuery, UnwindTables, UserStack,
 };
 use crate::unwind::{Answer, Code, End, FileUnwinder, Site, unwind};
@@ -21,7 +21,7 @@ use crate::unwind::{Answer, Code, End, FileUnwinder, Site, unwind};
 #[derive(Clone, Serialize, Deserialize)]
 struct Capture {
     registers: Vec<u64>,
-    layout: Layout,
+    layout: ProgramBounds,
     is_on_thread_stack: bool,
     goroutine: Option<Goroutine>,
     /// Each stretch's start and length. It is zeros but for `words`.

@@ -6,7 +6,7 @@ use super::reading::{JvmQuestion, JvmReading, Wanted};
 use super::walk::{Markers, Need, Walk};
 use crate::capture::ReadMemory;
 use crate::model::{Attachment, Uninterpreted};
-use crate::runtimes::reader::{Frame, Joined, Learnt, Refusal, Unwinder, Waiters};
+use crate::runtimes::reader::{Joined, Learnt, Refusal, SampledFrame, Unwinder, Waiters};
 use crate::unwind::Code;
 
 /// Agents are loaded before the interpreter is made, so a JVM may be asked this often in vain.
@@ -32,7 +32,7 @@ impl Unwinder for Jvm {
         Self { symbols: attachment.symbols.iter().map(|it| it.0).collect(), ..Self::default() }
     }
 
-    fn frame(&mut self, frame: &Frame, waiters: &mut Waiters) -> Option<Code> {
+    fn frame(&mut self, frame: &SampledFrame, waiters: &mut Waiters) -> Option<Code> {
         let Self { machine, known, markers, wanted, .. } = self;
         let is_final = !waiters.may_join(frame.time);
         let Some(machine) = machine else {

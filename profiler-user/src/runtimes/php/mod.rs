@@ -6,7 +6,7 @@ mod launch;
 mod layouts;
 mod x86_64;
 
-use super::interpreter::{Claim, GeneratedFrame, Interpreter};
+use super::interpreter::{GeneratedFrame, Interpreter, OwnedCode};
 use super::plugin::Advice;
 use super::script::{self, Parts};
 use super::{Frames, Library, Runtime};
@@ -37,10 +37,10 @@ pub const RUNTIME: Runtime = Runtime {
 };
 
 /// The evaluator jumps to compiled code, which is in shared memory and runs in the evaluator's frame.
-fn claim(frame: &GeneratedFrame) -> Option<Claim> {
+fn claim(frame: &GeneratedFrame) -> Option<OwnedCode> {
     let shape = (!frame.region.is_anonymous()).then(|| frame.fitting_shape())??;
     let role = if frame.is_named() { Role::NamedEvaluator } else { Role::Evaluator };
-    Some(Claim { shape: Some(shape), role, hides_line: true })
+    Some(OwnedCode { shape: Some(shape), role, hides_line: true })
 }
 
 fn name(Parts { name, owner, .. }: Parts) -> Option<String> {

@@ -4,7 +4,7 @@
 use super::minor_version;
 use crate::binary::Elf;
 use crate::model::{Architecture, FrameShape, Role, Unnamed};
-use crate::runtimes::interpreter::{Claim, GeneratedFrame};
+use crate::runtimes::interpreter::{GeneratedFrame, OwnedCode};
 
 const FIRST_WITH_TRAMPOLINES: u32 = 12;
 const PREFIX: &str = "py::";
@@ -21,7 +21,7 @@ pub fn shape(file: &Elf) -> Option<FrameShape> {
 
 /// A trampoline is known even without its name: a jitdump is written late, and a forked child is
 /// inside some that only its parent has named.
-pub fn claim(frame: &GeneratedFrame) -> Option<Claim> {
+pub fn claim(frame: &GeneratedFrame) -> Option<OwnedCode> {
     let GeneratedFrame { interpreter, readable, site, sample, jit, .. } = frame;
     (minor_version(&readable.settings) >= FIRST_WITH_TRAMPOLINES).then_some(())?;
     let has_called = site.callee.is_some_and(|it| interpreter.has_code_at(it));
@@ -33,5 +33,5 @@ pub fn claim(frame: &GeneratedFrame) -> Option<Claim> {
         Err(_) => [0, 8].into_iter().any(|depth| frame.returns_to_interpreter(depth)),
     };
     let shape = readable.generated_frames.first().copied().filter(|_| has_called);
-    is_trampoline.then_some(Claim { shape, role: Role::StandIn, hides_line: false })
+    is_trampoline.then_some(OwnedCode { shape, role: Role::StandIn, hides_line: false })
 }

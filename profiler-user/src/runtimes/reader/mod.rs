@@ -40,7 +40,7 @@ pub trait Unwinder: 'static {
 
     /// The step to the caller, if the code is this runtime's. For [`Code::Pending`] the sample has
     /// to join the waiters, and its needs go into the next question.
-    fn frame(&mut self, frame: &Frame, waiters: &mut Waiters) -> Option<Code>;
+    fn frame(&mut self, frame: &SampledFrame, waiters: &mut Waiters) -> Option<Code>;
 
     /// Also says whether the question is of new code.
     fn question(&mut self) -> (Self::Question, bool);
@@ -56,7 +56,7 @@ pub trait Unwinder: 'static {
 }
 
 /// A frame that is to be stepped out of.
-pub struct Frame<'a> {
+pub struct SampledFrame<'a> {
     pub site: Site,
     /// It is in the evaluator in the runtime's file, and not in generated code.
     pub is_in_file: bool,
@@ -325,8 +325,13 @@ impl<U: Unwinder> Reader for RefCell<State<U>> {
         let State { attachment, heaps, stranger, has_ended, .. } = &mut *self.borrow_mut();
         let (stack, time) = (sample.user.as_ref()?, sample.time);
         let walked = stack.walked_by(attachment.runtime, attachment.base);
-        let frame =
-            Frame { site, is_in_file, time, stack, stamps: walked.map_or(&[], |it| &it.bytes) };
+        let frame = SampledFrame {
+            site,
+            is_in_file,
+            time,
+            stack,
+            stamps: walked.map_or(&[], |it| &it.bytes),
+        };
         let id = match U::IS_PER_THREAD {
             true => (sample.tid, site.runtime_register.unwrap_or(0)),
             false => OF_PROCESS,

@@ -17,7 +17,7 @@ impl Unwinder for Lazy {
         Self { is_read: false }
     }
 
-    fn frame(&mut self, frame: &Frame, waiters: &mut Waiters) -> Option<Code> {
+    fn frame(&mut self, frame: &SampledFrame, waiters: &mut Waiters) -> Option<Code> {
         if self.is_read {
             return Some(Code::Mapped(Rule::ROOT));
         }

@@ -6,7 +6,7 @@ mod launch;
 mod layouts;
 mod x86_64;
 
-use super::interpreter::{Claim, GeneratedFrame, Interpreter};
+use super::interpreter::{GeneratedFrame, Interpreter, OwnedCode};
 use super::plugin::Advice;
 use super::script::{self, Parts};
 use super::{Frames, Library, Runtime};
@@ -39,10 +39,10 @@ pub const RUNTIME: Runtime = Runtime {
 };
 
 /// The evaluator calls YJIT's code, which keeps Ruby's own frames too.
-fn claim(frame: &GeneratedFrame) -> Option<Claim> {
+fn claim(frame: &GeneratedFrame) -> Option<OwnedCode> {
     let shape = frame.region.is_anonymous().then(|| frame.fitting_shape())??;
     let role = if frame.is_named() { Role::Foreign } else { Role::StandIn };
-    Some(Claim { shape: Some(shape), role, hides_line: true })
+    Some(OwnedCode { shape: Some(shape), role, hides_line: true })
 }
 
 /// As Ruby's own backtraces have it from 3.4 on. A label is a method's name, after any such words as

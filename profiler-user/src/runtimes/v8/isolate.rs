@@ -11,7 +11,7 @@ use super::reading::{Reading, Wanted, read_patiently};
 use super::walk::{Markers, Stamps, Walk, function_of};
 use crate::capture::ReadMemory;
 use crate::model::{Attachment, Time, Uninterpreted, limits};
-use crate::runtimes::reader::{Frame, Joined, Learnt, Refusal, Unwinder, Waiters};
+use crate::runtimes::reader::{Joined, Learnt, Refusal, SampledFrame, Unwinder, Waiters};
 use crate::unwind::Code;
 use crate::walkers::v8::abi::LOOSE_STAMPS;
 
@@ -44,8 +44,8 @@ impl Unwinder for Isolate {
         Self { layout, ..Self::default() }
     }
 
-    fn frame(&mut self, frame: &Frame, waiters: &mut Waiters) -> Option<Code> {
-        let (&Frame { site, time, stack, .. }, stamps) = (frame, Stamps::new(frame.stamps));
+    fn frame(&mut self, frame: &SampledFrame, waiters: &mut Waiters) -> Option<Code> {
+        let (&SampledFrame { site, time, stack, .. }, stamps) = (frame, Stamps::new(frame.stamps));
         // A sample's first reading brings all of its functions, but only guesses at its code.
         let may_ask = |need| {
             let most_readings = match need {
