@@ -51,6 +51,7 @@ mod page_firefox;
 mod page_functions;
 mod page_limits;
 mod page_live;
+mod perl;
 mod php;
 mod pid_namespaces;
 mod pids;

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use nsprof_tests::java::java;
-use nsprof_tests::{Cmd, Program, Scene, conda, node, oldest_and_newest, paths, php};
+use nsprof_tests::{Cmd, Program, Scene, conda, node, oldest_and_newest, paths, perl, php};
 
 use crate::growth::{MIB, assert_grew};
 use crate::stacks::is_whole;
@@ -90,6 +90,18 @@ function done() { echo \"paused\\n\"; fgets(STDIN); }
 stuck(); nap(); $kept = grow(); done();";
     let php = Cmd::new(php::conda_prefix("8.5").join("bin/php"));
     assert_has_frames(php.words("-n -r").arg(script), "");
+}
+
+/// It all happens in a second thread, whose interpreter has to be looked for.
+#[test]
+fn perl() {
+    let script = "use threads; $| = 1;
+sub stuck { print qq(paused\n); <STDIN> }
+sub nap { select undef, undef, undef, 0.5 }
+sub grow { vec($kept, (64 << 20) - 1, 8) = 1 }
+sub done { print qq(paused\n); <STDIN> }
+async { stuck(); nap(); grow(); done() }->join";
+    assert_has_frames(Cmd::new(perl::INSTALLED).arg("-e").arg(script), "main::");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What the tests of Ruby and PHP share, and interpreters that are not read. A script acts out stories,
+//! What the tests of Ruby, PHP and Perl share, and interpreters that are not read. A script acts out stories,
 //! each under `timed` and with a thread name of its own.
 
 use nsprof_tests::{Burn, Cmd, Container, Diagnosis, Frame, Profile, Sample, Scene, paths};

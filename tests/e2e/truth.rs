@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use nsprof_tests::truth::Hunt;
-use nsprof_tests::{Agent, Cmd, Profile, Scene, conda, node, oldest_and_newest, php};
+use nsprof_tests::{Agent, Cmd, Profile, Scene, conda, node, oldest_and_newest, perl, php};
 
 use crate::jit::contained;
 
@@ -95,4 +95,12 @@ fn copied_and_compacted_ruby_classes() {
 fn freed_python_and_php_code() {
     assert_true_in_a_recording(&Hunt::python(&conda::python("3.14")), 2, 0.95);
     assert_true_in_a_recording(&Hunt::php(&php::conda_prefix("8.5").join("bin/php")), 2, 0.95);
+}
+
+/// Before 5.36 a package's name moves whenever its table grows.
+#[test]
+fn redefined_and_deleted_perl_subs() {
+    for release in ["5.32", "5.44"] {
+        assert_true_in_a_recording(&Hunt::perl(&perl::from_conda(release)), 1, 0.95);
+    }
 }

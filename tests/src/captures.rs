@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::java::{java, native_library};
-use crate::{Cmd, Program, conda, line_of, node, paths, php};
+use crate::{Cmd, Program, conda, line_of, node, paths, perl, php};
 
 pub struct Build {
     /// The runtime and its version.
@@ -21,7 +21,7 @@ pub struct Build {
 const MILLISECONDS: &str = "60000";
 
 pub fn all() -> Vec<Build> {
-    [python_builds(), ruby_builds(), php_builds(), jvm_builds(), node_builds()]
+    [python_builds(), ruby_builds(), php_builds(), perl_builds(), jvm_builds(), node_builds()]
         .into_iter()
         .flatten()
         .collect()
@@ -171,6 +171,63 @@ fn php_builds() -> Vec<Build> {
         })
     };
     php::VERSIONS.map(|version| (version, "")).into_iter().chain([("8.5", JIT)]).map(one).collect()
+}
+
+fn perl_builds() -> Vec<Build> {
+    const FILE: &str = "perl/stories.pl";
+    let stories = |has_threads: bool| {
+        let under_timed = |frames: &str| {
+            stack("[perl]", FILE, &format!("=perl_run; (main); main::timed; {frames}; main::hot"))
+        };
+        let plain = "main::plain; Shop::Cart::checkout @ # from checkout; Shop::Cart::__ANON__; \
+            Shop::Cart::total @ # from total; price @ # from price";
+        let magic = "main::magic; Tied::FETCH; =Perl_amagic_call; Overloaded::plus; \
+            Doomed::DESTROY; =Perl_call_sv; main::on_signal";
+        let threaded = format!("=Perl_call_sv; main::__ANON__; main::timed; {plain}; main::hot");
+        let mut stories = vec![
+            ("plain", under_timed(plain)),
+            ("sorting", under_timed("main::sorting; =*; (sort block); main::compare")),
+            ("magic", under_timed(magic)),
+            ("caught", under_timed("main::caught; main::catching; =*; main::__ANON__")),
+            // Perl keeps the first name in Latin-1, and the second in UTF-8.
+            (
+                "alphabets",
+                under_timed("main::alphabets; main::größe; main::计算 at /src/données/файл.pl:2 "),
+            ),
+        ];
+        if has_threads {
+            stories.push(("threaded", stack("[perl]", FILE, &threaded)));
+        }
+        stories
+    };
+    let one = |(name, perl): (&str, perl::Build)| {
+        build(format!("perl-{name}"), 0.1, stories(true), move || {
+            let root = perl.root();
+            let command = match perl {
+                perl::Build::Debian(_, release) => {
+                    let folders = ["share/perl", "lib/x86_64-linux-gnu/perl"];
+                    let flags =
+                        folders.map(|it| format!("-I{}/usr/{it}/{release}", root.display()));
+                    in_root(&root, "usr/bin/perl").words(&flags.join(" "))
+                }
+                perl::Build::Conda(_) => Cmd::new(root.join("bin/perl")),
+            };
+            command.arg(source(FILE)).arg(MILLISECONDS)
+        })
+    };
+    let builds = [
+        ("5.32", perl::Build::Conda("5.32")),
+        ("5.36", perl::Build::BOOKWORM),
+        ("5.40", perl::Build::Debian("trixie", "5.40")),
+        ("5.42", perl::Build::Debian("forky", "5.42")),
+        ("5.44", perl::Build::Conda("5.44")),
+    ];
+    // No package has a Perl without threads, so that capture is renewed only from one that is given.
+    let unthreaded = std::env::var_os("NSPROF_UNTHREADED_PERL").map(|perl| {
+        let command = move || Cmd::new(&perl).arg(source(FILE)).arg(MILLISECONDS);
+        build("perl-5.36-unthreaded".into(), 0.1, stories(false), command)
+    });
+    builds.map(one).into_iter().chain(unthreaded).collect()
 }
 
 fn jvm_builds() -> Vec<Build> {

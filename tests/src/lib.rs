@@ -32,6 +32,7 @@ mod machine;
 pub mod node;
 mod output;
 pub mod paths;
+pub mod perl;
 pub mod php;
 mod pprof;
 mod process;

@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use crate::java::{classes, java};
-use crate::{Cmd, Frame, Profile, Sample, conda, node, paths, php};
+use crate::{Cmd, Frame, Profile, Sample, conda, node, paths, perl, php};
 
 const TAG: &str = "era00000";
 
@@ -22,6 +22,8 @@ pub const JOBS: &[Job] = &[
     ("Ruby 3.1", || Hunt::ruby(&conda::ruby("3.1"))),
     ("Ruby 4.0", || Hunt::ruby(&conda::ruby("4.0"))),
     ("PHP 8.5", || Hunt::php(&php::conda_prefix("8.5").join("bin/php"))),
+    ("Perl 5.32", || Hunt::perl(&perl::from_conda("5.32"))),
+    ("Perl 5.44", || Hunt::perl(&perl::from_conda("5.44"))),
 ];
 
 /// A workload, before its seed, its length and its hazards.
@@ -69,6 +71,11 @@ impl Hunt {
 
     pub fn php(php: &Path) -> Self {
         Self::script(Cmd::new(php).arg("-n"), "php/truth.php", "[php]", "free fibers classes")
+    }
+
+    pub fn perl(perl: &Path) -> Self {
+        let hazards = "redefine undef globs stashes growth evals threads";
+        Self::script(Cmd::new(perl), "perl/truth.pl", "[perl]", hazards)
     }
 
     fn script(runtime: Cmd, source: &str, module: &'static str, hazards: &'static str) -> Self {

@@ -10,6 +10,7 @@ macro_rules! with_runtimes {
             v8,
             ruby,
             php,
+            perl,
         }
     };
 }
