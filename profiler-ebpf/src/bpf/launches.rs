@@ -1,6 +1,6 @@
 //! Sends a target's command line and environment at its exec, before it can overwrite them.
 
-use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
@@ -56,7 +56,8 @@ fn send_in<const BYTES: usize>(header: LaunchHeader, start: u64, bytes: u64) {
         (&raw mut (*launch).header).write(LaunchHeader { bytes: bytes as u32, ..header });
         read_user((&raw mut (*launch).text).cast(), bytes, start)
     };
-    // The kernel's own record of the exec wakes user space.
-    let wake = BPF_RB_NO_WAKEUP.into();
+    // An agent may not be listening for the kernel's own record of the exec.
+    let is_last = header.part == launch_part::ENVIRONMENT;
+    let wake = if is_last { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into();
     if is_read { entry.submit(wake) } else { entry.discard(wake) }
 }

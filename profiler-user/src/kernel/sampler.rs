@@ -32,6 +32,8 @@ pub struct Sampler {
     has_warned_of_cpus: bool,
     /// Readable when any ring wants draining.
     readiness: OwnedFd,
+    /// Whether the rings of records are among those.
+    is_listening: bool,
     reported: Missed,
     is_stopped: bool,
     /// The machine's first perf event on a task waits for an RCU grace period. While this one is
@@ -89,6 +91,7 @@ impl Sampler {
             footprint,
             has_warned_of_cpus: false,
             readiness,
+            is_listening: true,
             reported: Missed::default(),
             is_stopped: false,
             _witness: Witness::open().ok(),
@@ -249,6 +252,19 @@ impl Sampler {
             stolen: total.stolen - before.stolen,
             modules: total.modules - before.modules,
             throttles: total.throttles - before.throttles,
+        }
+    }
+
+    /// Whether a record makes [`Self::readiness`] readable.
+    pub fn listen_to_records(&mut self, listens: bool) {
+        if std::mem::replace(&mut self.is_listening, listens) != listens {
+            // A CPU that has come online in between is watched already.
+            for Cpu { ring, .. } in self.records.cpus.values() {
+                match listens {
+                    true => watch(&self.readiness, ring).ok(),
+                    false => epoll::delete(&self.readiness, ring).ok(),
+                };
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! A running profiler: drains the kernel's rings into the pipeline, and has its requests served.
 
 mod alarm;
+mod attention;
 mod debuginfod;
 mod descriptors;
 pub mod inspect;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use alarm::Alarm;
 use anyhow::{Result, ensure};
+use attention::Attention;
 pub use debuginfod::{Debuginfod, Servers};
 use descriptors::Descriptors;
 use foldhash::HashMap;
@@ -83,6 +85,8 @@ pub struct Session {
     more_to_drain: bool,
     /// When the rings last woke us with few records.
     trickle: Time,
+    /// Absent when someone waits for the result, and names matter more than cost.
+    attention: Option<Attention>,
     quick_tick: Duration,
     kept_house: Time,
     pressure: Pressure,
@@ -164,6 +168,7 @@ impl Session {
             drained: start,
             more_to_drain: false,
             trickle: Time(0),
+            attention: (!config.is_attended).then(Attention::default),
             quick_tick: if config.is_attended { QUICK_TICK } else { QUICK_TICK.max(config.period) },
             kept_house: start,
             pressure: Pressure::new(budget),
@@ -233,12 +238,17 @@ impl Session {
             std::thread::sleep(GATHER.saturating_sub(kernel::now().since(self.trickle)));
         }
         let records = self.work();
+        if let Some((attention, sampler)) = self.attention.as_mut().zip(self.sampler.as_mut()) {
+            sampler.listen_to_records(attention.listens(self.drained, records, by_rings));
+        }
         self.trickle = if by_rings && (1..200).contains(&records) { self.drained } else { Time(0) };
     }
 
     /// Each wake-up finds the processor's caches cold, so few large drains cost less than many small.
     fn tick(&self) -> Duration {
-        if self.pipeline.is_meeting_new_code() { self.quick_tick.min(TICK) } else { TICK }
+        let usual = if self.pipeline.is_meeting_new_code() { self.quick_tick } else { TICK };
+        let longest = self.attention.as_ref().map_or(TICK, |it| it.longest_wait(self.drained));
+        usual.min(longest).min(TICK)
     }
 
     /// Samples until `event` comes.
@@ -261,7 +271,10 @@ impl Session {
         self.drained = began;
         if let Some(sampler) = &mut self.sampler {
             self.drained = sampler.drain(|event| {
-                records += usize::from(matches!(event, Input::Record(..)));
+                if let Input::Record(time, record) = &event {
+                    records += 1;
+                    self.attention.iter_mut().for_each(|attention| attention.note(*time, record));
+                }
                 match event {
                     Input::Record(_, Record::Killed(death)) => note_death(&mut self.deaths, death),
                     event => self.pipeline.push(event),
