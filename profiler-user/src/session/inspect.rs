@@ -22,7 +22,7 @@ pub struct ProcessReport {
     pub executable: String,
     pub files: Vec<FileReport>,
     pub jit: Option<JitReport>,
-    /// The executable's own, if it has one, and then those of the libraries.
+    /// The executable's own, if it has one, and then those of the libraries as they were loaded.
     pub interpreter: Option<InterpreterReport>,
     pub other_interpreters: Vec<InterpreterReport>,
 }
@@ -114,6 +114,8 @@ pub async fn inspect(pid: Pid, symbol_folders: Vec<std::path::PathBuf>) -> Resul
         .any(|region| !region.has_file() || region.is_memfd() || region.is_jit_dump());
     let jit = if generates { Some(inspector.jit(&regions).await) } else { None };
     let pids = capture::status_numbers(pid, "NStgid:");
+    // Libraries are mapped downwards, and a symbol binds to the first that has it.
+    inspector.interpreters.reverse();
     inspector.interpreters.sort_by_key(|(_, it)| it.file != executable);
     let mut interpreters = inspector.interpreters.into_iter().map(|(_, report)| report);
     let (interpreter, other_interpreters) = (interpreters.next(), interpreters.collect());
