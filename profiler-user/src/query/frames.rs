@@ -136,7 +136,8 @@ impl Frames {
         // With its folder, for the sake of `__init__.py`.
         let file = path.rmatch_indices('/').nth(1).map_or(path, |(slash, _)| &path[slash + 1..]);
         let next = self.len() as u32;
-        let frame = self.intern(&format!("{name} ({file})"), FrameKind::Interpreted);
+        let with_file = if file.is_empty() { name.into() } else { format!("{name} ({file})") };
+        let frame = self.intern(&with_file, FrameKind::Interpreted);
         if frame == next {
             self.bare_bytes[frame as usize] = name.len();
             let first = *self.unique.entry(name.into()).or_insert(frame) as usize;
@@ -253,4 +254,16 @@ fn without_tier(name: &str) -> Option<&str> {
     // Code for on-stack replacement has an `o` before its tier.
     let tiered = function.strip_prefix('o').filter(|rest| rest.starts_with(TIERS));
     Some(tiered.unwrap_or(function).trim_start_matches(TIERS))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_without_a_file_has_no_empty_brackets() {
+        let mut frames = Frames::new(false, false);
+        let both = ["", "/src/app/cart.pl"].map(|path| frames.intern_interpreted("total", path));
+        assert_eq!(both.map(|it| frames.name(it)), ["total", "total (app/cart.pl)"]);
+    }
 }
