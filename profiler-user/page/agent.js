@@ -1,97 +1,136 @@
 // The agent that serves the page: its answers, its newest window, and whether it is there at all.
 
-import { sideOf } from "./dataset.js";
-import { Graph } from "./graph.js";
+import { byId } from "./dom.js";
+import { loadArchive, startEngine, unpacked } from "./engine.js";
 import { changeState, readState, redraw } from "./state.js";
 
-/** @import { Dataset } from "./dataset.js" */
+/** @import { Span } from "./engine.js" */
 /** @import { Source } from "./source.js" */
-/** @import { Span, State } from "./state.js" */
+/** @import { State } from "./state.js" */
 
 /** In milliseconds. */
-const [BETWEEN_LOOKS, PATIENCE] = [2000, 5000];
-/** A long timeline is loaded again only when it has moved by this share of its length. */
-const LEAST_MOVE = 1 / 600;
+const [BETWEEN_LOOKS, PATIENCE, LONGEST_REST] = [2000, 5000, 10_000];
+/** A page that follows rests this many times as long as its last answers took. */
+const REST = 4;
 const SILENT = "The agent does not answer. This page will go on when it does.";
+
+/** What the agent last said of itself. */
+const agent = { isSilent: false, refusal: "", trouble: "", newest: 0, restsUntil: 0 };
+/** @type {Map<string, { key: string, answer: Promise<unknown>, controller: AbortController }>} */
+const requests = new Map();
+/** How many answers have begun to come, and have not ended. */
+let receiving = 0;
+
+async function look() {
+  const before = JSON.stringify(agent);
+  try {
+    const response = await fetch("api/newest", { signal: AbortSignal.timeout(PATIENCE) });
+    const text = await response.text();
+    Object.assign(agent, { isSilent: !response.ok, refusal: response.status === 401 ? text : "" });
+    if (response.ok) {
+      if (response.headers.get("nsprof-engine") !== engineVersion()) location.reload();
+      agent.newest = Number(text);
+      agent.trouble = response.headers.get("nsprof-trouble") ?? "";
+    }
+  } catch {
+    // A slow connection may be busy with an answer, which shows that the agent is there.
+    agent.isSilent = receiving === 0;
+  }
+  const { until, isFollowing, shown } = readState();
+  // The next figures are not asked for before the last have come.
+  const isFree = document.body.ariaBusy === "false" && performance.now() >= agent.restsUntil;
+  if (isFollowing && agent.newest !== until && (!until || (isFree && !shown)))
+    changeState({ until: agent.newest, isFollowing }, false);
+  else if (JSON.stringify(agent) !== before) redraw();
+}
+
+function engineVersion() {
+  return byId("script", HTMLElement).dataset.engine;
+}
+
+/**
+ * Asks only once for the same. Another question to the same route ends the last one.
+ * @template T
+ * @param {string} route
+ * @param {string[][]} parameters
+ * @param {(answer: Blob, signal: AbortSignal) => Promise<T>} use
+ * @returns {Promise<T>}
+ */
+function request(route, parameters, use) {
+  const [key, last] = [String(new URLSearchParams(parameters)), requests.get(route)];
+  if (last?.key === key) return /** @type {Promise<T>} */ (last.answer);
+  last?.controller.abort();
+  const [controller, began] = [new AbortController(), performance.now()];
+  const answer = receive(`api/${route}?${key}`, controller.signal).then((blob) => {
+    const rest = Math.min(LONGEST_REST, REST * (performance.now() - began));
+    agent.restsUntil = Math.max(agent.restsUntil, performance.now() + rest);
+    return use(blob, controller.signal);
+  });
+  requests.set(route, { key, answer, controller });
+  // A failure is not remembered.
+  answer.catch(() => requests.get(route)?.answer === answer && requests.delete(route));
+  return answer;
+}
+
+/**
+ * @param {string} url
+ * @param {AbortSignal} signal
+ */
+async function receive(url, signal) {
+  const silence = () => {
+    agent.isSilent ||= !signal.aborted;
+    throw new Error(SILENT);
+  };
+  const response = await fetch(url, { signal }).catch(silence);
+  receiving++;
+  const body = await response
+    .blob()
+    .catch(silence)
+    .finally(() => receiving--);
+  if (!response.ok) throw new Error(await body.text());
+  return body;
+}
 
 /** @returns {Promise<Source>} */
 export async function agentSource() {
   // The agent has set a cookie for the token, which is not to travel with a copied link.
   if (location.search) history.replaceState(history.state, "", location.pathname + location.hash);
-  let [isSilent, refusal] = [false, ""];
-  const look = async () => {
-    const [wasSilent, wasRefused] = [isSilent, refusal];
-    const signal = AbortSignal.timeout(PATIENCE);
-    const newest = await fetch("api/newest", { signal })
-      .then(async (response) => {
-        const text = await response.text();
-        refusal = response.status === 401 ? text : "";
-        return text;
-      })
-      .then(Number, () => NaN);
-    isSilent = Number.isNaN(newest);
-    const { until, last, isFollowing, shown } = readState();
-    const hasMoved = Math.abs(newest - until) >= LEAST_MOVE * last * 60_000;
-    if (isFollowing && hasMoved && !(shown && until))
-      changeState({ until: newest, isFollowing }, false);
-    if (isSilent !== wasSilent || refusal !== wasRefused) redraw();
-  };
+  const started = () => request("engine", [["version", `${engineVersion()}`]], startEngine);
+  started();
   const watch = () =>
     setTimeout(() => (document.hidden ? watch() : look().then(watch)), BETWEEN_LOOKS);
   await look();
   watch();
 
-  /** @type {Map<string, AbortController>} */
-  const running = new Map();
-  /**
-   * A newer question of a kind ends the older one.
-   * @param {string} kind
-   * @param {string} route
-   * @param {string[][]} parameters
-   */
-  const ask = async (kind, route, parameters) => {
-    running.get(kind)?.abort();
-    const controller = new AbortController();
-    running.set(kind, controller);
-    const { signal } = controller;
-    const response = await fetch(`api/${route}?${new URLSearchParams(parameters)}`, {
-      signal,
-    }).catch(() => {
-      isSilent ||= !signal.aborted;
-      throw new Error(SILENT);
+  let loads = 0;
+  /** @type {(route: string, parameters: string[][]) => Promise<number>} */
+  const load = (route, parameters) =>
+    request(route, parameters, async (answer, signal) => {
+      const [archive] = await Promise.all([unpacked(answer), started()]);
+      signal.throwIfAborted();
+      loadArchive(archive, route === "timeline");
+      return ++loads;
     });
-    if (!response.ok) throw new Error(await response.text());
-    return response;
-  };
 
   return {
     isLive: true,
-    trouble: () => (isSilent ? refusal || SILENT : ""),
+    problem: () => (agent.isSilent ? agent.refusal || SILENT : ""),
+    warning: () =>
+      agent.trouble &&
+      `The agent cannot store its windows (${agent.trouble}), so these figures may be old.`,
+    newest: () => agent.newest,
     extent: extentOf,
-    async timeline(state, needed) {
-      const parameters = [
+    loadTimeline: (state, label) =>
+      load("timeline", [
         ...spanParameters(extentOf(state), ""),
         ...textParameters(state, "event"),
-        ...(needed ? [["by", needed]] : []),
-      ];
-      return (await ask("timeline", "timeline", parameters)).json();
-    },
-    async graph(state, event, activity) {
-      /** @type {Dataset} */
-      const dataset = await (await ask("graph", "stacks", selectionOf({ ...state, event }))).json();
-      const [current, base] = [false, true].map((isBase) => sideOf(dataset, { isBase, activity }));
-      return new Graph(dataset, current, dataset.hasBase ? base : null, state.scale);
-    },
-    async lines(state, { dataset }, frame) {
-      const parameters = [
-        ...selectionOf({ ...state, event: dataset.event }),
-        ["function", dataset.names[frame]],
-      ];
-      /** @type {Dataset} */
-      const { listings } = await (await ask("lines", "stacks", parameters)).json();
-      return Object.values(listings).join("");
-    },
-    download: async (state) => (await ask("download", "pprof", selectionOf(state))).blob(),
+        ...(label ? [["by", label]] : []),
+      ]),
+    loadStacks: (state) => load("stacks", selectionOf({ ...state, scale: "" })),
+    lines: (state) =>
+      request("lines", [...selectionOf(state), ["function", state.chosen]], (it) => it.text()),
+    download: (state) =>
+      receive(`api/pprof?${new URLSearchParams(selectionOf(state))}`, new AbortController().signal),
   };
 }
 
@@ -104,11 +143,16 @@ function extentOf({ shown, range, base, last, until }) {
   return shown ?? [Math.max(0, start), Math.max(1, until)];
 }
 
-/** @param {State} state */
+/**
+ * No side goes past the page's own end, so that its figures, its link and its download agree.
+ * @param {State} state
+ */
 function selectionOf(state) {
+  const seen = (/** @type {Span} */ [start, end]) =>
+    /** @type {Span} */ ([start, Math.min(end, Math.max(state.until, start + 1))]);
   return [
-    ...spanParameters(state.range ?? extentOf(state), ""),
-    ...(state.base ? spanParameters(state.base, "base-") : []),
+    ...spanParameters(seen(state.range ?? extentOf(state)), ""),
+    ...(state.base ? spanParameters(seen(state.base), "base-") : []),
     ...textParameters(state, "event", "scale"),
     ...state.where.map((condition) => ["where", condition]),
     ...state.baseWhere.map((condition) => ["base-where", condition]),

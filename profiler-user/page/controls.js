@@ -1,16 +1,12 @@
 // The filters and the buttons.
 
-import { SERIES_KEY, valuesOf } from "./dataset.js";
-import { byId, isDark, make, messageOf, refill } from "./dom.js";
-import { literal, matcher } from "./filters.js";
-import { amount, localTime, readable } from "./format.js";
+import { byId, isDark, make, messageOf, readable, refill, say } from "./dom.js";
+import { ask } from "./engine.js";
 import { changeState, isComparing, readState } from "./state.js";
 
-/** @import { Dataset } from "./dataset.js" */
+/** @import { Overview, Span } from "./engine.js" */
 /** @import { Source } from "./source.js" */
-/** @import { Span, State } from "./state.js" */
-
-const MOST_SUGGESTIONS = 200;
+/** @import { State } from "./state.js" */
 
 /** @param {string} id */
 const button = (id) => byId(id, HTMLButtonElement);
@@ -20,8 +16,8 @@ const select = (id) => byId(id, HTMLSelectElement);
 const NO_RANGES = { shown: null, range: null, base: null };
 
 /** @param {string} text What a control could not do. It goes with the next change. */
-function refuse(text) {
-  Object.assign(byId("refusal", HTMLElement), { hidden: !text, textContent: readable(text) });
+export function refuse(text) {
+  say("refusal", readable(text));
 }
 
 /** @param {string[]} conditions */
@@ -43,8 +39,21 @@ export function wireControls(source) {
   button("unzoom").onclick = () => changeState({ zoom: "" });
   button("unchoose").onclick = () => changeState({ chosen: "" });
   button("theme").onclick = () => changeState({ theme: isDark() ? "light" : "dark" }, false);
-  button("download").onclick = () =>
-    source.download(readState()).then(save, (error) => refuse(`No download: ${messageOf(error)}`));
+  button("download").onclick = async () => {
+    button("download").disabled = true;
+    await source
+      .download(readState())
+      .then(save, (error) => refuse(`No download: ${messageOf(error)}`));
+    button("download").disabled = false;
+  };
+  const suggest = () => {
+    const values = ask("values", { view: readState(), key: select("filter-key").value });
+    refill(
+      "filter-values",
+      values.map(([glob, amount]) => new Option(amount, glob)),
+    );
+  };
+  byId("filter-value", HTMLElement).onfocus = select("filter-key").onchange = suggest;
   search.oninput = () => changeState({ search: search.value }, false);
   onkeydown = (event) => {
     const state = readState();
@@ -59,7 +68,7 @@ export function wireControls(source) {
     const value = byId("filter-value", HTMLInputElement);
     const condition = select("filter-key").value + select("filter-sense").value + value.value;
     try {
-      matcher([condition]);
+      ask("condition", { text: condition });
     } catch (error) {
       return refuse(`That is no glob: ${messageOf(error)}`);
     }
@@ -94,19 +103,15 @@ export function showState(state, isLive) {
       );
     });
   refill("filters", [...chips("where", ""), ...chips("baseWhere", "base: ")]);
-  refuse("");
-  byId("search", HTMLInputElement).value = state.search;
+  const search = byId("search", HTMLInputElement);
+  if (search.value !== state.search) search.value = state.search;
   select("last").value = state.shown ? "" : String(state.last);
   select("scale").value = state.scale;
-  byId("until", HTMLElement).textContent =
-    state.until && !state.shown ? `up to ${localTime(state.until)}` : "";
-  Object.assign(button("pause"), {
-    textContent: state.isFollowing ? "Pause" : "Resume",
-    disabled: !state.until || state.shown !== null,
-  });
+  say("pause", state.isFollowing ? "Pause" : "Resume");
+  button("pause").disabled = !state.until || state.shown !== null;
   const part = isComparing(state) ? "the comparison" : "this range";
-  button("download").textContent = `Download ${isLive ? part : "the whole file"}`;
-  byId("hint", HTMLElement).hidden = state.range !== null;
+  say("download", `Download ${isLive ? part : "the whole file"}`);
+  byId("hint", HTMLElement).hidden = state.range !== null || isComparing(state);
   button("zoom-in").disabled = !state.range;
   button("whole").disabled = !(state.shown || state.range || state.base);
   byId("sides", HTMLElement).classList.toggle("both", state.base !== null);
@@ -114,48 +119,32 @@ export function showState(state, isLive) {
 }
 
 /**
- * A saved comparison stays one.
+ * What follows from the timeline. A saved comparison stays one.
+ * @param {Overview} overview
  * @param {State} state
- * @param {Dataset} dataset
- * @param {Span | null} span
  */
-export function offerComparison(state, { hasBase }, span) {
-  const hasTime = span !== null && span[0] < span[1];
-  byId("when", HTMLElement).classList.toggle("timeless", span !== null && !hasTime);
-  button("compare").disabled = hasBase || !hasTime;
-  button("compare").ariaPressed = String(hasBase || isComparing(state));
-  button("compare").onclick = () => span && changeState(toggledComparison(readState(), span));
-}
-
-/**
- * @param {Dataset} dataset
- * @param {Float64Array} bySet
- * @param {string} by
- */
-export function offerLabels(dataset, bySet, by) {
-  const keys = [
-    ...new Set(dataset.labelSets.flatMap((labels) => labels.map(([key]) => key))),
-  ].sort();
-  /** @type {(chosen: string) => HTMLOptionElement[]} */
-  const options = (chosen) =>
-    keys.map((key) => new Option(readable(key), key, false, key === chosen));
-  const key = select("filter-key");
-  key.replaceChildren(...options(key.value || SERIES_KEY));
-  select("by").replaceChildren(new Option("by service", ""), ...options(by));
-  byId("new-filter", HTMLElement).hidden = keys.length === 0;
-  const suggest = () => {
-    const values = valuesOf(dataset, bySet, key.value).slice(0, MOST_SUGGESTIONS);
-    const suggestions = values.map(
-      ([value, sum]) => new Option(amount(sum, dataset.measure.unit), literal(value)),
-    );
-    byId("filter-values", HTMLElement).replaceChildren(...suggestions);
+export function offerChoices({ event: shown, events, keys, nodes, span, isComparison }, state) {
+  const choice = (/** @type {string} */ event) => {
+    const onclick = () => changeState({ event, activity: "", zoom: "" });
+    return make("button", { onclick, ariaPressed: String(event === shown) }, readable(event));
   };
-  key.onchange = suggest;
-  suggest();
+  refill("events", events.length > Number(events.includes(shown)) ? events.map(choice) : []);
 
-  const nodes = valuesOf(dataset, bySet, "node").map(([node]) => readable(node));
+  byId("when", HTMLElement).classList.toggle("timeless", span === null);
+  button("compare").disabled = isComparison || !span;
+  button("compare").ariaPressed = String(isComparison || isComparing(state));
+  button("compare").onclick = () => span && changeState(toggledComparison(readState(), span));
+
+  const options = () => keys.map((key) => new Option(key, key));
+  const key = select("filter-key").value || "service_name";
+  refill("filter-key", options());
+  select("filter-key").value = keys.includes(key) ? key : (keys[0] ?? "");
+  refill("by", [new Option("by service", ""), ...options()]);
+  select("by").value = state.by;
+  byId("new-filter", HTMLElement).hidden = keys.length === 0;
+
   const place = nodes.length > 2 ? `${nodes.length} nodes` : nodes.join(", ");
-  byId("nodes", HTMLElement).textContent = place;
+  say("nodes", place);
   document.title = place ? `${place} · nsprof` : "nsprof";
 }
 

@@ -24,16 +24,44 @@ export function make(tag, properties, ...children) {
 }
 
 /**
- * Replaces an element's children. The keyboard stays at the same place among them.
- * @param {string} id
- * @param {Element[]} children
+ * Makes an element's children like these. What is alike stays, and with it the focus, a selection
+ * and an open menu.
+ * @param {Element | string} parent Or its id.
+ * @param {Node[]} children
  */
-export function refill(id, children) {
-  const parent = byId(id, HTMLElement);
-  const stops = () => [...parent.querySelectorAll("button, [tabindex]")];
-  const place = stops().findIndex((stop) => stop === document.activeElement);
-  parent.replaceChildren(...children);
-  /** @type {HTMLElement | undefined} */ (stops()[place])?.focus();
+export function refill(parent, children) {
+  const element = typeof parent === "string" ? byId(parent, HTMLElement) : parent;
+  children.forEach((child, at) => {
+    const old = element.childNodes[at];
+    if (!old) element.append(child);
+    else if (old.nodeName !== child.nodeName) old.replaceWith(child);
+    else if (old instanceof HTMLElement && child instanceof HTMLElement) imitate(old, child);
+    else if (old.nodeValue !== child.nodeValue) old.nodeValue = child.nodeValue;
+  });
+  while (element.childNodes.length > children.length) element.lastChild?.remove();
+}
+
+/**
+ * @param {HTMLElement} old
+ * @param {HTMLElement} model
+ */
+function imitate(old, model) {
+  for (const { name } of [...old.attributes])
+    if (!model.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of model.attributes)
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  [old.onclick, old.onkeydown] = [model.onclick, model.onkeydown];
+  refill(old, [...model.childNodes]);
+}
+
+/**
+ * With no text, the element is hidden.
+ * @param {string} id
+ * @param {string} text
+ */
+export function say(id, text) {
+  byId(id, HTMLElement).hidden = !text;
+  refill(id, [new Text(text)]);
 }
 
 /**
@@ -43,16 +71,33 @@ export function refill(id, children) {
  */
 export function activeRow(onclick, ...cells) {
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
-    const other = { ArrowDown: row.nextElementSibling, ArrowUp: row.previousElementSibling }[
-      event.key
-    ];
-    if (other instanceof HTMLElement) other.focus();
+    const row = /** @type {HTMLElement} */ (event.currentTarget);
+    const rows = [...(row.closest("table")?.querySelectorAll("tr") ?? [])].filter(
+      (it) => it.tabIndex === 0,
+    );
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (step) rows[rows.findIndex((it) => it === row) + step]?.focus();
     else if (event.key === "Enter" || event.key === " ") onclick();
     else return;
     event.preventDefault();
   };
-  const row = make("tr", { onclick, onkeydown, tabIndex: 0 }, ...cells);
-  return row;
+  return make("tr", { onclick, onkeydown, tabIndex: 0 }, ...cells);
+}
+
+/**
+ * Spells out the characters that would hide or reorder the rest of a text from the URL.
+ * @param {string} text
+ */
+export function readable(text) {
+  return text.replace(
+    /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    (it) => `\\u{${it.codePointAt(0)?.toString(16)}}`,
+  );
+}
+
+/** The width of a letter of a name, in pixels. */
+export function letterWidth() {
+  return byId("ruler", HTMLElement).getBoundingClientRect().width / 10;
 }
 
 /** @param {unknown} error */

@@ -1,85 +1,95 @@
-// The flame graph, root at the top. Only what is on the screen and has a width is drawn.
+// The flame graph, root at the top. Only what is on the screen is drawn.
 
-import { byId, cssValue, freshContext, make, showTip, swatch } from "./dom.js";
-import { KINDS, amount, kindColour, percent, readable, signed, tint } from "./format.js";
+import { KINDS, changeColour, kindColour } from "./colours.js";
+import {
+  byId,
+  cssValue,
+  freshContext,
+  letterWidth,
+  make,
+  refill,
+  say,
+  showTip,
+  swatch,
+} from "./dom.js";
+import { ask } from "./engine.js";
 import { changeState } from "./state.js";
 
-/** @import { Graph } from "./graph.js" */
-
-/** @typedef {{ node: number, x: number, width: number }} Box */
+/** @import { Drawing, Kind } from "./engine.js" */
 
 const ROW = 20;
-const NARROWEST = 0.6;
-const [GREW, SHRANK] = [4, 212];
+const KIND_NAMES = /** @type {Kind[]} */ (Object.keys(KINDS));
 
 export class Flame {
   #canvas = byId("flame", HTMLCanvasElement);
   #scroller = byId("flame-scroller", HTMLElement);
-  /** @type {Graph | null} */
-  #graph = null;
-  #zoom = 0;
-  /** @type {boolean[] | null} By frame. */
-  #isMatch = null;
-  /** @type {Box[][]} By depth, from the left. */
-  #rows = [];
-  /** The node that the keyboard is at. */
+  /** @type {Drawing | null} */
+  #drawing = null;
+  #zoom = "";
+  /** @type {number[]} For each depth and one more, its first box. */
+  #firsts = [];
+  /** The box that the keyboard is at. */
   #cursor = 0;
+  /** The width and the height that the drawing is for. */
+  #size = "";
 
   constructor() {
-    new ResizeObserver(() => this.#layOut()).observe(this.#scroller);
+    new ResizeObserver(() => {
+      const { clientWidth, clientHeight } = this.#scroller;
+      if (this.#drawing && this.#size !== `${clientWidth} ${clientHeight}`) this.#layOut();
+    }).observe(this.#scroller);
     this.#scroller.onscroll = () => this.#draw();
-    this.#canvas.onpointermove = (event) => showTip(event, this.#tip(this.#nodeAt(event)));
+    this.#canvas.onpointermove = (event) => showTip(event, this.#tip(this.#boxAt(event)));
     this.#canvas.onpointerleave = (event) => showTip(event, []);
-    this.#canvas.onclick = (event) => {
-      const node = this.#nodeAt(event);
-      if (node !== undefined) this.#act(node, event.shiftKey);
-    };
+    this.#canvas.onclick = (event) => this.#act(this.#boxAt(event), event.shiftKey);
     this.#canvas.onkeydown = (event) => this.#press(event);
     this.#canvas.onfocus = () => this.#draw();
     this.#canvas.onblur = () => (showTip({ clientX: 0, clientY: 0 }, []), this.#draw());
   }
 
   /**
-   * @param {number} node
+   * @param {number | undefined} position
    * @param {boolean} chooses Its function, where it would else zoom.
    */
-  #act(node, chooses) {
-    const graph = this.#graph;
-    if (!graph) return;
-    this.#cursor = node;
-    changeState(
-      chooses
-        ? { chosen: node ? graph.choice(graph.frames[node]) : "" }
-        : { zoom: graph.address(node) },
-    );
+  #act(position, chooses) {
+    const box = position === undefined ? null : ask("box", { position });
+    if (!box) return;
+    this.#cursor = position ?? 0;
+    changeState(chooses ? { chosen: box.choice } : { zoom: box.zoom });
+  }
+
+  /** @param {number} depth */
+  #row(depth) {
+    const [first = 0, end = 0] = depth < 0 ? [] : this.#firsts.slice(depth);
+    return Array.from({ length: Math.max(0, end - first) }, (_, at) => first + at);
   }
 
   /** @param {KeyboardEvent} event */
   #press(event) {
-    const graph = this.#graph;
-    if (!graph || !this.#rows.length) return;
-    const depth = graph.depths[this.#cursor];
-    const place = this.#rows[depth].findIndex((box) => box.node === this.#cursor);
-    const inside = (/** @type {Box} */ box) => graph.parents[box.node] === this.#cursor;
-    /** @type {Record<string, Box | undefined>} */
+    if (!this.#drawing?.depths.length) return;
+    const [{ depths, parents, lefts, rights }, cursor] = [this.#drawing, this.#cursor];
+    const width = (/** @type {number} */ box) => rights[box] - lefts[box];
+    const beside = (/** @type {number} */ box) =>
+      depths[box] === depths[cursor] ? box : undefined;
+    /** @type {Record<string, number | undefined>} */
     const moves = {
-      ArrowLeft: this.#rows[depth][place - 1],
-      ArrowRight: this.#rows[depth][place + 1],
-      ArrowUp: this.#rows[depth - 1]?.find((box) => box.node === graph.parents[this.#cursor]),
-      ArrowDown: this.#rows[depth + 1]
-        ?.filter(inside)
-        .sort((one, other) => other.width - one.width)[0],
+      ArrowLeft: beside(cursor - 1),
+      ArrowRight: beside(cursor + 1),
+      ArrowUp: parents[cursor],
+      ArrowDown: this.#row(depths[cursor] + 1)
+        .filter((box) => parents[box] === cursor)
+        .sort((one, other) => width(other) - width(one))[0],
     };
-    if (event.key === "Enter" || event.key === " ") this.#act(this.#cursor, event.key === " ");
+    if (event.key === "Enter" || event.key === " ") this.#act(cursor, event.key === " ");
     else if (!Object.hasOwn(moves, event.key)) return;
     event.preventDefault();
     const box = moves[event.key];
-    if (!box) return;
-    this.#cursor = box.node;
-    this.#scrollTo(graph.depths[box.node]);
+    if (box === undefined) return;
+    this.#cursor = box;
+    this.#scrollTo(depths[box]);
     const { left, top } = this.#canvas.getBoundingClientRect();
-    const clientY = top + (graph.depths[box.node] + 0.5) * ROW - this.#scroller.scrollTop;
-    showTip({ clientX: left + box.x, clientY }, this.#tip(box.node));
+    const clientY = top + (depths[box] + 0.5) * ROW - this.#scroller.scrollTop;
+    showTip({ clientX: left + lefts[box], clientY }, this.#tip(box));
     this.#draw();
   }
 
@@ -92,160 +102,114 @@ export class Flame {
 
   /** Brings into view the widest match, or else the code with the most time of its own. */
   scrollToHottest() {
-    const graph = this.#graph;
-    if (!graph) return;
-    const weight = (/** @type {Box} */ { node, width }) =>
-      this.#isMatch
-        ? node && this.#isMatch[graph.frames[node]]
-          ? width
-          : 0
-        : graph.current.own(node);
-    let [depth, most] = [0, 0];
-    for (const box of this.#rows.slice(graph.depths[this.#zoom]).flat()) {
-      if (weight(box) > most) [depth, most] = [graph.depths[box.node], weight(box)];
-    }
-    if (most) this.#scrollTo(depth);
+    if (this.#drawing?.hottest) this.#scrollTo(this.#drawing.depths[this.#drawing.hottest]);
   }
 
   /**
-   * @param {Graph} graph
    * @param {string} zoom
-   * @param {boolean[] | null} isMatch
-   * @param {string} whyEmpty
+   * @param {Kind[]} kinds Those that the key is to have, outside a comparison.
+   * @param {boolean} isComparison
    */
-  show(graph, zoom, isMatch, whyEmpty) {
-    Object.assign(byId("empty", HTMLElement), {
-      textContent: whyEmpty,
-      hidden: graph.width(0) > 0,
-    });
-    [this.#graph, this.#zoom, this.#isMatch] = [graph, graph.find(zoom), isMatch];
-    byId("unzoom", HTMLElement).hidden = this.#zoom === 0;
-    const present = new Set(graph.dataset.kinds);
-    const kinds = /** @type {(keyof typeof KINDS)[]} */ (Object.keys(KINDS)).filter((kind) =>
-      present.has(kind),
-    );
-    const entries = graph.base
-      ? [
-          ["grew", tint(GREW, 85)],
-          ["the same", tint(GREW, 0)],
-          ["shrank", tint(SHRANK, 85)],
-        ]
+  show(zoom, kinds, isComparison) {
+    /** @type {[string, number][]} */
+    const changes = [
+      ["grew", 1],
+      ["the same", 0],
+      ["shrank", -1],
+    ];
+    const entries = isComparison
+      ? changes.map(([title, heat]) => [title, changeColour(heat)])
       : kinds.map((kind) => [KINDS[kind].title, kindColour(kind)]);
-    byId("key", HTMLElement).replaceChildren(
-      ...entries.map(([title, colour]) => make("span", {}, swatch(colour), title)),
+    refill(
+      "key",
+      entries.map(([title, colour]) => make("span", {}, swatch(colour), title)),
     );
+    const isZoomed = zoom !== this.#zoom;
+    this.#zoom = zoom;
     this.#layOut();
+    if (isZoomed) this.#cursor = this.#drawing?.zoom ?? 0;
   }
 
   #layOut() {
-    const graph = this.#graph;
-    if (!graph) return;
-    const width = this.#scroller.clientWidth;
-    const scale = width / graph.width(this.#zoom);
-    const rows = graph.path(this.#zoom).map((node) => [{ node, x: 0, width }]);
-    // Where the next box goes at each depth.
-    const next = Array.from({ length: rows.length + 1 }, () => 0);
-    for (let node = this.#zoom + 1; node < graph.ends[this.#zoom];) {
-      const depth = graph.depths[node];
-      const boxWidth = graph.width(node) * scale;
-      if (boxWidth >= NARROWEST) {
-        (rows[depth] ??= []).push({ node, x: next[depth], width: boxWidth });
-        next[depth + 1] = next[depth];
-      }
-      next[depth] += boxWidth;
-      node = boxWidth >= NARROWEST ? node + 1 : graph.ends[node];
-    }
-    this.#rows = graph.width(0) > 0 ? rows : [];
-    if (!rows.some((row) => row.some((box) => box.node === this.#cursor)))
-      this.#cursor = this.#zoom;
-    const visible = this.#scroller.clientHeight;
-    this.#canvas.style.height = `${visible}px`;
-    byId("flame-extent", HTMLElement).style.height = `${Math.max(visible, rows.length * ROW)}px`;
+    const { clientWidth, clientHeight } = this.#scroller;
+    this.#size = `${clientWidth} ${clientHeight}`;
+    const room = { pixels: clientWidth, columns: clientWidth / (letterWidth() || 1) };
+    const drawing = (this.#drawing = ask("flame", { zoom: this.#zoom, ...room }));
+    this.#firsts = [];
+    drawing.depths.forEach((depth, box) => (this.#firsts[depth] ??= box));
+    const rows = this.#firsts.push(drawing.depths.length) - 1;
+    if (this.#cursor >= drawing.depths.length) this.#cursor = drawing.zoom;
+    this.#canvas.style.height = `${clientHeight}px`;
+    byId("flame-extent", HTMLElement).style.height = `${Math.max(clientHeight, rows * ROW)}px`;
     this.#draw();
+    byId("unzoom", HTMLElement).hidden = drawing.zoom === 0;
+    say("matched", drawing.matched);
   }
 
   #draw() {
-    const graph = this.#graph;
-    if (!graph) return;
+    if (!this.#drawing) return;
+    const { depths, lefts, rights, kinds, tones, faint, labels, isComparison } = this.#drawing;
     const context = freshContext(this.#canvas);
-    const [top, ink] = [this.#scroller.scrollTop, cssValue("--ink")];
-    context.font = `12px ${cssValue("--mono")}`;
-    const letter = context.measureText("m").width;
-    const last = Math.min(this.#rows.length, (top + this.#canvas.clientHeight) / ROW);
-    for (let depth = Math.floor(top / ROW); depth < last; depth++) {
-      const y = depth * ROW - top;
-      for (const { node, x, width } of this.#rows[depth]) {
-        const isFaint = this.#isMatch
-          ? node === 0 || !this.#isMatch[graph.frames[node]]
-          : depth < graph.depths[this.#zoom];
-        context.globalAlpha = isFaint ? 0.3 : 1;
-        context.fillStyle = this.#colour(graph, node);
-        // Whole pixels, which need no blending.
-        const left = Math.round(x);
-        context.fillRect(
-          left,
-          y,
-          Math.max(1, Math.round(x + width) - left - Number(width > 3)),
-          ROW - 1,
-        );
-        if (node === this.#cursor && this.#canvas.matches(":focus-visible")) {
-          [context.globalAlpha, context.strokeStyle, context.lineWidth] = [1, ink, 2];
-          context.strokeRect(left + 1, y + 1, width - 2, ROW - 3);
-        }
-        const room = Math.floor((width - 8) / letter);
-        if (room < 3) continue;
-        const name = readable(graph.label(node, room).slice(0, room + 1));
-        context.globalAlpha = isFaint ? 0.6 : 1;
-        context.fillStyle = ink;
-        context.fillText(
-          name.length > room ? `${name.slice(0, room - 1)}…` : name,
-          x + 4,
-          y + ROW / 2,
-          width - 8,
-        );
-      }
+    const top = this.#scroller.scrollTop;
+    const [first, end] = [
+      Math.floor(top / ROW),
+      Math.ceil((top + this.#canvas.clientHeight) / ROW),
+    ].map((depth) => this.#firsts[depth] ?? depths.length);
+    /** @type {Map<number, Path2D>} By look: a canvas is slow to change its colour. */
+    const shapes = new Map();
+    for (let box = first; box < end; box++) {
+      const look = 1024 * (tones[box] + 100) + 2 * (isComparison ? 0 : kinds[box]) + faint[box];
+      const [shape, width] = [shapes.get(look) ?? new Path2D(), rights[box] - lefts[box]];
+      shape.rect(
+        lefts[box],
+        depths[box] * ROW - top,
+        Math.max(1, width - Number(width > 3)),
+        ROW - 1,
+      );
+      shapes.set(look, shape);
     }
-  }
-
-  /**
-   * @param {Graph} graph
-   * @param {number} node
-   */
-  #colour(graph, node) {
-    if (!graph.base)
-      return kindColour(graph.kind(node), node && (graph.prints[graph.frames[node]] % 9) / 4 - 1);
-    const change = (graph.current.total(node) - graph.base.total(node)) / graph.width(node);
-    const isReal = graph.isBeyondNoise(graph.current.total(node), graph.base.total(node));
-    return tint(change > 0 ? GREW : SHRANK, isReal ? 85 * Math.min(1, 2 * Math.abs(change)) : 0);
+    for (const [look, shape] of shapes) {
+      const [tone, kind] = [((look >> 10) - 100) / 100, KIND_NAMES[(look % 1024) >> 1]];
+      context.globalAlpha = look % 2 ? 0.3 : 1;
+      context.fillStyle = isComparison ? changeColour(tone) : kindColour(kind, tone);
+      context.fill(shape);
+    }
+    context.font = getComputedStyle(byId("ruler", HTMLElement)).font;
+    context.fillStyle = context.strokeStyle = cssValue("--ink");
+    for (const [box, label] of labels.filter(([box]) => first <= box && box < end)) {
+      context.globalAlpha = faint[box] ? 0.6 : 1;
+      context.fillText(
+        label,
+        lefts[box] + 3,
+        (depths[box] + 0.5) * ROW - top,
+        rights[box] - lefts[box] - 6,
+      );
+    }
+    if (!this.#canvas.matches(":focus-visible")) return;
+    const box = this.#cursor;
+    [context.globalAlpha, context.lineWidth] = [1, 2];
+    context.strokeRect(
+      lefts[box] + 1,
+      depths[box] * ROW - top + 1,
+      rights[box] - lefts[box] - 2,
+      ROW - 3,
+    );
   }
 
   /** @param {MouseEvent} event */
-  #nodeAt({ offsetX, offsetY }) {
-    const row = this.#rows[Math.floor((offsetY + this.#scroller.scrollTop) / ROW)];
-    return row?.find(({ x, width }) => x <= offsetX && offsetX < x + width)?.node;
+  #boxAt({ offsetX, offsetY }) {
+    const { lefts = [], rights = [] } = this.#drawing ?? {};
+    const row = this.#row(Math.floor((offsetY + this.#scroller.scrollTop) / ROW));
+    return row.find(
+      (box) => lefts[box] <= offsetX && offsetX < Math.max(rights[box], lefts[box] + 1),
+    );
   }
 
-  /** @param {number | undefined} node */
-  #tip(node) {
-    const graph = this.#graph;
-    if (!graph || node === undefined) return [];
-    const { current, base, dataset } = graph;
-    const { unit } = dataset.measure;
-    /** @type {(title: string, sum: "total" | "own") => string[]} */
-    const line = (title, sum) => {
-      const [value, before] = [current[sum](node), base?.[sum](node) ?? 0];
-      const change = base
-        ? `, ${signed(value - before, unit)} on the base's ${amount(before, unit)}`
-        : "";
-      return [`${title} ${amount(value, unit)} (${percent(value, current.total(0))})${change}`];
-    };
-    const kind =
-      node === 0 ? [] : [[swatch(kindColour(graph.kind(node))), KINDS[graph.kind(node)].title]];
-    return [
-      [make("code", {}, readable(graph.name(node).slice(0, 1000)))],
-      line("total", "total"),
-      line("self", "own"),
-      ...kind,
-    ];
+  /** @param {number | undefined} position */
+  #tip(position) {
+    const box = position === undefined ? null : ask("box", { position });
+    if (!box) return [];
+    const kind = box.kind ? [[swatch(kindColour(box.kind)), KINDS[box.kind].title]] : [];
+    return [[make("code", {}, box.name)], ...box.lines.map((line) => [line]), ...kind];
   }
 }

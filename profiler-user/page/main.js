@@ -1,59 +1,56 @@
-// Draws whatever the URL says, and loads only what has changed.
+// Draws whatever the URL says, and asks only for what has changed.
 
-import { showChosen } from "./chosen.js";
-import { offerComparison, offerLabels, showState, wireControls } from "./controls.js";
-import { omittedLabel, openActivity, overview } from "./dataset.js";
-import { byId, messageOf } from "./dom.js";
-import { offerActivities, offerEvents } from "./events.js";
+import { localTime, zonePeriods } from "./clock.js";
+import { offerChoices, refuse, showState, wireControls } from "./controls.js";
+import { byId, letterWidth, messageOf, readable, say } from "./dom.js";
+import { ask, runSearch } from "./engine.js";
 import { Flame } from "./flame.js";
-import { percent, readable } from "./format.js";
-import { showPlaces } from "./places.js";
 import { showResidents } from "./resident.js";
-import { showFigures, showNotes } from "./sides.js";
 import { openSource } from "./source.js";
-import { readState } from "./state.js";
-import { showTable } from "./table.js";
+import { readState, redraw } from "./state.js";
+import { showSummary } from "./summary.js";
+import { extraRows, showTables } from "./tables.js";
 import { Timeline } from "./timeline.js";
 
-/** @import { Graph } from "./graph.js" */
+/** @import { Source } from "./source.js" */
 /** @import { State } from "./state.js" */
 
 /** In milliseconds. Dimming restyles the whole page, which a quick answer is spared. */
 const BEFORE_DIMMING = 200;
+const NO_DATA_YET = "No data yet. It will show here when the agent has stored its first window.";
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const [timeline, flame] = [new Timeline(), new Flame()];
 const opening = openSource().then((source) => (wireControls(source), source));
 
-/** Runs `work` only when `inputs` differ from the last call's, and gives its result. */
-function memory() {
-  /** @type {{ key: string, result: unknown } | null} */
-  let last = null;
-  /** @type {<T>(inputs: unknown[], work: () => T) => T} */
-  const recall = (inputs, work) => {
-    const key = JSON.stringify(inputs);
-    if (last?.key !== key) last = { key, result: work() };
-    return /** @type {ReturnType<typeof work>} */ (last.result);
-  };
-  return recall;
-}
-
-let memories = Array.from({ length: 9 }, memory);
+/** @type {Map<string, { key: string, result: unknown }>} */
+const memories = new Map();
 let renderings = 0;
 /** The last view that was asked for, but for the passing of time. */
 let asked = "";
+/** How many letters a table has room for in a name. */
+let nameColumns = 0;
+/** A label that the view goes by, and that a long timeline has only if it is asked for. */
+let neededLabel = "";
+/** @type {string[]} The waiting threads of the last selection, which the timeline shows too. */
+let openThreads = [];
 
 /**
- * @param {Graph} graph
- * @param {State} state
- * @param {boolean} isLive
+ * Runs `work` only when `inputs` differ from the last under this name, and gives its result.
+ * @template T
+ * @param {string} name
+ * @param {unknown[]} inputs
+ * @param {() => T} work
+ * @returns {T}
  */
-function whyEmpty(graph, { until, where }, isLive) {
-  if (isLive && !until)
-    return "No data yet. It will show here when the agent has stored its first window.";
-  if (!graph.current.span) return "No data: nothing was recorded in this range.";
-  return where.length
-    ? "No sample in this range matches the filters."
-    : "The profile has no samples: what was profiled did not run.";
+function recall(name, inputs, work) {
+  const key = JSON.stringify(inputs);
+  if (memories.get(name)?.key !== key) memories.set(name, { key, result: work() });
+  return /** @type {T} */ (memories.get(name)?.result);
+}
+
+function measureColumns() {
+  const [name] = byId("columns", HTMLElement).children;
+  return Math.max(12, Math.floor((name.clientWidth - 34) / (letterWidth() || 1)));
 }
 
 /**
@@ -61,87 +58,112 @@ function whyEmpty(graph, { until, where }, isLive) {
  * @param {() => boolean} isLatest
  */
 async function render(state, isLatest) {
-  const [ofDataset, ofDetail, ofOverview, ofTimeline, ofGraph, ...ofPanels] = memories;
-  const [ofMatch, ofTable, ofChosen, ofScroll] = ofPanels;
-  const { range, base, where, baseWhere, scale, by, event, search, chosen, sort } = state;
-  const theme = ["light", "dark"].includes(state.theme)
-    ? state.theme
-    : prefersDark.matches
-      ? "dark"
-      : "light";
-  document.documentElement.dataset.theme = theme;
+  const isDark = state.theme === "dark" || (state.theme !== "light" && prefersDark.matches);
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
   const source = await opening;
   if (!isLatest()) return;
   showState(state, source.isLive);
-  if (source.trouble()) throw new Error(source.trouble());
+  if (source.problem()) throw new Error(source.problem());
 
-  const extent = source.extent(state);
-  const plain = await ofDataset([extent, event], () => source.timeline(state));
+  const { base, where, baseWhere, scale, by, activity, search, chosen, sort, zoom } = state;
+  const view = { ...state, range: state.range ?? source.extent(state) };
+  const overviewOf = (/** @type {number} */ version) =>
+    recall("overview", [version, view.range, where, by, state.event, activity, openThreads], () =>
+      ask("timeline", { view }),
+    );
+  if (![by, ...where].some((it) => it.startsWith(neededLabel))) neededLabel = "";
+  let version = await source.loadTimeline(state, neededLabel);
   if (!isLatest()) return;
-  const needed = omittedLabel(plain, state);
-  const dataset = needed
-    ? await ofDetail([extent, event], () => source.timeline(state, needed))
-    : plain;
-  if (!isLatest()) return;
-  const view = [extent, where, by, event, state.activity];
-  const { summary, activity } = ofOverview(view, () => {
-    const activity = openActivity(dataset, where, state.activity);
-    const summary = overview(dataset, state, activity);
-    offerEvents(dataset);
-    offerLabels(dataset, summary.bySet, by);
-    return { summary, activity };
-  });
-  offerComparison(state, dataset, summary.span);
-  ofTimeline([view, range, base, theme], () =>
-    timeline.show(summary, extent, dataset.measure, state),
-  );
+  recall("zone", [], () => ask("zone", { periods: zonePeriods() }));
+  let overview = overviewOf(version);
+  if (overview.lacking) {
+    neededLabel = overview.lacking;
+    version = await source.loadTimeline(state, neededLabel);
+    if (!isLatest()) return;
+    overview = overviewOf(version);
+  }
+  const showOverview = () =>
+    recall("timeline", [memories.get("overview")?.key, base, baseWhere, isDark], () => {
+      offerChoices(overview, state);
+      timeline.show(overview, source.extent(state), state);
+    });
+  showOverview();
 
   // A part of the timeline may have another default event than the whole.
-  const shownEvent = event || (dataset.events.length > 1 ? dataset.event : "");
-  const selection = [range ?? extent, base, where, baseWhere, scale, event, activity];
-  const graph = await ofGraph(selection, () => source.graph(state, shownEvent, activity));
+  view.event ||= overview.events.length > 1 ? overview.event : "";
+  const stacks = await source.loadStacks({ ...state, event: view.event });
   if (!isLatest()) return;
+  const selection = [
+    stacks,
+    view.range,
+    base,
+    where,
+    baseWhere,
+    scale,
+    view.event,
+    activity,
+    chosen,
+  ];
+  const summary = recall("summary", selection, () => ask("select", { view }));
+  await runSearch(search, isLatest);
+  if (!isLatest()) return;
+  openThreads = summary.activities.length ? summary.open : [];
+  overview = overviewOf(version);
+  showOverview();
+
   showProblem("");
-  const match = ofMatch([selection, search, chosen], () => graph.match(state));
-  byId("matched", HTMLElement).textContent = match
-    ? `${percent(match.value, graph.current.total(0))} of the range is under ${search ? "a match" : "this function"}`
-    : "";
-  ofTable([selection, search, sort, theme], () => {
-    showFigures(graph);
-    showNotes(dataset, graph, state);
-    offerActivities(graph, activity);
-    showResidents(graph);
-    showPlaces(graph, activity);
-    showTable(
-      graph,
-      sort || (graph.dataset.places.length ? "total" : "self"),
-      search ? (match?.isMatch ?? null) : null,
-    );
+  showAge(state, source);
+  showSummary(summary, [source.warning(), overview.note ?? ""].filter(Boolean));
+  say("empty", source.isLive && !state.until ? NO_DATA_YET : (summary.whyEmpty ?? ""));
+  nameColumns ||= measureColumns();
+  const tables = recall("tables", [selection, search, sort, extraRows, nameColumns, isDark], () => {
+    const tables = ask("tables", { view, columns: nameColumns, rows: extraRows });
+    showTables(tables);
+    showResidents(summary.residents);
+    return tables;
   });
-  const lines = ofChosen([selection, chosen, theme], () =>
-    showChosen(graph, chosen, (frame) => source.lines(state, graph, frame)),
-  );
   // Last, since it measures its room, and the page is then laid out once.
-  flame.show(graph, state.zoom, match?.isMatch ?? null, whyEmpty(graph, state, source.isLive));
-  ofScroll([range, where, event, activity, state.zoom, search, chosen], () =>
+  recall("flame", [selection, search, zoom, isDark], () =>
+    flame.show(zoom, summary.kinds, summary.comparison !== null),
+  );
+  recall("scroll", [state.range, where, view.event, activity, zoom, search, chosen], () =>
     flame.scrollToHottest(),
   );
-  await lines;
+  if (!tables.chosen) return;
+  recall("lines", [chosen], () => say("lines", "…"));
+  const lines =
+    tables.chosen.lines ?? (await source.lines({ ...state, event: view.event }).catch(messageOf));
+  if (isLatest()) say("lines", lines || "No source lines are known for it.");
+}
+
+/**
+ * The time of the figures that are shown, which changes only with them.
+ * @param {State} state
+ * @param {Source} source
+ */
+function showAge({ until, shown, isFollowing }, source) {
+  say("until", until && !shown ? `up to ${localTime(until)}` : "");
+  byId("late", HTMLElement).hidden = !(isFollowing && !shown && until < source.newest());
 }
 
 /** @param {string} problem With one, no figure is shown. */
 function showProblem(problem) {
-  byId("problem", HTMLElement).textContent = readable(problem);
+  say("problem", readable(problem));
   document.body.classList.toggle("troubled", Boolean(problem));
 }
 
 async function update() {
   const [rendering, state] = [++renderings, readState()];
   const isLatest = () => rendering === renderings;
-  // Figures that are only a moment old are not dimmed while the next ones load.
+  // Figures that are only a moment old are marked, and not dimmed, while the next ones load.
   const view = JSON.stringify({ ...state, until: 0 });
-  const dim = () => document.body.ariaBusy === "true" && document.body.classList.add("stale");
-  if (view !== asked) setTimeout(dim, BEFORE_DIMMING);
+  const isNewView = view !== asked;
+  setTimeout(() => {
+    if (document.body.ariaBusy !== "true") return;
+    if (isNewView) document.body.classList.add("stale");
+    else byId("late", HTMLElement).hidden = false;
+  }, BEFORE_DIMMING);
+  if (isNewView) refuse("");
   asked = view;
   document.body.ariaBusy = "true";
   try {
@@ -149,7 +171,7 @@ async function update() {
   } catch (error) {
     if (!isLatest()) return;
     // A failure is not remembered, so the next change tries again.
-    memories = memories.map(memory);
+    memories.clear();
     showProblem(messageOf(error));
   }
   if (!isLatest()) return;
@@ -159,4 +181,9 @@ async function update() {
 
 addEventListener("popstate", update);
 prefersDark.addEventListener("change", update);
+new ResizeObserver(() => {
+  const before = nameColumns;
+  if (before && byId("functions", HTMLElement).clientWidth) nameColumns = measureColumns();
+  if (nameColumns !== before) redraw();
+}).observe(byId("functions", HTMLElement));
 update();

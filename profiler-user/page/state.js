@@ -1,6 +1,6 @@
 // The view, which lives in the URL's fragment so that it can be shared and gone back to.
 
-/** @typedef {[number, number]} Span Milliseconds since 1970. */
+/** @import { Span } from "./engine.js" */
 
 /**
  * @typedef {object} State

@@ -1,14 +1,13 @@
 // The total over time, stacked by service. Dragging picks a range.
 
-import { byId, cssValue, freshContext, make, showTip, swatch } from "./dom.js";
-import { amount, localTime, wordsFor } from "./format.js";
-import { chooseSeries, showLegend } from "./series.js";
+import { localTime, secondsEast } from "./clock.js";
+import { byId, cssValue, freshContext, make, say, showTip, swatch } from "./dom.js";
+import { ask } from "./engine.js";
+import { showLegend } from "./series.js";
 import { changeState } from "./state.js";
 
-/** @import { overview } from "./dataset.js" */
-/** @import { Measure } from "./format.js" */
-/** @import { Series } from "./series.js" */
-/** @import { Span, State } from "./state.js" */
+/** @import { Overview, Span } from "./engine.js" */
+/** @import { State } from "./state.js" */
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [46, 10, 6, 20];
 const SHORTEST_DRAG = 4;
@@ -19,10 +18,10 @@ const TICKS = [
 
 export class Timeline {
   #canvas = byId("timeline", HTMLCanvasElement);
-  /** @type {{ data: ReturnType<typeof overview>, extent: Span, measure: Measure, state: State } | null} */
+  /** @type {{ data: Overview, extent: Span, state: State } | null} */
   #view = null;
-  /** @type {Series[]} */
-  #series = [];
+  /** @type {string[]} For each series. */
+  #colours = [];
   /** @type {Float64Array[]} For each series, its rate in each column of pixels. */
   #rates = [];
   /** @type {[number, number] | null} From where to where, in pixels. */
@@ -51,19 +50,17 @@ export class Timeline {
   }
 
   /**
-   * @param {ReturnType<typeof overview>} data
+   * @param {Overview} data
    * @param {Span | null} extent
-   * @param {Measure} measure
    * @param {State} state
    */
-  show(data, extent, measure, state) {
+  show(data, extent, state) {
     const whole = data.span ?? extent ?? [0, 1];
     // An agent that is younger than the view fills it all the same.
     const [start, end] = state.shown ?? [Math.max(whole[0], extent?.[0] ?? 0), whole[1]];
-    this.#view = { data, extent: [start, Math.max(end, start + 1)], measure, state };
-    this.#series = chooseSeries(data.slices, state);
-    showLegend(this.#series);
-    byId("timeline-title", HTMLElement).textContent = wordsFor(measure).title;
+    this.#view = { data, extent: [start, Math.max(end, start + 1)], state };
+    this.#colours = showLegend(data.series);
+    say("timeline-title", data.title);
     // Measuring its room now would lay the page out before the other panels have changed, and again after.
     this.#rates = [];
     requestAnimationFrame(() => this.#spread());
@@ -118,29 +115,19 @@ export class Timeline {
   /** Shares each slice out over its columns. Slices of several hosts overlap, and add up. */
   #spread() {
     const columns = (this.#columns = Math.max(1, this.#canvas.clientWidth - LEFT - RIGHT));
-    this.#rates = this.#series.map(({ services }) => {
+    this.#rates = this.#colours.map((_, series) => {
       const rates = new Float64Array(columns);
-      for (const { start, end, values, covered } of this.#view?.data.slices ?? []) {
-        let value = 0;
-        for (const [service, part] of values) if (services.has(service)) value += part;
-        const [from, to] = [this.#column(start), this.#column(end)];
+      for (const slice of this.#view?.data.slices ?? []) {
+        const [from, to] = slice.span.map((time) => this.#column(time));
         for (let column = Math.max(0, Math.floor(from)); column < Math.min(to, columns); column++) {
           rates[column] +=
-            (value / covered) * 1000 * (Math.min(to, column + 1) - Math.max(from, column));
+            slice.rates[series] * (Math.min(to, column + 1) - Math.max(from, column));
         }
       }
       for (const [from, to] of this.#gaps()) rates.fill(0, Math.round(from), Math.round(to));
       return rates;
     });
     this.#draw();
-  }
-
-  /** @param {number} rate For each second. */
-  #figure(rate) {
-    const measure = this.#view?.measure ?? { kind: "", unit: "" };
-    return wordsFor(measure).rate
-      ? String(Number((rate / 1e9).toPrecision(3)))
-      : amount(rate, measure.unit);
   }
 
   #draw() {
@@ -153,7 +140,7 @@ export class Timeline {
       return heights.slice();
     });
     const peak = Math.max(...heights) || 1e9;
-    const unit = this.#view.measure.unit === "bytes" ? 1024 ** Math.floor(Math.log2(peak) / 10) : 1;
+    const unit = this.#view.data.isInBytes ? 1024 ** Math.floor(Math.log2(peak) / 10) : 1;
     const highest = roundUp(peak / unit) * unit;
     const y = (/** @type {number} */ rate) => floor - (rate / highest) * (floor - TOP);
 
@@ -163,11 +150,11 @@ export class Timeline {
       context.fillStyle = cssValue("--line");
       context.fillRect(LEFT, Math.round(y(rate)), columns, 1);
       context.fillStyle = cssValue("--muted");
-      context.fillText(this.#figure(rate), LEFT - 6, y(rate) + 1, LEFT - 8);
+      context.fillText(ask("rate", { rate }), LEFT - 6, y(rate) + 1, LEFT - 8);
     }
     this.#drawTicks(context, floor);
     for (let layer = layers.length - 1; layer >= 0; layer--) {
-      context.fillStyle = this.#series[layer].colour;
+      context.fillStyle = this.#colours[layer];
       const tops = layers[layer].map((rate) => Math.round(y(rate)));
       // One rectangle for each run of equal columns.
       for (let [start, column] = [0, 1]; column <= columns; column++) {
@@ -193,7 +180,7 @@ export class Timeline {
     const step =
       1000 *
       (TICKS.find((seconds) => seconds * 1000 >= least) ?? Math.ceil(least / 864e5) * 86_400);
-    const offset = new Date(start).getTimezoneOffset() * 60_000;
+    const offset = -1000 * secondsEast(start);
     context.textAlign = "center";
     for (let time = Math.ceil((start - offset) / step) * step + offset; time <= end; time += step) {
       const [x, text] = [LEFT + this.#column(time), localTime(time)];
@@ -244,9 +231,11 @@ export class Timeline {
   #tip(x) {
     const column = Math.floor(x - LEFT);
     /** @type {(Node | string)[][]} */
-    const lines = this.#series.flatMap(({ title, colour }, series) => {
+    const lines = (this.#view?.data.series ?? []).flatMap(({ title }, series) => {
       const rate = this.#rates[series]?.[column];
-      return rate > 0 ? [[swatch(colour), `${title}: ${this.#figure(rate)}`]] : [];
+      return rate > 0
+        ? [[swatch(this.#colours[series]), `${title}: ${ask("rate", { rate })}`]]
+        : [];
     });
     if (this.#gaps().some(([from, to]) => from <= column && column < to)) lines.push(["no data"]);
     return lines.length ? [[make("strong", {}, localTime(this.#time(x)))], ...lines.reverse()] : [];

@@ -3,6 +3,10 @@
 
 use std::io::sink;
 
+use engine::page::{Archive, Page, Purpose};
+use engine::query::{Aggregate, Need, Options, Selection, Side, Sides};
+use engine::view::{TableSize, tables, write_folded};
+
 use crate::binary::{Elf, zip_member_at};
 use crate::capture::SplitDwarf;
 pub use crate::kernel::read_any_thread as parked;
@@ -11,16 +15,15 @@ use crate::model::{
     Address, Claim, ElfAddress, FileInfo, FileOffset, Goroutine, Pid, Sample, Time, TraceQuery,
     UserStack,
 };
-use crate::profile::Parsed;
-pub use crate::profile::read_any_summary as summary;
-use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept, Question, Side};
+pub use crate::profile::read_any_sum as summary;
+use crate::profile::{CodeKept, Detail, LabelsKept, Parsed};
 pub use crate::runtimes::hotspot::read_any_jvm as jvm;
 use crate::runtimes::perf_map::{DumpClock, DumpHeader, Jit, JitChange, JitUpdate, parse_perf_map};
 pub use crate::runtimes::v8::read_any_heap as v8;
 pub use crate::runtimes::weave_any_frames as interpreter;
 use crate::runtimes::{self, Instance, News};
 use crate::unwind::{self, Answer, Code, FileUnwinder, Site, stack_at};
-use crate::{symbols, view};
+use crate::{reading, symbols, view};
 
 const STACK: u64 = 0x7000;
 
@@ -115,27 +118,32 @@ pub fn jitdump(bytes: &[u8]) -> Option<()> {
 /// A profile or folded stacks, added to itself and compared with itself, in each view.
 pub fn pprof(bytes: &[u8]) -> Option<()> {
     let mut profile = Parsed::read_within(bytes, 16 << 20, 64 << 20).ok()?;
-    let stack_table = Some(Detail { labels: LabelsKept::All, has_stacks: true, has_times: true });
-    let by = vec!["comm".into()];
-    let options = AggregateOptions {
-        totals: true,
-        by,
-        stack_table,
-        whole_stacks: true,
-        tracks: true,
-        question: ".".parse().ok().map(Question::Callers).filter(|_| bytes.len().is_multiple_of(2)),
-        pprof: true,
-        every_event: true,
-        ..Default::default()
-    };
+    let archive =
+        Need::Archive(Detail { labels: LabelsKept::All, code: CodeKept::Lines, most_slices: 2 });
+    let mut needs = vec![Need::Table, Need::Stacks, Need::WholeStacks, Need::Tracks, archive];
+    needs.push(Need::Pprof { has_every_window: true });
+    needs.extend(".".parse().ok().map(Need::Calls).filter(|_| bytes.len().is_multiple_of(2)));
     for last in [Side::Current, Side::Base] {
-        let mut sum = Aggregate::new(&options, last == Side::Base);
-        [Side::Current, last].into_iter().try_for_each(|side| sum.add(&profile, side)).ok()?;
+        let sides = Sides::new(Selection::default(), Selection::default(), last == Side::Base);
+        let mut sum = Aggregate::new(Options {
+            sides,
+            by: vec!["comm".into()],
+            ..reading::options(needs.clone())
+        });
+        [Side::Current, last].into_iter().try_for_each(|side| sum.add(&mut profile, side)).ok()?;
+        sum.finish();
         view::heading(&sum);
-        view::tables(&sum, view::TableSize { rows: 5, name_columns: 20, ..view::TableSize::ALL });
-        _ = (view::write_folded(&sum, sink()), view::write_dataset(&sum, &[], sink()));
-        _ = (view::write_svg(&sum, sink()), view::write_firefox(&sum, sink()));
+        tables(&sum, TableSize { rows: 5, name_columns: 20, ..TableSize::ALL });
+        let archive = Archive::take(&mut sum, CodeKept::Lines, false)?;
+        _ = (write_folded(&sum, sink()), view::write_firefox(&sum, sink()));
+        _ = view::write_svg(&sum, &archive, sink());
         Parsed::of(&sum.take_profile().ok()??).expect("what we write, we can read");
+        let mut page = Page::default();
+        page.load(&archive.encode().ok()?, Purpose::Stacks).ok()?;
+        for ask in ["select", "timeline", "tables", "flame"] {
+            let rest = r#""view": {}, "rows": {}, "columns": 40, "zoom": "", "pixels": 400"#;
+            page.ask(format!(r#"{{"ask": "{ask}", {rest}}}"#).as_bytes()).ok()?;
+        }
     }
     profile.for_pgo();
     profile.split_off_base();

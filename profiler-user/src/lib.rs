@@ -25,7 +25,7 @@ mod model;
 mod pipeline;
 mod process;
 mod profile;
-mod query;
+mod reading;
 #[cfg(test)]
 mod replays;
 mod runtimes;

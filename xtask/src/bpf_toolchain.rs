@@ -1,21 +1,17 @@
 //! The pinned tools that compile Rust to BPF, installed on first use.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use nsprof_tests::paths::{cache, target_dir, workspace_root};
 
+use crate::pinned_rust::{RUST, extend, pinned_cargo, sysroot};
 use crate::rustc_wrapper;
 use crate::shell::{Run, is_on_path};
 
-/// Another compiler gives other bytes, so the committed object pins one.
-const RUST: &str = "1.95.0";
 /// The last version that borrows rustc's LLVM; later ones need one on the system.
 const BPF_LINKER: &str = "0.10.4";
-/// rustup waits for ever on a server that does not answer.
-const RUSTUP_TIME_LIMIT: &str = "10m";
 const LIBRARY: &str = "lib/rustlib/src/rust/library";
 
 pub const TARGET: &str = "bpfel-unknown-none";
@@ -62,41 +58,6 @@ impl BpfToolchain {
     }
 }
 
-fn pinned_cargo(sysroot: &Path, more_tools: Option<&Path>) -> Result<Command> {
-    let bin = sysroot.join("bin");
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    let first = more_tools.into_iter().chain([bin.as_path()]).map(Path::to_owned);
-    let mut cargo = Command::new(bin.join("cargo"));
-    cargo
-        .env("PATH", env::join_paths(first.chain(env::split_paths(&inherited)))?)
-        .env("CARGO", bin.join("cargo"))
-        .env("RUSTC", bin.join("rustc"))
-        // bpf-linker looks here for LLVM.
-        .env("LD_LIBRARY_PATH", sysroot.join("lib"));
-    for (name, _) in env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"CARGO_PROFILE_") {
-            cargo.env_remove(name);
-        }
-    }
-    Ok(cargo)
-}
-
-fn sysroot() -> Result<PathBuf> {
-    let version = Command::new("rustc").arg("--version").read()?;
-    if version.split(' ').nth(1) == Some(RUST) {
-        return Ok(Command::new("rustc").args(["--print", "sysroot"]).read()?.into());
-    }
-    let installed = rustup().args(["toolchain", "list"]).read();
-    let installed = installed.with_context(|| format!("the BPF program needs Rust {RUST}"))?;
-    if !installed.lines().any(|toolchain| toolchain.starts_with(RUST)) {
-        rustup()
-            .args(["toolchain", "install", RUST, "--no-self-update", "--profile=minimal"])
-            .arg("--component=clippy,rust-src")
-            .run()?;
-    }
-    Ok(rustup().args(["run", RUST, "rustc", "--print", "sysroot"]).read()?.into())
-}
-
 fn library_source(sysroot: &Path) -> Result<PathBuf> {
     let cached = cache().join(format!("rust-src-{RUST}"));
     let has_source = |prefix: &&Path| prefix.join(LIBRARY).join("Cargo.lock").exists();
@@ -109,8 +70,7 @@ fn library_source(sysroot: &Path) -> Result<PathBuf> {
                 .arg(format!("rust-src={RUST}"))
                 .run()?;
         } else {
-            let toolchain = sysroot.file_name().context("the sysroot has no name")?;
-            rustup().args(["component", "add", "rust-src", "--toolchain"]).arg(toolchain).run()?;
+            extend(sysroot, &["component", "add", "rust-src"])?;
         }
     }
     Ok(find().context("rust-src is missing even after its installation")?.join(LIBRARY))
@@ -125,10 +85,4 @@ fn linker_folder(sysroot: &Path) -> Result<PathBuf> {
             .run()?;
     }
     Ok(root.join("bin"))
-}
-
-fn rustup() -> Command {
-    let mut command = Command::new("timeout");
-    command.args(["--foreground", RUSTUP_TIME_LIMIT, "rustup"]);
-    command
 }

@@ -7,7 +7,7 @@ use nsprof_tests::{ARM64_TARGET, C_FLAGS, conda, java};
 use crate::bpf_toolchain::{ARCHITECTURES, BpfToolchain};
 use crate::shell::{Run, cargo, in_workspace};
 use crate::tools::{self, Purpose};
-use crate::{build_ebpf, dist, layouts, lint_deploy};
+use crate::{build_ebpf, build_engine, dist, layouts, lint_deploy};
 
 type Check = fn() -> Result<()>;
 
@@ -17,6 +17,10 @@ const CHECKS: &[(&str, Check)] = &[
     ("clippy for arm64", clippy_for_arm64),
     ("clippy for BPF", clippy_for_bpf),
     ("BPF object", || build_ebpf::run(true)),
+    ("clippy for WebAssembly", || {
+        build_engine::cargo("clippy")?.args(["--", "-D", "warnings"]).run()
+    }),
+    ("WebAssembly module", || build_engine::run(true)),
     ("C and C++", c_and_cpp),
     ("Go", go),
     ("Java", java),

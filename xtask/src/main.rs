@@ -3,12 +3,14 @@
 mod bench;
 mod bpf_toolchain;
 mod build_ebpf;
+mod build_engine;
 mod capture;
 mod dist;
 mod fuzz;
 mod layouts;
 mod lint;
 mod lint_deploy;
+mod pinned_rust;
 mod run;
 mod rustc_wrapper;
 mod shell;
@@ -40,7 +42,7 @@ enum Job {
     Bench(bench::Options),
     /// Feed generated inputs to the parsers, and report any that panic or take too long
     Fuzz(fuzz::Options),
-    /// Check formatting, run each language's linter, and check the committed BPF object
+    /// Check formatting, run each language's linter, and check the committed objects
     Lint,
     /// Build a static binary and a Debian package, in target/dist
     Dist(dist::Options),
@@ -50,6 +52,8 @@ enum Job {
         #[arg(long)]
         check: bool,
     },
+    /// Rebuild the committed WebAssembly module of the engine, which pages run
+    BuildEngine,
     /// Rewrite the captures in tests/replays, from core dumps of real runtimes
     Capture(capture::Options),
     /// Format the Rust sources
@@ -79,6 +83,7 @@ fn do_job() -> Result<()> {
         Job::Lint => lint::run(),
         Job::Dist(options) => dist::run(&options),
         Job::Layouts => layouts::run(false),
+        Job::BuildEngine => build_engine::run(false),
         Job::BuildEbpf { check } => build_ebpf::run(check),
     }
 }

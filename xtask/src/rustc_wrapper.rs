@@ -1,4 +1,4 @@
-//! This binary as cargo's `RUSTC_WRAPPER`, to keep paths out of the BPF object.
+//! This binary as cargo's `RUSTC_WRAPPER`, to keep paths out of the committed objects.
 //!
 //! Cargo derives each crate's `-C metadata` from, among other things, the location of `core`'s
 //! source and the host's triple. It ends up in symbol names, and no cargo flag replaces it.

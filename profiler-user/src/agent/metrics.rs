@@ -15,7 +15,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
-use super::status::{Status, Totals, Unstored};
+use super::status::{Status, Totals};
 use super::usage::{Usage, bpf_seconds};
 use crate::export::{SharedStats, Stats, StuckReason};
 use crate::model::Shed;
@@ -55,11 +55,9 @@ fn why_unhealthy(totals: &Totals) -> Option<String> {
 }
 
 fn why_unready(totals: &Totals) -> Option<String> {
-    let unstored =
-        |reason: Unstored| format!("the last window was not stored: {}", <&str>::from(reason));
     why_unhealthy(totals)
         .or_else(|| totals.is_stopping.then(|| "stopping".into()))
-        .or_else(|| totals.store_failure.map(unstored))
+        .or_else(|| totals.store_trouble())
 }
 
 struct Sources {

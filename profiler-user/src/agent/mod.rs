@@ -102,7 +102,7 @@ impl Agent {
         let writer = Writer::start(store, errands.clone(), token.clone(), status.clone())?;
         let (publisher, subscriber) = live::channel();
         listeners.serve(metrics::routes(status.clone(), exporters.stats.clone()), token, || {
-            web::routes(subscriber, stored, query_config, errands)
+            web::routes(subscriber, stored, status.clone(), query_config, errands)
         })?;
         Ok(Self { session, exporters, sinks: Sinks { status, writer, publisher } })
     }

@@ -27,6 +27,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::errands::{Errands, Loan};
 use super::http::runtime_with;
+use super::status::Status;
 use super::web::{DOWNLOAD, refusal};
 use super::{PARAMETERS_VARIABLE, Parameters, QueryConfig, WebQuery};
 use crate::store::Queue;
@@ -42,6 +43,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 const NO_MEMORY: &str = "sampling needs all of --max-memory now; raise it, or use `nsprof report`";
 const TOO_MUCH: &str = "the query needs too much time or memory; narrow it, or use `nsprof report`";
+
+/// The page asks for the engine by its version.
+const FOR_EVER: [(header::HeaderName, &str); 1] =
+    [(header::CACHE_CONTROL, "private, max-age=31536000, immutable")];
 
 struct QueryRunner {
     query_config: QueryConfig,
@@ -68,6 +73,7 @@ impl AsRef<[u8]> for ReservedBody {
 
 pub fn routes(
     stored: Queue,
+    status: Arc<Status>,
     query_config: QueryConfig,
     errands: Arc<Errands>,
 ) -> io::Result<Router> {
@@ -83,17 +89,22 @@ pub fn routes(
         |web_query| get(move |State(runner), RawQuery(query)| ask(web_query, runner, query));
     Ok(Router::new()
         .route("/", get(async || Html(page::served())))
-        .route("/api/newest", get(async move || newest(&stored)))
+        .route("/api/engine", get(async || (FOR_EVER, page::ENGINE)))
+        .route("/api/newest", get(async move || newest(&stored, &status)))
         .route("/api/timeline", asking(WebQuery::Timeline))
         .route("/api/stacks", asking(WebQuery::Stacks))
+        .route("/api/lines", asking(WebQuery::Lines))
         .route("/api/pprof", asking(WebQuery::Pprof))
         .with_state(Arc::new(runner)))
 }
 
 /// In milliseconds since 1970, or 0. An open page asks every few seconds, so this starts no query.
-fn newest(stored: &Queue) -> String {
+/// Its headers say which engine reads this agent's answers, and why windows are not being stored.
+fn newest(stored: &Queue, status: &Status) -> impl IntoResponse + use<> {
+    let trouble = status.lock().store_trouble().unwrap_or_default();
+    let headers = [("nsprof-engine", page::engine_version()), ("nsprof-trouble", trouble)];
     let end = stored.newest_end().and_then(|end| end.duration_since(UNIX_EPOCH).ok());
-    end.unwrap_or_default().as_millis().to_string()
+    (headers, end.unwrap_or_default().as_millis().to_string())
 }
 
 /// Another site's page cannot read our answers, but it could keep us busy, or frame our page.
@@ -110,9 +121,9 @@ pub async fn keep_other_sites_out(request: Request, next: Next) -> Response {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response
-        .headers_mut()
-        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    for (name, value) in headers {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
     response
 }
 
@@ -156,7 +167,7 @@ async fn ask(web_query: WebQuery, runner: Arc<QueryRunner>, query: Option<String
             let body = Bytes::from_owner(ReservedBody { body, _room });
             return match web_query {
                 WebQuery::Pprof => (DOWNLOAD, body).into_response(),
-                _ => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
+                _ => body.into_response(),
             };
         }
         Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => TOO_MUCH.into(),

@@ -72,6 +72,11 @@ impl Totals {
         self.next_window_by = Some(Instant::now() + interval + OVERDUE);
     }
 
+    pub fn store_trouble(&self) -> Option<String> {
+        self.store_failure
+            .map(|reason| format!("the last window was not stored: {}", <&str>::from(reason)))
+    }
+
     pub fn is_stuck(&self) -> bool {
         self.next_window_by.is_some_and(|deadline| Instant::now() > deadline)
     }

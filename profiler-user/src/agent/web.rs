@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::errands::Errands;
 use super::live::Subscriber;
+use super::status::Status;
 use super::{QueryConfig, page_routes};
 use crate::store::Queue;
 
@@ -26,6 +27,7 @@ pub const DOWNLOAD: [(HeaderName, &str); 2] = [
 pub fn routes(
     subscriber: Subscriber,
     stored: Queue,
+    status: Arc<Status>,
     query_config: QueryConfig,
     errands: Arc<Errands>,
 ) -> std::io::Result<Router> {
@@ -33,7 +35,7 @@ pub fn routes(
     Ok(Router::new()
         .route("/debug/pprof/profile", get(profile))
         .with_state((subscriber, turns))
-        .merge(page_routes::routes(stored, query_config, errands)?)
+        .merge(page_routes::routes(stored, status, query_config, errands)?)
         .layer(middleware::from_fn(page_routes::keep_other_sites_out)))
 }
 

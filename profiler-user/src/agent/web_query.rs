@@ -6,15 +6,14 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use engine::page::{Archive, MOST_SLICES};
+use engine::query::{Need, Options, Pattern, Scale, Selection, Sides, event_names};
+use engine::view::source;
 
 use crate::model::{limits, text};
-use crate::profile::Matcher;
-use crate::query::{
-    AggregateOptions, Detail, LabelsKept, Pattern, Query, Scale, Selection, Source, TimeRange,
-    event_names,
-};
+use crate::profile::{CodeKept, Detail, LabelsKept};
+use crate::reading::{self, Query, Source};
 use crate::session::SymbolSources;
-use crate::view;
 
 /// It brings a query process its [`Parameters`], since any user can read a command line.
 pub const PARAMETERS_VARIABLE: &str = "NSPROF_QUERY";
@@ -38,20 +37,20 @@ pub enum WebQuery {
     /// Values by labels, slice by slice.
     Timeline,
     Stacks,
+    /// One function's source lines, as text.
+    Lines,
     Pprof,
 }
 
 /// A URL's query. Times are milliseconds since 1970.
 #[derive(Clone, Default)]
 pub struct Parameters {
-    range: TimeRange,
-    base: TimeRange,
-    conditions: Vec<Matcher>,
-    base_conditions: Vec<Matcher>,
+    current: Selection,
+    base: Selection,
     event: Option<String>,
     scale: Option<Scale>,
-    /// With one, the stacks are left out, and its source lines are sent.
-    function: Option<Pattern>,
+    /// As a page's URL has it.
+    function: String,
     /// Labels that a timeline must have, though summaries lack them.
     by: Vec<String>,
 }
@@ -61,8 +60,7 @@ impl FromStr for Parameters {
 
     fn from_str(query: &str) -> Result<Self, String> {
         let mut parameters = Self::default();
-        let Self { range, base, conditions, base_conditions, event, scale, function, by } =
-            &mut parameters;
+        let Self { current, base, event, scale, function, by } = &mut parameters;
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             let time = || {
                 let time = value
@@ -72,24 +70,21 @@ impl FromStr for Parameters {
                 time.map(Some).ok_or(format!("{key} must be milliseconds since 1970"))
             };
             match &*key {
-                "since" => range.since = time()?,
-                "until" => range.until = time()?,
-                "base-since" => base.since = time()?,
-                "base-until" => base.until = time()?,
+                "since" => current.range.since = time()?,
+                "until" => current.range.until = time()?,
+                "base-since" => base.range.since = time()?,
+                "base-until" => base.range.until = time()?,
                 "event" if event_names().any(|name| name == value) => *event = Some(value.into()),
                 "event" => return Err(format!("there is no event {}", text::printable(&value))),
-                "scale" => {
-                    *scale =
-                        Some(Scale::from_str(&value, false).map_err(|_| "there is no such scale")?)
-                }
-                "function" | "by" if value.len() > limits::NAME_BYTES => {
+                "scale" => *scale = Some(value.parse().map_err(|_| "there is no such scale")?),
+                "function" | "by" if value.len() > 2 * limits::NAME_BYTES => {
                     return Err(format!("{key} is too long"));
                 }
-                "function" => *function = Some(Pattern::exact(&value)?),
+                "function" => *function = value.into(),
                 "by" => *by = vec![value.into()],
                 "where" | "base-where" => {
                     let conditions =
-                        if key == "where" { &mut *conditions } else { &mut *base_conditions };
+                        if key == "where" { &mut current.conditions } else { &mut base.conditions };
                     if conditions.len() == MOST_CONDITIONS || value.len() > LONGEST_CONDITION {
                         return Err("there are too many conditions, or one is too long".into());
                     }
@@ -109,44 +104,33 @@ impl WebQuery {
         query_config: QueryConfig,
         mut output: impl Write,
     ) -> Result<()> {
-        let sources = vec![Source::open(&query_config.store)?];
-        let Parameters { range, base, conditions, base_conditions, event, scale, function, by } =
-            parameters;
-        let current = Selection { sources, range, conditions };
-        let base = current.base(None, base, base_conditions);
-        let stack_table = match self {
-            Self::Timeline => {
-                Some(Detail { labels: LabelsKept::All, has_stacks: false, has_times: true })
-            }
-            Self::Stacks => Some(Detail {
-                labels: LabelsKept::Only(Vec::new()),
-                has_stacks: function.is_none(),
-                has_times: false,
-            }),
-            Self::Pprof => None,
+        let Parameters { current, base, event, scale, function, by } = parameters;
+        let archive =
+            |labels, code, most_slices| Need::Archive(Detail { labels, code, most_slices });
+        let need = match self {
+            Self::Timeline => archive(LabelsKept::All, CodeKept::Markers, MOST_SLICES),
+            Self::Stacks => archive(LabelsKept::of_places(), CodeKept::Functions, 1),
+            Self::Lines => Need::Lines(Pattern::choice(&function)),
+            Self::Pprof => Need::Pprof { has_every_window: false },
         };
+        let (code, sides) = (need.code(), Sides::new(current, base, false));
         let query = Query {
-            base,
-            current,
+            sources: vec![Source::open(&query_config.store)?],
+            base_sources: Vec::new(),
+            options: Options { sides, event, scale, by, ..reading::options(vec![need]) },
+            symbols: SymbolSources { folders: query_config.symbols, servers: None },
             read_limit: Some(MOST_BYTES),
             conceals_addresses: true,
-            options: AggregateOptions {
-                event,
-                scale,
-                by,
-                lines: function,
-                pprof: stack_table.is_none(),
-                stack_table,
-                ..AggregateOptions::default()
-            },
-            symbols: SymbolSources { folders: query_config.symbols, servers: None },
         };
         let mut aggregate = query.answer().await?;
-        match aggregate.take_profile()? {
-            Some(profile) => profile.write_gzipped(&mut output),
-            None => view::write_dataset(&aggregate, &query_config.source, &mut output),
-        }
-        .and_then(|()| output.flush())
-        .context("cannot send the answer")
+        let sent = if let Some(archive) = Archive::take(&mut aggregate, code, true) {
+            archive.write_gzipped(&mut output)
+        } else if let Some(profile) = aggregate.take_profile()? {
+            profile.write_gzipped(&mut output)
+        } else {
+            aggregate.sources = reading::excerpts(&aggregate, &query_config.source, true);
+            output.write_all(source::of_chosen(&aggregate).as_bytes())
+        };
+        sent.and_then(|()| output.flush()).context("cannot send the answer")
     }
 }

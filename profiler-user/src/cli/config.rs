@@ -181,10 +181,8 @@ fn destinations(value: Spanned<DeValue>) -> Result<Vec<Destination>, Mistake> {
 }
 
 pub fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> String {
-    format!("unknown key `{key}`; the nearest known key is `{}`", nearest(key, known))
-}
-
-pub fn nearest<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> &'a str {
-    let likeness = |known: &str| strsim::jaro_winkler(&key.to_lowercase(), known);
-    known.max_by(|one, other| likeness(one).total_cmp(&likeness(other))).unwrap_or_default()
+    format!(
+        "unknown key `{key}`; the nearest known key is `{}`",
+        crate::model::text::nearest(key, known)
+    )
 }

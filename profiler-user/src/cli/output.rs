@@ -6,13 +6,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use engine::page::{Archive, MOST_SLICES};
+use engine::query::{Aggregate, Need, Options};
+use engine::view::{TableSize, write_csv, write_folded, write_json, write_speedscope};
 use tempfile::NamedTempFile;
 
 use super::UsageError;
 use super::sudo_user::SudoUser;
-use crate::profile::{Parsed, Profile};
-use crate::query::{Aggregate, AggregateOptions, Detail, LabelsKept};
-use crate::view::{self, TableSize};
+use crate::profile::{CodeKept, Detail, LabelsKept, Parsed, Profile};
+use crate::{reading, view};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
@@ -41,32 +43,49 @@ const EXTENSIONS: [(&str, Format); 10] = [
     (".csv", Format::Csv),
 ];
 
-/// A result, in the forms that [`aggregate_options`] asked for.
+/// A result, in the forms that [`options_for`] asked for.
 pub struct Contents<'a> {
-    pub profile: &'a Profile,
-    pub aggregate: &'a Aggregate,
-    pub size: TableSize<'a>,
+    profile: &'a Profile,
+    aggregate: &'a Aggregate,
+    size: TableSize,
+    /// For a page, and for an SVG.
+    archives: [Option<Archive>; 2],
+}
+
+impl<'a> Contents<'a> {
+    /// A page gets source text from these folders.
+    pub fn new(
+        profile: &'a Profile,
+        aggregate: &'a mut Aggregate,
+        size: TableSize,
+        folders: &[PathBuf],
+    ) -> Self {
+        let sources = reading::excerpts(aggregate, folders, true);
+        let page =
+            Archive::take(aggregate, CodeKept::Lines, false).map(|it| it.with_sources(sources));
+        let archives = [page, Archive::take(aggregate, CodeKept::Functions, false)];
+        Self { profile, aggregate, size, archives }
+    }
 }
 
 /// What an aggregate must keep for these outputs.
-pub fn aggregate_options(outputs: &[Output], by: &[String]) -> AggregateOptions {
-    let any = |formats: &[Format]| outputs.iter().any(|output| formats.contains(&output.format));
-    let has_times = any(&[Format::Html]);
-    let labels = if has_times { LabelsKept::All } else { LabelsKept::Only(by.to_vec()) };
-    let has_stack_table = any(&[Format::Speedscope, Format::Svg, Format::Html]);
-    AggregateOptions {
-        every_event: any(&[Format::Pgo, Format::Html]),
-        pprof: any(&[Format::Pprof, Format::Pgo, Format::Html]),
-        totals: any(&[Format::Json, Format::Csv]),
-        by_function: any(&[Format::Json, Format::Csv]),
-        by: by.to_vec(),
-        tracks: any(&[Format::Firefox]),
-        whole_stacks: any(&[Format::Folded]),
-        lines: "".parse().ok().filter(|_| any(&[Format::Html])),
-        keeps_tiers: any(&[Format::Folded]),
-        stack_table: has_stack_table.then_some(Detail { labels, has_stacks: true, has_times }),
-        ..AggregateOptions::default()
-    }
+pub fn options_for(outputs: &[Output]) -> Options {
+    let has = |format| outputs.iter().any(|output| output.format == format);
+    let archive = |labels, code, most_slices| Need::Archive(Detail { labels, code, most_slices });
+    let needs = [
+        (
+            has(Format::Pprof) || has(Format::Pgo),
+            Need::Pprof { has_every_window: has(Format::Pgo) },
+        ),
+        (has(Format::Json) || has(Format::Csv), Need::Table),
+        (has(Format::Firefox), Need::Tracks),
+        (has(Format::Folded), Need::WholeStacks),
+        (has(Format::Speedscope) || has(Format::Svg), Need::Stacks),
+        (has(Format::Html), archive(LabelsKept::All, CodeKept::Lines, MOST_SLICES)),
+        (has(Format::Svg), archive(LabelsKept::Only(Vec::new()), CodeKept::Functions, 1)),
+    ];
+    let needs = needs.into_iter().filter_map(|(is_needed, need)| is_needed.then_some(need));
+    Options { keeps_tiers: has(Format::Folded), ..reading::options(needs.collect()) }
 }
 
 /// Says whether every output was written. One that fails does not stop the others.
@@ -112,6 +131,14 @@ impl TryFrom<PathBuf> for Output {
 impl Output {
     pub fn is_for_compiler(&self) -> bool {
         self.format == Format::Pgo
+    }
+
+    pub fn has_tracks(&self) -> bool {
+        self.format == Format::Firefox
+    }
+
+    pub fn has_timeline(&self) -> bool {
+        self.format == Format::Html
     }
 
     /// Fails now if writing would fail later.
@@ -161,22 +188,24 @@ impl Output {
 
     fn encode(
         &self,
-        &Contents { profile, aggregate, size }: &Contents,
+        &Contents { profile, aggregate, size, ref archives }: &Contents,
         output: impl Write,
     ) -> io::Result<()> {
         let mut output = BufWriter::new(output);
+        let [for_page, for_svg] =
+            archives.each_ref().map(|it| it.as_ref().ok_or(io::ErrorKind::InvalidInput));
         match self.format {
             Format::Pprof => profile.write_gzipped(&mut output)?,
             Format::Pgo => (Parsed::of(profile).map_err(io::Error::other)?.for_pgo())
                 .ok_or(io::Error::other("a .pgo file needs CPU profiles"))?
                 .write_gzipped(&mut output)?,
-            Format::Folded => view::write_folded(aggregate, &mut output)?,
-            Format::Svg => view::write_svg(aggregate, &mut output)?,
-            Format::Speedscope => view::write_speedscope(aggregate, &mut output)?,
+            Format::Folded => write_folded(aggregate, &mut output)?,
+            Format::Svg => view::write_svg(aggregate, for_svg?, &mut output)?,
+            Format::Speedscope => write_speedscope(aggregate, &mut output)?,
             Format::Firefox => view::write_firefox(aggregate, &mut output)?,
-            Format::Json => view::write_json(aggregate, size, &mut output)?,
-            Format::Csv => view::write_csv(aggregate, size, &mut output)?,
-            Format::Html => view::page::write((aggregate, size.sources), profile, &mut output)?,
+            Format::Json => write_json(aggregate, size, &mut output)?,
+            Format::Csv => write_csv(aggregate, size, &mut output)?,
+            Format::Html => view::page::write(for_page?, &mut output)?,
         }
         output.flush()
     }
@@ -194,10 +223,10 @@ fn draft(path: &Path) -> io::Result<NamedTempFile> {
 /// Keeps a profile that could not be written where it was meant to go.
 pub fn rescue(mut profile: Profile, owner: Option<&SudoUser>) -> Result<PathBuf> {
     profile.conceal_addresses();
-    let profile = &profile;
     let path =
         tempfile::Builder::new().prefix("nsprof-").suffix(".pb.gz").tempfile()?.into_temp_path();
-    let contents = Contents { profile, aggregate: &Aggregate::default(), size: TableSize::ALL };
+    let mut nothing = Aggregate::default();
+    let contents = Contents::new(&profile, &mut nothing, TableSize::ALL, &[]);
     Output { path: Some(path.to_owned()), format: Format::Pprof }.write(&contents, owner)?;
     Ok(path.keep()?)
 }

@@ -1,11 +1,14 @@
 //! `nsprof record`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use engine::query::{Aggregate, Need, Options, Side, name_of};
+use engine::view::TableSize;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::Instant;
 
@@ -16,10 +19,9 @@ use super::sudo_user::SudoUser;
 use super::{UsageError, deaths, help, say, values};
 use crate::kernel::privileges;
 use crate::pipeline::Finished;
-use crate::profile::{Parsed, Profile, Runs};
-use crate::query::{Aggregate, AggregateOptions, Side};
+use crate::profile::{Parsed, Runs};
 use crate::session::Session;
-use crate::view;
+use crate::{reading, view};
 
 pub const DEFAULT_FILE: &str = "profile.pb.gz";
 const REDRAW: Duration = Duration::from_millis(200);
@@ -40,6 +42,9 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     #[arg(value_parser = PathBufValueParser::new().try_map(Output::try_from))]
     output: Vec<Output>,
+    /// Put the text of source files in this folder in a page
+    #[arg(long, value_name = "DIR", value_parser = values::folder)]
+    source: Vec<PathBuf>,
     /// Run this, and profile it with all its descendants
     #[arg(trailing_var_arg = true, conflicts_with_all = ["pid", "cgroup"])]
     command: Vec<OsString>,
@@ -56,7 +61,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         sampling: &arguments.sampling,
         command: &arguments.command,
         needs_terminal: false,
-        keeps_moments: output::aggregate_options(&arguments.output, &[]).tracks,
+        keeps_moments: arguments.output.iter().any(Output::has_tracks),
         capabilities: privileges::WRITING,
     };
     let owner = SudoUser::from_environment();
@@ -66,9 +71,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             Err(code) => return Ok(code),
         };
 
-    let options = output::aggregate_options(&arguments.output, &[]);
-    let has_timeline =
-        options.stack_table.as_ref().is_some_and(|stack_table| stack_table.has_times);
+    let has_timeline = arguments.output.iter().any(Output::has_timeline);
     let progress = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
     let ending = target.ending(arguments.duration);
@@ -83,29 +86,29 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let (mut whole, code) = tokio::join!(finishing, ending.exit_code(target.command));
     progress.finish_and_clear();
 
-    let options = AggregateOptions { totals: true, every_event: true, pprof: true, ..options };
-    let is_saved = match add_up(earlier, &mut whole, &options) {
-        Ok(aggregate) => {
-            let run = cpu_time.map(|time| Runs { count: 1, cpu_time: time.as_nanos() as u64 });
-            run.into_iter().flat_map(Runs::comments).for_each(|it| whole.profile.add_comment(it));
-            say(&view::summary(&aggregate, &whole.counts));
-            deaths::report(deaths, &target.named);
-            warn_if_empty(&whole, frequency);
-            if arguments.sampling.is_cpu_of_a_target(has_command) && whole.counts.filtered == 0 {
-                say(&view::advice_on_waiting(&aggregate));
+    let is_saved =
+        match add_up(earlier, &mut whole, output::options_for(&arguments.output), cpu_time) {
+            Ok(mut events) => {
+                say(&view::summary(&events, &whole.counts));
+                deaths::report(deaths, &target.named);
+                warn_if_empty(&whole, frequency);
+                if arguments.sampling.is_cpu_of_a_target(has_command) && whole.counts.filtered == 0
+                {
+                    say(&view::advice_on_waiting(&events[0]));
+                }
+                let contents = Contents::new(
+                    &whole.profile,
+                    &mut events[0],
+                    TableSize::ALL,
+                    &arguments.source,
+                );
+                output::write_all(&arguments.output, &contents, owner.as_ref())
             }
-            let contents = Contents {
-                profile: &whole.profile,
-                aggregate: &aggregate,
-                size: view::TableSize::ALL,
-            };
-            output::write_all(&arguments.output, &contents, owner.as_ref())
-        }
-        Err(error) => {
-            log::error!("cannot add up the profile: {error:#}");
-            false
-        }
-    };
+            Err(error) => {
+                log::error!("cannot add up the profile: {error:#}");
+                false
+            }
+        };
     if !is_saved && let Ok(path) = output::rescue(whole.profile, owner.as_ref()) {
         log::info!("kept the profile as {}", path.display());
     }
@@ -147,26 +150,41 @@ async fn sample_until(
     }
 }
 
-/// Makes the last window the whole recording, without its load addresses.
+/// Makes the last window the whole recording, without its load addresses. Returns an aggregate for each
+/// event, and first the one for the outputs. `cpu_time` is that of a command which ran to its end.
 fn add_up(
-    earlier: Vec<Finished>,
+    mut earlier: Vec<Finished>,
     last: &mut Finished,
-    options: &AggregateOptions,
-) -> Result<Aggregate> {
-    let mut aggregate = Aggregate::new(options, false);
-    let mut add = |profile: &Profile, moments| {
-        let mut parsed = Parsed::of(profile)?;
-        parsed.moments = moments;
+    mut options: Options,
+    cpu_time: Option<Duration>,
+) -> Result<Vec<Aggregate>> {
+    options.needs.extend([Need::Table, Need::Pprof { has_every_window: true }]);
+    let mut events = vec![Aggregate::new(options)];
+    let windows = earlier.len() + 1;
+    for (number, window) in earlier.iter_mut().chain([&mut *last]).enumerate() {
+        let mut parsed = Parsed::of(&window.profile)?;
+        parsed.moments = std::mem::take(&mut window.moments);
         parsed.conceal_addresses();
-        aggregate.add(&parsed, Side::Current)
-    };
-    for Finished { profile, counts, moments } in earlier {
-        add(&profile, moments)?;
-        last.counts.add(counts);
+        // The windows add up to one run.
+        let is_last = u64::from(number + 1 == windows);
+        parsed.facts.runs =
+            cpu_time.map(|it| Runs { count: is_last, cpu_time: is_last * it.as_nanos() as u64 });
+        if number == 0 {
+            let others =
+                parsed.columns.iter().filter(|it| it.event().is_some() && *it != parsed.measure());
+            let of_event = |it| Options {
+                event: Some(name_of(it).into()),
+                ..reading::options(vec![Need::Table])
+            };
+            events.extend(others.map(of_event).map(Aggregate::new));
+        }
+        // The first takes from the window what its archives do not keep.
+        events.iter_mut().rev().try_for_each(|event| event.add(&mut parsed, Side::Current))?;
     }
-    add(&last.profile, std::mem::take(&mut last.moments))?;
-    if let Some(merged) = aggregate.take_profile()? {
+    earlier.into_iter().for_each(|window| last.counts.add(window.counts));
+    events.iter_mut().for_each(Aggregate::finish);
+    if let Some(merged) = events[0].take_profile()? {
         last.profile = merged;
     }
-    Ok(aggregate)
+    Ok(events)
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::config::{Mistake, nearest, scalar, unknown_key};
+use super::config::{Mistake, scalar, unknown_key};
+use crate::model::text::nearest;
 use crate::profile::{APP, GO_PREFIX, IDLE, Labels, Matcher, ROLE, Rule, STATE, Template};
 
 /// `--label` cannot take these.
@@ -49,16 +50,23 @@ fn own_keys<'a>() -> impl Iterator<Item = &'a str> {
     RESERVED.into_iter().chain([APP, ROLE, STATE])
 }
 
-/// A condition on a key that no sample can have keeps everything or nothing.
+/// A condition on a key that no sample can have keeps everything or nothing, and so does a list.
 pub fn warn_of_unknown_keys(conditions: &[Matcher], added: &[String]) {
     let known = || own_keys().chain([IDLE]).chain(added.iter().map(String::as_str));
-    for Matcher { key, .. } in conditions {
+    for condition @ Matcher { key, .. } in conditions {
+        warn_of_list(condition);
         if !key.starts_with(GO_PREFIX) && known().all(|known| known != key) {
             log::warn!(
                 "no sample has the label `{key}`; the nearest is `{}`",
                 nearest(key, known())
             );
         }
+    }
+}
+
+fn warn_of_list(condition: &Matcher) {
+    if let Some(advice) = condition.advice() {
+        log::warn!("in `{condition}`, {advice}");
     }
 }
 
@@ -144,6 +152,7 @@ impl Rules {
         let matcher = template.matcher(&Labels::default());
         let matcher =
             matcher.map_err(|problem| (span.clone(), format!("bad `where`: {problem}")))?;
+        warn_of_list(&matcher);
         self.note_read(&matcher.key, &span);
         Ok(template)
     }

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::kernel::privileges;
-use crate::query;
+use crate::reading;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,6 +23,6 @@ pub struct Arguments {
 pub fn run(Arguments { most_heap, store, parts }: Arguments) -> Result<ExitCode> {
     privileges::give_way(most_heap)?;
     let output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
-    query::write_summary(&store, &parts, most_heap.try_into()?, &output)?;
+    reading::write_summary(&store, &parts, most_heap.try_into()?, &output)?;
     Ok(ExitCode::SUCCESS)
 }

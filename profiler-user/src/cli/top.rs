@@ -8,6 +8,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use engine::query::{Aggregate, Need, Options, Side};
+use engine::view::{TableSize, tables};
 use rustix::thread::CapabilitySet;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
@@ -16,9 +18,8 @@ use super::recording::{Ending, Recording, Start, warn_if_empty};
 use super::sampling::Sampling;
 use super::{report, values};
 use crate::profile::Parsed;
-use crate::query::{Aggregate, AggregateOptions, Side};
 use crate::view::top::Update;
-use crate::view::{self, TableSize};
+use crate::{reading, view};
 
 const WINDOW: Duration = Duration::from_secs(1);
 const REVIEWS_IN_A_WINDOW: u32 = 4;
@@ -79,17 +80,12 @@ async fn print_once(recording: Recording, span: Duration, keeps_native: bool) ->
     let ending = session.run_until(target.ending(Some(span))).await;
     let (finished, _) =
         tokio::join!(session.finish(target.stops.insisted()), ending.exit_code(target.command));
-    let mut aggregate = Aggregate::new(
-        &AggregateOptions { totals: true, keeps_native, ..AggregateOptions::default() },
-        false,
-    );
-    aggregate.add(&Parsed::of(&finished.profile)?, Side::Current)?;
+    let mut aggregate =
+        Aggregate::new(Options { keeps_native, ..reading::options(vec![Need::Table]) });
+    aggregate.add(&mut Parsed::of(&finished.profile)?, Side::Current)?;
+    aggregate.finish();
     warn_if_empty(&finished, frequency);
-    report::print(&format!(
-        "{}\n{}",
-        view::heading(&aggregate),
-        view::tables(&aggregate, SINGLE_TABLE)
-    ))
+    report::print(&format!("{}\n{}", view::heading(&aggregate), tables(&aggregate, SINGLE_TABLE)))
 }
 
 async fn show(recording: Recording, span: Duration, keeps_native: bool) -> Result<()> {

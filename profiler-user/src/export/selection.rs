@@ -85,7 +85,13 @@ impl Selection {
             keys.extend([STATE, IDLE].map(|key| (key.to_owned(), key.to_owned())));
         }
         let conditions = destination.conditions.iter().map(|text| {
-            text.parse().map_err(|error| anyhow!("cannot read `{text}` in `where`: {error}"))
+            let condition: Matcher = text
+                .parse()
+                .map_err(|error| anyhow!("cannot read `{text}` in `where`: {error}"))?;
+            if let Some(advice) = condition.advice() {
+                log::warn!("in `{condition}`, {advice}");
+            }
+            Ok(condition)
         });
         Ok(Self {
             keys,
@@ -201,10 +207,6 @@ impl Series<'_> {
             let values = columns.iter().map(|it| it.map_or(0, |it| window.values(sample)[it]));
             copier.builder.add_values(labels, &stack, values);
         }
-        builder.finish(
-            window.start.saturating_add_unsigned(self.position as u64),
-            window.length(),
-            &[],
-        )
+        builder.finish(window.start.saturating_add_unsigned(self.position as u64), window.length())
     }
 }

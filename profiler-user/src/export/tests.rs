@@ -32,7 +32,7 @@ fn window(samples: impl IntoIterator<Item = (&'static str, i64, Vec<String>)>) -
         let stack: Vec<_> = stack.iter().map(|name| builder.synthetic(name)).collect();
         builder.add_values(labels, &stack, [1, 10_000_000]);
     }
-    Parsed::of(&builder.finish(1, Duration::from_secs(10), &[])).unwrap()
+    Parsed::of(&builder.finish(1, Duration::from_secs(10))).unwrap()
 }
 
 fn choose<'a>(window: &'a Parsed, settings: &str) -> SelectedWindow<'a> {
@@ -102,7 +102,8 @@ fn window_of_every_event() -> Parsed {
         builder.add(labels, vec![frame], event, Tally { samples: 3, weight });
     }
     let resident = Resident { name: "secret".into(), ..Resident::default() };
-    Parsed::of(&builder.finish(1, Duration::from_secs(10), &[resident.comment()])).unwrap()
+    Parsed::of(&example::with_residents(builder.finish(1, Duration::from_secs(10)), &[resident]))
+        .unwrap()
 }
 
 /// Each event has series of its own, with only its own values. `event`, `where` and `labels` choose.
@@ -141,7 +142,7 @@ fn other_events_leave_the_cpu_as_it_is() {
     labels.text("service_name", "web");
     let (labels, frame) = (builder.labels(&labels), builder.synthetic("work"));
     builder.add_values(labels, &[frame], [3, 30_000_000]);
-    let alone = Parsed::of(&builder.finish(1, Duration::from_secs(10), &[])).unwrap();
+    let alone = Parsed::of(&builder.finish(1, Duration::from_secs(10))).unwrap();
     let both = [choose(&mixed, "event = 'cpu'"), choose(&alone, "")];
     assert!(both.iter().all(|selected| selected.labels().eq([&service("web")])));
     for protocol in [Protocol::Pyroscope, Protocol::Otlp, Protocol::Parca] {
@@ -252,7 +253,7 @@ fn otlp_is_measured_as_pyroscope_measures_it() {
         });
         builder.add_values(labels, &stack, [1, 10_000_000]);
     }
-    let window = Parsed::of(&builder.finish(1, Duration::from_secs(10), &[])).unwrap();
+    let window = Parsed::of(&builder.finish(1, Duration::from_secs(10))).unwrap();
     let selected = choose(&window, "");
     let fits =
         |protocol: Protocol| protocol.encode(&selected.part(&everything(&selected))).is_some();

@@ -4,16 +4,7 @@ use std::fmt;
 use std::ops::Add;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-macro_rules! number {
-    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize)]
-        pub struct $name(pub $inner);
-    };
-}
+use engine::number;
 
 number! {
     /// A process or thread id in the profiler's PID namespace.
@@ -22,18 +13,6 @@ number! {
 number! {
     /// A process id as that process itself sees it.
     NsPid(u32)
-}
-number! {
-    /// A virtual address, in a process or in the kernel.
-    Address(u64)
-}
-number! {
-    /// A position in a file.
-    FileOffset(u64)
-}
-number! {
-    /// An address as an ELF file's own symbols and tables give it.
-    ElfAddress(u64)
 }
 number! {
     /// Nanoseconds on the kernel's monotonic clock.

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-const KIB: usize = 1024;
-const MIB: usize = 1024 * KIB;
+pub use engine::model::limits::*;
 
 /// Frames in a user stack.
 pub const STACK_FRAMES: usize = 2048;
@@ -16,13 +15,9 @@ pub const SEARCHES: usize = 8 * KIB;
 /// A process's table of mounts, and the places on its overlays where one file is looked for.
 pub const MOUNT_TABLE_BYTES: u64 = 16 * MIB as u64;
 pub const OVERLAY_PLACES: usize = KIB;
-/// Bytes in a mapped file or a debug file.
-pub const FILE_BYTES: u64 = 16 * KIB as u64 * MIB as u64;
 /// Loadable segments in a file, and sections of code.
 pub const SEGMENTS: usize = 256;
 pub const BUILD_ID_BYTES: usize = 64;
-/// Bytes in a symbol or a source file's name, before or after demangling.
-pub const NAME_BYTES: usize = 16 * KIB;
 /// Template parameters with arguments, in a C++ symbol that has a conversion.
 pub const AMBIGUOUS_TEMPLATES: usize = 6;
 /// CPU time for demangling one C++ symbol. Real ones take well under a millisecond.
@@ -86,9 +81,6 @@ pub const COPIED_PARTS: usize = KIB;
 pub const ORIGINALS: usize = 4;
 /// Mappings of files that a scan gives for lying next to anonymous code.
 pub const NEIGHBOURS: usize = KIB;
-/// A profile that is read back: its bytes, packed or not, and what it may cost in memory.
-pub const PROFILE_BYTES: u64 = 512 * MIB as u64;
-pub const PROFILE_MEMORY: usize = 2048 * MIB;
 /// Runtimes that one process has attached, and as many again that cannot be read.
 pub const RUNTIMES_IN_A_PROCESS: usize = 4;
 /// How much of interpreters' functions and lines is remembered from one sample to the next.

@@ -190,9 +190,10 @@ impl Namer<'_> {
                 (builder.labels(&settings.labels), builder.synthetic(profile::LOST));
             builder.add(labels, vec![lost], event, tally);
         }
-        let mut comments = counts.comments();
-        comments.extend(resident.iter().map(|it| it.comment()));
-        let profile = builder.finish(window.wall_clock, window.end.since(window.start), &comments);
+        let mut facts = counts.facts();
+        facts.residents.extend(resident.iter().map(|&it| it.clone()));
+        let mut profile = builder.finish(window.wall_clock, window.end.since(window.start));
+        profile.add_facts(&facts);
         Finished { profile, counts, moments: Vec::new() }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use strum::IntoEnumIterator;
+use engine::profile::{FRAMES_UNNAMED, Facts, SAMPLES_LOST, SAMPLES_TAKEN, STACKS_TRUNCATED};
 
 use crate::model::{EventKind, Shed, Tally, Uninterpreted, Unnamed};
 
-const UNNAMED_IN: &str = "unnamed in ";
-/// In one profile's comments.
+/// In one profile's facts.
 const UNNAMED_MODULES: usize = 10;
 
 /// Why samples are in the `[lost]` stack.
@@ -112,25 +111,17 @@ impl Counts {
         modules.into_iter().map(|((reason, module), &frames)| (*reason, module.as_str(), frames))
     }
 
-    /// The module and the reason in one of [`Self::comments`].
-    pub fn unnamed_in(comment: &str) -> Option<(&str, Unnamed)> {
-        let (module, code) =
-            comment.strip_prefix(UNNAMED_IN)?.rsplit_once("): ")?.0.rsplit_once(" (")?;
-        Some((module, Unnamed::iter().find(|reason| reason.code() == code)?))
-    }
-
-    /// The profile's comments, each `key: N`.
-    pub fn comments(&self) -> Vec<String> {
+    pub fn facts(&self) -> Facts {
         let lost = |loss: Loss| {
             (
-                format!("samples lost ({})", <&str>::from(loss)),
+                format!("{SAMPLES_LOST} ({})", <&str>::from(loss)),
                 self.lost.get(&loss).copied().unwrap_or(0),
             )
         };
         let always = [
-            ("samples taken".to_owned(), self.taken),
+            (SAMPLES_TAKEN.to_owned(), self.taken),
             lost(Loss::RingFull),
-            ("stacks truncated".to_owned(), self.truncated),
+            (STACKS_TRUNCATED.to_owned(), self.truncated),
         ];
         let others = [
             ("samples filtered out", self.filtered),
@@ -156,18 +147,16 @@ impl Counts {
                 "given up for memory",
                 self.shed.iter().map(|(what, &count)| (what.code(), count)).collect(),
             ))
-            .chain(by_reason("frames unnamed", self.unnamed_by_reason()))
-            .chain(by_reason("samples without interpreter frames", self.uninterpreted_by_reason()))
-            .chain(self.costliest_unnamed().take(UNNAMED_MODULES).map(
-                |(reason, module, frames)| {
-                    (format!("{UNNAMED_IN}{module} ({})", reason.code()), frames)
-                },
-            ));
-        always
-            .into_iter()
-            .chain(if_any.filter(|(_, count)| *count > 0))
-            .map(|(key, count)| format!("{key}: {count}"))
-            .collect()
+            .chain(by_reason(FRAMES_UNNAMED, self.unnamed_by_reason()))
+            .chain(by_reason("samples without interpreter frames", self.uninterpreted_by_reason()));
+        let unnamed = self.costliest_unnamed().take(UNNAMED_MODULES);
+        Facts {
+            counts: always.into_iter().chain(if_any.filter(|(_, count)| *count > 0)).collect(),
+            unnamed: unnamed
+                .map(|(why, path, frames)| ((path.into(), why.code().into()), frames))
+                .collect(),
+            ..Facts::default()
+        }
     }
 }
 

@@ -152,7 +152,7 @@ fn describe(Finished { profile, counts, .. }: &Finished) -> String {
         frames.extend(location.line.iter().rev().map(|line| {
             let function = profile.function(line.function_id).unwrap();
             let (name, file) = (profile.string(function.name), profile.string(function.filename));
-            match runtimes::is_mapping(mapping) {
+            match runtimes::libraries().has_mapping(mapping) {
                 true => {
                     format!("{mapping} {name} at {file}:{} from {}", line.line, function.start_line)
                 }

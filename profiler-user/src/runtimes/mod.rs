@@ -59,7 +59,7 @@ pub fn recognise(file: &Elf) -> Option<RuntimeFile> {
     Some(RuntimeFile { number, found, code: file.code_segments().collect() })
 }
 
-/// Whether a profile's mapping of this name has a runtime's frames.
-pub fn is_mapping(name: &str) -> bool {
-    RUNTIMES.iter().any(|runtime| runtime.mapping == name)
+/// What reading back needs to know of the runtimes.
+pub fn libraries() -> engine::query::Libraries {
+    RUNTIMES.iter().map(|runtime| (runtime.mapping, &runtime.library)).collect()
 }

@@ -35,28 +35,4 @@ pub struct Advice {
     pub remedy: &'static str,
 }
 
-/// Tells a program's own functions from the runtime's, in a profile.
-pub struct Library {
-    /// Whether a native function helps to run scripts. It is given its file's name without `lib` and
-    /// a version, and its own name, which may be empty.
-    pub is_machinery: fn(&str, &str) -> bool,
-    /// Whether a function of this name only passes calls on.
-    pub is_glue: fn(&str) -> bool,
-    /// How the names begin of the standard library's native files, and of its functions.
-    pub standard_files: &'static [&'static str],
-    pub standard_packages: &'static [&'static str],
-    /// Parts of the paths of the standard library's sources, and of those that a package manager installs.
-    pub standard_sources: &'static [&'static str],
-    pub installed_sources: &'static [&'static str],
-}
-
-impl Library {
-    pub const NONE: Self = Self {
-        is_machinery: |_, _| false,
-        is_glue: |_| false,
-        standard_files: &[],
-        standard_packages: &[],
-        standard_sources: &[],
-        installed_sources: &[],
-    };
-}
+pub type Library = engine::query::Library<&'static [&'static str]>;

@@ -12,7 +12,7 @@ use super::Name;
 
 pub const SUMMARY_PREFIX: &str = "nsprof-summary-";
 /// Another layout of the file needs another number, and the old files are then replaced.
-const LAYOUT: u8 = 2;
+const LAYOUT: u8 = 3;
 /// The windows in a block of each tier. By default they are 10 minutes, 1 hour, 6 hours and 36 hours.
 const TIERS: [u64; 4] = [60, 360, 2160, 12960];
 

@@ -29,8 +29,9 @@ fn window(start: i64, period_ms: u64) -> Profile {
     let (labels, frame) = (builder.labels(&labels), builder.synthetic("work"));
     let tally = Tally { samples: SAMPLES, weight: SAMPLES * period_ms * 1_000_000 };
     builder.add(labels, vec![frame], EventKind::Cpu, tally);
-    let comments = Counts { taken: SAMPLES, ..Counts::default() }.comments();
-    builder.finish((EPOCH + start) * 1_000_000_000, Duration::from_secs(10), &comments)
+    let mut profile = builder.finish((EPOCH + start) * 1_000_000_000, Duration::from_secs(10));
+    profile.add_facts(&Counts { taken: SAMPLES, ..Counts::default() }.facts());
+    profile
 }
 
 /// When both clocks show `seconds`.
@@ -257,7 +258,7 @@ fn window_of(events: &[EventKind], start: i64) -> Profile {
         let (labels, frame) = (builder.labels(&Labels::default()), builder.synthetic("work"));
         builder.add(labels, vec![frame], event, Tally { samples: 1, weight: 5 });
     }
-    builder.finish((EPOCH + start) * 1_000_000_000, Duration::from_secs(10), &[])
+    builder.finish((EPOCH + start) * 1_000_000_000, Duration::from_secs(10))
 }
 
 /// No merge crosses a change of events, so each event keeps its total.
@@ -314,9 +315,7 @@ fn the_queue_hides_load_addresses() {
     builder.add_values(labels, &[frame], [1, 10_000_000]);
     let folder = TempDir::new().unwrap();
     let mut store = open(&folder, ROOMY, 0);
-    store
-        .add(&builder.finish(EPOCH * 1_000_000_000, Duration::from_secs(10), &[]), uptime(10))
-        .unwrap();
+    store.add(&builder.finish(EPOCH * 1_000_000_000, Duration::from_secs(10)), uptime(10)).unwrap();
     let sent = store.queue().read(&store.queue().next(1).unwrap()).unwrap();
     assert_ne!(sent.mappings[0].memory_start, LOADED);
     assert_eq!(sent.locations[0].address.0, sent.mappings[0].memory_start + 5);
@@ -386,7 +385,7 @@ fn merging_makes_more_fit() {
 fn summarise(store: &mut Store, seconds: i64) -> Vec<usize> {
     let next = || {
         let wanted = store.wanted_summary(uptime(seconds)).unwrap()?;
-        let summary = crate::query::summarise(&wanted.folder, &wanted.parts).unwrap();
+        let summary = crate::reading::summarise(&wanted.folder, &wanted.parts).unwrap();
         fs::write(wanted.draft.path(), summary).unwrap();
         let parts = wanted.parts.len();
         store.keep_summary(wanted).unwrap();

@@ -3,6 +3,8 @@
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
+use engine::query::{Aggregate, FrameKind, Tracks};
+use engine::view::units;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use foldhash::HashMap;
@@ -10,9 +12,6 @@ use fxprof_processed_profile::{
     CategoryColor, CpuDelta, Frame, FrameFlags, FrameInfo, Profile, ReferenceTimestamp,
     SamplingInterval, Timestamp, WeightType,
 };
-
-use super::units;
-use crate::query::{Aggregate, FrameKind, Tracks};
 
 /// The unit of time when no CPU clock gave one.
 const MILLISECOND: i64 = 1_000_000;
@@ -42,7 +41,7 @@ pub fn write_firefox(aggregate: &Aggregate, output: impl Write) -> io::Result<()
     let categories =
         CATEGORIES.map(|(kind, name, colour)| (kind, profile.add_category(name, colour)));
     let categories = HashMap::from_iter(categories);
-    let described = (0..frames.len() as u32).map(|frame| FrameInfo {
+    let described = frames.ids().map(|frame| FrameInfo {
         frame: Frame::Label(profile.intern_string(&units::function(frames, frame))),
         category_pair: categories[&frames.kind(frame)].into(),
         flags: FrameFlags::empty(),

@@ -2,10 +2,12 @@
 
 use std::fmt::Write;
 
-use super::{TableSize, tables, units, unnamed};
+use engine::query::Aggregate;
+use engine::view::{TableSize, tables, units};
+
+use super::unnamed;
 use crate::model::{Unnamed, text};
 use crate::profile::Counts;
-use crate::query::Aggregate;
 
 const HOTTEST: TableSize =
     TableSize { rows: 10, name_columns: 100, has_callers: false, ..TableSize::ALL };
@@ -26,9 +28,8 @@ pub fn advice_on_waiting(aggregate: &Aggregate) -> String {
     )
 }
 
-pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
-    let recorded = aggregate.other_events().filter(|other| other.measure().event().is_some());
-    let events: Vec<_> = [aggregate].into_iter().chain(recorded).collect();
+/// It takes an aggregate for each event.
+pub fn summary(events: &[Aggregate], counts: &Counts) -> String {
     let tables = events.iter().map(|event| tables(event, HOTTEST)).filter(|it| !it.is_empty());
     let mut summary: String = tables.map(|table| format!("\n{table}")).collect();
     if !summary.is_empty() {
@@ -36,7 +37,7 @@ pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
     }
 
     let unnamed: u64 = counts.unnamed.values().sum();
-    let total = |event: &&Aggregate| {
+    let total = |event: &Aggregate| {
         let measure = event.measure();
         format!(
             "{} of {}",
@@ -45,7 +46,7 @@ pub fn summary(aggregate: &Aggregate, counts: &Counts) -> String {
         )
     };
     let totals = events.iter().map(total).collect::<Vec<_>>().join(" and ");
-    let wall = aggregate.current.covered() as f64 / 1e9;
+    let wall = events.first().map_or(0, |it| it.current.covered()) as f64 / 1e9;
     let (taken, lost, truncated, frames) =
         (counts.taken, counts.total_lost(), counts.truncated, counts.frames);
     writeln!(summary, "{taken} samples, {totals} in {wall:.2} s: {lost} lost, {truncated} truncated, {unnamed} of {frames} frames unnamed").ok();

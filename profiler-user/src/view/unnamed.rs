@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::fs;
 
+use engine::query::Aggregate;
+use engine::view::units::share;
 use foldhash::HashMap;
+use strum::IntoEnumIterator;
 
-use super::units::share;
 use crate::model::{Unnamed, text};
-use crate::query::Aggregate;
 
 /// By `ID` in os-release(5).
 const SERVERS: [(&str, &str); 6] = [
@@ -46,7 +47,8 @@ pub fn explain_unnamed(aggregate: &Aggregate) -> Vec<String> {
     modules.sort_unstable_by_key(|&(module, value)| (Reverse(value), module));
     let mut lacks_debug_files = false;
     let lines = modules.into_iter().take(MOST_MODULES).map(|(module, value)| {
-        let reason = aggregate.unnamed.get(module);
+        let code = aggregate.current.unnamed.get(module);
+        let reason = Unnamed::iter().find(|it| code.is_some_and(|code| it.code() == code));
         lacks_debug_files |= matches!(reason, None | Some(Unnamed::Stripped));
         let why =
             reason.map(|it| it.describe()).map(|(code, remedy)| format!(" ({code}): {remedy}"));

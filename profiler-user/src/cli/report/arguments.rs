@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use engine::query::{
+    Aggregate, Need, Options, Pattern, Scale, Selection, Sides, StackFilter, TimeRange,
+};
+use engine::view::{self, Order, TableSize};
 
 use crate::cli::agent::DEFAULT_FOLDER;
 use crate::cli::output::{self, Output};
 use crate::cli::record::DEFAULT_FILE;
 use crate::cli::{UsageError, help, symbols, values};
 use crate::profile::Matcher;
-use crate::query::{
-    Aggregate, AggregateOptions, Pattern, Query, Question, Scale, Selection, Source, StackFilter,
-    TimeRange,
-};
-use crate::view::{self, Order, TableSize};
+use crate::reading::{Query, Source};
 
 /// On a terminal: in one table, and in each of several.
 const ROWS: usize = 30;
@@ -25,6 +25,8 @@ const VALUES_OF_A_LABEL: usize = 5;
 /// What the figures take, left of the names, and what a comparison adds.
 const FIGURE_COLUMNS: usize = 46;
 const CHANGE_COLUMNS: usize = 8;
+/// The heading, the services and the advice take these from a table's rows.
+const OVERVIEW_LINES: usize = 18;
 const NARROWEST_NAME: usize = 26;
 
 /// Read profiles and stores: print the time by function, merge them, or compare them
@@ -65,7 +67,7 @@ pub struct Arguments {
     list: Option<Pattern>,
     /// Look for source files in this folder: for --list, and to put their text in a page
     #[arg(long, value_name = "DIR", value_parser = values::folder)]
-    source: Vec<PathBuf>,
+    pub(super) source: Vec<PathBuf>,
     /// Print the labels' keys, and their heaviest values
     #[arg(long, conflicts_with_all = ["by", "output"])]
     pub(super) labels: bool,
@@ -87,7 +89,8 @@ pub struct Arguments {
     /// The base's own conditions, in place of those of --where
     #[arg(long, value_name = "MATCH")]
     base_where: Vec<Matcher>,
-    /// How the base is scaled [default: none for whole runs of a command, else time]
+    /// How the base is scaled [default: processes for other builds, pods or hosts; none for whole runs of
+    /// a command; else time]
     #[arg(long, value_name = "HOW")]
     scale: Option<Scale>,
     /// Exit 3 if the total, or one function, grew by more than this share of the base's total, and by
@@ -109,13 +112,22 @@ pub struct Arguments {
 
 impl Arguments {
     pub(super) fn query(&self) -> Result<Query> {
-        let range = checked_range(self.since, self.until, "--")?;
-        let base_range = checked_range(self.base_since, self.base_until, "--base-")?;
-        let has_base =
-            !self.base.is_empty() || base_range.is_bounded() || !self.base_where.is_empty();
-        let options = self.options();
-        if has_base && (options.tracks || self.output.iter().any(Output::is_for_compiler)) {
-            let format = if options.tracks { ".firefox.json.gz" } else { ".pgo" };
+        let now = i64::try_from(jiff::Timestamp::now().as_nanosecond())?;
+        let selection = |range: TimeRange, conditions: &[Matcher]| Selection {
+            range: range.as_of(now),
+            conditions: conditions.to_vec(),
+        };
+        let sides = Sides::new(
+            selection(checked_range(self.since, self.until, "--")?, &self.conditions),
+            selection(
+                checked_range(self.base_since, self.base_until, "--base-")?,
+                &self.base_where,
+            ),
+            !self.base.is_empty(),
+        );
+        let has_tracks = self.output.iter().any(Output::has_tracks);
+        if sides.base.is_some() && (has_tracks || self.output.iter().any(Output::is_for_compiler)) {
+            let format = if has_tracks { ".firefox.json.gz" } else { ".pgo" };
             bail!(UsageError(format!(
                 "a {format} file cannot hold a comparison; leave out the base"
             )));
@@ -139,40 +151,37 @@ impl Arguments {
             })?,
             paths => open(paths)?,
         };
-        let current = Selection { sources, range, conditions: self.conditions.clone() };
-        let base_sources = (!self.base.is_empty()).then(|| open(&self.base)).transpose()?;
         Ok(Query {
-            base: current.base(base_sources, base_range, self.base_where.clone()),
-            current,
-            options,
+            sources,
+            base_sources: open(&self.base)?,
+            options: self.options(sides),
             symbols,
             read_limit: None,
             conceals_addresses: !self.output.is_empty(),
         })
     }
 
-    fn options(&self) -> AggregateOptions {
-        let for_files = output::aggregate_options(&self.output, &self.by);
-        let question =
-            self.callers.clone().map(Question::Callers).or(self.list.clone().map(Question::Lines));
-        let is_gate = self.fail_above.is_some();
-        AggregateOptions {
+    fn options(&self, sides: Sides) -> Options {
+        let mut options = output::options_for(&self.output);
+        let has_table = self.fail_above.is_some() || (self.output.is_empty() && !self.labels);
+        let (calls, lines) =
+            (self.callers.clone().map(Need::Calls), self.list.clone().map(Need::Lines));
+        let needs =
+            [has_table.then_some(Need::Table), self.labels.then_some(Need::Labels), calls, lines];
+        options.needs.extend(needs.into_iter().flatten());
+        Options {
+            sides,
             event: self.event.clone(),
-            totals: for_files.totals || is_gate || (self.output.is_empty() && !self.labels),
-            by_function: for_files.by_function
-                || is_gate
-                || question.is_some()
-                || self.sort.is_some(),
-            question,
+            by: self.by.clone(),
             stack_filter: StackFilter { focus: self.focus.clone(), ignore: self.ignore.clone() },
             scale: self.scale,
             keeps_native: self.native,
-            label_values: self.labels,
-            ..for_files
+            ..options
         }
     }
 
-    pub(super) fn size(&self, aggregate: &Aggregate) -> TableSize<'_> {
+    /// `is_of_store` says that nobody chose what was recorded.
+    pub(super) fn size(&self, aggregate: &Aggregate, is_of_store: bool) -> TableSize {
         let screen = (self.output.is_empty() && std::io::stdout().is_terminal())
             .then(|| ratatui::crossterm::terminal::size().unwrap_or((80, 24)));
         let has_question = self.callers.is_some() || self.list.is_some();
@@ -180,11 +189,18 @@ impl Arguments {
             || has_question
             || aggregate.is_of_memory()
             || aggregate.base.is_some();
+        let has_services = is_of_store && !has_question && !view::services(aggregate).is_empty();
         let fitting = screen.map(|(_, lines)| match has_parts {
             _ if aggregate.has_waits() && self.sort.is_none() && !has_question => {
-                view::places_fitting(lines.into())
+                view::places_fitting(
+                    usize::from(lines)
+                        .saturating_sub(usize::from(has_services) * OVERVIEW_LINES / 2),
+                )
             }
             true => ROWS_OF_A_PART,
+            false if has_services => {
+                usize::from(lines).saturating_sub(OVERVIEW_LINES).clamp(ROWS_OF_A_PART / 2, ROWS)
+            }
             false => ROWS,
         });
         let figures = FIGURE_COLUMNS + if aggregate.base.is_some() { CHANGE_COLUMNS } else { 0 };
@@ -200,7 +216,7 @@ impl Arguments {
             name_columns: screen.map_or(usize::MAX, room),
             has_callers: true,
             order: self.sort,
-            sources: &self.source,
+            has_services,
         }
     }
 }

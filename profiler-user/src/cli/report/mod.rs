@@ -1,18 +1,21 @@
 //! `nsprof report`.
 
 mod arguments;
-mod explain;
+mod next_steps;
+mod remarks;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 pub use arguments::Arguments;
+use engine::view::{labels, tables};
 
 use super::output::{self, Contents, Output};
 use super::say;
 use super::sudo_user::SudoUser;
 use crate::model::EventKind;
+use crate::reading::{self, Source};
 use crate::view;
 
 const REGRESSED: u8 = 3;
@@ -20,12 +23,17 @@ const REGRESSED: u8 = 3;
 pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let query = arguments.query()?;
     let mut aggregate = query.answer().await?;
-    explain::explain(&aggregate, &query)?;
-    let (heading, size) = (view::heading(&aggregate), arguments.size(&aggregate));
+    remarks::explain(&aggregate, &query)?;
+    let is_of_store = query.sources.iter().any(Source::is_folder);
+    let (heading, size) = (view::heading(&aggregate), arguments.size(&aggregate, is_of_store));
     if arguments.output.is_empty() {
-        let view = if arguments.labels { view::labels } else { view::tables };
+        aggregate.sources = reading::excerpts(&aggregate, &arguments.source, false);
+        let view = if arguments.labels { labels } else { tables };
         print(&format!("{heading}\n{}", view(&aggregate, size)))?;
         view::explain_unnamed(&aggregate).iter().for_each(|line| log::info!("{line}"));
+        if size.has_services {
+            print(&next_steps::narrowing(&aggregate))?;
+        }
     } else {
         let is_for_compiler = arguments.output.iter().any(Output::is_for_compiler);
         ensure!(
@@ -38,12 +46,12 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         );
         say(&heading);
         let profile = aggregate.take_profile()?.unwrap_or_default();
-        let contents = Contents { profile: &profile, aggregate: &aggregate, size };
+        let contents = Contents::new(&profile, &mut aggregate, size, &arguments.source);
         if !output::write_all(&arguments.output, &contents, SudoUser::from_environment().as_ref()) {
             return Ok(ExitCode::FAILURE);
         }
     }
-    let gate = arguments.fail_above.map(|percent| explain::fails_gate(&aggregate, percent));
+    let gate = arguments.fail_above.map(|percent| remarks::fails_gate(&aggregate, percent));
     Ok(ExitCode::from(if gate.transpose()? == Some(true) { REGRESSED } else { 0 }))
 }
 

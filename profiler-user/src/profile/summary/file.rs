@@ -12,8 +12,8 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use flate2::{Compression, CrcReader, CrcWriter};
 
-use super::{Part, Section};
-use crate::profile::TooCostly;
+use super::Section;
+use crate::profile::{Part, TooCostly};
 
 const CORRUPT: &str = "it is cut short or corrupt";
 /// Before each part: its section, and its length in 4 bytes.

@@ -47,9 +47,9 @@ pub const RUNTIME: Runtime = Runtime {
         },
     }),
     library: Library {
-        is_machinery: |file, _| file == "jvm",
-        is_glue: |name| name.starts_with("call_stub") || name.contains("$$Lambda"),
-        standard_files: &["libjvm.", "libjli.", "libjava."],
+        machinery_files: &["jvm"],
+        glue: &["call_stub", "$$Lambda"],
+        standard_files: &["jvm", "jli", "java"],
         standard_packages: &["java.", "javax.", "jdk.", "sun.", "com.sun."],
         ..Library::NONE
     },

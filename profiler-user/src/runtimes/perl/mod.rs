@@ -25,8 +25,8 @@ pub const RUNTIME: Runtime = Runtime {
     launcher: Launcher::new(&["perl"], launch::app),
     advice: None,
     library: Library {
-        is_machinery: |file, _| file == "perl",
-        standard_files: &["libperl"],
+        machinery_files: &["perl"],
+        standard_files: &["perl"],
         // Debian's places, those of Red Hat, Alpine and conda, and those of a build from source.
         standard_sources: &[
             "/share/perl/5.",

@@ -30,7 +30,7 @@ pub const RUNTIME: Runtime = Runtime {
         remedy: "these are regular expressions, which PCRE compiles and does not name",
     }),
     library: Library {
-        is_machinery: |file, _| matches!(file, "php" | "php-fpm" | "php-cgi"),
+        machinery_files: &["php", "php-fpm", "php-cgi"],
         installed_sources: &["/vendor/"],
         ..Library::NONE
     },

@@ -32,12 +32,10 @@ pub const RUNTIME: Runtime = Runtime {
     },
     advice: None,
     library: Library {
-        is_machinery: |file, _| matches!(file, "python" | "platform-python"),
-        is_glue: |name| {
-            ["PyObject_", "_PyObject_", "_PyEval_EvalFrame"].iter().any(|it| name.starts_with(it))
-        },
-        standard_files: &["libpython"],
-        standard_sources: &["/lib/python3", "/lib64/python3", "<frozen "],
+        machinery_files: &["python", "platform-python"],
+        glue: &["PyObject_", "_PyEval_EvalFrame"],
+        standard_files: &["python"],
+        standard_sources: &["/lib/python3.", "/lib64/python3.", "<frozen "],
         installed_sources: &["-packages/"],
         ..Library::NONE
     },

@@ -30,8 +30,8 @@ pub const RUNTIME: Runtime = Runtime {
         remedy: "run it with --yjit-perf (3.3 or later)",
     }),
     library: Library {
-        is_machinery: |file, _| file == "ruby",
-        standard_files: &["libruby"],
+        machinery_files: &["ruby"],
+        standard_files: &["ruby"],
         standard_sources: &["/lib/ruby/"],
         installed_sources: &["/gems/", "/vendor/"],
         ..Library::NONE

@@ -45,12 +45,9 @@ pub const RUNTIME: Runtime = Runtime {
         remedy: "run it with --perf-basic-prof, or --perf-prof for lines",
     }),
     library: Library {
+        machinery_files: &["node", "nodejs"],
         // Node's own builds have OpenSSL, zlib and other libraries inside.
-        is_machinery: |file, name| {
-            matches!(file, "node" | "nodejs")
-                && (name.is_empty()
-                    || ["v8::", "Builtins_", "node::"].iter().any(|it| name.contains(it)))
-        },
+        machinery_names: &["v8::", "Builtins_", "node::"],
         standard_sources: &["node:"],
         installed_sources: &["/node_modules/"],
         ..Library::NONE

@@ -1,5 +1,8 @@
 //! Draws the live view.
 
+use engine::query::{Activity, FrameKind, name_of};
+use engine::view::units::{self, share};
+use engine::view::{names, places, resident};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
@@ -9,10 +12,6 @@ use ratatui::widgets::{Block, Borders, Cell, Row as Cells, Table, TableState};
 use super::rows::{Row, Tab};
 use super::screen::{Screen, TABS};
 use crate::model::text;
-use crate::query::{Activity, FrameKind, name_of};
-use crate::view::names;
-use crate::view::units::{self, share};
-use crate::view::{places, resident};
 
 const NUMBER: Constraint = Constraint::Length(7);
 /// For a rate such as `123.4MiB`.
@@ -97,7 +96,7 @@ fn tab_line(screen: &Screen) -> Line<'static> {
         }
     }
     if screen.activity != Activity::Active {
-        line.push_span(format!("  {} threads", places::title(screen.activity)).cyan());
+        line.push_span(format!("  {} threads", <&str>::from(screen.activity)).cyan());
     }
     for scope in &screen.scopes {
         let words: Vec<_> = scope.name.split_whitespace().collect();
@@ -115,8 +114,6 @@ fn remarks(screen: &Screen) -> Text<'static> {
     let mut text = Text::default();
     if screen.aggregate.is_of_memory() {
         let mut residents = resident::by_growth(&screen.aggregate);
-        residents
-            .retain(|resident| screen.scopes.is_empty() || screen.pids.contains(&resident.pid));
         residents.truncate(MOST_RESIDENTS);
         text.push_line(resident::WHAT_IS_COUNTED.yellow());
         text.extend(resident::lines(&residents));

@@ -72,20 +72,21 @@ fn show(
             } else {
                 shown.clone_from(&live);
             }
-            screen.load(shown.values().map(AsRef::as_ref))?;
+            screen.load(shown.values().cloned().collect());
             is_stale = true;
         }
         if std::mem::take(&mut is_stale) {
+            screen.arrange()?;
             terminal.draw(|frame| draw::draw(frame, &screen))?;
         }
         if event::poll(BETWEEN_LOOKS)? {
-            let before = (screen.is_paused, screen.event);
+            let was_paused = screen.is_paused;
             if let Event::Key(key) = event::read()?
                 && screen.press(key).is_break()
             {
                 return Ok(());
             }
-            (is_stale, has_news) = (true, before != (screen.is_paused, screen.event));
+            (is_stale, has_news) = (true, was_paused != screen.is_paused);
         }
     }
 }

@@ -1,35 +1,47 @@
 //! What the live view shows, and what keys do to it.
 
-use std::cmp::Reverse;
 use std::ops::ControlFlow;
+use std::rc::Rc;
 
 use anyhow::Result;
-use foldhash::HashSet;
+use engine::query::{Activity, Aggregate, Group, Need, Options, Pattern, Search, Side, name_of};
+use engine::view::{Order, places, units};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::rows::{Row, Samples, Scope, Tab};
+use super::rows::{self, OWNER_KEYS, Row, Scope, Tab};
 use crate::profile::Parsed;
-use crate::query::{Activity, Aggregate, AggregateOptions, Detail, LabelsKept, Side, name_of};
-use crate::view::places;
+use crate::reading;
 
 pub const TABS: [Tab; 3] = [Tab::Functions, Tab::Processes, Tab::Containers];
 const PAGE: isize = 20;
+
+/// All that an aggregate depends on, besides the windows.
+#[derive(Clone, PartialEq)]
+struct Question {
+    event: Option<&'static str>,
+    scopes: Vec<Scope>,
+    is_by_owner: bool,
+    activity: Activity,
+    /// The function whose calls are shown.
+    choice: Option<String>,
+}
 
 #[derive(Default)]
 pub struct Screen {
     pub frequency: u32,
     keeps_native: bool,
-    /// The one that was switched to. It is shown from the next load on.
-    pub event: Option<&'static str>,
+    windows: Vec<Rc<Parsed>>,
+    /// The one that was switched to.
+    event: Option<&'static str>,
+    /// Of the samples in scope, and what it was made for.
     pub aggregate: Aggregate,
+    summed_for: Option<Question>,
     /// The waiting threads that were opened.
     opened: Option<Activity>,
     /// Those that are shown, which are the leading ones until others are opened.
     pub activity: Activity,
     /// The waiting threads in scope, by activity and state.
     pub split: String,
-    /// The processes in scope.
-    pub pids: HashSet<u32>,
     pub tab: Tab,
     pub scopes: Vec<Scope>,
     pub search: String,
@@ -51,21 +63,55 @@ impl Screen {
         Self { frequency, keeps_native, ..Self::default() }
     }
 
-    pub fn load<'a>(&mut self, mut windows: impl Iterator<Item = &'a Parsed>) -> Result<()> {
-        let stack_table = Detail { labels: LabelsKept::All, has_stacks: true, has_times: false };
-        let event = self.event.map(str::to_owned);
-        self.aggregate = Aggregate::new(
-            &AggregateOptions {
-                event,
-                keeps_native: self.keeps_native,
-                stack_table: Some(stack_table),
-                ..AggregateOptions::default()
-            },
-            false,
-        );
-        windows.try_for_each(|window| self.aggregate.add(window, Side::Current))?;
-        self.arrange();
+    pub fn load(&mut self, windows: Vec<Rc<Parsed>>) {
+        (self.windows, self.summed_for) = (windows, None);
+    }
+
+    fn sum_up(&mut self, question: Question) -> Result<()> {
+        if self.summed_for.as_ref() == Some(&question) {
+            return Ok(());
+        }
+        let need =
+            question.choice.as_deref().map_or(Need::Table, |it| Need::Calls(Pattern::choice(it)));
+        self.aggregate = Aggregate::new(Options {
+            event: question.event.map(str::to_owned),
+            by: OWNER_KEYS.iter().filter(|_| question.is_by_owner).map(|&key| key.into()).collect(),
+            activities: vec![question.activity],
+            keeps_native: self.keeps_native,
+            ..reading::options(vec![need])
+        });
+        for window in &self.windows {
+            let mut window = Parsed::clone(window);
+            if !question.scopes.is_empty() {
+                let is_inside = |set: &Vec<_>| {
+                    let values = OWNER_KEYS.map(|key| window.label(set, key));
+                    question
+                        .scopes
+                        .iter()
+                        .all(|scope| rows::owner(&values, scope.tab) == scope.name)
+                };
+                let is_inside: Vec<_> = window.label_sets.iter().map(is_inside).collect();
+                self.aggregate.select_sets(&mut window, &is_inside);
+            }
+            self.aggregate.add(&mut window, Side::Current)?;
+        }
+        self.aggregate.finish();
+        self.summed_for = Some(question);
         Ok(())
+    }
+
+    /// The total and the places of all groups together.
+    fn whole(&self) -> Group {
+        let groups = self.aggregate.totals.iter().flat_map(|totals| totals.groups.values());
+        let mut whole = Group::default();
+        for group in groups {
+            whole.counted[0] += group.counted[0];
+            group
+                .places
+                .iter()
+                .for_each(|(&it, [value, _])| whole.places.entry(it).or_default()[0] += value);
+        }
+        whole
     }
 
     pub fn position(&self) -> usize {
@@ -81,29 +127,71 @@ impl Screen {
         self.aggregate.has_places() && self.tab == Tab::Functions && !self.is_by_total
     }
 
-    pub fn chosen_function(&self) -> String {
-        let row = self.rows.get(self.position());
-        row.map(|row| row.function.as_ref().unwrap_or(&row.name).clone()).unwrap_or_default()
+    fn chosen_frame(&self) -> Option<u32> {
+        self.rows.get(self.position())?.frame
     }
 
-    fn arrange(&mut self) {
-        let samples = Samples::of(&self.aggregate, &self.scopes, self.opened);
-        let search = self.search.to_lowercase();
-        if self.has_places() {
-            self.rows = samples.places(!search.is_empty());
-        } else {
-            self.rows = samples.rows(self.tab);
-            sort(&mut self.rows, self.is_by_total);
-        }
-        self.rows.retain(|row| row.name.to_lowercase().contains(&search));
-        (self.total, self.activity) = (samples.total(), samples.open);
-        self.pids = samples.pids();
-        self.split = places::split(&self.aggregate, &samples.sections);
+    pub fn chosen_function(&self) -> String {
+        self.chosen_frame()
+            .map(|it| units::function(&self.aggregate.frames, it))
+            .unwrap_or_default()
+    }
+
+    /// Brings the rows up to date with the windows and the keys.
+    pub fn arrange(&mut self) -> Result<()> {
+        let mut question = Question {
+            event: self.event,
+            scopes: self.scopes.clone(),
+            is_by_owner: self.tab != Tab::Functions,
+            activity: self.opened.unwrap_or(self.activity),
+            choice: self.summed_for.as_ref().and_then(|it| it.choice.clone()),
+        };
+        self.sum_up(question.clone())?;
+        let leading = places::leading(&places::sections(&self.aggregate, &self.whole()));
+        self.activity = self.opened.unwrap_or(leading);
+        question.activity = self.activity;
+        self.sum_up(question.clone())?;
+        self.list();
         if self.neighbours.is_some() {
-            let mut neighbours = samples.neighbours(&self.chosen_function());
-            neighbours.iter_mut().for_each(|rows| sort(rows, true));
-            self.neighbours = Some(neighbours);
+            question.choice = self.chosen_frame().map(|frame| self.aggregate.frames.choice(frame));
+            self.sum_up(question)?;
+            let all = self.aggregate.totals.iter().flat_map(|totals| totals.groups.values()).next();
+            self.neighbours = Some(
+                all.and_then(|all| rows::neighbours(&self.aggregate, all)).unwrap_or_default(),
+            );
         }
+        Ok(())
+    }
+
+    fn list(&mut self) {
+        let (aggregate, whole) = (&self.aggregate, self.whole());
+        let (sections, is_searching) =
+            (places::sections(aggregate, &whole), !self.search.trim().is_empty());
+        let mut groups = aggregate.totals.iter().flat_map(|totals| totals.groups.values());
+        let order = if self.is_by_total { Order::Total } else { Order::Own };
+        let mut rows = match self.tab {
+            _ if self.has_places() => {
+                rows::places(aggregate, &sections, self.activity, is_searching)
+            }
+            Tab::Functions => {
+                groups.next().map(|all| rows::functions(aggregate, all, order)).unwrap_or_default()
+            }
+            tab => rows::owners(aggregate, tab),
+        };
+        if is_searching {
+            let is_of_functions = !self.has_places();
+            let bare = |row: &Row| {
+                row.frame.filter(|_| is_of_functions).map(|it| aggregate.frames.bare_name(it))
+            };
+            let names: Vec<_> =
+                rows.iter().map(|row| [&row.name, bare(row).unwrap_or(&row.name)]).collect();
+            let mut search = Search::begin(&self.search, names.iter().copied());
+            search.advance(|at| names.get(at).map(|it| it[1]), usize::MAX);
+            let mut is_found = search.matches.into_iter();
+            rows.retain(|_| is_found.next() == Some(true));
+        }
+        (self.split, self.total, self.rows) =
+            (places::split(aggregate, &sections), whole.counted[0], rows);
     }
 
     pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
@@ -139,7 +227,6 @@ impl Screen {
             KeyCode::Esc | KeyCode::Backspace => self.back(),
             _ => {}
         }
-        self.arrange();
         ControlFlow::Continue(())
     }
 
@@ -193,11 +280,4 @@ impl Screen {
             self.chosen = Some(scope.name);
         }
     }
-}
-
-fn sort(rows: &mut [Row], by_total: bool) {
-    let rank = |Row { cost, .. }: &Row| {
-        Reverse(if by_total { [cost.total, cost.own] } else { [cost.own, cost.total] })
-    };
-    rows.sort_unstable_by(|one, other| (rank(one), &one.name).cmp(&(rank(other), &other.name)));
 }

@@ -1,0 +1,161 @@
+//! Which files a query reads: the profiles themselves, or summaries that stand for many of them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use engine::query::{Claim, Need, Options, Side, Sides};
+use foldhash::HashSet;
+
+use super::inputs::Input;
+use crate::profile::{CodeKept, Parsed, Section, Summary, is_fleeting};
+use crate::store::Block;
+
+/// Less than this is read in about half a second, and so with all of its detail.
+const WORTH_SUMMARIES: u64 = 16 << 20;
+/// Opening a file takes about as long as reading this many bytes.
+const BYTES_OF_A_FILE: u64 = 8 << 10;
+/// A summary has 64 slices, and a timeline wants about 200.
+const LEAST_SUMMARIES_IN_A_TIMELINE: i64 = 3;
+
+/// What one side reads.
+pub struct Plan<'a> {
+    pub side: Side,
+    pub steps: Vec<Step<'a>>,
+    /// Windows that the other side keeps.
+    pub yielded: usize,
+}
+
+#[derive(Clone)]
+pub struct Step<'a> {
+    /// With a summary, the first of the files that it stands for.
+    pub input: &'a Input,
+    pub summary: Option<StandIn>,
+    /// Whether the other side has this file too, and has its way.
+    pub yields: bool,
+}
+
+#[derive(Clone)]
+pub struct StandIn {
+    pub path: PathBuf,
+    files: usize,
+    section: Section,
+}
+
+pub enum Contents {
+    Profile(Box<Parsed>),
+    Summary(Summary),
+}
+
+/// The section of a summary that has all that a query needs.
+pub fn section_for(options: &Options) -> Option<Section> {
+    let needs_more = options
+        .has(|it| it.code() == CodeKept::Lines || matches!(it, Need::Tracks | Need::Labels))
+        || options.keys().any(is_fleeting);
+    (!needs_more).then_some(if options.has_functions() {
+        Section::Stacks
+    } else {
+        Section::Timeline
+    })
+}
+
+impl<'a> Plan<'a> {
+    /// `listed` has each side's profiles, as far as their files' names tell.
+    pub fn for_each_side(listed: &'a [Vec<Input>], sides: &Sides) -> Vec<Self> {
+        let files = |inputs: &'a Vec<Input>| {
+            HashSet::<&Path>::from_iter(inputs.iter().map(|it| &*it.identity))
+        };
+        let files: Vec<_> = listed.iter().filter(|_| listed.len() > 1).map(files).collect();
+        // Two sides that are the very same are left so: a comparison with itself was asked for.
+        let yielding = sides.yielding().or_else(|| match &files[..] {
+            [ours, theirs] if ours.len() > theirs.len() => Some(Side::Current),
+            [ours, theirs] if ours != theirs => Some(Side::Base),
+            _ => None,
+        });
+        let plan = |(side, inputs): (Side, &'a Vec<Input>)| {
+            let is_shared = |input: &Input| files[1 - side as usize].contains(&*input.identity);
+            let step = |input| Step {
+                input,
+                summary: None,
+                yields: yielding == Some(side) && is_shared(input),
+            };
+            let mut steps: Vec<_> = inputs.iter().map(step).collect();
+            steps.retain(|it| {
+                it.input
+                    .span()
+                    .is_none_or(|span| sides.claim(side, span, it.yields) != Claim::Yielded)
+            });
+            Self { side, yielded: inputs.len() - steps.len(), steps }
+        };
+        [Side::Current, Side::Base].into_iter().zip(listed).map(plan).collect()
+    }
+
+    /// Whether the profiles that are read as they are come to more than `bytes`.
+    pub fn exceeds(&self, bytes: u64, for_each_file: u64) -> bool {
+        let profiles = self.steps.iter().filter(|step| step.summary.is_none());
+        let mut sums = profiles.scan(0, |sum, step| {
+            *sum += step.input.bytes() + for_each_file;
+            Some(*sum)
+        });
+        sums.any(|sum| sum > bytes)
+    }
+
+    pub fn is_worth_summaries(&self) -> bool {
+        self.exceeds(WORTH_SUMMARIES, BYTES_OF_A_FILE)
+    }
+
+    /// Puts summaries in the place of the files that they stand for, but for the `unreadable` ones.
+    pub fn summarise(&mut self, section: Section, unreadable: &HashSet<PathBuf>) {
+        let longest = match section {
+            Section::Timeline => length(&self.steps) / LEAST_SUMMARIES_IN_A_TIMELINE,
+            Section::Stacks => i64::MAX,
+        };
+        let store = |step: &Step| step.input.stored.as_ref().map(|it| Arc::as_ptr(&it.summarised));
+        let number = |step: &Step| step.input.stored.as_ref().map_or(0, |it| it.number);
+        let mut all = std::mem::take(&mut self.steps);
+        for steps in all.chunk_by_mut(|one, next| store(one) == store(next)) {
+            let opening = steps[0].input;
+            let Some(stored) = &opening.stored else {
+                self.steps.extend_from_slice(steps);
+                continue;
+            };
+            let path = |block: &Block| opening.beside(&block.summary);
+            let suits = |block: &Block, steps: &[Step]| {
+                steps.iter().all(|step| step.yields == steps[0].yields)
+                    && (block.is_smallest() || length(steps) <= longest)
+                    && !unreadable.contains(&path(block))
+                    && (section == Section::Timeline || !Summary::lacks_stacks(&path(block)))
+            };
+            steps.sort_by_key(number);
+            let pieces = stored.summarised.cover(steps, number, suits).into_iter();
+            let first = self.steps.len();
+            self.steps.extend(pieces.map(|(block, steps)| Step {
+                summary: block.map(|it| StandIn { path: path(it), files: it.files, section }),
+                ..steps[0].clone()
+            }));
+            self.steps[first..].sort_by_key(|step| step.input.span().map(|span| span.start));
+        }
+    }
+
+    pub fn has_summaries(&self) -> bool {
+        self.steps.iter().any(|step| step.summary.is_some())
+    }
+}
+
+/// From the first start to the last end.
+fn length(steps: &[Step]) -> i64 {
+    let spans = || steps.iter().filter_map(|step| step.input.span());
+    let (start, end) = (spans().map(|it| it.start).min(), spans().map(|it| it.end).max());
+    start.zip(end).map_or(0, |(start, end)| end - start)
+}
+
+impl Step<'_> {
+    pub fn read(&self, memory: usize) -> Result<Contents> {
+        let Some(StandIn { path, files, section }) = &self.summary else {
+            return Ok(Contents::Profile(self.input.read(memory)?.into()));
+        };
+        let mut summary = Summary::open(path, *section)?;
+        summary.recount(*files);
+        Ok(Contents::Summary(summary))
+    }
+}

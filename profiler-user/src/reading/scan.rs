@@ -1,0 +1,245 @@
+//! Reads the chosen profiles, a few at a time, into an aggregate.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use engine::query::{Aggregate, Claim, Coverage, Options, Side};
+use foldhash::HashSet;
+
+use super::inputs::{Input, Source, cannot_read};
+use super::late_names::LateNames;
+use super::plan::{Contents, Plan, Step, section_for};
+use crate::capture::usable_memory;
+use crate::model::limits;
+use crate::profile::{Parsed, TooCostly};
+use crate::session::SymbolSources;
+
+/// One thread adds up, and more readers than this would only wait for it.
+const MOST_READERS: usize = 4;
+/// An agent may merge files between our listing and our reading them.
+const LISTINGS: usize = 3;
+
+pub struct Query {
+    pub sources: Vec<Source>,
+    /// Empty if the base is taken from the same profiles, or if there is none.
+    pub base_sources: Vec<Source>,
+    pub options: Options,
+    pub symbols: SymbolSources,
+    /// How many bytes of profiles are read for each side, besides summaries.
+    pub read_limit: Option<u64>,
+    /// For an answer that goes to someone who may not know where code was loaded.
+    pub conceals_addresses: bool,
+}
+
+/// One reading of everything, and what lasts from one to the next.
+struct Scan<'a> {
+    query: &'a Query,
+    aggregate: Aggregate,
+    names: LateNames,
+    /// Summaries that could not be read, and why. Their windows are read in their place.
+    unreadable: HashSet<PathBuf>,
+    summary_notes: Vec<String>,
+}
+
+impl Query {
+    /// Unnamed addresses are known only once everything is read, and keeping their stacks until
+    /// then would take memory without bound. So if names turn up, everything is read again.
+    pub async fn answer(&self) -> Result<Aggregate> {
+        let (aggregate, names, unreadable, summary_notes) = Default::default();
+        let mut scan = Scan { query: self, aggregate, names, unreadable, summary_notes };
+        scan.read_settled(&self.options)?;
+        let default = scan.aggregate.measure();
+        if self.options.has_functions() && scan.names.look_up(&self.symbols).await? {
+            scan.read_settled(&self.options)?;
+        }
+        while let Some(options) = scan.aggregate.revised() {
+            scan.read_settled(&options)?;
+        }
+        let mut aggregate = scan.aggregate;
+        aggregate.survey.empty_default = Some(default).filter(|it| *it != aggregate.measure());
+        aggregate.survey.notes.append(&mut scan.summary_notes);
+        aggregate.finish();
+        Ok(aggregate)
+    }
+
+    pub fn sources_of(&self, side: Side) -> &[Source] {
+        if side == Side::Base && self.options.sides.are_apart {
+            &self.base_sources
+        } else {
+            &self.sources
+        }
+    }
+}
+
+impl Scan<'_> {
+    /// The profiles that a side selects, as far as their files' names tell.
+    fn list(&mut self, side: Side) -> Result<Vec<Input>> {
+        let (mut inputs, survey) = (Vec::new(), &mut self.aggregate.survey);
+        for source in self.query.sources_of(side) {
+            source.list(&mut inputs, &mut survey.notes)?;
+        }
+        inputs.iter().filter_map(Input::span).for_each(|span| survey.note_available(side, span));
+        survey.listed[side as usize] = inputs.len();
+        let range = self.query.options.sides.of(side).range;
+        inputs.retain(|input| input.span().is_none_or(|span| range.touches(span)));
+        Ok(inputs)
+    }
+
+    fn read_settled(&mut self, options: &Options) -> Result<()> {
+        let mut listings = 0;
+        loop {
+            self.aggregate = Aggregate::new(options.clone());
+            let sides = Vec::from_iter(self.aggregate.sides().map(|(side, _)| side));
+            let listed: Vec<_> =
+                sides.into_iter().map(|it| self.list(it)).collect::<Result<_>>()?;
+            let mut plans = Plan::for_each_side(&listed, &options.sides);
+            self.choose_summaries(&mut plans)?;
+
+            let (unreadable, mut is_whole) = (self.unreadable.len(), true);
+            for plan in &plans {
+                is_whole &= self.read(plan)?;
+            }
+            if self.unreadable.len() == unreadable {
+                listings += 1;
+                if is_whole || listings == LISTINGS {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn choose_summaries(&mut self, plans: &mut [Plan]) -> Result<()> {
+        let section = section_for(&self.query.options);
+        if let Some(section) = section.filter(|_| plans.iter().any(Plan::is_worth_summaries)) {
+            plans.iter_mut().for_each(|plan| plan.summarise(section, &self.unreadable));
+        }
+        self.aggregate.survey.is_summarised = plans.iter().any(Plan::has_summaries);
+        self.names.are_of_functions = self.aggregate.survey.is_summarised;
+        let Some(bytes) = self.query.read_limit else { return Ok(()) };
+        let cause = match section {
+            Some(_) => "which the agent has yet to sum up",
+            None => "whose summaries lack the detail that this needs",
+        };
+        ensure!(
+            !plans.iter().any(|plan| plan.exceeds(bytes, 0)),
+            "that is more than {} MiB of profiles, {cause}; narrow the range, or use `nsprof report`",
+            bytes >> 20
+        );
+        Ok(())
+    }
+
+    /// Says whether every file that was listed was still there.
+    fn read(&mut self, plan: &Plan) -> Result<bool> {
+        self.aggregate.survey.yielded[plan.side as usize] = plan.yielded;
+        let (mut is_whole, mut faults) = (true, 0);
+        let is_missing = |error: &anyhow::Error| {
+            error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound)
+        };
+        let memory =
+            usize::try_from(usable_memory()).unwrap_or(usize::MAX).min(limits::PROFILE_MEMORY);
+        read_in_order(&plan.steps, |step, contents| {
+            let added = contents.and_then(|contents| match contents {
+                Contents::Profile(profile) => self.add_file(*profile, step, plan),
+                Contents::Summary(summary) => summary
+                    .for_each_piece(memory, |piece| self.add(piece, plan.side, step, step.yields)),
+            });
+            let Err(error) = added else { return Ok(()) };
+            if let Some(summary) = &step.summary {
+                if self.unreadable.insert(summary.path.clone()) && !is_missing(&error) {
+                    let remedy =
+                        "its windows were read instead; an agent makes a damaged one again";
+                    let file = cannot_read(&summary.path);
+                    self.summary_notes.push(format!("{file}: {error:#}; {remedy}"));
+                }
+                return Ok(());
+            }
+            let error = error.context(step.input.cannot_read());
+            if !step.input.is_in_folder {
+                return Err(error);
+            }
+            is_whole &= !is_missing(&error);
+            faults += 1;
+            self.aggregate.survey.notes.push(format!("{error:#}"));
+            Ok(())
+        })?;
+        ensure!(
+            !is_whole || faults == 0 || faults < plan.steps.len(),
+            "none of the profiles could be read; {}",
+            self.aggregate.survey.notes.last().map_or("", String::as_str)
+        );
+        Ok(is_whole)
+    }
+
+    fn add_file(&mut self, mut profile: Parsed, step: &Step, plan: &Plan) -> Result<()> {
+        let (side, sides, survey) =
+            (plan.side, &self.query.options.sides, &mut self.aggregate.survey);
+        let span = step.input.span().cloned().unwrap_or(profile.span());
+        if step.input.stored.is_none() && sides.of(side).range.is_bounded() {
+            ensure!(profile.start > 0, "it does not say when it was taken");
+            survey.note_available(side, &span);
+        }
+        let claim = sides.claim(side, &span, step.yields);
+        survey.yielded[side as usize] += usize::from(claim == Claim::Yielded);
+        if let Claim::Nothing | Claim::Yielded = claim {
+            return Ok(());
+        }
+        if let Some((mut saved_base, factor)) = profile.split_off_base() {
+            let is_alone = sides.base.is_none() && plan.steps.len() == 1;
+            ensure!(is_alone, "it holds a comparison, which can only be read by itself");
+            (survey.listed[Side::Base as usize], survey.saved_factor, survey.is_base_apart) =
+                (1, Some(factor), true);
+            self.aggregate.base = Some(Coverage::default());
+            self.add(&mut profile, side, step, false)?;
+            return self.add(&mut saved_base, Side::Base, step, false);
+        }
+        self.add(&mut profile, side, step, claim == Claim::Shared)
+    }
+
+    fn add(
+        &mut self,
+        profile: &mut Parsed,
+        side: Side,
+        step: &Step,
+        is_shared: bool,
+    ) -> Result<()> {
+        if self.aggregate.needs_lives() {
+            profile.settle_lives().set_source(step.input.origin());
+        }
+        self.aggregate.select(profile, side, if is_shared { Claim::Shared } else { Claim::Whole });
+        self.names.apply(profile);
+        if self.query.conceals_addresses && profile.summed.is_none() {
+            profile.conceal_addresses();
+        }
+        self.aggregate.add(profile, side)
+    }
+}
+
+/// Unpacks and checks the files on other threads.
+fn read_in_order(
+    steps: &[Step],
+    mut take: impl FnMut(&Step, Result<Contents>) -> Result<()>,
+) -> Result<()> {
+    let readers = thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
+    // The rest is for the sum. Each reader holds two files, and a larger one is read by itself.
+    let memory =
+        usize::try_from(usable_memory() / 2).unwrap_or(usize::MAX).min(limits::PROFILE_MEMORY);
+    let ahead = memory / (8 * readers);
+    thread::scope(|scope| {
+        let start = |first| {
+            let (results, queue) = mpsc::sync_channel(1);
+            let mut share = steps.iter().skip(first).step_by(readers);
+            scope.spawn(move || share.try_for_each(|step| results.send(step.read(ahead)).ok()));
+            queue
+        };
+        let queues: Vec<_> = (0..readers).map(start).collect();
+        steps.iter().zip(queues.iter().cycle()).try_for_each(|(step, queue)| {
+            match queue.recv().context("a reader has ended")? {
+                Err(error) if error.is::<TooCostly>() => take(step, step.read(memory)),
+                read => take(step, read),
+            }
+        })
+    })
+}
