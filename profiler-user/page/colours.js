@@ -32,5 +32,5 @@ export function kindColour(kind, shade = 0) {
 
 /** @param {number} heat From 1 for what is new to -1 for what is gone. */
 export function changeColour(heat) {
-  return tint(heat > 0 ? GREW : SHRANK, 85 * Math.sqrt(Math.abs(heat)));
+  return tint(heat > 0 ? GREW : SHRANK, 85 * Math.min(1, 4 * Math.abs(heat)));
 }

@@ -38,6 +38,12 @@ fn whole_runs_are_compared_by_their_cost() {
         report(&scene, "old.pb.gz --base new.pb.gz --fail-above 20").exited_with(0).stdout();
     assert_eq!(listed(&table, "shrank").first(), Some(&"parse"), "{table}");
 
+    report(&scene, "new.pb.gz --base old.pb.gz -o diff.html").exited_with(0);
+    let browser = Browser::start();
+    browser.open_file(&scene.path("diff.html"));
+    assert_eq!(browser.texts("#rows td:first-child")[0], "parse");
+    assert!(browser.text("#change.grew").starts_with("The total changed by +"));
+
     report(&scene, "again.pb.gz --base old.pb.gz --fail-above 20").exited_with(0);
     let factor = |words| as_json(&scene, words)["base_factor"].as_f64().unwrap();
     assert_eq!(factor("new.pb.gz --base old.pb.gz --base again.pb.gz --where comm=job"), 0.5);
@@ -137,7 +143,7 @@ fn a_flame_graph_has_both_sides() {
     report(&scene, &format!("{ranges} -o diff.svg")).exited_with(0);
     let svg = fs::read_to_string(scene.path("diff.svg")).unwrap();
     for title in [
-        "vacuum (now 0 ms, base 12,000 ms, -100%)",
+        "vacuum (now 0 ms, base 12,000 ms, gone)",
         "compress (now 48,000 ms, base 0 ms, new)",
         ">gone<",
     ] {
@@ -145,8 +151,9 @@ fn a_flame_graph_has_both_sides() {
     }
     let browser = Browser::start();
     browser.visit(&format!("file://{}", scene.path("diff.svg").display()));
+    browser.resize(375, 700);
     browser.screenshot("comparison-svg");
-    let ends = "[...document.querySelectorAll(':root > text')].map((it) => it.getBoundingClientRect().right)";
+    let ends = "[...document.querySelectorAll(':root > text, #body > text')].map((it) => it.getBoundingClientRect().right)";
     let widest = browser.run(&format!("return Math.max(...{ends})"));
-    assert!(widest.as_f64().unwrap() < 720.0, "{widest}");
+    assert!(widest.as_f64().unwrap() <= 375.0, "{widest}");
 }

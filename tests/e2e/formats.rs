@@ -99,7 +99,7 @@ fn hostile_names_in_a_browser() {
         browser.texts("#legend button").iter().position(|it| it == MARKUP).expect("its service");
     browser.click(&format!("#legend button:nth-child({})", marked + 1));
     browser.hover("#flame", 0.5, 50);
-    assert!(browser.text("#tip").starts_with(&format!("{MARKUP} total 1.00 s (100.0%)")));
+    assert!(browser.text("#tip").starts_with(&format!("{MARKUP} total 1.00s (100.0%)")));
     assert_eq!(browser.run(is_unharmed), true);
 }
 
@@ -115,6 +115,6 @@ fn empty_results() {
     let browser = Browser::start();
     browser.open_file(&scene.path("a.html"));
     assert!(
-        browser.text("#current-side").contains("0 of CPU") && browser.text("#problem").is_empty()
+        browser.text("#current-side").contains("0.00s of CPU") && browser.text("#problem").is_empty()
     );
 }

@@ -35,29 +35,38 @@ pub fn assert_shows(browser: &Browser, selector: &str, text: &str) {
 
 /// Picks the incident, compares it with a calm minute, filters, and finds it all again by its URL.
 fn investigate(browser: &Browser) {
-    assert_shows(browser, "#current-side", "8.10 min of CPU · 0.81 cores over 10.0 min");
+    assert_shows(browser, "#current-side", "486.00s of CPU in 60 profiles over 10m (0.81 cores)");
     assert_eq!(browser.texts("#legend button"), ["shop", "db"]);
-    assert_eq!(browser.texts("#rows tr")[0], "parse 3.00 min 37.0% 3.00 min 37.0%");
+    assert_eq!(browser.texts("#rows tr")[0], "parse 180.00s 37.0% 180.00s 37.0%");
 
     browser.drag("#timeline", INCIDENT, 40);
-    assert_shows(browser, "#current-side", "1.05 cores over 2.00 min");
-    assert_shows(browser, "#rows tr:first-child", "compress 48.0 s 38.1%");
+    assert_shows(browser, "#current-side", "over 2m (1.05 cores)");
+    assert_shows(browser, "#rows tr:first-child", "compress 48.00s 38.1%");
 
     browser.click("#compare");
     browser.click("#drags-base");
     browser.drag("#timeline", CALM, 40);
-    assert_shows(browser, "#base-side", "0.75 cores over 1.00 min");
+    assert_shows(browser, "#base-side", "over 1m (0.75 cores)");
     let changes = browser.texts("#rows tr");
     assert!(
-        changes[0].starts_with("compress +48.0 s") && changes[1].starts_with("vacuum −12.0 s"),
+        changes[0].starts_with("compress +48.00s new")
+            && changes.contains(&"vacuum -12.00s gone -12.00s gone".into()),
         "{changes:?}"
+    );
+    assert_shows(
+        browser,
+        "#verdict",
+        "The total changed by +36.00s (+40%). The base is scaled by 2.000",
     );
     browser.screenshot("comparison");
 
     browser.type_into("#filter-value", "d[a-c]*\n");
     assert_shows(browser, "#filters", "service_name=d[a-c]*");
     let narrowed = browser.text("#rows");
-    assert!(narrowed.starts_with("vacuum −12.0 s") && !narrowed.contains("compress"), "{narrowed}");
+    assert!(
+        narrowed.starts_with("Shrank vacuum -12.00s") && !narrowed.contains("compress"),
+        "{narrowed}"
+    );
     browser.go_back();
     assert_eq!(browser.texts("#rows tr"), changes);
     browser.click("#legend button:nth-child(2)");
@@ -73,7 +82,9 @@ pub fn as_a_file() {
     assert_eq!(browser.run("return performance.getEntriesByType('resource').length"), 0);
     fs::write(scene.path("got.pb.gz"), browser.download("#download", "profile.pb.gz")).unwrap();
     let [got, stored] = ["got.pb.gz", "store"].map(|source| report(&scene, source).stdout());
-    assert!(got.contains("compress") && got.lines().skip(1).eq(stored.lines().skip(1)), "{got}");
+    assert!(stored.contains(got.split_once("\n\n").expect("a table").1), "{got}");
+    let bytes = fs::metadata(scene.path("page.html")).unwrap().len();
+    assert!(bytes < 3 << 19, "it has {bytes} bytes");
 }
 
 /// The agent's page gives the same answers, and a download of just what is shown.
@@ -102,7 +113,7 @@ pub fn zoom_and_search() {
         browser.hover("#flame", across, 20 * row + 10);
         browser.text("#tip")
     };
-    assert!(tip(0.05, 2).starts_with("query total 1.50 min (18.5%) self 0"));
+    assert!(tip(0.05, 2).starts_with("query total 90.00s (18.5%) self 0"));
     browser.drag("#flame", [0.5; 2], 50);
     assert!(tip(0.05, 2).starts_with("serve") && tip(0.99, 4).starts_with("tcp_sendmsg"));
     browser.type_into("#search", "TCP_");
@@ -113,8 +124,24 @@ pub fn zoom_and_search() {
     browser.click("#unzoom");
     browser.run("document.querySelector('#current-side .times input').value = ''");
     browser.type_into("#current-side .times input", "2026-12-25 14:09\n");
-    assert_shows(&browser, "#current-side", "1.05 cores over 1.00 min");
+    assert_shows(&browser, "#current-side", "over 1m (1.05 cores)");
     assert!(tip(0.05, 2).starts_with("query"));
+}
+
+/// In a comparison on a laptop, two thirds of the screen are the answer. A low window has a flame graph too.
+#[test]
+fn the_answer_has_the_room() {
+    let (_scene, browser) = incident_file();
+    browser.resize(1280, 800);
+    browser.click("#compare");
+    let measure = |id, what| {
+        browser.run(&format!("return {id}.getBoundingClientRect().{what}")).as_f64().unwrap()
+    };
+    assert!(measure("panels", "top") < 800.0 / 3.0, "{}", measure("panels", "top"));
+    browser.screenshot("laptop");
+    browser.click("#rows tr");
+    browser.resize(920, 600);
+    assert!(measure("flame", "height") >= 160.0, "{}", measure("flame", "height"));
 }
 
 /// In both themes each kind of frame has a hue of its own, and what is missing has its figure.
@@ -129,7 +156,7 @@ fn kinds_and_themes() {
     report(&scene, "kinds.pb.gz -o page.html").exited_with(0);
     let browser = Browser::start();
     browser.open_file(&scene.path("page.html"));
-    assert_shows(&browser, "#current-side", "16.7% lost · 16.7% truncated");
+    assert_shows(&browser, "#current-side", "16.7% lost, 16.7% truncated");
     assert_shows(&browser, "#legend", "lost");
     let colours = || -> Vec<[i64; 3]> {
         let script = "const canvas = document.getElementById('flame');
@@ -163,7 +190,7 @@ fn the_servers_refusals() {
         let curl = curl.arg("--oauth2-bearer").arg(agent.token());
         scene.run(curl.arg(format!("http://{address}{path}"))).stdout()
     };
-    for path in ["/", "/api/timeline", "/api/stacks", "/api/pprof"] {
+    for path in ["/", "/api/engine", "/api/timeline", "/api/stacks", "/api/lines", "/api/pprof"] {
         let answers = ["", "-H Host:rebound.invalid", "-X POST", "-X DELETE"]
             .map(|flags| status(flags, path));
         assert_eq!(answers, ["200", "403", "405", "405"], "{path}");

@@ -15,20 +15,24 @@ fn investigate(browser: &Browser) {
     assert_eq!(browser.texts("#legend button"), ["shop"]);
 
     browser.click("#events button:nth-child(2)");
-    assert_shows(browser, "#current-side", "5.00 threads over 20.0 s");
+    assert_shows(
+        browser,
+        "#current-side",
+        "540.00s of waiting in 2 profiles over 20.00s (27.00 threads)",
+    );
     assert_shows(
         browser,
         "#activities",
-        "1.00 background 21.00 idle 4.50 sleeping 0.50 uninterruptible",
+        "5.00 active (4.50 sleeping, 0.50 uninterruptible) 1.00 background 21.00 idle",
     );
     assert_shows(browser, "#notes", "2 of 4 profiles did not record wait");
     let first = &browser.texts("#places .open tr")[0];
-    assert_eq!(first, "shop: sleeping in futex reserve < main 4.50 1.50 min 90.0%");
+    assert_eq!(first, "shop: sleeping in futex reserve < main 4.50 90.00s 90.0%");
     assert_shows(browser, "#places .folded", "refund < main");
     assert!(!browser.text("#rows").contains("refund"));
     browser.click("#places .folded:last-child tr");
     browser.open(&browser.url());
-    assert_shows(browser, "#current-side", "21.00 threads");
+    assert_shows(browser, "#activities [aria-pressed=true]", "21.00 idle");
     assert!(browser.text("#rows").contains("refund") && !browser.text("#rows").contains("reserve"));
 
     browser.click("#events button:nth-child(3)");
@@ -37,10 +41,10 @@ fn investigate(browser: &Browser) {
 
     browser.click("#events button:nth-child(4)");
     assert_shows(browser, "#memory", "not a live heap");
-    assert_shows(browser, "#residents", r"<i>\u{1b}[2J (8) 64.0 MiB → 192 MiB, peak 192 MiB");
-    assert_shows(browser, "#places", "remember < main 128 MiB");
+    assert_shows(browser, "#residents", r"<i>\u{1b}[2J (8) 64.0MiB → 192.0MiB, peak 192.0MiB");
+    assert_shows(browser, "#places", "remember < main 128.0MiB");
     browser.drag("#timeline", [0.7, 0.95], 40);
-    assert_shows(browser, "#residents", "128 MiB → 192 MiB");
+    assert_shows(browser, "#residents", "128.0MiB → 192.0MiB");
     browser.type_into("#filter-value", "shop\n");
     assert!(browser.texts("#residents figure").is_empty());
 }

@@ -20,7 +20,7 @@ fn page_of(profile: &Written) -> (Scene, Browser) {
     (scene, browser)
 }
 
-/// A row means that function and no other. A search is a regular expression.
+/// A row means that function and no other. So does a search for its name.
 #[test]
 pub fn a_row_is_one_function() {
     let mut profile = Written::new(TWO_O_CLOCK, WINDOW);
@@ -31,9 +31,12 @@ pub fn a_row_is_one_function() {
     assert_shows(&browser, "#matched", "30.0% of the range is under this function");
     assert_eq!(
         browser.texts("#callers tr"),
-        ["main 2.00 s 20.0%", "load 1.00 s 10.0%", "lex 1.00 s 10.0%"]
+        ["main 2.00s 20.0%", "lex 1.00s 10.0%", "load 1.00s 10.0%"]
     );
-    assert_eq!(browser.texts("#callees tr"), ["lex 1.00 s 10.0%"]);
+    assert_eq!(browser.texts("#callees tr"), ["lex 1.00s 10.0%"]);
+    browser.type_into("#search", "parse");
+    assert_shows(&browser, "#matched", "30.0% of the range is under a match");
+    browser.press("\u{e00c}");
     browser.type_into("#search", "^(LEX|parse_.*)$");
     assert_shows(&browser, "#matched", "80.0% of the range is under a match");
 }
@@ -57,7 +60,32 @@ pub fn lines_of_a_chosen_function() {
         browser.screenshot("lines");
         agent.stop();
     }
+    scene.record(&format!("-o a.html {source}"), job.steps("400 100"));
+    browser.open(&format!("file://{}#chosen=native:parse", scene.path("a.html").display()));
+    assert_shows(&browser, "#lines", "parse's loop");
     scene.run(Cmd::agent("--source nowhere")).refused_with(2).said("--source");
+}
+
+/// Every row can be reached, and from any of them the callers are in sight.
+#[test]
+fn far_rows() {
+    let mut profile = Written::new(TWO_O_CLOCK, WINDOW);
+    (0..120).for_each(|number| {
+        _ = profile.add(&[format!("caller_{number}"), "leaf".into()], &[], 200 - number)
+    });
+    let (_scene, browser) = page_of(&profile);
+    let activate = |row: &str| {
+        browser.run(&format!("document.querySelector('{row}').focus()"));
+        browser.press("\n");
+    };
+    activate("#rows tr:last-child");
+    activate("#rows tr:last-child");
+    assert_eq!(browser.text("#chosen-name"), "caller_119");
+    let top = browser.run("return callees.getBoundingClientRect().top").as_f64().unwrap();
+    assert!((0.0..900.0).contains(&top), "{top}");
+    activate("#rows tr");
+    activate("#callers tr:last-child");
+    assert_eq!(browser.texts("#callers tr").len(), 108 + 1);
 }
 
 /// The keyboard alone zooms in and chooses functions, in the flame graph and in the table.
@@ -96,10 +124,13 @@ fn deep_stacks_are_scrolled_to() {
 #[test]
 fn profiles_without_time_or_samples() {
     let mut snapshot = Written::new(TWO_O_CLOCK, Duration::ZERO);
-    let (_scene, browser) = page_of(snapshot.add(&["main"], &[("comm", "a")], 1));
+    let (scene, browser) = page_of(snapshot.add(&["main"], &[("comm", "a")], 1));
     assert!(browser.texts("#timeline").is_empty() && browser.text("#rows").contains("main"));
     browser.type_into("#filter-value", "b\n");
     assert_shows(&browser, "#empty", "matches the filters");
+    report(&scene, "a.pb.gz --focus nothing -o a.html").exited_with(0);
+    browser.open_file(&scene.path("a.html"));
+    assert_shows(&browser, "#empty", "--focus");
 }
 
 /// No cell's text leaves its cell, and the page is never wider than the window.

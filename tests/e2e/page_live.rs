@@ -53,6 +53,47 @@ pub fn an_open_page_follows_its_agent() {
     agent.stop();
 }
 
+/// While answers are slow, the page still moves on, and what its reader has selected stays.
+#[test]
+fn a_refresh_disturbs_nothing() {
+    let (scene, browser) = (Scene::new(), Browser::start());
+    let agent = scene.start_agent("--web 127.0.0.1:0");
+    let burn = |name| scene.run(Spin::named(name).build().steps("burn 300")).exited_with(0);
+    burn("first");
+    agent.await_windows(2);
+    browser.open(&format!("{}#last=10080&chosen=native:first_hot", agent.page()));
+    let colour = "return [...legend.children].find((it) => it.title === 'first').firstChild.style.background";
+    let before = browser.run(colour);
+    browser.run(
+        "const quick = fetch;
+        fetch = async (...given) => (/timeline|stacks/.test(given[0]) && await new Promise((go) => setTimeout(go, 1500)), quick(...given));
+        document.getElementById('lines').focus();
+        getSelection().selectAllChildren(document.getElementById('chosen-name'));",
+    );
+    await_text(&browser, "#late", "late");
+    (0..2).for_each(|_| _ = burn("second"));
+    await_text(&browser, "#rows", "second_hot");
+    let kept = browser.run("return [document.activeElement.id, String(getSelection())]");
+    assert_eq!((kept, browser.run(colour)), (serde_json::json!(["lines", "first_hot"]), before));
+    agent.stop();
+}
+
+/// A click on an interpreter's entry selects just its samples, and not those of the apps that it runs.
+#[test]
+fn a_legends_entry_is_itself() {
+    let scene = Scene::without_namespaces();
+    let mut profile = Written::new(TWO_O_CLOCK, WINDOW);
+    profile.add(&["bare"], &[("service_name", "python3.11")], 200);
+    profile.add(&["shop"], &[("service_name", "python3.11"), ("app", "shop.py")], 100);
+    profile.save(&scene.path("a.pb.gz"));
+    report(&scene, "a.pb.gz -o a.html").exited_with(0);
+    let browser = Browser::start();
+    browser.open_file(&scene.path("a.html"));
+    assert_eq!(browser.texts("#legend button"), ["python3.11", "python3.11 (shop.py)"]);
+    browser.click("#legend button");
+    assert_eq!(browser.texts("#rows td:first-child"), ["bare"]);
+}
+
 /// An outage is no idle time, a base in it is remarked on, and a late service gets into the legend.
 #[test]
 fn outages_and_spikes() {
@@ -76,6 +117,12 @@ fn outages_and_spikes() {
     browser.click("#compare");
     assert_shows(&browser, "#notes", "The base has data of its own for only");
     browser.screenshot("outage");
+    let whole = report(&scene, "store -o all.pb.gz").stderr;
+    let merged = report(&scene, "all.pb.gz").stdout();
+    assert_eq!(
+        merged.lines().next(),
+        whole.lines().next().map(|it| it.replace("40 profiles", "1 profile")).as_deref()
+    );
     browser.click("#compare");
     browser.drag("#timeline", [0.98, 0.999], 40);
     assert_eq!(browser.texts("#legend button")[0], "spiky");
@@ -94,19 +141,19 @@ fn comparisons_are_reports() {
     let served = agent.page();
     for page in [format!("file://{}", scene.path("page.html").display()), served] {
         browser.open(&format!("{page}#range={}-{}&base={}-{}", at(485), at(600), at(0), at(485)));
-        assert_shows(&browser, "#base-side", "6.00 min of CPU");
-        assert_shows(&browser, "#current-side", "2.10 min of CPU");
+        assert_shows(&browser, "#base-side", "360.00s of CPU");
+        assert_shows(&browser, "#current-side", "126.00s of CPU");
         browser.open(&format!("{}&scale=none", browser.url()));
-        assert!(browser.texts("#rows tr")[0].starts_with("compress +48.0 s"));
-        assert!(browser.texts("#rows tr")[1].starts_with("parse −1.80 min"));
+        assert!(browser.texts("#rows tr")[0].starts_with("compress +48.00s"));
+        assert_shows(&browser, "#rows", "Shrank parse -108.00s");
 
         browser.open(&page);
         browser.type_into("#filter-value", "d[b-a]\n");
         assert_shows(&browser, "#refusal", "d[b-a] has a range that runs backwards");
         browser.run("document.getElementById('filter-value').value = 'db'");
         browser.click("#filter-base");
-        assert_shows(&browser, "#base-side", "2.30 min of CPU");
-        assert_shows(&browser, "#current-side", "5.80 min of CPU");
+        assert_shows(&browser, "#base-side", "138.00s of CPU");
+        assert_shows(&browser, "#current-side", "348.00s of CPU");
     }
     assert_shows(&browser, "#download", "Download the comparison");
     agent.stop();
@@ -128,7 +175,7 @@ fn times_are_stable() {
     enter(".times input", "14:01:05");
     let times = ["14:05:05", "14:04:05", "14:03:05"].map(|end| enter(".times input + input", end));
     assert!(times.iter().all(|it| it[0] == "2026-12-25 14:01:00.120"), "{times:?}");
-    assert_shows(&browser, "#current-side", "over 2.17 min");
+    assert_shows(&browser, "#current-side", "over 2m 10s");
     let [since, until] = [0, 1].map(|end| times[2][end].as_str().unwrap().replace(' ', "T"));
     assert!(
         report(&scene, &format!("store --since {since}Z --until {until}Z"))
@@ -136,6 +183,9 @@ fn times_are_stable() {
             .contains("over 2m 10s")
     );
     assert_eq!(enter(".times input", "14:07:05")[1], "2026-12-25 14:09:20.120");
+    browser.run("document.querySelector('#current-side .times input').value = ''");
+    browser.type_into("#current-side .times input", "2027-02-31\n");
+    assert_shows(&browser, "#refusal", "That is no time");
 }
 
 /// A saved comparison keeps its base, and what changes nothing is no step for the Back button.
@@ -152,8 +202,8 @@ fn nothing_is_thrown_away() {
     browser.click("#compare");
     browser.run("document.querySelector('#base-side .times input').value = ''");
     browser.type_into("#base-side .times input", "2026-12-25 14:04\n");
-    assert_shows(&browser, "#base-side", "0.75 cores over 4.00 min");
-    assert_shows(&browser, "#rows tr:first-child", "compress +48.0 s");
+    assert_shows(&browser, "#base-side", "over 4m (0.75 cores)");
+    assert_shows(&browser, "#rows tr:first-child", "compress +48.00s");
 }
 
 /// The hour that comes twice is two hours, and each of its times is shown so that it can be typed back.
@@ -169,13 +219,13 @@ pub fn a_change_of_the_clocks() {
     report(&scene, "store -o page.html").exited_with(0);
     let browser = Browser::in_zone("Europe/Berlin");
     browser.open_file(&scene.path("page.html"));
-    assert_shows(&browser, "#current-side", "12.0 min of CPU · 0.10 cores over 2.00 h");
+    assert_shows(&browser, "#current-side", "720.00s of CPU in 24 profiles over 2h (0.10 cores)");
     let start = "document.querySelector('#current-side .times input').value";
     assert_eq!(browser.run(&format!("return {start}")), "2026-10-25 02:00:00+02:00");
     browser.run(&format!("{start} = ''"));
     browser.type_into("#current-side .times input", "2026-10-25 02:30+01:00\n");
     assert_eq!(browser.run(&format!("return {start}")), "2026-10-25 02:30:00+01:00");
-    assert_eq!(browser.texts("#rows tr"), ["winter 3.00 min 100.0% 3.00 min 100.0%"]);
+    assert_eq!(browser.texts("#rows tr"), ["winter 180.00s 100.0% 180.00s 100.0%"]);
     browser.screenshot("clocks");
 }
 

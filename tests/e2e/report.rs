@@ -40,6 +40,11 @@ pub fn row(table: &str, name: &str) -> String {
     figures.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// A report's lines, but for the first, which has times, and the commands at its end.
+pub fn figures(report: &str) -> Vec<&str> {
+    report.lines().skip(1).take_while(|line| *line != "To narrow it:").collect()
+}
+
 pub fn incident() -> Scene {
     let scene = Scene::without_namespaces();
     store_incident(&scene.path("store"), "one", TWO_O_CLOCK);
@@ -90,11 +95,28 @@ fn by_time() {
     assert_eq!(row(&utc, "serve"), "0.00s 0.0% 84.00s 77.8%");
     let local = between("EST5", "2026-12-25 09:07", "2026-12-25 09:09");
     assert!(local.contains("09:07:00 EST (-05:00)"), "{local}");
-    assert!(local.lines().skip(1).eq(utc.lines().skip(1)), "{local}");
+    assert_eq!(figures(&local), figures(&utc));
 
     report(&scene, "store --until 2026-01-01").exited_with(0).said("they run from 2026-12-25");
     report(&scene, "store --since soon").refused_with(2).said("ten minutes ago");
     report(&scene, "store --since 1m --until 5m").refused_with(2).said("must be before");
+}
+
+/// A store's report begins with its services, and each command at its end narrows it.
+#[test]
+fn a_bare_report_leads_on() {
+    let scene = incident();
+    let table = report(&scene, "store").exited_with(0).stdout();
+    let lines: Vec<_> =
+        table.lines().map(|it| Vec::from_iter(it.split_whitespace()).join(" ")).collect();
+    assert_eq!(lines[2..5], ["total service", "348.00s 71.6% shop", "138.00s 28.4% db"]);
+    let commands = lines[lines.len() - 2..].iter().map(|line| {
+        let words = line.strip_prefix("nsprof report ").and_then(|it| it.split(" # ").next());
+        report(&scene, words.expect("a command")).exited_with(0).stdout()
+    });
+    let [only, each] = <[_; 2]>::try_from(Vec::from_iter(commands)).unwrap();
+    assert!(only.starts_with("348.00s") && !only.contains("To narrow"), "{only}");
+    assert!(each.contains("\nservice_name=db\n"), "{each}");
 }
 
 /// Hosts add up, their time side by side counts once, and labels select and group.
@@ -125,9 +147,10 @@ fn what_grew_and_shrank() {
     let scene = incident();
     let ranges = "store --since 2026-12-25T14:08:00Z --base-until 2026-12-25T14:08:00Z";
     let table = report(&scene, ranges).exited_with(0).stdout();
-    let (grew, shrank) = table.split_once("shrank\n").expect("two tables");
+    let (grew, shrank) = table.split_once("  shrank\n").expect("two tables");
     assert_eq!(row(grew, "compress"), "+48.00s 0.00s 48.00s +48.00s new");
-    assert_eq!(row(shrank, "vacuum"), "-12.00s 12.00s 0.00s -12.00s -100%");
+    assert_eq!(row(shrank, "vacuum"), "-12.00s 12.00s 0.00s -12.00s gone");
+    assert_eq!(row(&table, "db"), "-12.00s -40% shrank 30.00s 18.00s");
     assert!(table.contains("scaled by 0.250") && !table.contains("parse"), "{table}");
 
     report(&scene, &format!("{ranges} -o diff.folded -o diff.pb.gz -o diff.svg")).exited_with(0);
@@ -140,7 +163,7 @@ fn what_grew_and_shrank() {
 
     report(&scene, "store --until 2026-12-25T14:08:00Z -o before.pb.gz").exited_with(0);
     let from_file = report(&scene, "store --since 2026-12-25T14:08:00Z --base before.pb.gz");
-    assert!(from_file.exited_with(0).stdout().lines().skip(1).eq(table.lines().skip(1)));
+    assert_eq!(figures(&from_file.exited_with(0).stdout()), figures(&table));
 }
 
 /// Time that was lost shows in the heading, and a filter that hides it says so.

@@ -102,15 +102,14 @@ fn waits_by_place() {
     assert!(shown(&scene, "store -e wait -n 1").join("\n").contains("--where idle=true lists all"));
     let idle = shown(&scene, "store -e wait --where idle=true");
     assert!(idle.contains(&"400.00s 20.00 95.2% shop: sleeping in futex".into()), "{idle:#?}");
+    let callers = shown(&scene, "store -e wall --callers commit");
+    assert!(callers.contains(&"10.00s 100.0% main".into()), "{callers:#?}");
     assert!(shown(&scene, "store -e wall").contains(&"10.00s 0.50 9.1% shop: running".into()));
     let change = shown(
         &scene,
         "store -e wait --since 2026-12-25T14:00:30Z --base-until 2026-12-25T14:00:30Z",
     );
-    assert_eq!(
-        change[5..7],
-        ["+30.00s 60.00s 6.00 92.3% shop: sleeping in futex", "reserve < main"]
-    );
+    assert_eq!(change[6..8], ["+30.00s +100% 3.00 6.00 shop: sleeping in futex", "reserve < main"]);
 }
 
 /// Growth says what it counts, and has the real size beside it for the processes that are chosen.

@@ -61,7 +61,7 @@ pub fn a_rare_job_is_exact() {
 
     let (browser, page) = (Browser::start(), agent.page());
     let at = |window: u32| (first + WINDOW * window).as_millis();
-    for (since, job) in [(60, "3.60 min"), (64, "3.59 min")] {
+    for (since, job) in [(60, "216.00s"), (64, "215.40s")] {
         let range = format!("{}-{}", at(since), at(WINDOWS));
         browser.open(&format!("{page}#last=1440&range={range}&where=service_name=job"));
         assert_shows(&browser, "#rows tr:first-child", &format!("batch {job}"));
@@ -69,7 +69,7 @@ pub fn a_rare_job_is_exact() {
     let since = format!("store --since {} --where service_name=job", at(64));
     assert_eq!(row(&report(&scene, &since).stdout(), "batch"), "215.40s 100.0% 215.40s 100.0%");
     browser.open(&format!("{page}#last=1440"));
-    assert_shows(&browser, "#current-side", "37.4 min of CPU · 0.10 cores over 6.17 h · 1.0% lost");
+    assert_shows(&browser, "#current-side", "over 6h 10m (0.10 cores), 1.0% lost");
     assert_shows(&browser, "#notes", "A shorter timeline also has the labels pid");
     browser.screenshot("summaries");
     browser.open(&format!("{page}#last=1440&by=thread"));

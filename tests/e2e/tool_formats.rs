@@ -109,11 +109,22 @@ fn a_flame_graph_zooms_and_searches() {
     let browser = Browser::start();
     let found = |search: &str| {
         browser.visit(&format!("file://{}?s={search}", scene.path("a.svg").display()));
-        browser.run("return document.getElementById('matched').textContent").as_str().unwrap()[..4]
-            .to_owned()
+        let matched = || browser.run("return document.getElementById('matched').textContent");
+        assert!(eventually(|| matched() != ""), "the search for {search} does not end");
+        matched().as_str().unwrap()[..4].to_owned()
     };
     assert_eq!(["operator<<(", "u8;", "ms", "ha.h$"].map(found), ["25.0", "75.0", "0.0%", "75.0"]);
     let zoom = "const boxes = [...document.querySelectorAll('g')]; boxes[3].dispatchEvent(new Event('click'));
         return boxes.map((it) => it.style.display || it.children[1].getAttribute('width'))";
     assert_eq!(browser.run(zoom), json!(["100%", "100%", "none", "100%"]));
+    browser.press("\u{e00c}\u{e012}\n");
+    let shown = "return [...document.querySelectorAll('g')].map((it) => it.style.display)";
+    assert_eq!(browser.run(shown), json!(["", "", "", "none"]), "Escape, left and Enter");
+
+    // None of these boxes is wide enough to be drawn.
+    (0..5_000)
+        .for_each(|number| _ = profile.add(&[format!("caller_{number}"), "lock".into()], &[], 1));
+    profile.add(&["main"], &[], 19_900).save(&scene.path("a.pb.gz"));
+    report(&scene, "a.pb.gz -o a.svg").exited_with(0);
+    assert_eq!(found("lock"), "20.0");
 }

@@ -96,7 +96,7 @@ impl Browser {
     fn settle(&self) {
         let is_drawn = || {
             self.assert_no_error();
-            self.run("return document.body.ariaBusy") == "false"
+            self.run("return document.body?.ariaBusy ?? 'false'") == "false"
         };
         assert!(eventually(is_drawn), "the page stays busy");
     }
@@ -201,14 +201,20 @@ impl Browser {
 
     /// In CSS pixels. Firefox has at least those of its narrowest window, about 500.
     pub fn set_width(&self, width: u32) {
+        self.resize(width, 900);
+        self.settle();
+    }
+
+    /// For any document.
+    pub fn resize(&self, width: u32, height: u32) {
         let params =
-            json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params});
         match IS_FIREFOX.get() {
-            true => self.post("/window/rect", json!({"width": width, "height": 990})),
+            true => self.post("/window/rect", json!({"width": width, "height": height + 90})),
             false => self.post("/goog/cdp/execute", command),
         };
-        self.settle();
+        self.run("return new Promise((done) => requestAnimationFrame(() => setTimeout(done)))");
     }
 
     pub fn go_back(&self) {

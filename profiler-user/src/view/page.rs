@@ -44,7 +44,12 @@ pub fn engine_version() -> String {
 /// One script has one scope, so what a module imports is already there.
 pub(super) fn joined(modules: &[&str]) -> String {
     let lines = modules.iter().flat_map(|module| module.split_inclusive('\n'));
-    let lines = lines.filter(|line| !line.starts_with("import "));
+    let mut is_import = false;
+    let lines = lines.filter(|line| {
+        let is_dropped = is_import || line.starts_with("import ");
+        is_import = is_dropped && !line.ends_with(";\n");
+        !is_dropped
+    });
     lines.map(|line| line.strip_prefix("export ").unwrap_or(line)).collect()
 }
 

@@ -93,13 +93,14 @@ pub struct Page {
     zone: TimeZone,
     reader: Option<Reader>,
     timeline: Option<Opened>,
+    counted: timeline::Cache,
     /// Of the last timeline.
     measure: crate::profile::Measure,
 }
 
 impl Default for Page {
     fn default() -> Self {
-        Self { zone: TimeZone::UTC, reader: None, timeline: None, measure: Default::default() }
+        Self { zone: TimeZone::UTC, reader: None, timeline: None, counted: None, measure: Default::default() }
     }
 }
 
@@ -110,6 +111,7 @@ impl Page {
             Purpose::Stacks => self.reader = Some(Reader::new(opened)),
             Purpose::Timeline => self.timeline = Some(opened),
         }
+        self.counted = None;
         Ok(())
     }
 
@@ -130,9 +132,9 @@ impl Page {
             }
             Question::Timeline { view } => {
                 let open = self.reader.as_ref().and_then(|reader| reader.open_in(&view));
-                let (timeline, measure) =
-                    timeline::of(self.timed().context(NO_DATA)?, &view, open)?;
-                self.measure = measure;
+                let mut cache = self.counted.take();
+let (timeline, measure) = timeline::of(self.timed().context(NO_DATA)?, &view, open, &mut cache)?;
+                (self.measure, self.counted) = (measure, cache);
                 json(timeline)
             }
             Question::Values { view, key } => {

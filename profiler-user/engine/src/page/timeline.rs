@@ -57,7 +57,7 @@ struct Rates {
 /// A label's value, or a service and its app. Lost time has none.
 type Owner = Option<[String; 2]>;
 
-struct Counted {
+pub struct Counted {
     choice: Choice,
     owners: IndexSet<Owner>,
     /// Each with its values by owner.
@@ -120,17 +120,28 @@ impl Counted {
     }
 }
 
+/// The last sums, and what they were made for. Another range needs no others.
+pub type Cache = Option<((View, Vec<Activity>), Counted)>;
+
 /// `open` has the waiting threads of the page's selection, once there is one.
-pub fn of(
-    archive: &Opened,
-    view: &View,
-    open: Option<Vec<Activity>>,
-) -> Result<(Timeline, Measure)> {
+pub fn of(archive: &Opened, view: &View, open: Option<Vec<Activity>>, cache: &mut Cache) -> Result<(Timeline, Measure)> {
     let (by, open) = (&*view.by, view.opened().or(open).unwrap_or(vec![Activity::Active]));
-    let counted = count(archive, view, &open, |profile, set| match by {
-        "" => [SERVICE_NAME, APP].map(|key| profile.label(set, key)),
-        key => [profile.label(set, key), String::new()],
-    })?;
+    let View { conditions, event, .. } = view.clone();
+    let key = (View { conditions, event, by: by.into(), ..View::default() }, open);
+    // Only waits have activities.
+    let holds = |((known, open), counted): &((View, Vec<_>), Counted)| {
+        *known == key.0 && (*open == key.1 || !counted.choice.measure().has_waits())
+    };
+    let (_, counted) = match cache.take().filter(holds) {
+        Some(known) => cache.insert(known),
+        None => {
+            let counted = count(archive, view, &key.1, |profile, set| match by {
+                "" => [SERVICE_NAME, APP].map(|key| profile.label(set, key)),
+                key => [profile.label(set, key), String::new()],
+            })?;
+            cache.insert((key, counted))
+        }
+    };
     let selection = view.sides(false)?.current;
     let ranked = counted.ranked(|time| selection.range.touches(&time.extent()));
     let sharing = owners::sharing(ranked.iter().map(|it| it.1));

@@ -189,6 +189,8 @@ impl Parsed {
         let mappings = Ids::of(self.mappings.iter().map(|mapping| mapping.id), "mapping")?;
         let functions = Ids::of(self.functions.iter().map(|function| function.id), "function")?;
         let mut ids = Vec::with_capacity(locations.len());
+        self.locations.reserve(locations.len());
+        self.lines.reserve(locations.len());
         for bytes in locations {
             let (mut id, mut mapping_id, mut address, first) = (0, 0, 0, self.lines.len());
             let (mut fields, mut function_start) = (Fields(bytes), 0);

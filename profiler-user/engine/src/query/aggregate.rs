@@ -188,7 +188,7 @@ impl Aggregate {
                     let code = (&*located, &self.frames);
                     self.places.assign(&mut samples, profile, code, &measure, &mut memo.places);
                 }
-                self.count(profile, located, samples, side, &mut memo.stacks);
+                self.count(profile, located, &samples, side, &mut memo.stacks);
             }
         }
         // The most detailed comes first, since each takes from the profile what it does not keep.
@@ -208,27 +208,28 @@ impl Aggregate {
         &mut self,
         profile: &Parsed,
         located: &Located,
-        mut samples: Vec<Shown>,
+        samples: &[Shown],
         side: Side,
         known_stacks: &mut Vec<Option<u32>>,
     ) {
         let (measure, has_places) = (self.measure(), self.has_places());
         if side == Side::Current && self.options.has(|it| matches!(it, Need::Labels)) {
-            self.labels.add(profile, &samples);
+            self.labels.add(profile, samples);
         }
-        if let Some(totals) = &mut self.totals {
-            totals.reserve(self.frames.len(), has_places);
-            totals.add(profile, located, &samples, &self.options, side);
-        }
-        samples.retain(|shown| shown.activity.is_among(&self.options.activities));
+        let counted = || samples.iter().filter(|it| it.activity.is_among(&self.options.activities));
         if let Some(stacks) = &mut self.stacks {
-            stacks.add(profile, located, &samples, side, known_stacks);
+            stacks.add(profile, located, counted(), side, known_stacks);
         }
         if let Some(stacks) = &mut self.whole_stacks {
-            stacks.add(profile, located, &samples, side, &mut Vec::new());
+            stacks.add(profile, located, counted(), side, &mut Vec::new());
+        }
+        if let Some(totals) = &mut self.totals {
+            let known = |row: u32| Some(&self.stacks.as_ref()?.paths[known_stacks[row as usize]? as usize][1..]);
+            totals.reserve(self.frames.len(), has_places);
+            totals.add((profile, located), known, samples, &self.options, side);
         }
         if let Some(tracks) = self.tracks.as_mut().filter(|_| side == Side::Current) {
-            tracks.add(profile, located, &samples, &measure);
+            tracks.add(profile, located, samples, &measure);
         }
     }
 

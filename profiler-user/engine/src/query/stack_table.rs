@@ -38,11 +38,11 @@ impl StackTable {
     }
 
     /// `known` has the paths of the profile's rows, as far as they have been looked up.
-    pub(super) fn add(
+    pub(super) fn add<'a>(
         &mut self,
         profile: &Parsed,
         located: &Located,
-        samples: &[Shown],
+        samples: impl Iterator<Item = &'a Shown<'a>>,
         side: Side,
         known: &mut Vec<Option<u32>>,
     ) {

@@ -93,10 +93,11 @@ impl Totals {
         self.has_places = has_places;
     }
 
-    pub(super) fn add(
+    /// `known` may have a row's frames, from the root, which saves looking each up.
+    pub(super) fn add<'a>(
         &mut self,
-        profile: &Parsed,
-        located: &Located,
+        (profile, located): (&Parsed, &Located),
+        known: impl Fn(u32) -> Option<&'a [u32]>,
         samples: &[Shown],
         options: &Options,
         side: Side,
@@ -137,7 +138,10 @@ impl Totals {
                     continue;
                 }
                 add_on(&mut group.counted, side, value);
-                self.costs.add(located.shown(profile.stack(sample)), value);
+                match known(sample.row) {
+                    Some(frames) => self.costs.add(frames.iter().rev().copied(), value),
+                    None => self.costs.add(located.shown(profile.stack(sample)), value),
+                }
                 if let Some(pattern) = calls {
                     group.answers.add_calls(
                         pattern,

@@ -62,7 +62,7 @@ pub fn change_of_total(aggregate: &Aggregate) -> (Verdict, String) {
 
 fn length(nanoseconds: i64) -> String {
     let length = Duration::from_nanos(nanoseconds.unsigned_abs());
-    match length.as_secs() {
+    match (length + Duration::from_millis(500)).as_secs() {
         ..60 => format!("{:.2}s", length.as_secs_f64()),
         seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
     }

@@ -24,7 +24,8 @@ pub fn fit_all(names: impl Iterator<Item = String>, columns: usize) -> Vec<Strin
     distinct.collect()
 }
 
-/// Template arguments go first, the innermost before the others, then parameters, then the middle.
+/// Template arguments go first, the innermost before the others, then parameters, then the middle,
+/// and last the end of the function's own name.
 pub fn fitted(name: &str, columns: usize) -> String {
     let fits = |text: &str| text.chars().nth(columns).is_none();
     if fits(name) {
@@ -39,17 +40,27 @@ pub fn fitted(name: &str, columns: usize) -> String {
     if fits(&text) {
         return text;
     }
-    // The function's own name comes before any of its class's.
-    let own = text.rsplit("::").next().unwrap_or_default().chars().count();
-    let room = if text.contains("::") {
-        columns.saturating_sub(own + "…::".chars().count())
-    } else {
-        columns
+    let (own, letters) = (own_name(&text).chars().count(), Vec::from_iter(text.chars()));
+    let Some(spare) = columns.checked_sub(own + 1) else {
+        return own_name(&text).chars().take(columns.saturating_sub(1)).chain(['…']).collect();
     };
-    let head = room.min(columns / 4);
-    let letters = Vec::from_iter(text.chars());
-    let tail = letters.len() - (columns - head).saturating_sub(1);
+    let head = (spare / 2).min(columns / 4);
+    let tail = letters.len() - (columns - head - 1);
     letters[..head].iter().chain(&['…']).chain(&letters[tail..]).collect()
+}
+
+/// From after its class or its package to the end.
+fn own_name(name: &str) -> &str {
+    let called = ["(…", " (", "::operator"].iter().filter_map(|it| name.find(it)).min();
+    let path = &name[..called.map_or(name.len(), |at| at + if name[at..].starts_with("::") { 2 } else { 0 })];
+    // A compiler's suffixes, as in `.constprop.0`, are no names.
+    let is_suffix = |at: usize| {
+        ["cold", "part.", "isra.", "constprop."].iter().any(|it| path[at..].starts_with(it))
+            || path[at..].starts_with(|it: char| it.is_ascii_digit())
+    };
+    let after = |(at, separator): (usize, &str)| at + separator.len();
+    let mut starts = path.rmatch_indices([':', '.', '#', '\\']).map(after);
+    &name[starts.find(|&at| !is_suffix(at)).unwrap_or(0)..]
 }
 
 /// Puts `…` for what is in more than `depth` pairs of these brackets. Only those count that follow a
@@ -66,7 +77,8 @@ fn folded(name: &str, brackets: &str, depth: usize) -> String {
         if brackets.starts_with(letter) && !is_operator() {
             let follows_name =
                 before.ends_with(|it: char| it.is_alphanumeric() || "_]>".contains(it));
-            let counts = follows_name || (letter == '<' && before.ends_with("::"));
+            let follows_operator = ["operator()", "operator< ", "operator<< "].iter().any(|it| before.ends_with(it));
+            let counts = follows_name || follows_operator || (letter == '<' && before.ends_with("::"));
             level += usize::from(*open.push_mut(counts));
         } else if brackets.ends_with(letter) && !is_operator() {
             level -= usize::from(open.pop() == Some(true));
@@ -112,6 +124,10 @@ mod tests {
                 31,
                 "s…::_M_get_insert_unique_pos(…)",
             ),
+            (format!("{tree}::operator()({tree}&) const"), 22, "…::operator()(…) const"),
+            (format!("{tree}::lower_bound(int)"), 8, "lower_b…"),
+            ("index (billing/api/views.py)".into(), 16, "index (billing/…"),
+            ("tcp_sendmsg_locked.constprop.0".into(), 12, "tcp_sendmsg…"),
             (
                 "org.apache.catalina.core.StandardHostValve.invoke".into(),
                 20,

@@ -26,7 +26,7 @@ fn ranked(group: &Group) -> Vec<(&[String; 2], Amount)> {
 }
 
 pub fn title([name, detail]: &[String; 2]) -> String {
-    match detail.is_empty() || detail == name {
+    match name.rsplit('/').next() == Some(detail) || detail.is_empty() || detail == name {
         true => text::printable(name),
         false => text::printable(&format!("{name} ({detail})")),
     }

@@ -80,6 +80,8 @@ fn of_function(
 }
 
 fn listing(aggregate: &Aggregate, whole: i64, path: &str, sampled: &Lines) -> String {
+    // Beside two changes, the text would be out of sight.
+    let first = usize::from(aggregate.base.is_some());
     if sampled.keys().all(|&line| line == 0) {
         return "Its lines are not known: the program has no debug information for them.\n".into();
     }
@@ -88,17 +90,18 @@ fn listing(aggregate: &Aggregate, whole: i64, path: &str, sampled: &Lines) -> St
     let context = sampled.keys().flat_map(|&line| around(line)).filter(|&it| text_of(it).is_some());
     let shown: BTreeSet<_> = context.chain(sampled.keys().copied()).collect();
 
-    let [own, total] = ["self", "total"].map(|title| cell_heading(aggregate, title));
+    let titles = ["self", "total"].map(|title| cell_heading(aggregate, title));
+    let titles = titles[first..].join(" ");
     let advice = if content.is_some() { "" } else { " (not found; give its folder with --source)" };
-    let mut listing = format!("{own} {total}   line  {}{advice}\n", text::printable(path));
-    let blank = " ".repeat(own.len() + 1 + total.len());
+    let mut listing = format!("{titles}   line  {}{advice}\n", text::printable(path));
+    let blank = " ".repeat(titles.len());
     for &line in &shown {
         if content.is_some() && shown.first() != Some(&line) && !shown.contains(&(line - 1)) {
             writeln!(listing, "{blank} {:>6}", "…").ok();
         }
         let figures = sampled.get(&line).map_or(blank.clone(), |costs| {
             let values = [costs.map(|it| it.own), costs.map(|it| it.total)];
-            values.map(|it| cell(aggregate, whole, it)).join(" ")
+            values.map(|it| cell(aggregate, whole, it))[first..].join(" ")
         });
         let number = if line == 0 { "?".into() } else { line.to_string() };
         let row = format!("{figures} {number:>6}  {}", text_of(line).unwrap_or_default());

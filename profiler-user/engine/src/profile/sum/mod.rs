@@ -77,7 +77,7 @@ impl Summed {
 #[derive(Serialize, Deserialize)]
 pub struct Part {
     /// A pprof profile with the locations, and an empty sample for each set of labels.
-    tables: Vec<u8>,
+    tables: bytes::Bytes,
     /// For each distinct sample: its labels, its [`super::Sample::judged`], how many outer locations it
     /// shares with the one before, how many follow, and then those, outermost first.
     rows: Vec<u32>,

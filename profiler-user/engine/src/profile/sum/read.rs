@@ -22,6 +22,8 @@ impl Sum {
         let label_sets: Vec<_> = piece.samples.drain(..).map(|it| it.label_set).collect();
         let (mut rows, mut rest, mut stack) = (Vec::new(), &coded[..], Vec::new());
         let row_bytes = size_of::<Sample>() + piece.columns.len() * size_of::<i64>();
+        // Rows share frames, so they have at least this many.
+        piece.stacks.reserve(coded.len());
         while !rest.is_empty() {
             let (labels, judged) =
                 next_row(&mut rest, &mut stack, piece.locations.len()).context("a row is wrong")?;

@@ -211,7 +211,7 @@ impl PartSum {
         let positions: HashMap<_, _> = all.into_keys().zip(0..).collect();
         let columns = self.model.columns.len();
         let slices = self.slices.into_iter().map(|it| it.finish(&positions, columns)).collect();
-        Part { tables: self.tables.finish(0, Duration::ZERO).encode_to_vec(), rows, slices }
+        Part { tables: self.tables.finish(0, Duration::ZERO).encode_to_vec().into(), rows, slices }
     }
 }
 
