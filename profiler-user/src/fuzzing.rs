@@ -118,8 +118,7 @@ pub fn jitdump(bytes: &[u8]) -> Option<()> {
 /// A profile or folded stacks, added to itself and compared with itself, in each view.
 pub fn pprof(bytes: &[u8]) -> Option<()> {
     let mut profile = Parsed::read_within(bytes, 16 << 20, 64 << 20).ok()?;
-    let archive =
-        Need::Archive(Detail { labels: LabelsKept::All, code: CodeKept::Lines, most_slices: 2 });
+    let archive = Need::Archive(Detail::in_slices(LabelsKept::All, CodeKept::Lines, 2));
     let mut needs = vec![Need::Table, Need::Stacks, Need::WholeStacks, Need::Tracks, archive];
     needs.push(Need::Pprof { has_every_window: true });
     needs.extend(".".parse().ok().map(Need::Calls).filter(|_| bytes.len().is_multiple_of(2)));

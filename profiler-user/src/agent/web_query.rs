@@ -106,7 +106,7 @@ impl WebQuery {
     ) -> Result<()> {
         let Parameters { current, base, event, scale, function, by } = parameters;
         let archive =
-            |labels, code, most_slices| Need::Archive(Detail { labels, code, most_slices });
+            |labels, code, most_slices| Need::Archive(Detail::in_slices(labels, code, most_slices));
         let need = match self {
             Self::Timeline => archive(LabelsKept::All, CodeKept::Markers, MOST_SLICES),
             Self::Stacks => archive(LabelsKept::of_places(), CodeKept::Functions, 1),

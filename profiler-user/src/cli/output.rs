@@ -71,7 +71,8 @@ impl<'a> Contents<'a> {
 /// What an aggregate must keep for these outputs.
 pub fn options_for(outputs: &[Output]) -> Options {
     let has = |format| outputs.iter().any(|output| output.format == format);
-    let archive = |labels, code, most_slices| Need::Archive(Detail { labels, code, most_slices });
+    let archive =
+        |labels, code, most_slices| Need::Archive(Detail::in_slices(labels, code, most_slices));
     let needs = [
         (
             has(Format::Pprof) || has(Format::Pgo),

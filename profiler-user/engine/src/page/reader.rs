@@ -170,6 +170,7 @@ impl Reading {
             true => known,
             false => Survey {
                 unmatched: None,
+                lacks: Default::default(),
                 differs_by_labels: own.differs_by_labels || known.differs_by_labels,
                 ..known
             },
@@ -188,30 +189,20 @@ impl Reading {
         let (sums, memos) = (&mut archive.sides[held], &mut self.memos[held]);
         memos.resize_with(sums.len(), Memo::default);
         for (sum, memo) in sums.iter_mut().zip(memos) {
-            let (mut whole, mut shared, all) = (Vec::new(), Vec::new(), sum.slices.len());
+            let all = sum.slices.len();
             let is_one_run = sum.slices.iter().any(|slice| slice.is_part_of_a_run());
-            for (position, slice) in sum.slices.iter().enumerate() {
-                let span = slice.summed.time.extent();
-                match aggregate.options.sides.claim(side, &span, yields) {
-                    _ if is_selected => whole.push(position),
-                    Claim::Whole => whole.push(position),
-                    Claim::Shared => shared.push(position),
-                    Claim::Yielded => {
-                        aggregate.survey.yielded[side as usize] += slice.summed.profiles
-                    }
-                    Claim::Nothing => aggregate.survey.note_available(side, &span),
+            let pieces = match is_selected {
+                true => vec![(Claim::Whole, Vec::from_iter(0..all))],
+                false => aggregate.pieces(sum, side, yields),
+            };
+            for (claim, slices) in pieces {
+                let piece = sum.piece(&slices);
+                // A part of a run's time is no whole run.
+                piece.facts.runs.take_if(|_| is_one_run && slices.len() < all);
+                if !is_selected {
+                    aggregate.select(piece, side, claim);
                 }
-            }
-            for (claim, slices) in [(Claim::Whole, whole), (Claim::Shared, shared)] {
-                if !slices.is_empty() {
-                    let piece = sum.piece(&slices);
-                    // A part of a run's time is no whole run.
-                    piece.facts.runs.take_if(|_| is_one_run && slices.len() < all);
-                    if !is_selected {
-                        aggregate.select(piece, side, claim);
-                    }
-                    aggregate.add_again(piece, side, memo)?;
-                }
+                aggregate.add_again(piece, side, memo)?;
             }
         }
         Ok(())

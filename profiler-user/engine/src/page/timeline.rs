@@ -124,7 +124,12 @@ impl Counted {
 pub type Cache = Option<((View, Vec<Activity>), Counted)>;
 
 /// `open` has the waiting threads of the page's selection, once there is one.
-pub fn of(archive: &Opened, view: &View, open: Option<Vec<Activity>>, cache: &mut Cache) -> Result<(Timeline, Measure)> {
+pub fn of(
+    archive: &Opened,
+    view: &View,
+    open: Option<Vec<Activity>>,
+    cache: &mut Cache,
+) -> Result<(Timeline, Measure)> {
     let (by, open) = (&*view.by, view.opened().or(open).unwrap_or(vec![Activity::Active]));
     let View { conditions, event, .. } = view.clone();
     let key = (View { conditions, event, by: by.into(), ..View::default() }, open);

@@ -3,13 +3,11 @@
 use std::ops::Range;
 
 use rangemap::RangeSet;
-use serde::{Deserialize, Serialize};
 
 /// In nanoseconds. Between two windows the wall clock may be adjusted by less.
 const SHORTEST_GAP: i64 = 50_000_000;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Listed", into = "Listed")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Covered {
     /// Nanoseconds since 1970. It is a set, so that hosts which ran side by side count their time once.
     spans: RangeSet<i64>,

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use prost::Message;
 
 use super::saved_base::SavedBase;
 use super::{Lives, Profile, Residents, Runs, proto};
@@ -25,7 +25,7 @@ pub const SAMPLES_LOST: &str = "samples lost";
 pub const STACKS_TRUNCATED: &str = "stacks truncated";
 pub const FRAMES_UNNAMED: &str = "frames unnamed";
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Facts {
     /// Where every sample and every frame went.
     pub counts: IndexMap<String, u64, RandomState>,
@@ -38,16 +38,13 @@ pub struct Facts {
     /// By column, what filters have taken out. No pprof file has it.
     pub left_out: Vec<LeftOut>,
     /// The rest are of one file, and a sum of facts has none of them.
-    #[serde(skip)]
     pub stays: Vec<proto::Stay>,
     /// Stretches of the profile's time in which nothing was recorded.
-    #[serde(skip)]
     pub gaps: Vec<Range<i64>>,
-    #[serde(skip)]
     pub base: Option<SavedBase>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default)]
 pub struct LeftOut {
     pub all: i64,
     /// The part whose labels were lost with its samples.
@@ -101,6 +98,13 @@ impl Facts {
             .collect()
     }
 
+    /// Those that no comment has.
+    pub(super) fn own(&self) -> Option<proto::Own> {
+        let gaps = self.gaps.iter().map(|it| proto::Gap { start: it.start, end: it.end });
+        let own = proto::Own { stays: self.stays.clone(), gaps: gaps.collect() };
+        Some(own).filter(|own| *own != proto::Own::default())
+    }
+
     /// Makes `sum` those of both profiles. Lives must refer to the same sets of labels.
     pub fn add_to(&self, sum: &mut Option<Self>) {
         let sum =
@@ -139,11 +143,9 @@ impl Profile {
             self.comment.push(self.string_table.len() as i64);
             self.string_table.push(comment);
         }
-        if !(facts.stays.is_empty() && facts.gaps.is_empty()) {
-            let own = self.own.get_or_insert_default();
-            own.stays.extend_from_slice(&facts.stays);
-            own.gaps
-                .extend(facts.gaps.iter().map(|it| proto::Gap { start: it.start, end: it.end }));
+        if let Some(own) = facts.own() {
+            let added = self.own.get_or_insert_default().merge(&*own.encode_to_vec());
+            added.expect("what was just encoded can be decoded");
         }
     }
 }

@@ -8,7 +8,6 @@ use std::ops::Range;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
 use super::covered::hull;
 use super::{Covered, Parsed, proto};
@@ -18,7 +17,7 @@ use crate::model::EventKind;
 /// measures nothing.
 const BRIEF: i64 = 2_000_000_000;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Lives {
     /// By source and by the position of a set of labels. A process can have several sets.
     pub all: IndexMap<(u32, u32), Life, RandomState>,
@@ -26,7 +25,7 @@ pub struct Lives {
     pub watched: BTreeMap<u32, Covered>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Life {
     /// Nanoseconds since 1970.
     pub span: Range<i64>,

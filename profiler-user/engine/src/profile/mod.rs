@@ -22,6 +22,7 @@ mod lists;
 mod lives;
 mod main_mapping;
 mod merge;
+mod moments;
 mod parse;
 mod parsed;
 mod pgo;
@@ -44,20 +45,23 @@ pub(crate) use folded::common_divisor;
 pub use labels::{APP, GO_PREFIX, Labels, Matcher, ROLE, SERVICE_NAME, Value};
 pub use lives::{Life, Lives};
 pub use merge::Merger;
+pub use moments::Moment;
 pub use parse::TooCostly;
-pub use parsed::{Location, Measure, Moment, Parsed, Sample};
+pub use parsed::{Location, Measure, Parsed, Sample};
 use prost::Message;
 pub use proto::Profile;
 pub use resident::{Resident, Residents};
 pub use runs::Runs;
 pub use sum::{
-    CodeKept, Detail, FLEETING_LABELS, LabelsKept, Part, Slice, Sum, Summed, Summer, is_fleeting,
-    read_any_sum,
+    CodeKept, Detail, FLEETING_LABELS, Grade, LabelsKept, Part, Slice, Slicing, Sum, Summed,
+    Summer, is_fleeting, read_any_sum,
 };
 pub use unit::Unit;
 
 /// Ends a stack that could not be followed to its root.
 pub const TRUNCATED: &str = "[truncated]";
+/// Stands for the frames that a rare stack of old data has given up.
+pub const RARE_CALLERS: &str = "[rare callers]";
 /// The mapping of the kernel's own code.
 pub const KERNEL_IMAGE: &str = "[kernel.kallsyms]";
 /// The mapping of generated code that has a name.

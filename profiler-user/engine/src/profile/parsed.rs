@@ -5,8 +5,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Covered, Facts, Matcher, Summed, Unit, proto};
-use crate::model::{Address, EVENTS, EventInfo, EventKind, FileOffset, Line, text};
+use super::{Covered, Facts, Grade, Matcher, Moment, Summed, Unit, proto};
+use crate::model::{Address, EVENTS, EventInfo, EventKind, FileOffset, Function, Line, text};
 
 /// What a value counts: `cpu` in `nanoseconds`, say.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -85,16 +85,6 @@ pub struct Location {
     pub(super) lines: Range<u32>,
 }
 
-/// When a part of a sample's value was taken. No file says this.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    pub sample: usize,
-    pub event: EventKind,
-    /// Nanoseconds since 1970. For a wait it is the end.
-    pub time: i64,
-    pub weight: u64,
-}
-
 #[derive(Clone)]
 pub struct Sample {
     pub label_set: u32,
@@ -158,6 +148,10 @@ impl Parsed {
     /// How many profiles it stands for.
     pub fn count(&self) -> usize {
         self.summed.as_ref().map_or(1, |summed| summed.profiles)
+    }
+
+    pub fn grade(&self) -> Grade {
+        self.summed.as_ref().map_or(Grade::Whole, |summed| summed.grade)
     }
 
     /// When those were taken.
@@ -253,6 +247,21 @@ impl Parsed {
         for set in &mut self.label_sets {
             set.push(proto::Label { key, str, ..proto::Label::default() });
         }
+    }
+
+    /// Returns the position of a new location that is no code.
+    pub fn add_marker(&mut self, name: &str) -> u32 {
+        let (position, address) = (self.locations.len(), Address(0));
+        self.locations.push(Location { mapping: None, address, function_start: 0, lines: 0..0 });
+        self.name(position, &[Function::called(name).into()]);
+        position as u32
+    }
+
+    /// Of the sample at this position. Takes positions of locations, leaf first.
+    pub fn set_stack(&mut self, sample: usize, locations: &[u32]) {
+        let first = self.stacks.len() as u32;
+        self.stacks.extend_from_slice(locations);
+        self.samples[sample].stack = first..self.stacks.len() as u32;
     }
 
     /// Gives names to a location that had none.

@@ -41,6 +41,19 @@ pub struct Own {
     pub gaps: Vec<Gap>,
 }
 
+/// See [`super::Moment`].
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Times {
+    #[prost(uint32, repeated, tag = "1")]
+    pub steps: Vec<u32>,
+    #[prost(sint64, repeated, tag = "2")]
+    pub milliseconds: Vec<i64>,
+    #[prost(uint32, repeated, tag = "3")]
+    pub events: Vec<u32>,
+    #[prost(uint64, repeated, tag = "4")]
+    pub weights: Vec<u64>,
+}
+
 /// The life of a process that began or ended during the profile, in nanoseconds since 1970.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct Stay {

@@ -42,7 +42,7 @@ impl Resident {
 }
 
 /// The resident sizes in many profiles, joined by process.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Residents(BTreeMap<(u32, u64), Resident>);
 
 impl Extend<Resident> for Residents {

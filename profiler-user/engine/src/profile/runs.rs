@@ -1,8 +1,6 @@
 //! What a profile says when it is of whole runs of a command.
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default)]
 pub struct Runs {
     pub count: u64,
     /// In nanoseconds, as the scheduler counted it. It shows how far off the samples' total is.

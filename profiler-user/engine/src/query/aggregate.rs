@@ -11,7 +11,8 @@ use super::located::Located;
 use super::moves::Moves;
 use super::places::Places;
 use super::{
-    Coverage, Frames, LabelValues, Need, Options, Shown, Side, Sources, StackTable, Totals, Tracks,
+    Coverage, Frames, LabelValues, Lack, Need, Options, Shown, Side, Sources, StackTable, Totals,
+    Tracks,
 };
 use crate::model::EventKind;
 use crate::profile::{CodeKept, Facts, Measure, Merger, Parsed, Profile, Summer, hull};
@@ -38,6 +39,8 @@ pub struct Survey {
     pub empty_default: Option<Measure>,
     /// Whether summaries stand for some profiles, so that the fleeting labels are left out of all.
     pub is_summarised: bool,
+    /// From when to when the data lacks what was asked for.
+    pub lacks: BTreeMap<Lack, Range<i64>>,
     /// What was passed over, and why.
     pub notes: Vec<String>,
 }
@@ -224,7 +227,9 @@ impl Aggregate {
             stacks.add(profile, located, counted(), side, &mut Vec::new());
         }
         if let Some(totals) = &mut self.totals {
-            let known = |row: u32| Some(&self.stacks.as_ref()?.paths[known_stacks[row as usize]? as usize][1..]);
+            let known = |row: u32| {
+                Some(&self.stacks.as_ref()?.paths[known_stacks[row as usize]? as usize][1..])
+            };
             totals.reserve(self.frames.len(), has_places);
             totals.add((profile, located), known, samples, &self.options, side);
         }

@@ -61,6 +61,10 @@ impl Located {
         &self.frames[start..end]
     }
 
+    pub fn is_script(&self, location: u32) -> bool {
+        self.roles.get(location as usize) == Some(&Role::Script)
+    }
+
     /// Every frame, leaf first.
     pub fn stack<'a>(&'a self, locations: &'a [u32]) -> impl DoubleEndedIterator<Item = u32> {
         locations.iter().flat_map(|&location| self.at(location).iter().copied())
@@ -115,7 +119,9 @@ fn named(
     let [module, build_id] =
         mapping.map_or([0; 2], |it| [it.filename, it.build_id]).map(|it| profile.string(it));
     let kind = match module {
-        _ if mapping.is_none() && [profile::TRUNCATED, profile::LOST].contains(&name) => {
+        _ if mapping.is_none()
+            && [profile::TRUNCATED, profile::LOST, profile::RARE_CALLERS].contains(&name) =>
+        {
             FrameKind::Missing
         }
         _ if is_in_kernel(location) => FrameKind::Kernel,

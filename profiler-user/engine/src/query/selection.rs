@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::profile::Matcher;
 
+/// In nanoseconds. A store's names round times down to a millisecond, and its windows adjoin.
+const SLACK: i64 = 1_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
     Current,
@@ -61,10 +64,14 @@ impl TimeRange {
             && self.until.is_none_or(|it| other.until.is_some_and(|end| end <= it))
     }
 
+    /// Whether it begins or ends within the span.
+    pub fn cuts(&self, span: &Range<i64>) -> bool {
+        let is_within = |time| span.start.saturating_add(SLACK) < time && time <= span.end - SLACK;
+        self.since.into_iter().chain(self.until).any(is_within)
+    }
+
     /// A profile does not say when in its span each sample was, so it counts whole or not at all.
     pub fn touches(&self, span: &Range<i64>) -> bool {
-        // A store's names round times down to a millisecond, and its windows adjoin.
-        const SLACK: i64 = 1_000_000;
         self.since.is_none_or(|since| span.start >= since || span.end - SLACK >= since)
             && self.until.is_none_or(|until| {
                 span.start.saturating_add(SLACK) < until
@@ -104,6 +111,11 @@ impl Sides {
 
     pub fn conditions(&self) -> impl Iterator<Item = &Matcher> {
         [&self.current].into_iter().chain(&self.base).flat_map(|it| &it.conditions)
+    }
+
+    /// Whether either side's range begins or ends within the span.
+    pub fn cut(&self, span: &Range<i64>) -> bool {
+        [&self.current].into_iter().chain(&self.base).any(|it| it.range.cuts(span))
     }
 
     pub fn differ_by_labels(&self) -> bool {

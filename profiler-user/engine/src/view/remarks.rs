@@ -6,7 +6,8 @@ use jiff::tz::TimeZone;
 
 use super::{heading, units};
 use crate::model::text::{nearest, printable};
-use crate::query::{Aggregate, Coverage, Scaling, Side, name_of};
+use crate::profile::{Grade, RARE_CALLERS};
+use crate::query::{Aggregate, Coverage, Lack, Scaling, Side, name_of};
 
 /// A base with data for less of its time than this is remarked on.
 const LEAST_COVERED: f64 = 0.9;
@@ -50,6 +51,9 @@ pub fn why_empty(
             let advice = audience.words("give --since or --base-until", "pick a narrower range");
             format!("all of its profiles are on the other side; {advice}")
         }
+        _ if coverage.profiles == 0 && survey.lacks.contains_key(&Lack::LabelsToChooseBy) => {
+            "the data of that time has given up its PIDs, threads and Go labels".into()
+        }
         Some(span) if coverage.profiles == 0 => {
             format!("no profile is of that time; they run from {}", heading::span(span, zone))
         }
@@ -74,6 +78,7 @@ fn in_the(side: Side) -> &'static str {
 pub fn warnings(aggregate: &Aggregate, audience: Audience, zone: &TimeZone) -> Vec<String> {
     let passed_over = aggregate.survey.notes.iter().map(|note| format!("{note}; passed over"));
     let mut warnings: Vec<_> = passed_over.chain(on_events(aggregate)).collect();
+    warnings.extend(on_lacks(aggregate, zone));
     warnings.extend(on_labels(aggregate, audience));
     warnings.extend(why_empty(aggregate, Side::Base, audience, zone));
     warnings.extend(aggregate.base.iter().flat_map(|base| on_base(aggregate, base, audience)));
@@ -101,6 +106,26 @@ fn on_events(aggregate: &Aggregate) -> impl Iterator<Item = String> {
         format!("{default} is all zero, so this is {name}; -e also takes {others}")
     });
     partial.into_iter().chain(substituted)
+}
+
+fn on_lacks(aggregate: &Aggregate, zone: &TimeZone) -> impl Iterator<Item = String> {
+    aggregate.survey.lacks.iter().map(|(lack, span)| {
+        let span = heading::span(span, zone);
+        let whole = |step| format!("steps of {step} where the range ends, and those count whole");
+        let kept = match lack {
+            Lack::Times => "no samples' times".into(),
+            Lack::LabelsToChooseBy => {
+                "no PIDs, threads or Go labels, so that time is left out".into()
+            }
+            Lack::LabelsToGroupBy => "no PIDs, threads or Go labels".into(),
+            Lack::Lines => "no source lines or addresses".into(),
+            Lack::Resolution(Grade::Hours) => whole("an hour"),
+            Lack::Resolution(Grade::TenMinutes) => whole("10 minutes"),
+            Lack::Resolution(_) => whole("a window"),
+            Lack::RareCallers => format!("{RARE_CALLERS} in place of some frames of rare stacks"),
+        };
+        format!("to save room, the store's data from {span} has {kept}")
+    })
 }
 
 /// A misspelt key or value would select everything or nothing, and look like an answer.

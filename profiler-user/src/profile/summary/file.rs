@@ -43,7 +43,7 @@ impl<W: Write> PartWriter<W> {
 
     pub(super) fn write(&mut self, section: Section, part: &Part) -> Result<()> {
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-        packer.write_all(&postcard::to_stdvec(part)?)?;
+        packer.write_all(&part.0)?;
         let packed = packer.finish()?;
         self.output.write_all(&[section as u8])?;
         self.output.write_all(&u32::try_from(packed.len())?.to_le_bytes())?;

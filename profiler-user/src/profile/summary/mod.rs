@@ -37,7 +37,7 @@ impl<W: Write> Summariser<W> {
     pub fn new(output: W, most_memory: usize) -> Self {
         let sections = [(CodeKept::Markers, MOST_SLICES), (CodeKept::Functions, 1)].map(
             |(code, most_slices)| {
-                Summer::new(Detail { labels: LabelsKept::Lasting, code, most_slices })
+                Summer::new(Detail::in_slices(LabelsKept::Lasting, code, most_slices))
             },
         );
         Self { sections, output: PartWriter::new(output), most_memory }
@@ -61,7 +61,7 @@ impl<W: Write> Summariser<W> {
     pub fn finish(mut self, has_stacks: bool) -> Result<()> {
         self.write(Section::Timeline)?;
         self.write(Section::Stacks)?;
-        let is_uniform = !self.sections.iter().any(|section| section.is_mixed);
+        let is_uniform = false;
         Ok(self.output.finish(Traits { has_stacks, is_uniform })?)
     }
 
@@ -104,8 +104,7 @@ impl Summary {
         mut take: impl FnMut(&mut Parsed) -> Result<()>,
     ) -> Result<()> {
         while let Some(unpacked) = self.file.next(self.section, memory / MEMORY_OF_A_BYTE)? {
-            let part = postcard::from_bytes(&unpacked)?;
-            drop(unpacked);
+            let part = engine::profile::Part(unpacked.into());
             let mut sum = Sum::of(part, memory)?;
             if let Some(profiles) = &mut self.profiles {
                 sum.slices.iter_mut().for_each(|it| it.summed.profiles = std::mem::take(profiles));

@@ -111,7 +111,7 @@ impl Asked {
 
 async fn page_of(mut query: Query, labels: LabelsKept, code: CodeKept, is_served: bool) -> Page {
     let most_slices = if is_served { 1 } else { MOST_SLICES };
-    query.options.needs = vec![Need::Archive(Detail { labels, code, most_slices })];
+    query.options.needs = vec![Need::Archive(Detail::in_slices(labels, code, most_slices))];
     let archive = Archive::take(&mut query.answer().await.unwrap(), code, is_served).unwrap();
     let mut page = Page::default();
     page.load(&archive.encode().unwrap(), Purpose::Stacks).unwrap();

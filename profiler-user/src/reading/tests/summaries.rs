@@ -137,8 +137,7 @@ async fn little_memory_changes_no_figure() {
 #[tokio::test]
 async fn a_timeline_is_exact() {
     let [summed, _] = stores();
-    let detail =
-        Detail { labels: LabelsKept::All, code: CodeKept::Markers, most_slices: MOST_SLICES };
+    let detail = Detail::in_slices(LabelsKept::All, CodeKept::Markers, MOST_SLICES);
     let mut query = Query { read_limit: Some(100_000), ..query(summed.path(), Some(95), None) };
     query.options.needs = vec![Need::Archive(detail)];
     let archive =

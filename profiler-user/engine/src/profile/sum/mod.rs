@@ -1,16 +1,24 @@
 //! The sum of many windows, slice by slice of time, in which each name and each stack stands once.
 //!
-//! A store's summaries and the web page's data are both made of it, each in the [`Detail`] that it needs.
+//! A store's history, its summaries and the web page's data are all made of it, each in the
+//! [`Detail`] that it needs.
 
 mod coarsen;
+mod grade;
 mod read;
+mod slice;
+mod wire;
 mod write;
 
+use std::time::Duration;
+
+pub use grade::Grade;
 pub use read::{Sum, read_any_sum};
 use serde::{Deserialize, Serialize};
+pub use slice::Slice;
 pub use write::Summer;
 
-use super::{APP, Covered, Facts, GO_PREFIX, STATE};
+use super::{APP, Covered, GO_PREFIX, STATE};
 
 /// The labels that come and go. One that ends in a dot stands for all that begin so.
 pub const FLEETING_LABELS: [&str; 5] = ["pid", "ns_pid", "tid", "thread", GO_PREFIX];
@@ -23,8 +31,26 @@ pub fn is_fleeting(key: &str) -> bool {
 pub struct Detail {
     pub labels: LabelsKept,
     pub code: CodeKept,
-    /// With more windows than this, those of about one time share a slice.
-    pub most_slices: usize,
+    pub slicing: Slicing,
+    /// Whether samples keep their [`super::Moment`]s.
+    pub keeps_times: bool,
+}
+
+/// Which windows share a slice.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Slicing {
+    /// None do.
+    Each,
+    /// Those that begin in the same step of the clock, counted from 1970.
+    Steps(Duration),
+    /// With more windows than this, those of about one time.
+    AtMost(usize),
+}
+
+impl Detail {
+    pub fn in_slices(labels: LabelsKept, code: CodeKept, most_slices: usize) -> Self {
+        Self { labels, code, slicing: Slicing::AtMost(most_slices), keeps_times: false }
+    }
 }
 
 #[derive(Clone)]
@@ -60,36 +86,22 @@ impl LabelsKept {
 }
 
 /// The windows that some samples are the sum of.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Summed {
     pub profiles: usize,
     pub time: Covered,
+    /// The coarsest that the store had of them. What a sum leaves out for itself does not count.
+    pub grade: Grade,
 }
 
 impl Summed {
     fn add(&mut self, other: &Self) {
         self.profiles = self.profiles.saturating_add(other.profiles);
         self.time.add(&other.time);
+        self.grade = self.grade.max(other.grade);
     }
 }
 
-/// Windows that have the same events and frequency.
+/// Windows that have the same events and frequency, as an encoded [`wire::Part`].
 #[derive(Serialize, Deserialize)]
-pub struct Part {
-    /// A pprof profile with the locations, and an empty sample for each set of labels.
-    tables: bytes::Bytes,
-    /// For each distinct sample: its labels, its [`super::Sample::judged`], how many outer locations it
-    /// shares with the one before, how many follow, and then those, outermost first.
-    rows: Vec<u32>,
-    slices: Vec<Slice>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Slice {
-    pub summed: Summed,
-    facts: Facts,
-    /// The rows that have values, each as its distance from the one before.
-    steps: Vec<u32>,
-    /// Column by column, one for each step.
-    values: Vec<i64>,
-}
+pub struct Part(pub bytes::Bytes);

@@ -1,48 +1,36 @@
 //! Checks a part of a sum, and lays its slices out as profiles.
 
 use anyhow::{Context, Result, ensure};
+use prost::Message;
 
-use super::{CodeKept, Detail, LabelsKept, Part, Slice, Summed, Summer};
-use crate::profile::{Parsed, Sample, TooCostly};
+use super::{CodeKept, Detail, LabelsKept, Part, Slice, Summed, Summer, wire};
+use crate::profile::{Moment, Parsed, Sample, TooCostly};
 
-const MOST_SLICES: usize = 4096;
+const MOST_SLICES: usize = 1 << 16;
 const DEEPEST_STACK: usize = 1 << 16;
 
 pub struct Sum {
     /// It has the tables and the stacks of all rows, and the samples of the slices last asked for.
     piece: Parsed,
     rows: Vec<Sample>,
+    /// The rows of the last piece.
+    present: Vec<u32>,
     pub slices: Vec<Slice>,
 }
 
 impl Sum {
-    /// Fails with [`TooCostly`] before it takes much more than `memory`.
-    pub fn of(Part { tables, rows: coded, slices }: Part, memory: usize) -> Result<Self> {
-        let mut piece = Parsed::read_pprof_within(&tables, memory)?;
+    /// Fails with [`TooCostly`] before its tables and stacks take much more than `memory`.
+    pub fn of(part: Part, memory: usize) -> Result<Self> {
+        let mut part = wire::Part::decode(part.0)?;
+        let mut piece = Parsed::read_pprof_within(&std::mem::take(&mut part.tables), memory)?;
         let label_sets: Vec<_> = piece.samples.drain(..).map(|it| it.label_set).collect();
-        let (mut rows, mut rest, mut stack) = (Vec::new(), &coded[..], Vec::new());
-        let row_bytes = size_of::<Sample>() + piece.columns.len() * size_of::<i64>();
-        // Rows share frames, so they have at least this many.
-        piece.stacks.reserve(coded.len());
-        while !rest.is_empty() {
-            let (labels, judged) =
-                next_row(&mut rest, &mut stack, piece.locations.len()).context("a row is wrong")?;
-            let label_set = *label_sets.get(labels).context("a row is wrong")?;
-            let first = piece.stacks.len() as u32;
-            piece.stacks.extend(stack.iter().rev());
-            let (stack, row) = (first..piece.stacks.len() as u32, rows.len() as u32);
-            rows.push(Sample { label_set, judged, stack, row });
-            let bytes = size_of_val(&*piece.stacks) + rows.len() * row_bytes;
-            ensure!(bytes <= memory.min(u32::MAX as usize), TooCostly(memory));
-        }
-        ensure!(slices.len() <= MOST_SLICES, "it has too many slices");
-        let mut sum = Self { piece, rows, slices };
-        for slice in &mut sum.slices {
-            let columns = sum.piece.columns.len();
-            slice.check(sum.rows.len(), columns, &label_sets).context("a slice is wrong")?;
-        }
-        sum.piece.is_judged = true;
-        Ok(sum)
+        let rows = take_rows(&part, &label_sets, &mut piece, memory)?;
+        ensure!(part.slices.len() <= MOST_SLICES, "it has too many slices");
+        let slices = part.slices.into_iter();
+        let slices = slices.map(|coded| Slice::decode(coded, &piece, rows.len(), &label_sets));
+        let slices = slices.collect::<Option<_>>().context("a slice is wrong")?;
+        (piece.values, piece.is_judged) = (vec![0; rows.len() * piece.columns.len()], true);
+        Ok(Self { piece, rows, present: Vec::new(), slices })
     }
 
     /// Its samples and its values are those of the last [`Self::piece`].
@@ -56,29 +44,36 @@ impl Sum {
         slice: &'a Slice,
         column: usize,
     ) -> impl Iterator<Item = (&'a Sample, i64)> {
-        slice.rows().map(|row| &self.rows[row]).zip(slice.column(column).iter().copied())
+        let rows = slice.rows.iter().map(|&row| &self.rows[row as usize]);
+        rows.zip(slice.column(column).iter().copied())
     }
 
     /// The slices at these positions as one profile. The caller may take samples out of it.
     pub fn piece(&mut self, slices: &[usize]) -> &mut Parsed {
         let (piece, mut summed, mut facts) = (&mut self.piece, Summed::default(), None);
         let (columns, mut is_present) = (piece.columns.len(), vec![false; self.rows.len()]);
-        piece.values.clear();
-        piece.values.resize(self.rows.len() * columns, 0);
+        for row in self.present.drain(..) {
+            piece.values[row as usize * columns..][..columns].fill(0);
+        }
+        piece.moments.clear();
         for slice in slices.iter().map(|&position| &self.slices[position]) {
             summed.add(&slice.summed);
             slice.facts.add_to(&mut facts);
-            slice.rows().for_each(|row| is_present[row] = true);
+            slice.rows.iter().for_each(|&row| is_present[row as usize] = true);
             for column in 0..columns {
-                for (row, &value) in slice.rows().zip(slice.column(column)) {
-                    let sum = &mut piece.values[row * columns + column];
+                for (&row, &value) in slice.rows.iter().zip(slice.column(column)) {
+                    let sum = &mut piece.values[row as usize * columns + column];
                     *sum = sum.saturating_add(value);
                 }
             }
+            let (start, samples) = (slice.summed.time.extent().start, slice.rows.len());
+            let moments = slice.times.iter().flat_map(|times| times.moments(start, samples));
+            let in_its_row = |it: Moment| Moment { sample: slice.rows[it.sample] as usize, ..it };
+            piece.moments.extend(moments.map(in_its_row));
         }
-        let present = self.rows.iter().zip(is_present).filter(|it| it.1);
+        self.present.extend((0..).zip(is_present).filter(|it| it.1).map(|(row, _)| row));
         piece.samples.clear();
-        piece.samples.extend(present.map(|(row, _)| row.clone()));
+        piece.samples.extend(self.present.iter().map(|&row| self.rows[row as usize].clone()));
         let extent = summed.time.extent();
         (piece.start, piece.duration) = (extent.start, extent.end - extent.start);
         (piece.summed, piece.facts) = (Some(summed), facts.unwrap_or_default());
@@ -86,55 +81,43 @@ impl Sum {
     }
 }
 
-/// Makes `stack` the next row's, and returns the position of its labels and how it was judged.
-fn next_row(coded: &mut &[u32], stack: &mut Vec<u32>, locations: usize) -> Option<(usize, u8)> {
-    let (&[labels, judged, shared, count], rest) = coded.split_first_chunk()?;
-    let (added, rest) = rest.split_at_checked(count as usize)?;
-    let is_located = added.iter().all(|&it| (it as usize) < locations);
-    (is_located && shared as usize <= stack.len()).then_some(())?;
-    stack.truncate(shared as usize);
-    stack.extend_from_slice(added);
-    *coded = rest;
-    (stack.len() <= DEEPEST_STACK).then_some((labels as usize, judged as u8))
-}
-
-impl Slice {
-    /// Of a recording's windows, only the last counts its run.
-    pub fn is_part_of_a_run(&self) -> bool {
-        self.facts.runs.is_some_and(|runs| runs.count == 0)
-    }
-
-    fn rows(&self) -> impl Iterator<Item = usize> {
-        self.steps.iter().scan(0, |row, &step| {
-            *row += step as usize;
-            Some(*row)
-        })
-    }
-
-    fn column(&self, column: usize) -> &[i64] {
-        &self.values[column * self.steps.len()..][..self.steps.len()]
-    }
-
-    /// Also makes its lives refer to the tables' sets of labels.
-    fn check(&mut self, rows: usize, columns: usize, label_sets: &[u32]) -> Option<()> {
-        if let Some(lives) = &mut self.facts.lives {
-            for ((source, labels), life) in std::mem::take(&mut lives.all) {
-                (0 <= life.span.start && life.span.start <= life.span.end).then_some(())?;
-                lives.insert((source, *label_sets.get(labels as usize)?), &life);
-            }
+/// Their stacks go into `piece`.
+fn take_rows(
+    part: &wire::Part,
+    label_sets: &[u32],
+    piece: &mut Parsed,
+    memory: usize,
+) -> Result<Vec<Sample>> {
+    const WRONG: &str = "a row is wrong";
+    let (changes, count) = (part.changes.as_chunks().0, part.labels.len());
+    ensure!(changes.len() == count && part.judged.len() == count, WRONG);
+    ensure!(part.locations.iter().all(|&it| (it as usize) < piece.locations.len()), WRONG);
+    let row_bytes = size_of::<Sample>() + piece.columns.len() * size_of::<i64>();
+    let (mut rows, mut rest, mut stack) = (Vec::new(), &part.locations[..], 0..0);
+    for ((&labels, &judged), &[dropped, added]) in part.labels.iter().zip(&part.judged).zip(changes)
+    {
+        // Rows that differ only in their labels share a stack.
+        if (dropped, added) != (0, 0) {
+            let (first, inner) = (piece.stacks.len(), rest.split_off(..added as usize));
+            ensure!(dropped as usize <= stack.len(), WRONG);
+            piece.stacks.extend(inner.context(WRONG)?.iter().rev());
+            piece.stacks.extend_from_within((stack.start + dropped) as usize..stack.end as usize);
+            ensure!(piece.stacks.len() - first <= DEEPEST_STACK, WRONG);
+            stack = first as u32..piece.stacks.len() as u32;
         }
-        let last: u64 = self.steps.iter().copied().map(u64::from).sum();
-        let is_whole = (self.steps.is_empty() || last < rows as u64)
-            && Some(self.values.len()) == self.steps.len().checked_mul(columns);
-        (is_whole && self.summed.profiles <= u32::MAX as usize).then_some(())
+        let label_set = *label_sets.get(labels as usize).context(WRONG)?;
+        rows.push(Sample { label_set, judged, stack: stack.clone(), row: rows.len() as u32 });
+        let bytes = size_of_val(&*piece.stacks) + rows.len() * row_bytes;
+        ensure!(bytes <= memory.min(u32::MAX as usize), TooCostly(memory));
     }
+    Ok(rows)
 }
 
 /// For fuzzing: takes an encoded part, and sums it up again.
 pub fn read_any_sum(bytes: &[u8]) -> Option<()> {
-    let mut sum = Sum::of(postcard::from_bytes(bytes).ok()?, 64 << 20).ok()?;
-    let detail = Detail { labels: LabelsKept::Lasting, code: CodeKept::Functions, most_slices: 2 };
-    let mut again = Summer::new(detail);
+    let mut sum = Sum::of(Part(bytes.to_vec().into()), 64 << 20).ok()?;
+    let detail = Detail::in_slices(LabelsKept::Lasting, CodeKept::Functions, 2);
+    let mut again = Summer::new(Detail { keeps_times: true, ..detail });
     (0..sum.slices.len()).for_each(|slice| again.add(sum.piece(&[slice]), false));
     for part in again.take_parts() {
         Sum::of(part, usize::MAX / 2).map(drop).expect("a sum of valid rows is valid");
@@ -155,11 +138,11 @@ mod tests {
         #[test]
         fn damage_is_refused_or_harmless(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4)) {
             let stacks = [("main;work;hot", "pid=1 comm=a", 3), ("main;work", "", 2), ("[lost]", "", 1)];
-            let mut summer = Summer::new(Detail { labels: LabelsKept::All, code: CodeKept::Lines, most_slices: 9 });
+            let mut summer = Summer::new(crate::profile::Grade::Whole.detail());
             for start in [5, 14] {
                 summer.add(&mut Parsed::of(&example::profile(start, 9, &stacks)).unwrap(), false);
             }
-            let mut bytes = postcard::to_stdvec(&summer.take_parts()[0]).unwrap();
+            let mut bytes = summer.take_parts()[0].0.to_vec();
             prop_assert!(read_any_sum(&bytes).is_some());
             for (place, byte) in damage {
                 *place.get_mut(&mut bytes) = byte;

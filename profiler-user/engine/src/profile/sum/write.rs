@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use prost::Message;
 
-use super::{CodeKept, Detail, LabelsKept, Part, Slice, Summed};
-use crate::profile::{Builder, Copier, Facts, Lives, Parsed, proto};
+use super::{CodeKept, Detail, LabelsKept, Part, Slice, Slicing, Summed, wire};
+use crate::profile::{Builder, Copier, Facts, Lives, Moment, Parsed, proto};
 
 /// What each row and each stack costs in its tables, besides values and frames.
 const ENTRY_BYTES: usize = 64;
@@ -19,8 +18,6 @@ const MOST_PROCESSES: usize = 1024;
 pub struct Summer {
     pub detail: Detail,
     parts: Vec<PartSum>,
-    /// Whether windows have come that differ in their events or their frequency.
-    pub is_mixed: bool,
 }
 
 struct PartSum {
@@ -33,7 +30,10 @@ struct PartSum {
     frames: usize,
     /// The sets of labels that are there only for a process's life.
     processes: IndexSet<Vec<proto::Label>, RandomState>,
+    rows: IndexSet<Row, RandomState>,
     slices: Vec<SliceSum>,
+    /// By row, its position in the slice that was last added to, if that has it.
+    positions: Vec<u32>,
 }
 
 /// A stack, a set of labels, and how the sample was judged.
@@ -43,13 +43,16 @@ type Row = (u32, u32, u8);
 struct SliceSum {
     summed: Summed,
     facts: Option<Facts>,
-    rows: IndexSet<Row, RandomState>,
+    rows: Vec<u32>,
+    /// Row by row.
     values: Vec<i64>,
+    /// Their samples are the part's rows.
+    moments: Vec<Moment>,
 }
 
 impl Summer {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, parts: Vec::new(), is_mixed: false }
+        Self { detail, parts: Vec::new() }
     }
 
     /// The profile loses the detail that the sum does not keep. Beside summaries, it has only their labels.
@@ -65,14 +68,15 @@ impl Summer {
         }
         let known = self.parts.iter().position(|part| part.model.is_recorded_like(profile));
         let position = known.unwrap_or_else(|| {
-            self.is_mixed |= !self.parts.is_empty();
             self.parts.push(PartSum::like(profile));
             self.parts.len() - 1
         });
         let part = &mut self.parts[position];
         part.add(profile, &self.detail);
-        if part.slices.len() > 2 * self.detail.most_slices {
-            part.join_slices(self.detail.most_slices);
+        if let Slicing::AtMost(most) = self.detail.slicing
+            && part.slices.len() > 2 * most
+        {
+            part.join_slices(most);
         }
     }
 
@@ -94,7 +98,7 @@ impl Summer {
     pub fn take_parts(&mut self) -> Vec<Part> {
         let filled = self.parts.iter_mut().filter(|part| !part.slices.is_empty());
         let taken = filled.map(|part| std::mem::replace(part, PartSum::like(&part.model)));
-        taken.map(|part| part.finish(self.detail.most_slices)).collect()
+        taken.map(|part| part.finish(self.detail.slicing)).collect()
     }
 }
 
@@ -102,21 +106,37 @@ impl PartSum {
     fn like(profile: &Parsed) -> Self {
         let (columns, period_measure) = (profile.columns.clone(), profile.period_measure.clone());
         let (&Parsed { shown, period, .. }, tables) = (profile, Builder::like(profile));
-        let (stacks, frames, processes, slices) = Default::default();
+        let (stacks, frames, processes, rows, slices, positions) = Default::default();
         let model = Parsed { columns, shown, period, period_measure, ..Parsed::default() };
-        Self { model, tables, stacks, frames, processes, slices }
+        Self { model, tables, stacks, frames, processes, rows, slices, positions }
     }
 
     fn add(&mut self, profile: &Parsed, detail: &Detail) {
-        if detail.most_slices > 1 || self.slices.is_empty() {
+        let goes_on = |last: &SliceSum| match detail.slicing {
+            Slicing::Each => false,
+            Slicing::Steps(step) => {
+                let step = step.as_nanos() as i64;
+                last.summed.time.extent().start / step == profile.start / step
+            }
+            Slicing::AtMost(most) => most == 1,
+        };
+        if !self.slices.last().is_some_and(goes_on) {
             self.slices.push(SliceSum::default());
         }
         let Some(slice) = self.slices.last_mut() else { return };
-        slice.summed.add(&Summed { profiles: profile.count(), time: profile.covered() });
+        slice.summed.add(&Summed {
+            profiles: profile.count(),
+            time: profile.covered(),
+            grade: profile.grade(),
+        });
 
         let mut copier = Copier::new(profile, &mut self.tables);
         let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());
-        for sample in &profile.samples {
+        let has_times = detail.keeps_times && !profile.moments.is_empty();
+        let mut row_of = vec![None; if has_times { profile.rows() } else { 0 }];
+        for sample in
+            profile.samples.iter().filter(|it| profile.values(it).iter().any(|&it| it != 0))
+        {
             let set = &profile.label_sets[sample.label_set as usize];
             let labels = *label_sets[sample.label_set as usize].get_or_insert_with(|| {
                 let kept = set.iter().filter(|label| detail.labels.has(profile.string(label.key)));
@@ -135,8 +155,15 @@ impl PartSum {
                 self.frames += stack.len();
                 self.stacks.insert_full(stack.as_slice().into()).0
             });
-            slice.add((stack as u32, labels, sample.judged), profile.values(sample));
+            let row = self.rows.insert_full((stack as u32, labels, sample.judged)).0;
+            self.positions.resize(self.rows.len(), 0);
+            slice.add(row as u32, profile.values(sample), &mut self.positions);
+            if let Some(slot) = row_of.get_mut(sample.row as usize) {
+                *slot = Some(row);
+            }
         }
+        let kept = |it: &Moment| Some(Moment { sample: (*row_of.get(it.sample)?)?, ..*it });
+        slice.moments.extend(profile.moments.iter().filter(|_| has_times).filter_map(kept));
 
         let Some(lives) = profile.facts.lives.as_ref().filter(|_| detail.code != CodeKept::Markers)
         else {
@@ -166,10 +193,16 @@ impl PartSum {
     }
 
     fn memory(&self) -> usize {
-        let rows =
-            self.slices.iter().map(|it| it.rows.len() * ENTRY_BYTES + size_of_val(&*it.values));
+        let slices = self.slices.iter().map(|it| {
+            let lives =
+                it.facts.iter().flat_map(|it| &it.lives).map(|it| it.all.len()).sum::<usize>();
+            size_of_val(&*it.rows)
+                + size_of_val(&*it.values)
+                + size_of_val(&*it.moments)
+                + lives * ENTRY_BYTES
+        });
         let stacks = self.stacks.len() * ENTRY_BYTES + self.frames * size_of::<u32>();
-        self.tables.memory() + stacks + rows.sum::<usize>()
+        self.tables.memory() + stacks + self.rows.len() * ENTRY_BYTES / 2 + slices.sum::<usize>()
     }
 
     /// By time and not by count, so that no slice reaches across a long pause.
@@ -177,41 +210,53 @@ impl PartSum {
         let extents = || self.slices.iter().map(|slice| slice.summed.time.extent());
         let first = extents().map(|it| it.start).min().unwrap_or(0);
         let length = (extents().map(|it| it.end).max().unwrap_or(0) - first) / most as i64 + 1;
-        let mut joined = BTreeMap::<_, SliceSum>::new();
-        for slice in self.slices.drain(..) {
-            let step = (slice.summed.time.extent().start - first) / length;
-            let Some(sum) = joined.get_mut(&step) else {
-                joined.insert(step, slice);
-                continue;
-            };
+        let step = |slice: &SliceSum| (slice.summed.time.extent().start - first) / length;
+        let mut apart = std::mem::take(&mut self.slices);
+        apart.sort_by_key(step);
+        let mut last_step = None;
+        for mut slice in apart {
+            if last_step.replace(step(&slice)) != last_step {
+                self.slices.push(SliceSum::default());
+            }
+            let Some(sum) = self.slices.last_mut() else { return };
             sum.summed.add(&slice.summed);
             slice.facts.iter().for_each(|facts| facts.add_to(&mut sum.facts));
+            sum.moments.append(&mut slice.moments);
             let rows = slice.rows.into_iter().zip(slice.values.chunks(self.model.columns.len()));
-            rows.for_each(|(row, values)| sum.add(row, values));
+            rows.for_each(|(row, values)| sum.add(row, values, &mut self.positions));
         }
-        self.slices.extend(joined.into_values());
     }
 
-    fn finish(mut self, most_slices: usize) -> Part {
-        if self.slices.len() > most_slices {
-            self.join_slices(most_slices);
+    fn finish(mut self, slicing: Slicing) -> Part {
+        if let Slicing::AtMost(most) = slicing
+            && self.slices.len() > most
+        {
+            self.join_slices(most);
         }
-        let all = self.slices.iter().flat_map(|slice| &slice.rows).map(|&row| (row, ()));
-        let mut all: IndexMap<_, _, RandomState> = all.collect();
-        let stack = |row: &Row| &*self.stacks[row.0 as usize];
-        all.sort_unstable_by(|one, _, other, _| (stack(one), one).cmp(&(stack(other), other)));
-        let (mut rows, mut last) = (Vec::new(), &[][..]);
-        for row @ &(_, labels, judged) in all.keys() {
+        // In the order of their stacks, each row has most of its callers from the one before.
+        let stack = |row: u32| &*self.stacks[self.rows[row as usize].0 as usize];
+        let mut order = Vec::from_iter(0..self.rows.len() as u32);
+        order.sort_unstable_by_key(|&row| (stack(row), self.rows[row as usize]));
+        let (mut part, mut last) = (wire::Part::default(), &[][..]);
+        let mut ranks = vec![0; order.len()];
+        for (rank, &row) in (0..).zip(&order) {
+            let (_, labels, judged) = self.rows[row as usize];
             let shared =
                 stack(row).iter().zip(last).take_while(|(one, other)| one == other).count();
+            part.changes
+                .extend([last.len() - shared, stack(row).len() - shared].map(|it| it as u32));
             last = stack(row);
-            rows.extend([labels, judged.into(), shared as u32, (last.len() - shared) as u32]);
-            rows.extend(&last[shared..]);
+            part.locations.extend(&last[shared..]);
+            part.labels.push(labels);
+            part.judged.push(judged);
+            ranks[row as usize] = rank;
         }
-        let positions: HashMap<_, _> = all.into_keys().zip(0..).collect();
         let columns = self.model.columns.len();
-        let slices = self.slices.into_iter().map(|it| it.finish(&positions, columns)).collect();
-        Part { tables: self.tables.finish(0, Duration::ZERO).encode_to_vec().into(), rows, slices }
+        let slices =
+            self.slices.into_iter().map(|it| it.finish(&ranks, columns, &mut self.positions));
+        part.slices = slices.map(|slice| slice.encode(&self.model)).collect();
+        part.tables = self.tables.finish(0, Duration::ZERO).encode_to_vec().into();
+        Part(part.encode_to_vec().into())
     }
 }
 
@@ -222,23 +267,35 @@ fn add_empty_sample(tables: &mut Builder, labels: Vec<proto::Label>) -> u32 {
 }
 
 impl SliceSum {
-    fn add(&mut self, row: Row, values: &[i64]) {
-        if values.iter().any(|&value| value != 0) {
-            let position = self.rows.insert_full(row).0;
+    /// `positions` need no clearing between slices: one that is stale does not lead back to its row.
+    fn add(&mut self, row: u32, values: &[i64], positions: &mut [u32]) {
+        let position = &mut positions[row as usize];
+        if self.rows.get(*position as usize) != Some(&row) {
+            *position = self.rows.len() as u32;
+            self.rows.push(row);
             self.values.resize(self.rows.len() * values.len(), 0);
-            for (sum, &value) in self.values[position * values.len()..].iter_mut().zip(values) {
-                *sum = sum.saturating_add(value);
-            }
+        }
+        for (sum, &value) in self.values[*position as usize * values.len()..].iter_mut().zip(values)
+        {
+            *sum = sum.saturating_add(value);
         }
     }
 
-    fn finish(self, positions: &HashMap<Row, u32>, columns: usize) -> Slice {
-        let rows = self.rows.iter().map(|row| positions[row]);
-        let mut rows: Vec<_> = rows.zip(self.values.chunks(columns)).collect();
-        rows.sort_unstable_by_key(|it| it.0);
-        let steps = rows.iter().scan(0, |last, it| Some(it.0 - std::mem::replace(last, it.0)));
-        let values = (0..columns).flat_map(|column| rows.iter().map(move |it| it.1[column]));
-        let (summed, facts) = (self.summed, self.facts.unwrap_or_default());
-        Slice { summed, facts, steps: steps.collect(), values: values.collect() }
+    /// `ranks` has each row's final number. `positions` is room to work in.
+    fn finish(mut self, ranks: &[u32], columns: usize, positions: &mut [u32]) -> Slice {
+        let mut rows: Vec<_> = self.rows.into_iter().zip(self.values.chunks(columns)).collect();
+        rows.sort_unstable_by_key(|it| ranks[it.0 as usize]);
+        (0..).zip(&rows).for_each(|(position, it)| positions[it.0 as usize] = position);
+        self.moments.iter_mut().for_each(|it| it.sample = positions[it.sample] as usize);
+        let start = self.summed.time.extent().start;
+        Slice {
+            summed: self.summed,
+            facts: self.facts.unwrap_or_default(),
+            rows: rows.iter().map(|it| ranks[it.0 as usize]).collect(),
+            values: (0..columns)
+                .flat_map(|column| rows.iter().map(move |it| it.1[column]))
+                .collect(),
+            times: (!self.moments.is_empty()).then(|| proto::Times::of(self.moments, start)),
+        }
     }
 }
