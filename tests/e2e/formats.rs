@@ -115,6 +115,7 @@ fn empty_results() {
     let browser = Browser::start();
     browser.open_file(&scene.path("a.html"));
     assert!(
-        browser.text("#current-side").contains("0.00s of CPU") && browser.text("#problem").is_empty()
+        browser.text("#current-side").contains("0.00s of CPU")
+            && browser.text("#problem").is_empty()
     );
 }

@@ -15,9 +15,14 @@ const SNAPSHOT: &str = r#"
         -c commit.gpgsign=false commit --quiet --no-verify --message=snapshot
 "#;
 
-/// Unpacks the archive `$0` into an empty `$1`. Its own dates are constant, and would make an
-/// earlier build look fresh.
-const UNPACK: &str = r#"rm -rf "$1" && mkdir -p "$1" && tar --extract --touch --file "$0" -C "$1""#;
+/// Unpacks the archives of version `$2` in `$0` into an empty `$1`. Their own dates are constant, and
+/// would make an earlier build look fresh. No registry has this engine, so the lock file names none.
+const UNPACK: &str = r#"
+    set -e
+    rm -rf "$1" && mkdir -p "$1" && cd "$1"
+    for name in profiler-engine profiler-user; do tar --extract --touch --file "$0/$name-$2.crate"; done
+    sed -i '/^name = "profiler-engine"/,/^dependencies/{/^source\|^checksum/d}' "profiler-user-$2/Cargo.lock"
+"#;
 
 /// `cargo install --locked --git URL profiler-user` gives an nsprof that profiles from any folder.
 #[test]
@@ -32,16 +37,20 @@ fn from_git() {
 /// The output of `cargo package` builds with nothing else from the workspace.
 #[test]
 fn from_the_package() {
-    let manifest = paths::workspace_root().join("profiler-user/Cargo.toml");
-    cargo("package").words("--allow-dirty --no-verify --manifest-path").arg(manifest).run_tool();
-    let name = concat!("profiler-user-", env!("CARGO_PKG_VERSION"));
-    let archive = paths::target_dir().join(format!("package/{name}.crate"));
+    let (manifest, version) =
+        (paths::workspace_root().join("Cargo.toml"), env!("CARGO_PKG_VERSION"));
+    let both = "--package profiler-engine --package profiler-user --allow-dirty --no-verify";
+    cargo("package").words(both).arg("--manifest-path").arg(manifest).run_tool();
 
     // At a fixed path, the compiler reuses what has not changed since the last run. Cargo looks for
     // no workspace above a folder called `target/package`.
     let elsewhere = paths::target_dir().join("install/target/package");
-    Cmd::shell(UNPACK).arg(archive).arg(&elsewhere).run_tool();
-    install_and_profile(cargo("install").arg("--path").arg(elsewhere.join(name)));
+    let archives = paths::target_dir().join("package");
+    Cmd::shell(UNPACK).arg(archives).arg(&elsewhere).arg(version).run_tool();
+    let [engine, user] =
+        ["engine", "user"].map(|it| elsewhere.join(format!("profiler-{it}-{version}")));
+    let patch = format!("patch.crates-io.profiler-engine.path='{}'", engine.display());
+    install_and_profile(cargo("install").arg("--config").arg(patch).arg("--path").arg(user));
 }
 
 /// Shares the workspace's builds of the dependencies. It gives way to the tests that run meanwhile,

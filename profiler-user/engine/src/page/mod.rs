@@ -100,7 +100,13 @@ pub struct Page {
 
 impl Default for Page {
     fn default() -> Self {
-        Self { zone: TimeZone::UTC, reader: None, timeline: None, counted: None, measure: Default::default() }
+        Self {
+            zone: TimeZone::UTC,
+            reader: None,
+            timeline: None,
+            counted: None,
+            measure: Default::default(),
+        }
     }
 }
 
@@ -133,7 +139,8 @@ impl Page {
             Question::Timeline { view } => {
                 let open = self.reader.as_ref().and_then(|reader| reader.open_in(&view));
                 let mut cache = self.counted.take();
-let (timeline, measure) = timeline::of(self.timed().context(NO_DATA)?, &view, open, &mut cache)?;
+                let (timeline, measure) =
+                    timeline::of(self.timed().context(NO_DATA)?, &view, open, &mut cache)?;
                 (self.measure, self.counted) = (measure, cache);
                 json(timeline)
             }

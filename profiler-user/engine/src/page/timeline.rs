@@ -124,7 +124,12 @@ impl Counted {
 pub type Cache = Option<((View, Vec<Activity>), Counted)>;
 
 /// `open` has the waiting threads of the page's selection, once there is one.
-pub fn of(archive: &Opened, view: &View, open: Option<Vec<Activity>>, cache: &mut Cache) -> Result<(Timeline, Measure)> {
+pub fn of(
+    archive: &Opened,
+    view: &View,
+    open: Option<Vec<Activity>>,
+    cache: &mut Cache,
+) -> Result<(Timeline, Measure)> {
     let (by, open) = (&*view.by, view.opened().or(open).unwrap_or(vec![Activity::Active]));
     let View { conditions, event, .. } = view.clone();
     let key = (View { conditions, event, by: by.into(), ..View::default() }, open);
@@ -172,10 +177,8 @@ pub fn of(archive: &Opened, view: &View, open: Option<Vec<Activity>>, cache: &mu
         Some(Rates { span: span_in_milliseconds(&time.span()?), rates })
     });
     let (slices, mut time) = (dated.collect(), Covered::default());
-    archive.sides[0]
-        .iter()
-        .flat_map(|sum| &sum.slices)
-        .for_each(|slice| time.add(&slice.summed.time));
+    // A window that did not record the event is a gap, and not a time without it.
+    counted.slices.iter().for_each(|(slice, _)| time.add(slice));
     let (measure, is_summarised) =
         (counted.choice.measure(), archive.settings.survey.is_summarised);
     let mut wanted = selection.conditions.iter().map(|it| &*it.key).chain([by]);

@@ -224,7 +224,9 @@ impl Aggregate {
             stacks.add(profile, located, counted(), side, &mut Vec::new());
         }
         if let Some(totals) = &mut self.totals {
-            let known = |row: u32| Some(&self.stacks.as_ref()?.paths[known_stacks[row as usize]? as usize][1..]);
+            let known = |row: u32| {
+                Some(&self.stacks.as_ref()?.paths[known_stacks[row as usize]? as usize][1..])
+            };
             totals.reserve(self.frames.len(), has_places);
             totals.add((profile, located), known, samples, &self.options, side);
         }

@@ -81,7 +81,8 @@ pub fn by_labels(
 /// Of a table of everything, the most telling first. There are none unless there are several.
 pub fn services(aggregate: &Aggregate) -> Vec<Service> {
     // A pool's threads wait all the time, so its total is the same whatever holds them up.
-    let totals = aggregate.totals.as_ref().filter(|_| !(aggregate.has_waits() && aggregate.base.is_some()));
+    let totals =
+        aggregate.totals.as_ref().filter(|_| !(aggregate.has_waits() && aggregate.base.is_some()));
     let all = totals.and_then(|totals| totals.groups.get(&Vec::new()));
     let mut services = all.map(owners::services).filter(|it| it.len() > 1).unwrap_or_default();
     services.sort_by_cached_key(|it| (rank(aggregate, it.amount), it.title.clone()));

@@ -52,7 +52,8 @@ pub fn fitted(name: &str, columns: usize) -> String {
 /// From after its class or its package to the end.
 fn own_name(name: &str) -> &str {
     let called = ["(…", " (", "::operator"].iter().filter_map(|it| name.find(it)).min();
-    let path = &name[..called.map_or(name.len(), |at| at + if name[at..].starts_with("::") { 2 } else { 0 })];
+    let path = &name
+        [..called.map_or(name.len(), |at| at + if name[at..].starts_with("::") { 2 } else { 0 })];
     // A compiler's suffixes, as in `.constprop.0`, are no names.
     let is_suffix = |at: usize| {
         ["cold", "part.", "isra.", "constprop."].iter().any(|it| path[at..].starts_with(it))
@@ -77,8 +78,10 @@ fn folded(name: &str, brackets: &str, depth: usize) -> String {
         if brackets.starts_with(letter) && !is_operator() {
             let follows_name =
                 before.ends_with(|it: char| it.is_alphanumeric() || "_]>".contains(it));
-            let follows_operator = ["operator()", "operator< ", "operator<< "].iter().any(|it| before.ends_with(it));
-            let counts = follows_name || follows_operator || (letter == '<' && before.ends_with("::"));
+            let follows_operator =
+                ["operator()", "operator< ", "operator<< "].iter().any(|it| before.ends_with(it));
+            let counts =
+                follows_name || follows_operator || (letter == '<' && before.ends_with("::"));
             level += usize::from(*open.push_mut(counts));
         } else if brackets.ends_with(letter) && !is_operator() {
             level -= usize::from(open.pop() == Some(true));
