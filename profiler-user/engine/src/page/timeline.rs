@@ -177,10 +177,8 @@ pub fn of(
         Some(Rates { span: span_in_milliseconds(&time.span()?), rates })
     });
     let (slices, mut time) = (dated.collect(), Covered::default());
-    archive.sides[0]
-        .iter()
-        .flat_map(|sum| &sum.slices)
-        .for_each(|slice| time.add(&slice.summed.time));
+    // A window that did not record the event is a gap, and not a time without it.
+    counted.slices.iter().for_each(|(slice, _)| time.add(slice));
     let (measure, is_summarised) =
         (counted.choice.measure(), archive.settings.survey.is_summarised);
     let mut wanted = selection.conditions.iter().map(|it| &*it.key).chain([by]);
