@@ -115,9 +115,7 @@ export async function agentSource() {
   return {
     isLive: true,
     problem: () => (agent.isSilent ? agent.refusal || SILENT : ""),
-    warning: () =>
-      agent.trouble &&
-      `The agent cannot store its windows (${agent.trouble}), so these figures may be old.`,
+    warning: () => agent.trouble,
     newest: () => agent.newest,
     extent: extentOf,
     loadTimeline: (state, label) =>

@@ -1,4 +1,4 @@
-//! Memory for the processes that answer the page's queries and make summaries.
+//! Memory for the processes that answer the page's queries and sum up windows.
 //!
 //! These errands have no share of the budget. They borrow what sampling is not using, and are
 //! ended if it needs that back.
@@ -47,8 +47,8 @@ impl Errands {
         Some(Loan { errands: self.clone(), heap, was_over: false })
     }
 
-    /// What a summary may take.
-    pub fn summary_heap(&self) -> u64 {
+    /// What summing up may take.
+    pub fn sum_heap(&self) -> u64 {
         (self.budget.processes / 5 * 2).min(192 * MIB)
     }
 }

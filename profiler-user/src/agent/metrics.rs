@@ -19,6 +19,8 @@ use super::status::{Status, Totals};
 use super::usage::{Usage, bpf_seconds};
 use crate::export::{SharedStats, Stats, StuckReason};
 use crate::model::Shed;
+use crate::profile::Grade;
+use crate::store::Reach;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -130,8 +132,8 @@ impl Page<'_> {
         let upkeep = &totals.upkeep;
         for (name, help, count) in [
             ("windows_stored", "Windows written to the store", totals.stored_windows),
-            ("store_merged_windows", "Windows merged into longer ones", upkeep.merged),
-            ("store_upkeep_failures", "Merges and deletions that failed", upkeep.failures),
+            ("store_merged_windows", "pprof files that have become history", upkeep.merged),
+            ("store_upkeep_failures", "Sums and deletions that failed", upkeep.failures),
         ] {
             self.single(name, help, ConstCounter::new(count))?;
         }
@@ -144,6 +146,14 @@ impl Page<'_> {
             ("merged", upkeep.deleted_as_parts),
         ];
         self.by_reason("store_deleted_files", "Profiles deleted from the store", deleted)?;
+        let made = Grade::ALL.into_iter().zip(upkeep.coarsened);
+        let made = made.map(|(grade, count)| ([("grade", grade.into())], ConstCounter::new(count)));
+        self.family("store_history_files", "Files of history that were made", made)?;
+        let Reach { kept, whole, is_cut_short } = totals.reach;
+        self.single("store_kept_seconds", "How far back the store goes", gauge(kept.as_secs()))?;
+        self.single("store_whole_seconds", "How far with every detail", gauge(whole.as_secs()))?;
+        let help = "1 while room, and not --retain, decides how far back it goes";
+        self.single("store_cut_short", help, gauge(is_cut_short))?;
         self.single("store_files", "Profiles in the store", gauge(totals.store_files))?;
         self.single("store_bytes", "Their size", gauge(totals.store_bytes))
     }

@@ -11,7 +11,7 @@ mod memory;
 mod metrics;
 mod page_routes;
 mod status;
-mod summarising;
+mod summing;
 mod token;
 mod usage;
 mod web;

@@ -99,9 +99,15 @@ pub fn routes(
 }
 
 /// In milliseconds since 1970, or 0. An open page asks every few seconds, so this starts no query.
-/// Its headers say which engine reads this agent's answers, and why windows are not being stored.
+/// Its headers say which engine reads this agent's answers, and what ails the store.
 fn newest(stored: &Queue, status: &Status) -> impl IntoResponse + use<> {
-    let trouble = status.lock().store_trouble().unwrap_or_default();
+    let totals = status.lock();
+    let unstored = totals.store_trouble().map(|trouble| {
+        format!("The agent cannot store its windows ({trouble}), so these figures may be old.")
+    });
+    let shortfall = || totals.reach.shortfall().map(|it| format!("Older data is gone, since {it}."));
+    let trouble = unstored.or_else(shortfall).unwrap_or_default();
+    drop(totals);
     let headers = [("nsprof-engine", page::engine_version()), ("nsprof-trouble", trouble)];
     let end = stored.newest_end().and_then(|end| end.duration_since(UNIX_EPOCH).ok());
     (headers, end.unwrap_or_default().as_millis().to_string())

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::profile::{Counts, add_to};
 use crate::session::Session;
-use crate::store::Upkeep;
+use crate::store::{Reach, Upkeep};
 
 /// How late a window may close before the agent counts as stuck.
 const OVERDUE: Duration = Duration::from_secs(30);
@@ -43,6 +43,7 @@ pub struct Totals {
     pub store_files: usize,
     pub store_bytes: u64,
     pub upkeep: Upkeep,
+    pub reach: Reach,
     pub is_stopping: bool,
     next_window_by: Option<Instant>,
 }

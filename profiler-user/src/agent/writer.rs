@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::errands::Errands;
 use super::status::{Status, Unstored};
-use super::summarising::Summarising;
+use super::summing::Summing;
 use super::token::Token;
 use crate::profile::Profile;
 use crate::store::{self, Store, Uptime};
@@ -44,7 +44,7 @@ impl Writer {
         let writer =
             Self { windows, room, closed_without_room: 0, drained, status: status.clone() };
         std::thread::Builder::new().name("nsprof-store".into()).spawn(move || {
-            write_all(store, Summarising::new(errands), token, &waiting, &status);
+            write_all(store, Summing::new(errands), token, &waiting, &status);
             done.send(()).ok();
         })?;
         Ok(writer)
@@ -91,7 +91,7 @@ impl Writer {
 
 fn write_all(
     mut store: Store,
-    mut summarising: Summarising,
+    mut summing: Summing,
     token: Option<Arc<Token>>,
     waiting: &Receiver<Window>,
     status: &Status,
@@ -99,10 +99,10 @@ fn write_all(
     let mut last_failure = None;
     tidy(&mut store, status);
     loop {
-        if summarising.go_on(&mut store) {
+        if summing.go_on(&mut store) {
             tidy(&mut store, status);
         }
-        let (profile, samples, place) = match waiting.recv_timeout(summarising.patience()) {
+        let (profile, samples, place) = match waiting.recv_timeout(summing.patience()) {
             Ok(window) => window,
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => return,
@@ -137,9 +137,10 @@ fn write_all(
 }
 
 fn tidy(store: &mut Store, status: &Status) {
-    let latest = (store.tidy(Uptime::now()), store.files(), store.bytes());
+    let now = Uptime::now();
+    let latest = (store.tidy(now), store.files(), store.bytes(), store.reach(now));
     let totals = &mut *status.lock();
-    (totals.upkeep, totals.store_files, totals.store_bytes) = latest;
+    (totals.upkeep, totals.store_files, totals.store_bytes, totals.reach) = latest;
 }
 
 fn classify(error: &io::Error) -> Unstored {

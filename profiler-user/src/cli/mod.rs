@@ -17,7 +17,7 @@ mod rules;
 mod sampling;
 mod signals;
 mod sudo_user;
-mod summarise;
+mod sum;
 mod symbols;
 mod top;
 mod values;
@@ -56,7 +56,7 @@ enum Action {
     #[command(hide = true)]
     Query(query::Arguments),
     #[command(hide = true)]
-    Summarise(summarise::Arguments),
+    Sum(sum::Arguments),
     #[command(hide = true)]
     Replay(replay::Arguments),
     #[command(hide = true)]
@@ -104,7 +104,7 @@ fn perform(action: Action, flags: &ArgMatches) -> Result<ExitCode> {
             Action::Top(arguments) => top::run(arguments).await,
             Action::Report(arguments) => report::run(*arguments).await,
             Action::Query(arguments) => query::run(arguments).await,
-            Action::Summarise(arguments) => summarise::run(arguments),
+            Action::Sum(arguments) => sum::run(arguments),
             Action::Doctor(arguments) => doctor::run(arguments).await,
             Action::Replay(arguments) => replay::run(arguments).await,
             Action::Generate(arguments) => generate::run(arguments),

@@ -70,6 +70,7 @@ impl Backlog {
         let owed = owed.into_iter().filter(|(_, pending)| is_owed(pending)).collect();
         let front = front.max(cursor);
         keys.insert(front.saturating_add(1), current_keys);
+        queue.set_due(&id, cursor);
         Self { queue, id, front, owed, keys, saved_cursor, has_note, is_saved: true }
     }
 
@@ -101,6 +102,7 @@ impl Backlog {
         let firsts = begun.clone().chain(self.keys.keys().copied());
         let cuts = firsts.map(|first| first.saturating_sub(1)).chain(begun).chain([self.front]);
         self.queue.set_cuts(&self.id, cuts);
+        self.queue.set_due(&self.id, cursor);
         Ok(())
     }
 

@@ -2,9 +2,9 @@
 
 mod counts;
 mod rule;
-mod summary;
+mod sum_file;
 
 pub use counts::{Counts, Loss, add_to};
 pub use engine::profile::*;
 pub use rule::{Rule, Template, apply_rules};
-pub use summary::{Section, Summariser, Summary};
+pub use sum_file::{Origins, Section, SumFile, SumWriter, origin_of};

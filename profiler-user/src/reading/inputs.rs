@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
 use crate::model::{limits, text};
-use crate::profile::{Parsed, TooCostly};
+use crate::profile::{Grade, Parsed, Section, SumFile, TooCostly};
 use crate::store;
 
 /// In a folder, other files are passed over.
@@ -38,7 +38,15 @@ pub struct Input {
 pub struct Stored {
     span: Range<i64>,
     pub number: u64,
+    /// Absent for a pprof file.
+    pub grade: Option<Grade>,
     pub summarised: Arc<store::Summarised>,
+}
+
+impl Stored {
+    fn of(name: store::Name, summarised: Arc<store::Summarised>) -> Self {
+        Self { span: name.span(), number: name.first, grade: name.grade, summarised }
+    }
 }
 
 impl Source {
@@ -60,11 +68,13 @@ impl Source {
     pub fn list(&self, inputs: &mut Vec<Input>, notes: &mut Vec<String>) -> Result<()> {
         if self.contents.is_some() || !self.path.is_dir() {
             let identity = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+            let name = identity.file_name().and_then(|it| store::Name::parse(it.to_str()?));
+            let history = name.filter(|name| name.grade.is_some());
             inputs.push(Input {
                 source: self.clone(),
                 identity,
                 is_in_folder: false,
-                stored: None,
+                stored: history.map(|name| Stored::of(name, Arc::default())),
             });
             return Ok(());
         }
@@ -103,9 +113,7 @@ fn list_folder(folder: &Path, inputs: &mut Vec<Input>) -> Result<()> {
     });
     let real = folder.canonicalize().with_context(|| cannot_read(folder))?;
     let summarised = Arc::new(listing.summarised);
-    let stored = listing.stored.into_iter().map(|(name, number, span)| {
-        (name, Some(Stored { span, number, summarised: summarised.clone() }))
-    });
+    let stored = listing.stored.into_iter().map(|it| (it.to_string(), Some(Stored::of(it, summarised.clone()))));
     for (name, stored) in stored.chain(others.map(|name| (name, None))) {
         let source = Source { path: folder.join(&name), contents: None };
         inputs.push(Input { source, identity: real.join(name), is_in_folder: true, stored });
@@ -131,6 +139,14 @@ impl Input {
 
     pub fn bytes(&self) -> u64 {
         fs::metadata(&self.source.path).map_or(0, |status| status.len())
+    }
+
+    pub fn grade(&self) -> Option<Grade> {
+        self.stored.as_ref()?.grade
+    }
+
+    pub fn read_history(&self) -> Result<SumFile> {
+        SumFile::open(&self.source.path, Section::Stacks)
     }
 
     pub fn read(&self, memory: usize) -> Result<Parsed> {

@@ -56,7 +56,8 @@ impl LateNames {
             return None;
         }
         let spot = match location.function_start {
-            start @ 1.. if self.are_of_functions => Spot::Function(ElfAddress(start)),
+            // A sum without lines has no other address.
+            start @ 1.. if self.are_of_functions || location.address.0 == 0 => Spot::Function(ElfAddress(start)),
             _ => Spot::Mapped {
                 offset: mapping.offset_of(location.address)?,
                 mapped_from: FileOffset(file_offset),

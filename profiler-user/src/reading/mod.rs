@@ -5,16 +5,16 @@ mod late_names;
 mod plan;
 mod scan;
 mod source_files;
-mod summarise;
+mod summing;
 #[cfg(test)]
 mod tests;
 
 pub use inputs::Source;
 pub use scan::Query;
 pub use source_files::excerpts;
+pub use summing::Summing;
 #[cfg(test)]
-pub use summarise::summarise;
-pub use summarise::write_summary;
+pub use summing::do_jobs;
 
 /// The engine's defaults, with what it needs to know of the runtimes.
 pub fn options(needs: Vec<engine::query::Need>) -> engine::query::Options {

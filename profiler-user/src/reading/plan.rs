@@ -1,5 +1,6 @@
 //! Which files a query reads: the profiles themselves, or summaries that stand for many of them.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,13 +9,15 @@ use engine::query::{Claim, Need, Options, Side, Sides};
 use foldhash::HashSet;
 
 use super::inputs::Input;
-use crate::profile::{CodeKept, Parsed, Section, Summary, is_fleeting};
+use crate::profile::{CodeKept, Parsed, Section, SumFile, hull, is_fleeting};
 use crate::store::Block;
 
 /// Less than this is read in about half a second, and so with all of its detail.
 const WORTH_SUMMARIES: u64 = 16 << 20;
 /// Opening a file takes about as long as reading this many bytes.
 const BYTES_OF_A_FILE: u64 = 8 << 10;
+/// A byte of history takes about as long to read as this many of pprof.
+const DENSITY_OF_HISTORY: u64 = 2;
 /// A summary has 64 slices, and a timeline wants about 200.
 const LEAST_SUMMARIES_IN_A_TIMELINE: i64 = 3;
 
@@ -38,13 +41,12 @@ pub struct Step<'a> {
 #[derive(Clone)]
 pub struct StandIn {
     pub path: PathBuf,
-    files: usize,
     section: Section,
 }
 
 pub enum Contents {
     Profile(Box<Parsed>),
-    Summary(Summary),
+    Sums(SumFile),
 }
 
 /// The section of a summary that has all that a query needs.
@@ -94,7 +96,8 @@ impl<'a> Plan<'a> {
     pub fn exceeds(&self, bytes: u64, for_each_file: u64) -> bool {
         let profiles = self.steps.iter().filter(|step| step.summary.is_none());
         let mut sums = profiles.scan(0, |sum, step| {
-            *sum += step.input.bytes() + for_each_file;
+            let density = if step.input.grade().is_some() { DENSITY_OF_HISTORY } else { 1 };
+            *sum += step.input.bytes() * density + for_each_file;
             Some(*sum)
         });
         sums.any(|sum| sum > bytes)
@@ -105,10 +108,10 @@ impl<'a> Plan<'a> {
     }
 
     /// Puts summaries in the place of the files that they stand for, but for the `unreadable` ones.
-    pub fn summarise(&mut self, section: Section, unreadable: &HashSet<PathBuf>) {
+    pub fn summarise(&mut self, section: Section, sides: &Sides, unreadable: &HashSet<PathBuf>) {
         let longest = match section {
             Section::Timeline => length(&self.steps) / LEAST_SUMMARIES_IN_A_TIMELINE,
-            Section::Stacks => i64::MAX,
+            _ => i64::MAX,
         };
         let store = |step: &Step| step.input.stored.as_ref().map(|it| Arc::as_ptr(&it.summarised));
         let number = |step: &Step| step.input.stored.as_ref().map_or(0, |it| it.number);
@@ -123,14 +126,15 @@ impl<'a> Plan<'a> {
             let suits = |block: &Block, steps: &[Step]| {
                 steps.iter().all(|step| step.yields == steps[0].yields)
                     && (block.is_smallest() || length(steps) <= longest)
+                    && !span(steps).is_some_and(|span| sides.cut(&span))
                     && !unreadable.contains(&path(block))
-                    && (section == Section::Timeline || !Summary::lacks_stacks(&path(block)))
+                    && (section == Section::Timeline || !SumFile::lacks_stacks(&path(block)))
             };
             steps.sort_by_key(number);
             let pieces = stored.summarised.cover(steps, number, suits).into_iter();
             let first = self.steps.len();
             self.steps.extend(pieces.map(|(block, steps)| Step {
-                summary: block.map(|it| StandIn { path: path(it), files: it.files, section }),
+                summary: block.map(|it| StandIn { path: path(it), section }),
                 ..steps[0].clone()
             }));
             self.steps[first..].sort_by_key(|step| step.input.span().map(|span| span.start));
@@ -143,19 +147,20 @@ impl<'a> Plan<'a> {
 }
 
 /// From the first start to the last end.
+fn span(steps: &[Step]) -> Option<Range<i64>> {
+    steps.iter().filter_map(|step| step.input.span().cloned()).reduce(|one, other| hull(&one, &other))
+}
+
 fn length(steps: &[Step]) -> i64 {
-    let spans = || steps.iter().filter_map(|step| step.input.span());
-    let (start, end) = (spans().map(|it| it.start).min(), spans().map(|it| it.end).max());
-    start.zip(end).map_or(0, |(start, end)| end - start)
+    span(steps).map_or(0, |span| span.end - span.start)
 }
 
 impl Step<'_> {
     pub fn read(&self, memory: usize) -> Result<Contents> {
-        let Some(StandIn { path, files, section }) = &self.summary else {
-            return Ok(Contents::Profile(self.input.read(memory)?.into()));
-        };
-        let mut summary = Summary::open(path, *section)?;
-        summary.recount(*files);
-        Ok(Contents::Summary(summary))
+        Ok(match &self.summary {
+            Some(StandIn { path, section }) => Contents::Sums(SumFile::open(path, *section)?),
+            None if self.input.grade().is_some() => Contents::Sums(self.input.read_history()?),
+            None => Contents::Profile(self.input.read(memory)?.into()),
+        })
     }
 }

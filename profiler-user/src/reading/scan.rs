@@ -14,12 +14,12 @@ use super::late_names::LateNames;
 use super::plan::{Contents, Plan, Step, section_for};
 use crate::capture::usable_memory;
 use crate::model::limits;
-use crate::profile::{Parsed, TooCostly};
+use crate::profile::{Grade, Parsed, SumFile, TooCostly};
 use crate::session::SymbolSources;
 
 /// One thread adds up, and more readers than this would only wait for it.
 const MOST_READERS: usize = 4;
-/// An agent may merge files between our listing and our reading them.
+/// An agent may coarsen files between our listing and our reading them.
 const LISTINGS: usize = 3;
 
 pub struct Query {
@@ -114,10 +114,12 @@ impl Scan<'_> {
     fn choose_summaries(&mut self, plans: &mut [Plan]) -> Result<()> {
         let section = section_for(&self.query.options);
         if let Some(section) = section.filter(|_| plans.iter().any(Plan::is_worth_summaries)) {
-            plans.iter_mut().for_each(|plan| plan.summarise(section, &self.unreadable));
+            plans.iter_mut().for_each(|plan| plan.summarise(section, &self.query.options.sides, &self.unreadable));
         }
         self.aggregate.survey.is_summarised = plans.iter().any(Plan::has_summaries);
-        self.names.are_of_functions = self.aggregate.survey.is_summarised;
+        let mut steps = plans.iter().flat_map(|plan| &plan.steps);
+        self.names.are_of_functions =
+            steps.any(|it| it.summary.is_some() || it.input.grade() >= Some(Grade::NoLines));
         let Some(bytes) = self.query.read_limit else { return Ok(()) };
         let cause = match section {
             Some(_) => "which the agent has yet to sum up",
@@ -143,8 +145,7 @@ impl Scan<'_> {
         read_in_order(&plan.steps, |step, contents| {
             let added = contents.and_then(|contents| match contents {
                 Contents::Profile(profile) => self.add_file(*profile, step, plan),
-                Contents::Summary(summary) => summary
-                    .for_each_piece(memory, |piece| self.add(piece, plan.side, step, step.yields)),
+                Contents::Sums(file) => self.add_sums(file, memory, step, plan.side),
             });
             let Err(error) = added else { return Ok(()) };
             if let Some(summary) = &step.summary {
@@ -171,6 +172,15 @@ impl Scan<'_> {
             self.aggregate.survey.notes.last().map_or("", String::as_str)
         );
         Ok(is_whole)
+    }
+
+    fn add_sums(&mut self, mut file: SumFile, memory: usize, step: &Step, side: Side) -> Result<()> {
+        while let Some(mut sum) = file.next(memory)? {
+            for (claim, slices) in self.aggregate.pieces(&sum, side, step.yields) {
+                self.add(sum.piece(&slices), side, step, claim == Claim::Shared)?;
+            }
+        }
+        Ok(())
     }
 
     fn add_file(&mut self, mut profile: Parsed, step: &Step, plan: &Plan) -> Result<()> {
@@ -210,7 +220,7 @@ impl Scan<'_> {
         }
         self.aggregate.select(profile, side, if is_shared { Claim::Shared } else { Claim::Whole });
         self.names.apply(profile);
-        if self.query.conceals_addresses && profile.summed.is_none() {
+        if self.query.conceals_addresses {
             profile.conceal_addresses();
         }
         self.aggregate.add(profile, side)

@@ -1,6 +1,7 @@
 //! Queries on folders of small profiles.
 
 mod comparisons;
+mod history;
 mod page;
 mod summaries;
 

@@ -12,7 +12,7 @@ use super::Name;
 
 pub const SUMMARY_PREFIX: &str = "nsprof-summary-";
 /// Another layout of the file needs another number, and the old files are then replaced.
-const LAYOUT: u8 = 3;
+const LAYOUT: u8 = 4;
 /// The windows in a block of each tier. By default they are 10 minutes, 1 hour, 6 hours and 36 hours.
 const TIERS: [u64; 4] = [60, 360, 2160, 12960];
 
@@ -30,11 +30,6 @@ pub fn blocks_of(number: u64) -> [Numbers; TIERS.len()] {
 /// A summary's name, up to its checksum.
 pub fn name_of(numbers: &Numbers) -> String {
     format!("{SUMMARY_PREFIX}{}-{}-", numbers.start, numbers.end - 1)
-}
-
-/// A merge of these two would put the summaries out of date.
-pub fn are_in_two_blocks(one: &Name, other: &Name) -> bool {
-    blocks_of(one.first)[0] != blocks_of(other.first)[0]
 }
 
 /// The stored files whose first numbers are in a range.
@@ -72,7 +67,7 @@ impl Block {
     }
 }
 
-/// Of what no merge changes: how many windows there are, which, and when the first began.
+/// Of what no coarsening changes: how many windows there are, which, and when the first began.
 fn checksum(files: &[Name]) -> u32 {
     let (mut windows, mut numbers) = (0u64, 0u64);
     for &Name { first, last, .. } in files {

@@ -12,7 +12,9 @@ use tempfile::NamedTempFile;
 use crate::model::text;
 
 const FORMAT_FILE: &str = "nsprof-format";
-const FORMAT: &str = "1";
+const FORMAT: &str = "2";
+/// It has no history, and is otherwise the same.
+const FIRST_FORMAT: &str = "1";
 const DRAFT_PREFIX: &str = ".nsprof-draft-";
 
 pub struct Folder {
@@ -25,8 +27,8 @@ pub struct Folder {
 pub fn check_format(folder: &Path) -> Result<()> {
     match fs::read_to_string(folder.join(FORMAT_FILE)) {
         Ok(format) => ensure!(
-            format.trim() == FORMAT,
-            "it has format {:.20}, and this nsprof knows only format {FORMAT}; upgrade nsprof, or use another folder",
+            [FIRST_FORMAT, FORMAT].contains(&format.trim()),
+            "it has format {:.20}, and this nsprof knows only formats {FIRST_FORMAT} and {FORMAT}; upgrade nsprof, or use another folder",
             text::printable(format.trim())
         ),
         Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -77,6 +79,20 @@ impl Folder {
             return Ok(());
         }
         self.write(FORMAT_FILE, format!("{FORMAT}\n").as_bytes())
+    }
+
+    /// Comes before any history, which an nsprof that knows only the first format would pass over.
+    pub fn raise_format(&self) -> io::Result<()> {
+        if fs::read_to_string(self.file(FORMAT_FILE)).is_ok_and(|it| it.trim() == FORMAT) {
+            return Ok(());
+        }
+        self.write(FORMAT_FILE, format!("{FORMAT}\n").as_bytes()).and_then(|()| self.sync())
+    }
+
+    /// The bytes that its filesystem has left.
+    pub fn free_bytes(&self) -> Option<u64> {
+        let status = rustix::fs::fstatvfs(&*self.handle.lock()).ok().filter(|it| it.f_blocks > 0)?;
+        Some(status.f_bavail.saturating_mul(status.f_frsize))
     }
 
     pub fn is_ours(&self) -> bool {

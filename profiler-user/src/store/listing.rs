@@ -1,18 +1,20 @@
 //! A folder as a reader sees it. It takes no lock, and may be a copy of several hosts' stores.
 
 use std::fs;
-use std::ops::Range;
+use std::io;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 
 use super::{Block, Name, Summarised, folder, parts};
 
+/// A listing is no snapshot: it can miss both a new file and the parts that go for it.
+const MOST_LISTINGS: usize = 4;
+
 #[derive(Default)]
 pub struct Listing {
-    /// Names, with their first numbers and nanoseconds since 1970, oldest first. None is a part of another.
-    pub stored: Vec<(String, u64, Range<i64>)>,
+    /// Oldest first. None is a part of another.
+    pub stored: Vec<Name>,
     pub summarised: Summarised,
     /// The other regular files, sorted.
     pub others: Vec<String>,
@@ -21,30 +23,35 @@ pub struct Listing {
 impl Listing {
     pub fn read(path: &Path) -> Result<Self> {
         folder::check_format(path)?;
-        let (mut names, mut others) = (Vec::new(), Vec::new());
-        for entry in fs::read_dir(path)? {
-            let entry = entry?;
-            let is_file =
-                entry.file_type().is_ok_and(|kind| kind.is_file()) || entry.path().is_file();
-            if let Some(file) = entry.file_name().to_str().filter(|_| is_file) {
-                match Name::parse(file) {
-                    Some(name) => names.push(name),
-                    None => others.push(file.to_owned()),
-                }
+        let (mut stored, mut others) = (Vec::new(), Vec::new());
+        for file in settled_files(path)? {
+            match Name::parse(&file) {
+                Some(name) => stored.push(name),
+                None => others.push(file),
             }
         }
         others.sort();
-        parts::take_parts(path, &mut names);
+        parts::take_parts(path, &mut stored);
         let has_summary = |block: &Block| others.binary_search(&block.summary).is_ok();
-        let summarised = Block::all(&names).into_iter().filter(has_summary).collect();
-        names.sort_by_key(|name| name.start);
-        let nanoseconds = |time: SystemTime| {
-            time.duration_since(UNIX_EPOCH)
-                .map_or(0, |it| it.as_nanos().try_into().unwrap_or(i64::MAX))
-        };
-        let entry = |name: &Name| {
-            (name.to_string(), name.first, nanoseconds(name.start)..nanoseconds(name.end))
-        };
-        Ok(Self { stored: names.iter().map(entry).collect(), summarised, others })
+        let summarised = Block::all(&stored).into_iter().filter(has_summary).collect();
+        stored.sort_by_key(|name| name.start);
+        Ok(Self { stored, summarised, others })
     }
+}
+
+fn settled_files(path: &Path) -> io::Result<Vec<String>> {
+    let (changed, mut files) = (|| path.metadata()?.modified(), Vec::new());
+    for _ in 0..MOST_LISTINGS {
+        let before = changed()?;
+        files.clear();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            let is_file = entry.file_type().is_ok_and(|it| it.is_file()) || entry.path().is_file();
+            files.extend(entry.file_name().into_string().ok().filter(|_| is_file));
+        }
+        if changed()? == before {
+            break;
+        }
+    }
+    Ok(files)
 }

@@ -2,8 +2,9 @@
 
 mod ages;
 mod blocks;
-mod compaction;
+mod coarsening;
 mod folder;
+mod jobs;
 mod listing;
 mod name;
 mod parts;
@@ -22,18 +23,20 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 pub use blocks::{Block, SUMMARY_PREFIX, Summarised};
 use folder::Folder;
+use jobs::Attempts;
+pub use jobs::Job;
 pub use listing::Listing;
 pub use name::Name;
 use parking_lot::Mutex;
 pub use queue::Queue;
-use rangemap::RangeInclusiveSet;
+use queue::Needs;
+pub use retention::Reach;
 use retention::DeletionLog;
 use rustix::time::{ClockId, clock_gettime};
 use summaries::Summaries;
-pub use summaries::Wanted;
 use tokio::sync::watch;
 
-use crate::profile::Profile;
+use crate::profile::{Grade, Profile};
 
 /// Files' sizes are rounded up to this, as the disk rounds them.
 const BLOCK: u64 = 4096;
@@ -73,9 +76,8 @@ struct Shared {
     /// during I/O.
     index: Mutex<BTreeMap<Name, Stored>>,
     newest: watch::Sender<u64>,
-    /// For each cursor's file, the windows that may not be merged with the next, because its server
-    /// has more of one than of the other. It is locked throughout a merge, and before `index`.
-    cuts: Mutex<BTreeMap<String, RangeInclusiveSet<u64>>>,
+    /// It is locked while history takes its parts' place, and before `index`.
+    needs: Mutex<Needs>,
 }
 
 /// What has been done to stay within the limits.
@@ -84,19 +86,24 @@ pub struct Upkeep {
     pub deleted_for_age: u64,
     pub deleted_for_size: u64,
     pub deleted_for_space: u64,
-    /// Parts of a merged file.
+    /// Parts of a file of history.
     pub deleted_as_parts: u64,
+    /// The pprof files among those.
     pub merged: u64,
+    /// By grade, the files of history that were made.
+    pub coarsened: [u64; Grade::ALL.len()],
     pub failures: u64,
 }
 
 pub struct Store {
     shared: Arc<Shared>,
     limits: Limits,
-    /// Files whose samples a merged file also has.
+    /// Files whose samples another file also has.
     superseded: Vec<Name>,
-    /// Windows up to this one are merged, or cannot be.
-    compacted: u64,
+    /// At coarsening, by the first of the parts.
+    attempts: BTreeMap<Name, Attempts>,
+    /// The least by which the store has been over its limit since it was opened.
+    lowest_excess: u64,
     /// How far the wall clock was ahead of the boot clock when its steps were last noted.
     noted_lead: Option<i64>,
     summaries: Summaries,
@@ -136,19 +143,20 @@ impl Store {
             let closed = Uptime(now.0.saturating_sub(age));
             index.insert(name, Stored { name, bytes, closed });
         }
-        let (index, cuts) = (Mutex::new(index), Mutex::default());
-        let shared = Shared { folder, index, newest: watch::Sender::new(0), cuts };
+        let (index, needs) = (Mutex::new(index), Mutex::default());
+        let shared = Shared { folder, index, newest: watch::Sender::new(0), needs };
         shared.cut_at_cursors(&files);
         // If someone has deleted the profiles, a number that was used again would never be sent.
         let cursors = files.iter().filter_map(|file| shared.cursor_in(file));
         shared.newest.send_replace(cursors.fold(newest, u64::max));
         let shared = Arc::new(shared);
-        let (compacted, noted_lead, upkeep, deletion_log) = Default::default();
+        let (attempts, noted_lead, upkeep, deletion_log) = Default::default();
         let mut store = Self {
             shared,
             limits,
             superseded,
-            compacted,
+            attempts,
+            lowest_excess: u64::MAX,
             noted_lead,
             summaries,
             upkeep,
@@ -179,8 +187,7 @@ impl Store {
             store.note_steps(&name, now).and_then(|()| store.write(name, profile, now))
         };
         let mut written = write(self);
-        if written.as_ref().is_err_and(is_full) && self.delete_oldest() {
-            self.upkeep.deleted_for_space += 1;
+        if written.as_ref().is_err_and(is_full) && self.make_room() {
             written = write(self);
         }
         let stored = written?;
@@ -202,13 +209,12 @@ impl Store {
         }
     }
 
-    /// Merges and deletes as the limits require, and returns the counts since the store was opened.
+    /// Deletes as the limits require, and returns the counts since the store was opened.
     pub fn tidy(&mut self, now: Uptime) -> Upkeep {
         self.remove_superseded();
         self.delete_expired(now);
-        self.compact(now);
-        self.delete_excess();
-        self.deletion_log.catch_up(self.upkeep, now);
+        self.delete_excess(now);
+        self.deletion_log.catch_up(self.upkeep, self.reach(now), now);
         self.upkeep
     }
 

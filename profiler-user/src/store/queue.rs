@@ -1,14 +1,19 @@
 //! The store as exporters see it: windows in order, and how far each destination has come.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use anyhow::Result;
+use rangemap::RangeInclusiveSet;
 use tokio::sync::watch;
 
 use super::{Name, Shared};
-use crate::profile::Parsed;
+use crate::model::limits;
+use crate::profile::{Merger, Parsed, Section, SumFile};
 
 const CURSOR_PREFIX: &str = "nsprof-cursor-";
 const NOTE_SUFFIX: &str = ".note";
@@ -17,6 +22,30 @@ const LARGEST_WINDOW: u64 = 256 << 20;
 
 #[derive(Clone)]
 pub struct Queue(pub(super) Arc<Shared>);
+
+/// What the servers need of the stored files, each by its cursor's file.
+#[derive(Clone, Default)]
+pub(super) struct Needs {
+    /// The windows that may not be merged with the next, because it has more of one than of the other.
+    cuts: BTreeMap<String, RangeInclusiveSet<u64>>,
+    /// The last window that it is done with. A server that this run does not send to has none.
+    cursors: BTreeMap<String, u64>,
+}
+
+impl Needs {
+    pub fn is_due(&self, file: &Name) -> bool {
+        self.cursors.values().any(|&cursor| cursor < file.last)
+    }
+
+    pub fn is_cut(&self, windows: RangeInclusive<u64>) -> bool {
+        self.cuts.values().any(|cuts| cuts.overlaps(&windows))
+    }
+
+    /// Whether a server is partly through these windows, or may be partly through this one.
+    pub fn forbids(&self, history: &Name) -> bool {
+        self.is_cut(history.first..=history.first.max(history.last - 1))
+    }
+}
 
 impl Queue {
     /// When the latest window ended, of those that a wrong clock has not put in the future.
@@ -37,7 +66,7 @@ impl Queue {
 
     /// As [`Self::next`], and keeps the file from being merged until [`Self::set_cuts`].
     pub fn hold_next(&self, destination_id: &str, window: u64) -> Option<Name> {
-        let mut cuts = self.0.cuts.lock();
+        let cuts = &mut self.0.needs.lock().cuts;
         let name = self.next(window)?;
         cuts.entry(cursor_file(destination_id)).or_default().insert(name.first - 1..=name.last);
         Some(name)
@@ -47,15 +76,33 @@ impl Queue {
     /// destination must need all of its windows or none, series by series.
     pub fn set_cuts(&self, destination_id: &str, windows: impl Iterator<Item = u64>) {
         let cuts = windows.map(|window| window..=window).collect();
-        self.0.cuts.lock().insert(cursor_file(destination_id), cuts);
+        self.0.needs.lock().cuts.insert(cursor_file(destination_id), cuts);
     }
 
-    /// Reads a window, without its load addresses. `NotFound` means that it was deleted.
+    /// Later windows keep their detail for this destination, as long as there is room.
+    pub fn set_due(&self, destination_id: &str, cursor: u64) {
+        self.0.needs.lock().cursors.insert(cursor_file(destination_id), cursor);
+    }
+
+    /// Reads a file as one profile, without its load addresses. `NotFound` means that it was deleted.
     pub fn read(&self, name: &Name) -> io::Result<Parsed> {
-        let contents = fs::read(self.0.folder.file(&name.to_string()))?;
-        Parsed::read(&contents, LARGEST_WINDOW)
-            .and_then(|window| Parsed::of(&window.into_concealed()))
-            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, format!("{error:#}")))
+        let path = self.0.folder.file(&name.to_string());
+        let read = || -> Result<_> {
+            if name.grade.is_none() {
+                return Parsed::of(&Parsed::read(&fs::read(path)?, LARGEST_WINDOW)?.into_concealed());
+            }
+            let mut merger = Merger::default();
+            SumFile::open(&path, Section::Stacks)?.for_each_slice(limits::PROFILE_MEMORY, |slice| {
+                slice.conceal_addresses();
+                merger.add(slice);
+                Ok(())
+            })?;
+            Parsed::of(&merger.finish())
+        };
+        read().map_err(|error| match error.downcast_ref().and_then(io::Error::raw_os_error) {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(io::ErrorKind::InvalidData, format!("{error:#}")),
+        })
     }
 
     pub fn load_cursor(&self, destination_id: &str) -> Option<u64> {
@@ -96,7 +143,7 @@ impl Shared {
             let Some(front) = self.cursor_in(file) else { continue };
             let owner = file.strip_suffix(NOTE_SUFFIX).unwrap_or(file);
             let cursor = self.cursor_in(owner).unwrap_or(0).min(front);
-            self.cuts.lock().entry(owner.to_owned()).or_default().insert(cursor..=front);
+            self.needs.lock().cuts.entry(owner.to_owned()).or_default().insert(cursor..=front);
         }
     }
 

@@ -1,14 +1,37 @@
-//! Deleting by age and size. The newest file always stays: it carries the sequence number.
+//! Deleting by age, and for room once nothing has detail left to give. The newest file always stays: it carries the sequence number.
 
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use super::{BLOCK, Name, Store, Stored, Upkeep, Uptime};
+use crate::profile::Grade;
 
 /// A full store deletes a file for each window, which is logged only this often.
 const BETWEEN_LINES: Duration = Duration::from_secs(3600);
 /// So many deletions at once are no routine, and are logged without delay.
 const MANY_FILES: u64 = 30;
+
+/// In bytes: the least that may be added while coarsening catches up.
+const LEEWAY: u64 = 16 << 20;
+
+/// How far back the store goes.
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    pub kept: Duration,
+    /// With every detail.
+    pub whole: Duration,
+    /// Whether room, and not `--retain`, has decided that.
+    pub is_cut_short: bool,
+}
+
+impl Reach {
+    pub fn shortfall(&self) -> Option<String> {
+        let unit = if self.kept < Duration::from_hours(1) { 1 } else { 60 };
+        let kept = humantime::format_duration(Duration::from_secs(self.kept.as_secs() / unit * unit));
+        let cause = "no more fits --max-disk or the disk, even at its coarsest";
+        self.is_cut_short.then(|| format!("the store keeps only the last {kept}: {cause}"))
+    }
+}
 
 #[derive(Default)]
 pub(super) struct DeletionLog {
@@ -19,7 +42,7 @@ pub(super) struct DeletionLog {
 }
 
 impl DeletionLog {
-    pub fn catch_up(&mut self, upkeep: Upkeep, now: Uptime) {
+    pub fn catch_up(&mut self, upkeep: Upkeep, reach: Reach, now: Uptime) {
         const REASONS: [&str; 3] =
             ["older than --retain", "to stay within --max-disk", "because the disk is full"];
         let totals = [upkeep.deleted_for_age, upkeep.deleted_for_size, upkeep.deleted_for_space];
@@ -37,6 +60,7 @@ impl DeletionLog {
                 log::info!("deleted {} of the stored profiles, {reason}", total - logged);
             }
         }
+        reach.shortfall().inspect(|shortfall| log::warn!("{shortfall}"));
         (self.logged, self.last_line) = (totals, Some(now));
     }
 }
@@ -65,8 +89,18 @@ impl Store {
         self.upkeep.deleted_for_age += deleted as u64;
     }
 
-    pub(super) fn delete_excess(&mut self) {
-        let mut excess = self.bytes().saturating_sub(self.limits.bytes);
+    /// While coarsening catches up, the store may be larger than its limit, but may not go on growing.
+    pub(super) fn delete_excess(&mut self, now: Uptime) {
+        let (bytes, limit) = (self.bytes(), self.limits.bytes);
+        self.lowest_excess = self.lowest_excess.min(bytes.saturating_sub(limit));
+        let allowed = match bytes > limit && self.can_coarsen(now) {
+            true => limit.saturating_add(self.lowest_excess).saturating_add(LEEWAY.max(limit / 4)),
+            false => limit,
+        };
+        let mut excess = bytes.saturating_sub(allowed);
+        while let Some(freed) = (excess > 0).then(|| self.delete_a_summary()).flatten() {
+            excess = excess.saturating_sub(freed);
+        }
         for (_, name, bytes) in self.oldest(excess.div_ceil(BLOCK), |_| true) {
             let Some(of_summaries) = (excess > 0).then(|| self.delete(name)).flatten() else {
                 break;
@@ -76,8 +110,29 @@ impl Store {
         }
     }
 
-    pub(super) fn delete_oldest(&mut self) -> bool {
-        self.oldest(1, |_| true).first().is_some_and(|&(_, name, _)| self.delete(name).is_some())
+    /// For a disk that is full. Says whether anything has gone.
+    pub(super) fn make_room(&mut self) -> bool {
+        if self.delete_a_summary().is_some() {
+            return true;
+        }
+        let deleted = self.oldest(1, |_| true).first().and_then(|&(_, name, _)| self.delete(name));
+        self.upkeep.deleted_for_space += u64::from(deleted.is_some());
+        deleted.is_some()
+    }
+
+    pub fn reach(&self, now: Uptime) -> Reach {
+        let (index, mut reach) = (self.shared.index.lock(), Reach::default());
+        let mut coarsened_since = Duration::MAX;
+        for file in index.values() {
+            let length = file.name.end.duration_since(file.name.start).unwrap_or_default();
+            reach.kept = reach.kept.max(now.since(file.closed).saturating_add(length));
+            if file.name.grade > Some(Grade::Whole) {
+                coarsened_since = coarsened_since.min(now.since(file.closed));
+            }
+        }
+        let has_lost = self.upkeep.deleted_for_size + self.upkeep.deleted_for_space > 0;
+        let is_cut_short = has_lost && reach.kept < self.limits.age;
+        Reach { whole: reach.kept.min(coarsened_since), is_cut_short, ..reach }
     }
 
     /// The summaries that have its samples go too. Returns their bytes.
@@ -93,7 +148,7 @@ impl Store {
 
     pub(super) fn remove_superseded(&mut self) {
         let folder = &self.shared.folder;
-        // The merged file's name must be on the disk before its parts go.
+        // The new file's name must be on the disk before its parts go.
         if !self.superseded.is_empty() && folder.sync().is_ok() {
             let removed =
                 self.superseded.extract_if(.., |it| folder.remove(&it.to_string()).is_ok());

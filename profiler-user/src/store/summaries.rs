@@ -3,22 +3,21 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use tempfile::NamedTempFile;
 
 use super::blocks::{Block, Numbers, Summarised, blocks_of, name_of};
-use super::{BLOCK, Name, Store, Uptime};
-use crate::profile::{Section, Summary};
+use super::jobs::{Attempts, Goal, Job};
+use super::{Name, Store, Stored, Uptime};
+use crate::profile::{Grade, Section, SumFile};
 
-/// A block that has been merged into fewer files is read about as fast without a summary, which takes room.
+/// A block with fewer files and fewer bytes is read about as fast without a summary, which takes room.
 const FEWEST_FILES: usize = 7;
+const FEWEST_BYTES: u64 = 256 << 10;
 /// A block that would take more files than this waits for its parts' summaries.
 const MOST_PARTS: usize = 512;
-/// Each further summary of one block waits four times as long, whether the last failed or went out of date.
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// A disk can damage a file without changing its times, so each is read through this often.
 const BETWEEN_CHECKS: Duration = Duration::from_secs(24 * 3600);
 
@@ -26,8 +25,8 @@ const BETWEEN_CHECKS: Duration = Duration::from_secs(24 * 3600);
 pub(super) struct Summaries {
     /// By name, the bytes on the disk.
     pub files: BTreeMap<String, u64>,
-    /// When a block was last summed up, and how often it has been.
-    attempts: HashMap<Numbers, (Uptime, u32)>,
+    /// One that went out of date counts as one that failed.
+    attempts: HashMap<Numbers, Attempts>,
     /// By name, when a file was last found whole, and its state then.
     checks: HashMap<String, (Uptime, FileState)>,
 }
@@ -42,7 +41,7 @@ fn is_sound(path: &Path, check: &mut Option<(Uptime, FileState)>, now: Uptime) -
     if check.is_some_and(|(time, then)| then == state && now.since(time) < BETWEEN_CHECKS) {
         return true;
     }
-    let Err(error) = Summary::open(path, Section::Timeline) else {
+    let Err(error) = SumFile::open(path, Section::Timeline) else {
         *check = Some((now, state));
         return true;
     };
@@ -54,24 +53,26 @@ fn is_sound(path: &Path, check: &mut Option<(Uptime, FileState)>, now: Uptime) -
     !is_damaged
 }
 
-/// A summary that is to be made.
-pub struct Wanted {
-    name: String,
-    pub folder: PathBuf,
-    /// The names of the windows and smaller summaries that add up to it.
-    pub parts: Vec<String>,
-    pub draft: NamedTempFile,
+fn is_worth_a_summary(block: &Block, files: &[Stored]) -> bool {
+    let is_inside = files.iter().all(|file| file.name.last < block.numbers.end);
+    let is_like_one = matches!(files, [only] if only.name.grade >= Some(Grade::TenMinutes));
+    let is_large = files.iter().map(|file| file.bytes).sum::<u64>() >= FEWEST_BYTES;
+    block.is_whole && (files.len() >= FEWEST_FILES || (is_large && is_inside && !is_like_one))
 }
 
 impl Store {
     /// Deletes the summaries that are out of date or damaged, and gives the next one to make: the
     /// smallest first, and of those the newest.
-    pub fn wanted_summary(&mut self, now: Uptime) -> io::Result<Option<Wanted>> {
-        let names: Vec<_> = self.shared.index.lock().keys().copied().collect();
+    pub fn next_summary(&mut self, now: Uptime) -> io::Result<Option<Job>> {
+        let (names, stored): (Vec<Name>, Vec<Stored>) = self.shared.index.lock().clone().into_iter().unzip();
+        let files_of = |block: &Block| {
+            &stored[names.partition_point(|it| it.first < block.numbers.start)..][..block.files]
+        };
+        let has_room = !self.is_crowded();
         let (folder, Summaries { files, attempts, checks }) =
             (&self.shared.folder, &mut self.summaries);
         let mut blocks = Block::all(&names);
-        blocks.retain(|block| block.is_whole && block.files >= FEWEST_FILES);
+        blocks.retain(|block| is_worth_a_summary(block, files_of(block)));
         let current: HashSet<_> = blocks.iter().map(|block| &block.summary).collect();
         let mut earlier = std::mem::take(checks);
         files.retain(|name, _| {
@@ -86,33 +87,27 @@ impl Store {
         let (made, mut lacking): (Vec<_>, Vec<_>) =
             blocks.into_iter().partition(|block| files.contains_key(&block.summary));
         lacking.sort_by_key(|Block { numbers, .. }| (numbers.end - numbers.start, !numbers.start));
-        lacking.retain(|block| {
-            let pause = |count| FIRST_PAUSE.saturating_mul(4u32.saturating_pow(count));
-            attempts.get(&block.numbers).is_none_or(|&(last, count)| now.since(last) > pause(count))
-        });
+        lacking.retain(|it| has_room && attempts.get(&it.numbers).is_none_or(|it| it.allow(now)));
         let made = Summarised::from_iter(made);
-        for Block { numbers, files, summary, .. } in lacking {
-            let windows = &names[names.partition_point(|it| it.first < numbers.start)..][..files];
-            let pieces = made.cover(windows, |name| name.first, |_, _| true);
+        for block in lacking {
+            let pieces = made.cover(files_of(&block), |file| file.name.first, |_, _| true);
             if pieces.len() <= MOST_PARTS {
-                let attempt = attempts.entry(numbers).or_insert((now, 0));
-                *attempt = (now, attempt.1 + 1);
-                let parts = pieces.iter().map(|(block, windows)| {
-                    block.map_or_else(|| windows[0].to_string(), |block| block.summary.clone())
+                let attempt = Attempts::after(attempts.get(&block.numbers), now);
+                attempts.insert(block.numbers, attempt);
+                let parts = pieces.iter().map(|(block, files)| {
+                    block.map_or_else(|| files[0].name.to_string(), |block| block.summary.clone())
                 });
-                let (parts, draft) = (parts.collect(), folder.draft()?);
-                return Ok(Some(Wanted { name: summary, folder: folder.file(""), parts, draft }));
+                return self.job(parts.collect(), Goal::Summary(block.summary)).map(Some);
             }
         }
         Ok(None)
     }
 
-    /// Takes one whose draft has been written.
-    pub fn keep_summary(&mut self, Wanted { name, draft, .. }: Wanted) -> io::Result<()> {
-        let bytes = draft.as_file().metadata()?.len().next_multiple_of(BLOCK);
-        self.shared.folder.keep(draft, &name)?;
-        self.summaries.files.insert(name, bytes);
-        Ok(())
+    /// Deletes the largest, and returns its bytes.
+    pub(super) fn delete_a_summary(&mut self) -> Option<u64> {
+        let (name, _) = self.summaries.files.iter().max_by_key(|it| it.1)?;
+        self.shared.folder.remove(name).ok()?;
+        self.summaries.files.remove(&name.clone())
     }
 
     /// Deletes those that have a file's samples, and returns the bytes that are freed.
@@ -126,9 +121,5 @@ impl Store {
                 .sum::<u64>()
         });
         freed.iter().sum()
-    }
-
-    pub fn count_failure(&mut self) {
-        self.upkeep.failures += 1;
     }
 }

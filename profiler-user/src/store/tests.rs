@@ -1,9 +1,12 @@
 //! The store, with clocks that a test sets.
 
+mod coarsening;
+
 use std::fs;
 use std::io::Read;
 use std::time::UNIX_EPOCH;
 
+use engine::query::Options;
 use tempfile::TempDir;
 
 use super::*;
@@ -51,7 +54,7 @@ fn on_disk(folder: &Path) -> Vec<(Name, Profile)> {
         fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
     files.sort();
     let read = |path: &std::path::PathBuf| {
-        let name = Name::parse(path.file_name()?.to_str()?)?;
+        let name = Name::parse(path.file_name()?.to_str()?).filter(|it| it.grade.is_none())?;
         let mut bytes = Vec::new();
         flate2::read::GzDecoder::new(fs::File::open(path).unwrap())
             .read_to_end(&mut bytes)
@@ -62,12 +65,29 @@ fn on_disk(folder: &Path) -> Vec<(Name, Profile)> {
 }
 
 fn ranges(folder: &TempDir) -> Vec<(u64, u64)> {
-    on_disk(folder.path()).iter().map(|(name, _)| (name.first, name.last)).collect()
+    let names = fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name());
+    let names = names.filter_map(|name| Name::parse(name.to_str()?));
+    let mut ranges: Vec<_> = names.map(|name| (name.first, name.last)).collect();
+    ranges.sort_unstable();
+    ranges
+}
+
+/// As `report` finds it.
+fn total(folder: &Path, event: &str) -> u64 {
+    let query = crate::reading::Query {
+        sources: vec![crate::reading::Source::open(folder).unwrap()],
+        base_sources: Vec::new(),
+        options: Options { event: Some(event.into()), ..Options::default() },
+        symbols: Default::default(),
+        read_limit: None,
+        conceals_addresses: false,
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(query.answer()).unwrap().current.total as u64
 }
 
 fn cpu_milliseconds(folder: &Path) -> u64 {
-    let samples = on_disk(folder).into_iter().flat_map(|(_, profile)| profile.sample);
-    samples.map(|sample| sample.value[1] as u64 / 1_000_000).sum()
+    total(folder, "cpu") / 1_000_000
 }
 
 fn queued(store: &Store, after: u64) -> Vec<u64> {
@@ -185,72 +205,6 @@ fn unnoted_steps_delete_nothing() {
     }
 }
 
-/// No merge joins windows that a server has with windows that it lacks, whether it is being sent to
-/// or is left out of this run.
-#[test]
-fn merging_stops_at_cursors() {
-    let folder = TempDir::new().unwrap();
-    let mut store = open(&folder, ROOMY, 0);
-    fill(&mut store, 0..31, 10);
-    store.queue().save_cursor("away", 4).unwrap();
-    store.queue().save_note("away", 6, "").unwrap();
-    drop(store);
-    let mut store = open(&folder, room_for(1), 310);
-    store.queue().set_cuts("here", [10].into_iter());
-    store.queue().hold_next("here", 20).unwrap();
-    store.compact(uptime(DAY));
-    let expected = [(1, 4), (5, 5), (6, 6), (7, 10), (11, 19), (20, 20)];
-    assert_eq!(ranges(&folder)[..6], expected);
-}
-
-/// Windows are merged only when room is short and they are an hour old, and every total holds.
-#[test]
-fn merging_keeps_totals() {
-    let folder = TempDir::new().unwrap();
-    let mut store = open(&folder, ROOMY, 0);
-    fill(&mut store, 0..70, 10);
-    assert_eq!(store.tidy(uptime(DAY)), Upkeep::default());
-    store.limits = room_for(70);
-    assert_eq!(store.tidy(uptime(HOUR)), Upkeep::default());
-    assert_eq!(
-        store.tidy(uptime(DAY)),
-        Upkeep { merged: 30, deleted_as_parts: 30, ..Upkeep::default() }
-    );
-
-    assert_eq!(cpu_milliseconds(folder.path()), 70 * SAMPLES * 10);
-    assert_eq!(queued(&store, 0), Vec::from_iter([1].into_iter().chain(31..=70)));
-    let (name, merged) = on_disk(folder.path()).remove(0);
-    assert_eq!((name.first, name.last, merged.sample.len()), (1, 30, 2));
-    assert_eq!(
-        (merged.time_nanos, merged.duration_nanos),
-        (EPOCH * 1_000_000_000, 300_000_000_000)
-    );
-    assert_eq!(merged.string(merged.comment[0]), format!("samples taken: {}", 30 * SAMPLES));
-}
-
-/// No merge crosses a change of frequency, a pause or a damaged file, and none is held up by one.
-#[test]
-fn merging_stops_at_seams() {
-    let folder = TempDir::new().unwrap();
-    let mut store = open(&folder, ROOMY, 0);
-    fill(&mut store, 0..3, 10);
-    fill(&mut store, 3..6, 20);
-    fill(&mut store, 10..15, 20);
-    fill(&mut store, 20..21, 20);
-    let damaged = folder.path().join(on_disk(folder.path())[8].0.to_string());
-    let whole = fs::read(&damaged).unwrap();
-    fs::write(&damaged, &whole[..20]).unwrap();
-    store.limits = room_for(6);
-    (0..2).for_each(|_| store.compact(uptime(DAY)));
-    assert_eq!(
-        store.upkeep,
-        Upkeep { merged: 10, deleted_as_parts: 10, failures: 1, ..Upkeep::default() }
-    );
-    fs::write(&damaged, whole).unwrap();
-    assert_eq!(ranges(&folder), [(1, 3), (4, 6), (7, 8), (9, 9), (10, 11), (12, 12)]);
-    assert_eq!(cpu_milliseconds(folder.path()), SAMPLES * (3 * 10 + 9 * 20));
-}
-
 /// Ten seconds in which each of these events has the weight 5.
 fn window_of(events: &[EventKind], start: i64) -> Profile {
     let mut builder = Builder::new(events, Duration::from_millis(10));
@@ -259,48 +213,6 @@ fn window_of(events: &[EventKind], start: i64) -> Profile {
         builder.add(labels, vec![frame], event, Tally { samples: 1, weight: 5 });
     }
     builder.finish((EPOCH + start) * 1_000_000_000, Duration::from_secs(10))
-}
-
-/// No merge crosses a change of events, so each event keeps its total.
-#[test]
-fn merging_loses_no_event() {
-    use EventKind::{Cpu, Memory, Wait};
-    let folder = TempDir::new().unwrap();
-    let mut store = open(&folder, room_for(1), 0);
-    let runs: [&[_]; 5] = [&[Cpu], &[Cpu, Wait], &[Wait, Cpu], &[Wait], &[Memory]];
-    for (start, events) in (0..).step_by(10).zip(runs.iter().flat_map(|run| [run, run])) {
-        store.add(&window_of(events, start), uptime(start + 10)).unwrap();
-    }
-    fill(&mut store, 20..21, 10);
-    (0..2).for_each(|_| store.compact(uptime(DAY)));
-    assert_eq!(ranges(&folder), [(1, 2), (3, 4), (5, 6), (7, 8), (9, 10), (11, 11)]);
-    for ((_, merged), events) in on_disk(folder.path()).iter().zip(runs) {
-        let merged = Parsed::of(merged).unwrap();
-        let weights = merged.columns.iter().zip(merged.values(&merged.samples[0]));
-        let weights = weights.filter(|(column, _)| column.event().is_some());
-        assert_eq!(Vec::from_iter(weights.map(|(_, weight)| *weight)), vec![10; events.len()]);
-        assert_eq!(*merged.measure(), events[0].into());
-    }
-}
-
-/// Whichever parts a crash leaves beside their merged file, the next start counts each window once.
-#[test]
-fn crash_during_a_merge() {
-    for deleted in [0, 1, 29] {
-        let folder = TempDir::new().unwrap();
-        let mut store = open(&folder, room_for(31), 0);
-        fill(&mut store, 0..31, 10);
-        let parts = on_disk(folder.path());
-        assert_eq!(store.tidy(uptime(DAY)).merged, 30);
-        for (name, profile) in &parts[deleted..] {
-            store.write(*name, profile, uptime(0)).unwrap();
-        }
-        fs::write(folder.path().join(".nsprof-draft-abc"), "half a file").unwrap();
-        drop(store);
-        assert_eq!(queued(&open(&folder, ROOMY, DAY), 0), [1, 31]);
-        assert_eq!(ranges(&folder), [(1, 30), (31, 31)]);
-        assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
-    }
 }
 
 /// Servers get a window without its load addresses, which the store itself keeps.
@@ -329,7 +241,7 @@ fn copy_profiles(from: &TempDir, to: &TempDir) {
 }
 
 /// An earlier run's windows have the same numbers as ours. All are kept and read, only ours are
-/// sent, and when room runs short the oldest go, whatever their numbers.
+/// sent, and when room runs out the oldest go, whatever their numbers.
 #[test]
 fn another_runs_windows_are_kept() {
     let [earlier, folder] = [(); 2].map(|()| TempDir::new().unwrap());
@@ -343,55 +255,17 @@ fn another_runs_windows_are_kept() {
     assert_eq!(ours, UNIX_EPOCH + Duration::from_secs(EPOCH as u64 + 1000));
 
     fill(&mut store, 106..107, 10);
-    store.limits = room_for(7);
-    assert_eq!(store.tidy(uptime(1070)).deleted_for_size, 7);
-    assert!(on_disk(folder.path()).iter().all(|(name, _)| name.start >= ours));
+    store.limits = room_for(2);
+    work(&mut store, 1070);
+    assert_eq!(ranges(&folder), [(1, 6), (1, 7), (7, 7)]);
+    assert_eq!(cpu_milliseconds(folder.path()), 14 * SAMPLES * 10);
+    assert_eq!(store.tidy(uptime(1070)).deleted_for_size, 1);
+    assert!(Listing::read(folder.path()).unwrap().stored.iter().all(|name| name.start >= ours));
 }
 
-/// Another host's window can have the numbers and the times of a part of our merged file.
-#[test]
-fn a_name_is_no_proof_of_being_a_part() {
-    let mut of_another_process = window(0, 10);
-    let names = of_another_process.string_table.iter_mut();
-    names.filter(|it| *it == "server").for_each(|it| *it = "other".into());
-    for theirs in [of_another_process, window_of(&[EventKind::Wait], 0)] {
-        let [other, folder] = [(); 2].map(|()| TempDir::new().unwrap());
-        let mut store = open(&folder, room_for(31), 0);
-        fill(&mut store, 0..31, 10);
-        assert_eq!(store.tidy(uptime(DAY)).merged, 30);
-        drop(store);
-        open(&other, ROOMY, 0).add(&theirs, uptime(10)).unwrap();
-        copy_profiles(&other, &folder);
-        assert_eq!(open(&folder, ROOMY, DAY).tidy(uptime(DAY)), Upkeep::default());
-        assert_eq!(ranges(&folder), [(1, 1), (1, 30), (31, 31)]);
-        assert_eq!(Listing::read(folder.path()).unwrap().stored.len(), 3);
-    }
-}
-
-/// With room for 55% of the windows, as 1 GiB is for a week of 30 KB ones, none is deleted.
-#[test]
-fn merging_makes_more_fit() {
-    let folder = TempDir::new().unwrap();
-    let mut store = open(&folder, room_for(550), 0);
-    for number in 0..1000 {
-        fill(&mut store, number..number + 1, 10);
-        assert_eq!(store.tidy(uptime(number * 10 + 10)).deleted_for_size, 0);
-    }
-    assert!(store.bytes() <= 550 * BLOCK);
-    assert_eq!(cpu_milliseconds(folder.path()), 1000 * SAMPLES * 10);
-}
-
-/// Makes every summary that is wanted, and returns how many parts each had.
-fn summarise(store: &mut Store, seconds: i64) -> Vec<usize> {
-    let next = || {
-        let wanted = store.wanted_summary(uptime(seconds)).unwrap()?;
-        let summary = crate::reading::summarise(&wanted.folder, &wanted.parts).unwrap();
-        fs::write(wanted.draft.path(), summary).unwrap();
-        let parts = wanted.parts.len();
-        store.keep_summary(wanted).unwrap();
-        Some(parts)
-    };
-    std::iter::from_fn(next).collect()
+/// Does every job that is wanted, and returns how many parts each had.
+fn work(store: &mut Store, seconds: i64) -> Vec<usize> {
+    crate::reading::do_jobs(store, uptime(seconds), usize::MAX)
 }
 
 fn summaries(folder: &TempDir) -> Vec<String> {
@@ -405,42 +279,26 @@ fn summaries_follow_their_windows() {
     let folder = tempfile::tempdir().unwrap();
     let mut store = open(&folder, ROOMY, 0);
     fill(&mut store, 0..419, 1);
-    assert_eq!(summarise(&mut store, HOUR), [60, 60, 60, 60, 60, 60, 6]);
+    assert_eq!(work(&mut store, HOUR), [60, 60, 60, 60, 60, 60, 6]);
     fs::remove_file(folder.path().join(summaries(&folder).pop().unwrap())).unwrap();
-    assert_eq!(summarise(&mut store, 2 * HOUR), [60]);
+    assert_eq!(work(&mut store, 2 * HOUR), [60]);
     drop(store);
 
     let files = on_disk(folder.path());
     fs::remove_file(folder.path().join(files[70].0.to_string())).unwrap();
     let mut store = open(&folder, ROOMY, 0);
-    assert_eq!(summarise(&mut store, 0), [59, 6]);
+    assert_eq!(work(&mut store, 0), [59, 6]);
     assert_eq!((summaries(&folder).len(), store.bytes()), (7, (418 + 7) * BLOCK));
-}
-
-/// No merge puts a summary out of date, though a pause has left the merges out of step with the blocks.
-/// A block that has become a few files needs none.
-#[test]
-fn summaries_outlast_merges() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut store = open(&folder, ROOMY, 0);
-    fill(&mut store, 0..7, 1);
-    fill(&mut store, 10..380, 1);
-    assert_eq!(summarise(&mut store, 0).len(), 7);
-    let of_an_hour = summaries(&folder).remove(0);
-    store.limits = room_for(20);
-    (0..4).for_each(|_| store.compact(uptime(DAY)));
-    assert!(ranges(&folder).contains(&(38, 60)), "{:?}", ranges(&folder));
-    assert_eq!((summarise(&mut store, DAY), summaries(&folder)), (Vec::new(), vec![of_an_hour]));
 }
 
 /// A summary takes room, goes with its first window, and is not made again for what is left.
 #[test]
 fn summaries_count_and_go_with_their_windows() {
     let folder = tempfile::tempdir().unwrap();
-    let mut store = open(&folder, room_for(120), 0);
+    let mut store = open(&folder, ROOMY, 0);
     fill(&mut store, 0..120, 1);
-    assert_eq!(summarise(&mut store, 0), [60, 60]);
-    assert_eq!(store.tidy(uptime(1200)).deleted_for_size, 1);
+    assert_eq!((work(&mut store, 0), store.bytes()), (vec![60, 60], 122 * BLOCK));
+    assert_eq!(store.tidy(uptime(7 * DAY + 15)).deleted_for_age, 1);
     assert_eq!((summaries(&folder).len(), store.bytes()), (1, 120 * BLOCK));
-    assert_eq!(summarise(&mut store, HOUR), [0; 0]);
+    assert_eq!(work(&mut store, 7 * DAY + 15), [0; 0]);
 }

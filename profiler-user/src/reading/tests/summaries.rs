@@ -17,7 +17,7 @@ use crate::store::{Limits, SUMMARY_PREFIX, Store, Uptime};
 const WINDOWS: i64 = 2700;
 
 /// The agent is restarted with more events, and is down for an hour. A job runs once a minute.
-fn window(number: i64) -> Profile {
+pub fn window(number: i64) -> Profile {
     let mut random = fastrand::Rng::with_seed(number as u64);
     let start = 10 * number + if number > 1000 { 3600 } else { 0 };
     let pid = 10 + number / 50;
@@ -61,14 +61,11 @@ fn stores_within(heap: usize) -> [TempDir; 2] {
     }
     let limits = Limits { age: Duration::MAX, bytes: u64::MAX };
     let mut store = Store::open(folders[0].path(), limits).unwrap();
-    while let Some(wanted) = store.wanted_summary(Uptime::now()).unwrap() {
-        write_summary(&wanted.folder, &wanted.parts, heap, wanted.draft.as_file()).unwrap();
-        store.keep_summary(wanted).unwrap();
-    }
+    do_jobs(&mut store, Uptime::now(), heap);
     folders
 }
 
-fn printed(aggregate: &Aggregate) -> String {
+pub fn printed(aggregate: &Aggregate) -> String {
     let (heading, gaps) = (heading(aggregate, &TimeZone::UTC), aggregate.current.time.outages());
     let mut warnings = warnings(aggregate, Audience::Command, &TimeZone::UTC);
     warnings.retain(|warning| !warning.contains("passed over"));
@@ -126,7 +123,7 @@ async fn tables_are_the_same() {
 async fn little_memory_changes_no_figure() {
     let stores = stores_within(100_000);
     let files = fs::read_dir(&stores[0]).unwrap().map(|file| file.unwrap().path());
-    assert!(files.filter(|path| crate::profile::Summary::lacks_stacks(path)).count() > 0);
+    assert!(files.filter(|path| crate::profile::SumFile::lacks_stacks(path)).count() > 0);
     for event in ["cpu", "wall", "memory"] {
         assert!(assert_alike(&stores, |query| query.options.event = Some(event.into())).await);
     }

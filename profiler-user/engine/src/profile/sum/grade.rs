@@ -54,7 +54,7 @@ impl Grade {
         (self >= Self::TenMinutes).then_some(Duration::from_mins(minutes))
     }
 
-    pub fn detail(self) -> Detail {
+    pub(super) fn detail(self) -> Detail {
         Detail {
             labels: if self < Self::NoThreads { LabelsKept::All } else { LabelsKept::Lasting },
             code: if self < Self::NoLines { CodeKept::Lines } else { CodeKept::Functions },

@@ -138,7 +138,7 @@ mod tests {
         #[test]
         fn damage_is_refused_or_harmless(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4)) {
             let stacks = [("main;work;hot", "pid=1 comm=a", 3), ("main;work", "", 2), ("[lost]", "", 1)];
-            let mut summer = Summer::new(crate::profile::Grade::Whole.detail());
+            let mut summer = Summer::at(crate::profile::Grade::Whole);
             for start in [5, 14] {
                 summer.add(&mut Parsed::of(&example::profile(start, 9, &stacks)).unwrap(), false);
             }

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 
-use super::{CodeKept, Detail, LabelsKept, Part, Slice, Slicing, Summed, wire};
+use super::{CodeKept, Detail, Grade, LabelsKept, Part, Slice, Slicing, Summed, wire};
 use crate::profile::{Builder, Copier, Facts, Lives, Moment, Parsed, proto};
 
 /// What each row and each stack costs in its tables, besides values and frames.
@@ -17,6 +17,8 @@ const MOST_PROCESSES: usize = 1024;
 
 pub struct Summer {
     pub detail: Detail,
+    /// What it gives up for good, where it takes its windows' place.
+    grade: Grade,
     parts: Vec<PartSum>,
 }
 
@@ -52,7 +54,11 @@ struct SliceSum {
 
 impl Summer {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, parts: Vec::new() }
+        Self { detail, grade: Grade::Whole, parts: Vec::new() }
+    }
+
+    pub fn at(grade: Grade) -> Self {
+        Self { grade, ..Self::new(grade.detail()) }
     }
 
     /// The profile loses the detail that the sum does not keep. Beside summaries, it has only their labels.
@@ -72,7 +78,7 @@ impl Summer {
             self.parts.len() - 1
         });
         let part = &mut self.parts[position];
-        part.add(profile, &self.detail);
+        part.add(profile, &self.detail, self.grade.max(profile.grade()));
         if let Slicing::AtMost(most) = self.detail.slicing
             && part.slices.len() > 2 * most
         {
@@ -111,7 +117,7 @@ impl PartSum {
         Self { model, tables, stacks, frames, processes, rows, slices, positions }
     }
 
-    fn add(&mut self, profile: &Parsed, detail: &Detail) {
+    fn add(&mut self, profile: &Parsed, detail: &Detail, grade: Grade) {
         let goes_on = |last: &SliceSum| match detail.slicing {
             Slicing::Each => false,
             Slicing::Steps(step) => {
@@ -127,7 +133,7 @@ impl PartSum {
         slice.summed.add(&Summed {
             profiles: profile.count(),
             time: profile.covered(),
-            grade: profile.grade(),
+            grade,
         });
 
         let mut copier = Copier::new(profile, &mut self.tables);

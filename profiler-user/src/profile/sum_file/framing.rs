@@ -1,4 +1,4 @@
-//! A summary's file: parts that are packed one by one, then a trailer.
+//! A file of parts that are packed one by one, then a trailer.
 //!
 //! So one of any size is written and read with one part in memory, and checked with none.
 
@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 use flate2::{Compression, CrcReader, CrcWriter};
 
 use super::Section;
-use crate::profile::{Part, TooCostly};
+use crate::profile::TooCostly;
 
 const CORRUPT: &str = "it is cut short or corrupt";
 /// Before each part: its section, and its length in 4 bytes.
@@ -21,15 +21,6 @@ const HEAD_BYTES: u64 = 5;
 /// The flags, the length of the parts in 8 bytes, and in 4 a checksum of all that comes before it.
 const TRAILER_BYTES: u64 = 13;
 const HAS_STACKS: u8 = 1;
-const IS_UNIFORM: u8 = 2;
-
-/// What holds for a whole summary.
-#[derive(Clone, Copy)]
-pub struct Traits {
-    pub has_stacks: bool,
-    /// Whether all of its windows have the same events and frequency.
-    pub is_uniform: bool,
-}
 
 pub struct PartWriter<W: Write> {
     output: CrcWriter<W>,
@@ -41,9 +32,9 @@ impl<W: Write> PartWriter<W> {
         Self { output: CrcWriter::new(output), bytes: 0 }
     }
 
-    pub(super) fn write(&mut self, section: Section, part: &Part) -> Result<()> {
+    pub(super) fn write(&mut self, section: Section, part: &[u8]) -> Result<()> {
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-        packer.write_all(&part.0)?;
+        packer.write_all(part)?;
         let packed = packer.finish()?;
         self.output.write_all(&[section as u8])?;
         self.output.write_all(&u32::try_from(packed.len())?.to_le_bytes())?;
@@ -52,9 +43,8 @@ impl<W: Write> PartWriter<W> {
         Ok(())
     }
 
-    pub fn finish(mut self, Traits { has_stacks, is_uniform }: Traits) -> io::Result<()> {
-        let flags = (HAS_STACKS * u8::from(has_stacks)) | (IS_UNIFORM * u8::from(is_uniform));
-        self.output.write_all(&[flags])?;
+    pub fn finish(mut self, has_stacks: bool) -> io::Result<()> {
+        self.output.write_all(&[HAS_STACKS * u8::from(has_stacks)])?;
         self.output.write_all(&self.bytes.to_le_bytes())?;
         let checksum = self.output.crc().sum();
         self.output.write_all(&checksum.to_le_bytes())?;
@@ -62,16 +52,16 @@ impl<W: Write> PartWriter<W> {
     }
 }
 
-pub struct SummaryFile {
+pub struct PartReader {
     file: File,
     /// Where the next part begins, and where the last ends.
     position: u64,
     end: u64,
     checksum: u32,
-    pub traits: Traits,
+    pub has_stacks: bool,
 }
 
-impl SummaryFile {
+impl PartReader {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path)?;
         let end = file.metadata()?.len().checked_sub(TRAILER_BYTES).context(CORRUPT)?;
@@ -79,9 +69,8 @@ impl SummaryFile {
         file.read_exact_at(&mut trailer, end)?;
         let [flags, length @ .., a, b, c, d] = trailer;
         ensure!(u64::from_le_bytes(length) == end, CORRUPT);
-        let traits =
-            Traits { has_stacks: flags & HAS_STACKS != 0, is_uniform: flags & IS_UNIFORM != 0 };
-        Ok(Self { file, position: 0, end, checksum: u32::from_le_bytes([a, b, c, d]), traits })
+        let has_stacks = flags & HAS_STACKS != 0;
+        Ok(Self { file, position: 0, end, checksum: u32::from_le_bytes([a, b, c, d]), has_stacks })
     }
 
     /// Reads all of the file, and fails if any byte is not as it was written.
