@@ -7,6 +7,7 @@ mod agent_http;
 mod agent_memory;
 mod agent_store;
 mod bad_files;
+mod builds;
 mod cgroups;
 mod command;
 mod comparisons;

@@ -12,6 +12,7 @@ mod losses;
 mod meter;
 mod naming;
 mod shedding;
+mod stays;
 mod task;
 #[cfg(test)]
 mod tests;

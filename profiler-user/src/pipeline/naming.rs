@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::stays::Stays;
 use super::window::{Frame, LOST, STOLEN, Source, TRUNCATED, UNSAMPLED, Window};
 use super::{Finished, Settings};
 use crate::model::{
@@ -39,6 +40,7 @@ struct Namer<'a> {
     /// Frames in generated code, which can be in one function at one time and another later.
     generated: HashMap<(u32, Option<*const JitFunction>), Option<Named>>,
     is_hook: HashMap<u32, bool>,
+    stays: Stays,
 }
 
 /// A sleep of `idle_after` nanoseconds is idle.
@@ -58,6 +60,7 @@ pub fn to_profile(
         frames: vec![None; window.frames.len()],
         generated: HashMap::default(),
         is_hook: HashMap::default(),
+        stays: Stays::default(),
     };
     let wanted =
         |labels: &Labels| settings.conditions.iter().all(|condition| condition.holds(labels));
@@ -73,7 +76,9 @@ pub fn to_profile(
             if task.is_idle(idle_after) {
                 labels.text(profile::IDLE, "true");
             }
-            Some(labels).filter(wanted).map(|labels| namer.builder.labels(&labels))
+            let labels = Some(labels).filter(wanted)?;
+            namer.stays.add(window, task, &labels);
+            Some(namer.builder.labels(&labels))
         });
         let Some(labels) = *labels else {
             namer.counts.filtered += tally.samples;
@@ -174,7 +179,7 @@ impl Namer<'_> {
     }
 
     fn finish(self, settings: &Settings, resident: &[&Resident]) -> Finished {
-        let Self { window, mut builder, mut counts, frames, generated, .. } = self;
+        let Self { window, mut builder, mut counts, frames, generated, stays, .. } = self;
         for Named { unnamed, uses, .. } in
             frames.into_iter().chain(generated.into_values()).flatten()
         {
@@ -191,6 +196,7 @@ impl Namer<'_> {
             builder.add(labels, vec![lost], event, tally);
         }
         let mut facts = counts.facts();
+        facts.stays = stays.partial(window);
         facts.residents.extend(resident.iter().map(|&it| it.clone()));
         let mut profile = builder.finish(window.wall_clock, window.end.since(window.start));
         profile.add_facts(&facts);

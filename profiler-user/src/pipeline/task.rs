@@ -8,7 +8,7 @@ use super::go_labels::GoLabels;
 use super::waits::Length;
 use crate::launch::OWN_NAME;
 use crate::model::{Comm, EventKind, NsPid, Pid, Sample, WaitState, text};
-use crate::process::{Executable, Process, ProcessLabels};
+use crate::process::{Executable, Lifetime, Process, ProcessLabels};
 use crate::profile::{self, GO_PREFIX, IDLE, Labels, ROLE, STATE};
 
 /// Labels that are known with the first sample. The others can come later.
@@ -28,6 +28,7 @@ pub struct Task {
     is_kernel_thread: bool,
     pub executable: Rc<Executable>,
     process_labels: Rc<ProcessLabels>,
+    pub lifetime: Rc<Lifetime>,
     own: SampleLabels,
 }
 
@@ -68,6 +69,7 @@ impl Task {
             is_kernel_thread,
             executable: process.executable.clone(),
             process_labels: process.process_labels.clone(),
+            lifetime: process.lifetime.clone(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod moved_text;
 mod script;
+mod stays;
 mod strain;
 
 use script::{APP, LIBRARY, Script, region};

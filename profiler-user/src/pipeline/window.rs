@@ -119,6 +119,11 @@ impl Window {
         Self { number, start, wall_clock, ..Self::default() }
     }
 
+    /// In nanoseconds since 1970.
+    pub fn dated(&self, time: Time) -> i64 {
+        self.wall_clock + (time.0 as i64 - self.start.0 as i64)
+    }
+
     /// A measure of its memory, in frames.
     pub fn words(&self) -> usize {
         self.stack_words

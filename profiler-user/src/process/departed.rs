@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Executable, Process, ProcessLabels};
+use super::{Executable, Lifetime, Process, ProcessLabels};
 use crate::model::{Pid, Sample, Time};
 
 const LAST_STEPS: Duration = Duration::from_secs(2);
@@ -19,6 +19,7 @@ struct Departure {
     ended: Time,
     executable: Rc<Executable>,
     process_labels: Rc<ProcessLabels>,
+    lifetime: Rc<Lifetime>,
     role: Option<&'static str>,
     is_launcher: bool,
 }
@@ -34,8 +35,8 @@ impl Departed {
         if self.departures.len() == MOST_PROCESSES {
             self.departures.pop_front();
         }
-        let Process { executable, process_labels, role, is_launcher, .. } = process;
-        let departure = Departure { pid, ended, executable, process_labels, role, is_launcher };
+        let Process { executable, process_labels, lifetime, role, is_launcher, .. } = process;
+        let departure = Departure { pid, ended, executable, process_labels, lifetime, role, is_launcher };
         self.departures.push_back(departure);
     }
 
@@ -50,6 +51,7 @@ impl Departed {
         let mut process = Process::default();
         process.executable = departure.executable.clone();
         process.process_labels = departure.process_labels.clone();
+        process.lifetime = departure.lifetime.clone();
         (process.role, process.is_launcher) = (departure.role, departure.is_launcher);
         Some(process)
     }

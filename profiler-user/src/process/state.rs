@@ -12,7 +12,7 @@ use super::instances::Instances;
 use super::labels::Launch;
 use super::mappings::{Mapping, Mappings};
 use super::moved_text::{MovedText, Moves, Original};
-use super::{AddressSpace, Allowance, Backing, Files, ProcessLabels};
+use super::{AddressSpace, Allowance, Backing, Files, Lifetime, ProcessLabels};
 use crate::launch;
 use crate::model::{
     LaunchPart, Pid, ProgramBounds, Region, Sample, Scan, Time, WantedFile, limits,
@@ -39,6 +39,7 @@ pub struct Process {
     pub jit: Rc<OnceCell<Rc<Jit>>>,
     pub runtimes: Runtimes,
     pub allowance: Rc<Allowance>,
+    pub lifetime: Rc<Lifetime>,
     pub(super) moves: Moves,
     pub(super) born: Time,
     /// Symbol files from before this time are another program's. A wrapper script may write a
@@ -116,6 +117,7 @@ impl Process {
 
     pub(super) fn learn(&mut self, sample: &Sample) {
         self.started = Some(sample.incarnation.started);
+        self.lifetime.began_no_sooner_than(self.born.max(sample.incarnation.started));
         self.role = sample.role.or(self.role);
         if let Some(user) = &sample.user {
             self.execs = Some(sample.incarnation.execs);

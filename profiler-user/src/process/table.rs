@@ -110,6 +110,7 @@ impl Processes {
                 } else {
                     self.process(pid).after_exec(time)
                 };
+                self.processes.get(&pid).inspect(|earlier| earlier.lifetime.replaced_at(time));
                 self.replace(pid, process);
             }
             Record::Launch { pid, part, text } if !in_gap => {
@@ -129,6 +130,7 @@ impl Processes {
                     process.instances().for_each(|it| it.tell(News::ThreadEnded(tid, time)));
                     process.leader_exited |= pid == tid;
                     if process.leader_exited {
+                        process.lifetime.thread_exited(time);
                         process.instances().for_each(|it| it.tell(News::MayHaveEnded(time)));
                         self.suspects.insert(pid, Backoff::default());
                     }
@@ -300,6 +302,7 @@ impl Processes {
 }
 
 fn end(pid: Pid, process: &Process, time: Time, outbox: &Outbox) {
+    process.lifetime.gone_by(time);
     process.jit.get().inspect(|jit| jit.tell(News::Ended(time)));
     process.runtimes.iter().for_each(|attached| detach(pid, attached, time, outbox));
 }

@@ -5,6 +5,7 @@
 mod accuracy;
 mod agent;
 mod agreement;
+mod builds;
 mod cost;
 mod gate;
 mod growth;
@@ -77,6 +78,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },
     Benchmark { name: "week", build: services::install, measure: week::measure },
     Benchmark { name: "gate", build: || Ok(()), measure: gate::measure },
+    Benchmark { name: "builds", build: || Ok(()), measure: builds::measure },
     Benchmark { name: "page", build: || Ok(()), measure: page::measure },
     Benchmark { name: "soak", build: || Ok(()), measure: soak::measure },
 ];

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crate::model::*;
-use crate::pipeline::{Pipeline, Settings};
+use crate::pipeline::{Finished, Pipeline, Settings};
 use crate::process::{Reply, Request};
 use crate::runtimes::Answer;
 use crate::unwind::stack_at;
@@ -283,6 +283,14 @@ impl Script {
         let file = HeldFile::without_contents(info);
         self.files.push(Arc::downgrade(&file));
         file
+    }
+
+    /// Closes the open window, and drops those before it.
+    pub fn last_window(&mut self) -> Finished {
+        self.close_window();
+        self.serve();
+        let finished = std::iter::from_fn(|| self.pipeline.take_finished(Duration::MAX));
+        finished.last().expect("every request was answered")
     }
 
     /// Each stack's leaf as `PID EXE: NAME xCOUNT`, sorted. An unnamed leaf shows the reason.
