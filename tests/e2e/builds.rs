@@ -21,8 +21,9 @@ fn a_dearer_build_fails_the_gate_however_it_was_deployed() {
     let [base_cpu, base_life] = Shop::clocks(&running.finish().exited_with(0));
     agent.stop();
 
-    let against_base =
-        |shop: &Shop| format!("store --where {} --base-where {}", shop.condition(), base.condition());
+    let against_base = |shop: &Shop| {
+        format!("store --where {} --base-where {}", shop.condition(), base.condition())
+    };
     let gate = |shop| report(&scene, &format!("{} --fail-above 5", against_base(shop)));
     gate(&same).exited_with(0);
     let table = gate(&dearer).exited_with(3).said("the total grew by").stdout();

@@ -25,7 +25,8 @@ impl Stays {
     pub fn partial(self, window: &Window) -> Vec<proto::Stay> {
         let whole = window.dated(window.start)..window.dated(window.end);
         let partial = self.0.into_iter().filter(|(_, span)| *span != whole);
-        let stay = |((pid, program), Range { start, end })| proto::Stay { pid, program, start, end };
+        let stay =
+            |((pid, program), Range { start, end })| proto::Stay { pid, program, start, end };
         partial.map(stay).collect()
     }
 }

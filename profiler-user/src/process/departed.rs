@@ -36,7 +36,8 @@ impl Departed {
             self.departures.pop_front();
         }
         let Process { executable, process_labels, lifetime, role, is_launcher, .. } = process;
-        let departure = Departure { pid, ended, executable, process_labels, lifetime, role, is_launcher };
+        let departure =
+            Departure { pid, ended, executable, process_labels, lifetime, role, is_launcher };
         self.departures.push_back(departure);
     }
 

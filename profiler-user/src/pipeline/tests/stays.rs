@@ -31,7 +31,8 @@ fn only_programs_that_come_or_go_have_stays() {
     script.pass(500);
 
     let stays = script.last_window().profile.own.unwrap().stays;
-    let in_milliseconds = |it: &Stay| (it.pid, it.start / 1_000_000, it.end / 1_000_000, it.program);
+    let in_milliseconds =
+        |it: &Stay| (it.pid, it.start / 1_000_000, it.end / 1_000_000, it.program);
     let mut stays: Vec<_> = stays.iter().map(in_milliseconds).collect();
     stays.sort_unstable();
     let program = |name: &str| Stay::program(&format!("/{name}"), name);
