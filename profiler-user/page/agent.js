@@ -127,6 +127,15 @@ export async function agentSource() {
     loadStacks: (state) => load("stacks", selectionOf({ ...state, scale: "" })),
     lines: (state) =>
       request("lines", [...selectionOf(state), ["function", state.chosen]], (it) => it.text()),
+    heatMap: (state, open) =>
+      request(
+        "heat-map",
+        [
+          ...selectionOf({ ...state, base: null, baseWhere: [], scale: "" }),
+          ...open.map((activity) => ["activity", activity]),
+        ],
+        async (answer) => JSON.parse(await answer.text()),
+      ),
     download: (state) =>
       receive(`api/pprof?${new URLSearchParams(selectionOf(state))}`, new AbortController().signal),
   };

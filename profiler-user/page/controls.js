@@ -35,6 +35,7 @@ export function wireControls(source) {
   select("by").onchange = () => changeState({ by: select("by").value });
   select("scale").onchange = () => changeState({ scale: select("scale").value });
   button("zoom-in").onclick = () => changeState({ shown: readState().range, range: null });
+  button("heat-toggle").onclick = () => changeState({ heat: readState().heat ? "" : "on" }, false);
   button("whole").onclick = () => changeState(NO_RANGES);
   button("unzoom").onclick = () => changeState({ zoom: "" });
   button("unchoose").onclick = () => changeState({ chosen: "" });
@@ -112,6 +113,8 @@ export function showState(state, isLive) {
   const part = isComparing(state) ? "the comparison" : "this range";
   say("download", `Download ${isLive ? part : "the whole file"}`);
   byId("hint", HTMLElement).hidden = state.range !== null || isComparing(state);
+  button("heat-toggle").ariaPressed = String(Boolean(state.heat));
+  byId("heat-panel", HTMLElement).hidden = !state.heat;
   button("zoom-in").disabled = !state.range;
   button("whole").disabled = !(state.shown || state.range || state.base);
   byId("sides", HTMLElement).classList.toggle("both", state.base !== null);

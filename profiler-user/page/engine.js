@@ -33,6 +33,8 @@
  * @property {Kind[]} kinds
  */
 
+/** @typedef {{ start: number, parts: number, cells: number[], note: string }} Heat */
+
 /** @typedef {{ text: string, small: string, verdict: Verdict | null }} Cell */
 /** @typedef {{ name: string, detail: string, kind: Kind | null, state: string, choice: string, activity: string, cells: Cell[] }} Row */
 /** @typedef {{ id: string, title: string, rows: Row[], more: number, isFolded: boolean }} Section */
@@ -53,6 +55,7 @@
  * @property {Overview} timeline
  * @property {[string, string][]} values
  * @property {string} rate
+ * @property {Heat} heatMap
  * @property {Summary} select
  * @property {boolean} search
  * @property {{ names: string[], matched: string }} matches

@@ -5,6 +5,7 @@ import { offerChoices, refuse, showState, wireControls } from "./controls.js";
 import { byId, letterWidth, messageOf, readable, say } from "./dom.js";
 import { ask, runSearch } from "./engine.js";
 import { Flame } from "./flame.js";
+import { HeatMap, heatExtent } from "./heat.js";
 import { showResidents } from "./resident.js";
 import { openSource } from "./source.js";
 import { readState, redraw } from "./state.js";
@@ -19,7 +20,7 @@ import { Timeline } from "./timeline.js";
 const BEFORE_DIMMING = 200;
 const NO_DATA_YET = "No data yet. It will show here when the agent has stored its first window.";
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-const [timeline, flame] = [new Timeline(), new Flame()];
+const [timeline, heatMap, flame] = [new Timeline(), new HeatMap(), new Flame()];
 const opening = openSource().then((source) => (wireControls(source), source));
 
 /** @type {Map<string, { key: string, result: unknown }>} */
@@ -129,6 +130,14 @@ async function render(state, isLatest) {
   recall("scroll", [state.range, where, view.event, activity, zoom, search, chosen], () =>
     flame.scrollToHottest(),
   );
+  if (state.heat) {
+    const range = heatExtent(timeline.extent, state.range);
+    const heat = await recall("heat", [range, where, view.event, openThreads], () =>
+      source.heatMap({ ...view, range }, openThreads),
+    );
+    if (!isLatest()) return;
+    heatMap.show(heat, state);
+  }
   if (!tables.chosen) return;
   recall("lines", [chosen], () => say("lines", "…"));
   const lines =

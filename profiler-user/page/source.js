@@ -1,9 +1,9 @@
 // Where the data comes from: the file that the page is in, or the agent that serves it.
 
 import { agentSource } from "./agent.js";
-import { askForBytes, embedded, loadArchive, startEngine, unpacked } from "./engine.js";
+import { ask, askForBytes, embedded, loadArchive, startEngine, unpacked } from "./engine.js";
 
-/** @import { Span } from "./engine.js" */
+/** @import { Heat, Span } from "./engine.js" */
 /** @import { State } from "./state.js" */
 
 /**
@@ -17,6 +17,7 @@ import { askForBytes, embedded, loadArchive, startEngine, unpacked } from "./eng
  * @property {(state: State, label?: string) => Promise<number>} loadTimeline With that label too.
  * @property {(state: State) => Promise<number>} loadStacks
  * @property {(state: State) => Promise<string>} lines Those that the archive lacks.
+ * @property {(state: State, open: string[]) => Promise<Heat>} heatMap Of those waiting threads.
  * @property {(state: State) => Promise<Blob>} download
  */
 
@@ -37,6 +38,7 @@ export async function openSource() {
     loadTimeline: async () => 0,
     loadStacks: async () => 0,
     lines: async () => "",
+    heatMap: async (view) => ask("heatMap", { view }),
     async download() {
       const profile = new Blob([askForBytes({ ask: "pprof" }).slice()]);
       return new Response(profile.stream().pipeThrough(new CompressionStream("gzip"))).blob();

@@ -17,6 +17,7 @@
  * @property {string} by The label of the timeline's series.
  * @property {string} event
  * @property {string} activity The waiting threads that were opened.
+ * @property {string} heat Not empty while the heat map is open.
  * @property {string} search
  * @property {string} chosen A function, as `KIND:NAME`.
  * @property {string} zoom A fingerprint of the names on the way to a frame.
@@ -33,6 +34,7 @@ const TEXTS = /** @type {const} */ ([
   "by",
   "event",
   "activity",
+  "heat",
   "search",
   "chosen",
   "zoom",

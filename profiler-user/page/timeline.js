@@ -16,6 +16,11 @@ const TICKS = [
   1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400, 172_800,
 ];
 
+/** Which side a drag picks. */
+export function dragTarget() {
+  return byId("drags-base", HTMLInputElement).checked ? "base" : "range";
+}
+
 export class Timeline {
   #canvas = byId("timeline", HTMLCanvasElement);
   /** @type {{ data: Overview, extent: Span, state: State } | null} */
@@ -45,7 +50,7 @@ export class Timeline {
     canvas.onpointerup = () => {
       const span = this.#dragged();
       this.#drag = null;
-      if (span || this.#dragTarget() === "range") changeState({ [this.#dragTarget()]: span });
+      if (span || dragTarget() === "range") changeState({ [dragTarget()]: span });
     };
   }
 
@@ -66,19 +71,20 @@ export class Timeline {
     requestAnimationFrame(() => this.#spread());
   }
 
-  #dragTarget() {
-    return byId("drags-base", HTMLInputElement).checked ? "base" : "range";
+  /** @returns {Span} */
+  get extent() {
+    return this.#view?.extent ?? [0, 1];
   }
 
   /** @param {number} time */
   #column(time) {
-    const [start, end] = this.#view?.extent ?? [0, 1];
+    const [start, end] = this.extent;
     return ((time - start) / (end - start)) * this.#columns;
   }
 
   /** @param {number} x */
   #time(x) {
-    const [start, end] = this.#view?.extent ?? [0, 1];
+    const [start, end] = this.extent;
     return start + Math.min(1, Math.max(0, (x - LEFT) / this.#columns)) * (end - start);
   }
 
@@ -165,7 +171,7 @@ export class Timeline {
     }
     this.#drawGaps(context, floor);
     const [range, base] = /** @type {const} */ (["range", "base"]).map(
-      (key) => (key === this.#dragTarget() && this.#dragged()) || (this.#view?.state[key] ?? null),
+      (key) => (key === dragTarget() && this.#dragged()) || (this.#view?.state[key] ?? null),
     );
     this.#drawRanges(context, floor, range, base);
   }
@@ -175,7 +181,7 @@ export class Timeline {
    * @param {number} floor
    */
   #drawTicks(context, floor) {
-    const [start, end] = this.#view?.extent ?? [0, 1];
+    const [start, end] = this.extent;
     const least = ((end - start) / this.#columns) * 110;
     const step =
       1000 *

@@ -71,6 +71,8 @@ pub struct Offsets {
     pub module_name: u32,
     pub task_state: u32,
     pub task_on_cpu: u32,
+    pub task_sleeps: u32,
+    pub task_time_on_cpu: u32,
     /// These two are 0 on a kernel without `CONFIG_SCHED_INFO`.
     pub task_arrivals: u32,
     pub task_run_delay: u32,

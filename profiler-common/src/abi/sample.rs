@@ -109,6 +109,8 @@ pub mod tag {
     pub const ENVIRONMENT: u32 = 11;
     /// A [`super::Walked`], then what that runtime's walker wrote. Each runtime adds one.
     pub const RUNTIME: u32 = 12;
+    /// A [`super::Scheduled`], in a CPU sample.
+    pub const SCHEDULED: u32 = 13;
 }
 
 /// What the kernel knows of a thread's user side.
@@ -160,6 +162,15 @@ pub mod walk_end {
     pub const ROOT: u64 = 0;
     pub const TOO_LONG: u64 = 1;
     pub const BROKEN: u64 = 2;
+}
+
+/// What the scheduler has counted of a thread so far.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Scheduled {
+    pub sleeps: u64,
+    /// Nanoseconds on a CPU, as of its last timer tick or switch, and waiting for one.
+    pub awake: u64,
 }
 
 /// A stretch of time off the CPU, up to the sample's time.

@@ -94,6 +94,7 @@ pub fn routes(
         .route("/api/timeline", asking(WebQuery::Timeline))
         .route("/api/stacks", asking(WebQuery::Stacks))
         .route("/api/lines", asking(WebQuery::Lines))
+        .route("/api/heat-map", asking(WebQuery::HeatMap))
         .route("/api/pprof", asking(WebQuery::Pprof))
         .with_state(Arc::new(runner)))
 }

@@ -7,8 +7,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use engine::page::{Archive, MOST_SLICES};
-use engine::query::{Need, Options, Pattern, Scale, Selection, Sides, event_names};
-use engine::view::source;
+use engine::query::{Activity, Need, Options, Pattern, Scale, Selection, Sides, event_names};
+use engine::view::{heat_map, source};
 
 use crate::model::{limits, text};
 use crate::profile::{CodeKept, Detail, LabelsKept};
@@ -39,6 +39,8 @@ pub enum WebQuery {
     Stacks,
     /// One function's source lines, as text.
     Lines,
+    /// As JSON.
+    HeatMap,
     Pprof,
 }
 
@@ -53,6 +55,8 @@ pub struct Parameters {
     function: String,
     /// Labels that a timeline must have, though summaries lack them.
     by: Vec<String>,
+    /// The waiting threads of a heat map.
+    activities: Vec<Activity>,
 }
 
 impl FromStr for Parameters {
@@ -60,7 +64,7 @@ impl FromStr for Parameters {
 
     fn from_str(query: &str) -> Result<Self, String> {
         let mut parameters = Self::default();
-        let Self { current, base, event, scale, function, by } = &mut parameters;
+        let Self { current, base, event, scale, function, by, activities } = &mut parameters;
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             let time = || {
                 let time = value
@@ -81,6 +85,9 @@ impl FromStr for Parameters {
                     return Err(format!("{key} is too long"));
                 }
                 "function" => *function = value.into(),
+                "activity" if activities.len() < Activity::ALL.len() => {
+                    activities.push(value.parse().map_err(|_| "there is no such activity")?)
+                }
                 "by" => *by = vec![value.into()],
                 "where" | "base-where" => {
                     let conditions =
@@ -104,13 +111,14 @@ impl WebQuery {
         query_config: QueryConfig,
         mut output: impl Write,
     ) -> Result<()> {
-        let Parameters { current, base, event, scale, function, by } = parameters;
+        let Parameters { current, base, event, scale, function, by, activities } = parameters;
         let archive =
             |labels, code, most_slices| Need::Archive(Detail::in_slices(labels, code, most_slices));
         let need = match self {
             Self::Timeline => archive(LabelsKept::All, CodeKept::Markers, MOST_SLICES),
             Self::Stacks => archive(LabelsKept::of_places(), CodeKept::Functions, 1),
             Self::Lines => Need::Lines(Pattern::choice(&function)),
+            Self::HeatMap => heat_map::need(current.range, activities)?,
             Self::Pprof => Need::Pprof { has_every_window: false },
         };
         let (code, sides) = (need.code(), Sides::new(current, base, false));
@@ -127,6 +135,8 @@ impl WebQuery {
             archive.write_gzipped(&mut output)
         } else if let Some(profile) = aggregate.take_profile()? {
             profile.write_gzipped(&mut output)
+        } else if let Some(heat_map) = heat_map::of(&aggregate) {
+            serde_json::to_writer(&mut output, &heat_map).map_err(Into::into)
         } else {
             aggregate.sources = reading::excerpts(&aggregate, &query_config.source, true);
             output.write_all(source::of_chosen(&aggregate).as_bytes())

@@ -71,8 +71,8 @@ impl<'a> Contents<'a> {
 /// What an aggregate must keep for these outputs.
 pub fn options_for(outputs: &[Output]) -> Options {
     let has = |format| outputs.iter().any(|output| output.format == format);
-    let archive =
-        |labels, code, most_slices| Need::Archive(Detail::in_slices(labels, code, most_slices));
+    let page = Detail::in_slices(LabelsKept::All, CodeKept::Lines, MOST_SLICES);
+    let picture = Detail::in_slices(LabelsKept::Only(Vec::new()), CodeKept::Functions, 1);
     let needs = [
         (
             has(Format::Pprof) || has(Format::Pgo),
@@ -82,8 +82,8 @@ pub fn options_for(outputs: &[Output]) -> Options {
         (has(Format::Firefox), Need::Tracks),
         (has(Format::Folded), Need::WholeStacks),
         (has(Format::Speedscope) || has(Format::Svg), Need::Stacks),
-        (has(Format::Html), archive(LabelsKept::All, CodeKept::Lines, MOST_SLICES)),
-        (has(Format::Svg), archive(LabelsKept::Only(Vec::new()), CodeKept::Functions, 1)),
+        (has(Format::Html), Need::Archive(Detail { keeps_times: true, ..page })),
+        (has(Format::Svg), Need::Archive(picture)),
     ];
     let needs = needs.into_iter().filter_map(|(is_needed, need)| is_needed.then_some(need));
     Options { keeps_tiers: has(Format::Folded), ..reading::options(needs.collect()) }
@@ -136,6 +136,10 @@ impl Output {
 
     pub fn has_tracks(&self) -> bool {
         self.format == Format::Firefox
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.format == Format::Json
     }
 
     pub fn has_timeline(&self) -> bool {

@@ -61,7 +61,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         sampling: &arguments.sampling,
         command: &arguments.command,
         needs_terminal: false,
-        keeps_moments: arguments.output.iter().any(Output::has_tracks),
+        keeps_moments: true,
         capabilities: privileges::WRITING,
     };
     let owner = SudoUser::from_environment();
@@ -163,7 +163,6 @@ fn add_up(
     let windows = earlier.len() + 1;
     for (number, window) in earlier.iter_mut().chain([&mut *last]).enumerate() {
         let mut parsed = Parsed::of(&window.profile)?;
-        parsed.moments = std::mem::take(&mut window.moments);
         parsed.conceal_addresses();
         // The windows add up to one run.
         let is_last = u64::from(number + 1 == windows);

@@ -69,7 +69,7 @@ impl Sampling {
             most_memory: None,
             reserved_descriptors: 0,
             is_attended: false,
-            keeps_moments: false,
+            keeps_moments: true,
         })
     }
 }

@@ -13,7 +13,7 @@ use super::splitter::Piece;
 use crate::model::EventKind;
 use crate::profile::proto::Label;
 use crate::profile::{
-    Builder, Copier, IDLE, Matcher, Measure, Parsed, Profile, ROLE, STATE, Sample, TRUNCATED,
+    Builder, Copier, IDLE, Matcher, Measure, Moment, Parsed, Profile, ROLE, STATE, Sample, TRUNCATED,
 };
 
 /// A server makes a series of each set of labels, so these are the ones that seldom change.
@@ -45,6 +45,8 @@ pub struct SelectedWindow<'a> {
     window: &'a Parsed,
     /// Sorted by their labels.
     series: Vec<WholeSeries<'a>>,
+    /// Sorted by their samples.
+    moments: Option<Vec<Moment>>,
 }
 
 struct WholeSeries<'a> {
@@ -61,9 +63,17 @@ pub struct Series<'a> {
     pub event: EventKind,
     pub labels: &'a [(String, String)],
     pub samples: &'a [&'a Sample],
+    /// The window's, sorted by their samples.
+    moments: Option<&'a [Moment]>,
     /// Of the first sample. It is added to the window's start, as nanoseconds, because Pyroscope
     /// keeps only one profile for each series and timestamp.
     position: usize,
+}
+
+pub struct SeriesProfile {
+    pub profile: Profile,
+    /// For each of the series' samples, the one in the profile that it is part of.
+    pub positions: Vec<usize>,
 }
 
 impl Selection {
@@ -132,7 +142,9 @@ impl Selection {
             *passed += samples.len();
             WholeSeries { event, labels, samples, first_position }
         });
-        SelectedWindow { window, series: series.collect() }
+        let mut moments = window.moments.clone();
+        moments.iter_mut().for_each(|moments| moments.sort_unstable_by_key(|it| (it.sample, it.time)));
+        SelectedWindow { window, series: series.collect(), moments }
     }
 
     fn series_of(&self, window: &Parsed, set: &[Label], keys: &Keys) -> Option<SeriesLabels> {
@@ -176,6 +188,7 @@ impl SelectedWindow<'_> {
                 event: whole.event,
                 labels: &whole.labels[..sent],
                 samples: &whole.samples[piece.samples.clone()],
+                moments: self.moments.as_deref(),
                 position: whole.first_position + piece.samples.start,
             }
         });
@@ -184,9 +197,16 @@ impl SelectedWindow<'_> {
 }
 
 impl Series<'_> {
+    /// Absent for a window without its samples' times.
+    pub fn moments_of(&self, sample: &Sample) -> Option<impl Iterator<Item = &Moment>> {
+        let (all, row) = (self.moments?, sample.row);
+        let own = all[all.partition_point(|it| it.sample < row)..].iter().take_while(move |it| it.sample == row);
+        Some(own.filter(|it| it.event == self.event))
+    }
+
     /// A profile of these samples and this event alone, with no labels but those of `span`: samples
     /// that differed only in a label that is not sent become one. It has no comments, which name processes.
-    pub fn to_profile(&self, span: &[SpanLabel]) -> Profile {
+    pub fn to_profile(&self, span: &[SpanLabel]) -> SeriesProfile {
         let window = self.window;
         let count = (self.event == EventKind::Cpu).then(Measure::samples);
         let measures = count.into_iter().chain([self.event.into()]);
@@ -194,7 +214,7 @@ impl Series<'_> {
         let period = Duration::from_nanos(window.period.unsigned_abs());
         let mut builder = Builder::new(&[self.event], period);
         let mut copier = Copier::new(window, &mut builder);
-        let mut label_sets = HashMap::default();
+        let (mut label_sets, mut positions) = (HashMap::default(), Vec::new());
         for sample in self.samples {
             let labels = *label_sets.entry(sample.label_set).or_insert_with(|| {
                 let set = &window.label_sets[sample.label_set as usize];
@@ -205,8 +225,9 @@ impl Series<'_> {
             let mut stack: Vec<_> = kept.map(|&location| copier.location(location)).collect();
             stack.extend(is_too_deep.then(|| copier.builder.synthetic(TRUNCATED)));
             let values = columns.iter().map(|it| it.map_or(0, |it| window.values(sample)[it]));
-            copier.builder.add_values(labels, &stack, values);
+            positions.push(copier.builder.add_values(labels, &stack, values));
         }
-        builder.finish(window.start.saturating_add_unsigned(self.position as u64), window.length())
+        let start = window.start.saturating_add_unsigned(self.position as u64);
+        SeriesProfile { profile: builder.finish(start, window.length()), positions }
     }
 }

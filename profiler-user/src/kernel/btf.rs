@@ -63,6 +63,8 @@ fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
     Ok(Offsets {
         task_state: btf.offset(&task, "__state").or_else(|_| btf.offset(&task, "state"))?,
         task_on_cpu: btf.offset(&task, "on_cpu").unwrap_or(0),
+        task_sleeps: btf.offset(&task, "nvcsw")?,
+        task_time_on_cpu: btf.offset(&task, "se.sum_exec_runtime")?,
         task_arrivals: btf.offset(&task, "sched_info.pcount").unwrap_or(0),
         task_run_delay: btf.offset(&task, "sched_info.run_delay").unwrap_or(0),
         task_signal: btf.offset(&task, "signal")?,

@@ -64,6 +64,7 @@ impl SampleDecoder {
                     user.registers = SavedRegisters(thread.registers);
                 }
                 tag::WAIT => sample.wait = Some(wait(*take(&mut contents)?)),
+                tag::SCHEDULED => sample.scheduled = Some(*take(&mut contents)?),
                 tag::KERNEL_STACK => sample.kernel_stack = self.stack(contents)?,
                 tag::FRAME_POINTERS => user.chain = self.stack(contents)?,
                 tag::STACK => user.memory[0] = copied(contents)?,

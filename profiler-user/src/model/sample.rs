@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use profiler_common::Scheduled;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -201,6 +202,7 @@ pub struct Sample<'a> {
     pub weight: u64,
     pub time: Time,
     pub wait: Option<Wait>,
+    pub scheduled: Option<Scheduled>,
     pub pid: Pid,
     pub ns_pid: NsPid,
     pub tid: Pid,
@@ -368,13 +370,14 @@ impl Sample<'_> {
             }
         });
         let Self { event, weight, time, pid, ns_pid, tid, incarnation, in_exec, .. } = *self;
-        let Self { comm, thread, is_kernel_thread, cgroup_set, wait, role, .. } = *self;
+        let Self { comm, thread, is_kernel_thread, cgroup_set, wait, scheduled, role, .. } = *self;
         let (description, kernel_stack) = (None, self.kernel_stack.clone());
         Sample {
             event,
             weight,
             time,
             wait,
+            scheduled,
             pid,
             ns_pid,
             tid,

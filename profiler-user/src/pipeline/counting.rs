@@ -1,9 +1,10 @@
 //! A sample's way into the open window: unwind, weave, count.
 
+use super::moments::Taken;
 use super::unwinding::{Cut, Unwound};
 use super::waits::Parts;
 use super::{Pipeline, ProcessView, Task};
-use crate::model::{EventKind, Origin, Sample, Shed, Tally, Wait, WaitStage};
+use crate::model::{EventKind, Origin, Sample, Shed, Tally, Time, Wait, WaitStage, WaitState};
 use crate::profile::Loss;
 use crate::unwind::{Registers, Site};
 
@@ -17,6 +18,7 @@ impl Pipeline {
             jit: process.jit.clone(),
             runtimes: process.runtimes.clone(),
             allowance: process.allowance.clone(),
+            follows: false,
         })
     }
 
@@ -25,6 +27,7 @@ impl Pipeline {
             return;
         }
         let Some(view) = self.view(sample) else { return };
+        let view = ProcessView { follows: self.rests.follows(sample), ..view };
         if sample.event == EventKind::Memory {
             self.growth.sampled(sample, &view.task);
         }
@@ -88,6 +91,7 @@ impl Pipeline {
             Some(wait) => self.count_wait(who, wait, sample, view, is_whole),
             None => {
                 let stack = self.count((task, sample.weight), sample, view, is_whole);
+                self.keep_moment((stack, sample.weight), sample, sample.time, view);
                 if sample.event == EventKind::Memory {
                     self.window.recent_growth.add(sample, stack);
                 } else if self.settings.events.contains(&EventKind::Wait) {
@@ -144,15 +148,31 @@ impl Pipeline {
         is_whole: bool,
     ) {
         let Parts { mut weights, length } = self.waits.count(sample, wait);
+        let ended = self.waits.end.map_or(sample.time, |end| end.min(sample.time));
+        let woken = Time(ended.0.saturating_sub(weights[1].1));
         weights.sort_by_key(|&(_, weight)| weight);
         for (state, weight) in weights.into_iter().filter(|&(_, weight)| weight > 0) {
             let task = self.window.intern_task(&who.in_wait(state, &length), &self.settings);
             let stack = self.count((task, weight), sample, view, is_whole);
             self.window.threads.insert(sample.tid, task);
+            let end = if state == WaitState::Runnable { ended } else { woken };
+            let moment = self.keep_moment((stack, weight), sample, end, view);
             if wait.stage == WaitStage::Short {
-                self.window.short_waits.insert(sample.tid, stack);
+                self.window.short_waits.insert(sample.tid, (stack, moment));
             }
         }
+    }
+
+    /// Returns its index, if moments are kept.
+    fn keep_moment(
+        &mut self,
+        (stack, weight): (usize, u64),
+        &Sample { tid: thread, time, .. }: &Sample,
+        end: Time,
+        &ProcessView { follows, .. }: &ProcessView,
+    ) -> Option<usize> {
+        let taken = Taken { stack: stack as u32, thread, time, end, weight, follows };
+        self.settings.keeps_moments.then(|| self.window.moments.push(taken))
     }
 
     /// Returns the stack's index. When memory is short, only the leaf is kept.
@@ -169,11 +189,7 @@ impl Pipeline {
         let kernel_frames = &sample.kernel_stack[..kept.min(sample.kernel_stack.len())];
         let frames = (kernel_frames, &self.frames[..kept - kernel_frames.len()]);
         let is_whole = is_whole && kept == depth;
-        let stack = self.window.add(who, sample, frames, view, is_whole, &mut self.kernel);
-        if self.settings.keeps_moments {
-            self.window.keep_moment(stack, sample.time, who.1);
-        }
-        stack
+        self.window.add(who, sample, frames, view, is_whole, &mut self.kernel)
     }
 }
 

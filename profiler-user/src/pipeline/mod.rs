@@ -10,7 +10,9 @@ mod growth;
 mod live;
 mod losses;
 mod meter;
+mod moments;
 mod naming;
+mod rests;
 mod shedding;
 mod stays;
 mod task;
@@ -26,6 +28,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use growth::Growth;
+use rests::Rests;
 use task::Task;
 use waiting::{ProcessView, Waiting};
 use waits::Waits;
@@ -35,7 +38,7 @@ use crate::model::{
     Budget, EVENTS, EventKind, Input, Missed, Pid, Record, Sample, Time, UserFrame, limits,
 };
 use crate::process::{Allowance, Files, Membership, Outbox, Processes, Reply, Request};
-use crate::profile::{Counts, Labels, Loss, Matcher, Moment, Profile, Rule};
+use crate::profile::{Counts, Labels, Loss, Matcher, Profile, Rule};
 use crate::runtimes::{Loaded, Weaver};
 use crate::symbols::KernelNames;
 
@@ -72,7 +75,6 @@ pub struct Settings {
 pub struct Finished {
     pub profile: Profile,
     pub counts: Counts,
-    pub moments: Vec<Moment>,
 }
 
 pub struct Progress {
@@ -90,6 +92,7 @@ pub struct Pipeline {
     kernel: KernelNames,
     waiting: Waiting,
     waits: Waits,
+    rests: Rests,
     growth: Growth,
     window: Window,
     /// Closed windows that wait for their names, oldest first.
@@ -130,6 +133,7 @@ impl Pipeline {
             kernel: KernelNames::default(),
             waiting: Waiting::default(),
             waits: Waits::new(start),
+            rests: Rests::default(),
             growth: Growth::default(),
             window: Window::new(0, start, wall_clock),
             closed: VecDeque::new(),
@@ -273,6 +277,7 @@ impl Pipeline {
         if now.since(self.forgot) >= FORGET_EVERY {
             self.forgot = now;
             self.files.forget_unused(now);
+            self.rests.forget_old(now);
         }
     }
 

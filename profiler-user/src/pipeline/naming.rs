@@ -5,14 +5,15 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::moments::Taken;
 use super::stays::Stays;
 use super::window::{Frame, LOST, STOLEN, Source, TRUNCATED, UNSAMPLED, Window};
 use super::{Finished, Settings};
 use crate::model::{
-    Address, ElfAddress, EventKind, FileOffset, Line, Name, Region, Tally, Time, Unnamed, text,
+    Address, ElfAddress, EventKind, FileOffset, Line, Name, Pid, Region, Tally, Time, Unnamed, text,
 };
 use crate::process::Module;
-use crate::profile::{self, Builder, Counts, Labels, MappedCode, Moment, Resident};
+use crate::profile::{self, Builder, Counts, Labels, MappedCode, Moment, Resident, Times};
 use crate::runtimes::perf_map::{Jit, JitFunction};
 use crate::symbols::KernelNames;
 
@@ -97,7 +98,7 @@ pub fn to_profile(
             locations.reverse();
             let position = namer.builder.add(labels, locations, task.event, part);
             if settings.keeps_moments {
-                positions.insert((index, time), (position, task.event));
+                positions.insert((index as u32, time), (position as u32, task.event));
             }
         }
         namer.counts.taken += if frames == [LOST] { 0 } else { tally.samples };
@@ -107,12 +108,15 @@ pub fn to_profile(
     let mut resident: Vec<_> = resident.map(|(_, resident)| resident).collect();
     resident.sort_by_key(|it| (Reverse(it.readings.iter().map(|it| it.1).max()), it.pid));
     resident.truncate(RESIDENT_PROCESSES);
-    let moments = window.moments.iter().filter_map(|&(stack, time, weight)| {
+    let moment = |&Taken { stack, thread: Pid(thread), time, end, weight, follows }| {
         let &(sample, event) = positions.get(&(stack, time)).or(positions.get(&(stack, Time(0))))?;
-        let time = window.wall_clock + (time.0 as i64 - window.start.0 as i64);
-        Some(Moment { sample, event, time, weight })
-    });
-    Finished { moments: moments.collect(), ..namer.finish(settings, &resident) }
+        Some(Moment { sample, thread, event, time: window.dated(end), weight, follows })
+    };
+    let (moments, mut times) = (window.moments.all().filter(|_| settings.keeps_moments), Times::default());
+    times.add(moments.map(|all| all.filter_map(moment).collect()));
+    let mut finished = namer.finish(settings, &resident);
+    finished.profile.set_times(times);
+    finished
 }
 
 impl Namer<'_> {
@@ -200,7 +204,7 @@ impl Namer<'_> {
         facts.residents.extend(resident.iter().map(|&it| it.clone()));
         let mut profile = builder.finish(window.wall_clock, window.end.since(window.start));
         profile.add_facts(&facts);
-        Finished { profile, counts, moments: Vec::new() }
+        Finished { profile, counts }
     }
 }
 

@@ -22,6 +22,8 @@ pub struct ProcessView {
     pub jit: Rc<OnceCell<Rc<Jit>>>,
     pub runtimes: Runtimes,
     pub allowance: Rc<Allowance>,
+    /// See [`crate::profile::Moment::follows`].
+    pub follows: bool,
 }
 
 /// A sample, its process, and the frame that it waits for.

@@ -12,6 +12,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::go_labels::SeenGoLabels;
 use super::growth::RecentGrowth;
 use super::live::Shown;
+use super::moments::Moments;
 use super::{ProcessView, Settings, Task};
 use crate::model::{
     Address, Described, EventKind, FileOffset, Function, Line, Origin, Pid, Region, Sample, Tally,
@@ -98,10 +99,9 @@ pub struct Window {
     pub stacks: IndexMap<Box<[u32]>, Tally, RandomState>,
     /// By index into `stacks`, the time and weight of each sample whose names depend on its time.
     pub times: HashMap<usize, Vec<(Time, u64)>>,
-    /// If they are kept: each sample's index into `stacks`, its time and its weight.
-    pub moments: Vec<(usize, Time, u64)>,
-    /// By thread, the index into `stacks` of its last short wait.
-    pub short_waits: HashMap<Pid, usize>,
+    pub moments: Moments,
+    /// By thread, the indices into `stacks` and `moments` of its last short wait.
+    pub short_waits: HashMap<Pid, (usize, Option<usize>)>,
     /// By thread, the index into `tasks` of its last wait or tick, if waits are recorded.
     pub threads: HashMap<Pid, u32>,
     pub recent_growth: RecentGrowth,
@@ -126,7 +126,7 @@ impl Window {
 
     /// A measure of its memory, in frames.
     pub fn words(&self) -> usize {
-        self.stack_words
+        self.stack_words + self.moments.words()
     }
 
     pub fn source(&self, frame: Frame) -> &Source {
@@ -153,8 +153,9 @@ impl Window {
 
     /// Makes a thread's total exact, by the weight of its last short wait. On average it adds nothing.
     pub fn balance(&mut self, tid: Pid, nanoseconds: i64) {
-        if let Some(index) = self.short_waits.remove(&tid).filter(|it| !self.times.contains_key(it))
-        {
+        let last = self.short_waits.remove(&tid).filter(|it| !self.times.contains_key(&it.0));
+        if let Some((index, moment)) = last {
+            moment.inspect(|&moment| self.moments.add_weight(moment, nanoseconds));
             let weight = &mut self.stacks[index].weight;
             *weight = weight.saturating_add_signed(nanoseconds).max(1);
         }
@@ -188,7 +189,7 @@ impl Window {
         }
     }
 
-    /// Undoes [`Self::add`] and [`Self::keep_moment`] for one sample.
+    /// Undoes [`Self::add`], and the moment, of one sample.
     pub fn take_back(&mut self, stack: usize, time: Time, weight: u64) {
         let tally = &mut self.stacks[stack];
         (tally.samples, tally.weight) = (tally.samples - 1, tally.weight - weight);
@@ -196,7 +197,7 @@ impl Window {
         if let Some(times) = self.times.get_mut(&stack) {
             remove_last(times, &(time, weight));
         }
-        remove_last(&mut self.moments, &(stack, time, weight));
+        self.moments.take_back(stack, time);
     }
 
     /// Returns the stack's index.
@@ -277,11 +278,6 @@ impl Window {
             self.times.entry(index).or_default().push((time, weight));
         }
         index
-    }
-
-    pub fn keep_moment(&mut self, stack: usize, time: Time, weight: u64) {
-        self.stack_words += size_of::<(usize, Time, u64)>() / size_of::<u32>();
-        self.moments.push((stack, time, weight));
     }
 
     fn push_kernel_frame(&mut self, address: Address, kernel: &mut KernelNames) {

@@ -28,8 +28,9 @@ pub struct LateNames {
 }
 
 impl LateNames {
-    /// Gives the profile the names that are known, and notes those that it still wants.
-    pub fn apply(&mut self, profile: &mut Parsed) {
+    /// Gives the profile the names that are known, and notes those that it still wants. Says whether it
+    /// gave any.
+    pub fn apply(&mut self, profile: &mut Parsed) -> bool {
         let mut is_used = vec![false; profile.locations.len()];
         for sample in &profile.samples {
             profile.stack(sample).iter().for_each(|&location| is_used[location as usize] = true);
@@ -44,6 +45,7 @@ impl LateNames {
         if named {
             profile.facts.forget_unnamed();
         }
+        named
     }
 
     fn entry(&mut self, profile: &Parsed, position: usize) -> Option<&mut Vec<Line>> {

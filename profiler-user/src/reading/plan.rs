@@ -51,9 +51,12 @@ pub enum Contents {
 
 /// The section of a summary that has all that a query needs.
 pub fn section_for(options: &Options) -> Option<Section> {
-    let needs_more = options
-        .has(|it| it.code() == CodeKept::Lines || matches!(it, Need::Tracks | Need::Labels))
-        || options.keys().any(is_fleeting);
+    let is_too_detailed = |need: &Need| match need {
+        Need::Steps(stepping) => stepping.step.is_some() || options.has_functions(),
+        Need::Tracks | Need::Labels | Need::Stalls(_) => true,
+        need => need.code() == CodeKept::Lines,
+    };
+    let needs_more = options.has(is_too_detailed) || options.keys().any(is_fleeting);
     (!needs_more).then_some(if options.has_functions() {
         Section::Stacks
     } else {
@@ -83,9 +86,8 @@ impl<'a> Plan<'a> {
             };
             let mut steps: Vec<_> = inputs.iter().map(step).collect();
             steps.retain(|it| {
-                it.input
-                    .span()
-                    .is_none_or(|span| sides.claim(side, span, it.yields) != Claim::Yielded)
+                let is_yielded = |span| sides.claim(side, span, it.yields) == Claim::Yielded;
+                it.input.span().is_none_or(|span| sides.cut(span) || !is_yielded(span))
             });
             Self { side, yielded: inputs.len() - steps.len(), steps }
         };

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use engine::query::{Aggregate, Claim, Coverage, Options, Side};
+use engine::query::{Aggregate, Claim, Coverage, Lack, Memo, Options, Portion, Side};
 use foldhash::HashSet;
 
 use super::inputs::{Input, Source, cannot_read};
@@ -85,6 +85,9 @@ impl Scan<'_> {
         survey.listed[side as usize] = inputs.len();
         let range = self.query.options.sides.of(side).range;
         inputs.retain(|input| input.span().is_none_or(|span| range.touches(span)));
+        let needs_times = self.query.options.needs_only_times();
+        let untimed = inputs.extract_if(.., |it| needs_times && it.grade() > Some(Grade::Whole));
+        untimed.for_each(|it| it.span().into_iter().for_each(|it| survey.note_lack(Lack::Times, it)));
         Ok(inputs)
     }
 
@@ -176,8 +179,9 @@ impl Scan<'_> {
 
     fn add_sums(&mut self, mut file: SumFile, memory: usize, step: &Step, side: Side) -> Result<()> {
         while let Some(mut sum) = file.next(memory)? {
-            for (claim, slices) in self.aggregate.pieces(&sum, side, step.yields) {
-                self.add(sum.piece(&slices), side, step, claim == Claim::Shared)?;
+            let mut memo = Memo::default();
+            for piece in self.aggregate.pieces(&sum, side, step.yields) {
+                self.add(piece.of(&mut sum), (side, &piece.portion), step, &mut memo)?;
             }
         }
         Ok(())
@@ -186,44 +190,48 @@ impl Scan<'_> {
     fn add_file(&mut self, mut profile: Parsed, step: &Step, plan: &Plan) -> Result<()> {
         let (side, sides, survey) =
             (plan.side, &self.query.options.sides, &mut self.aggregate.survey);
-        let span = step.input.span().cloned().unwrap_or(profile.span());
+        let has_times = profile.moments.is_some();
+        let span = step.input.span().filter(|_| !has_times).cloned().unwrap_or(profile.span());
         if step.input.stored.is_none() && sides.of(side).range.is_bounded() {
             ensure!(profile.start > 0, "it does not say when it was taken");
             survey.note_available(side, &span);
         }
-        let claim = sides.claim(side, &span, step.yields);
-        survey.yielded[side as usize] += usize::from(claim == Claim::Yielded);
-        if let Claim::Nothing | Claim::Yielded = claim {
-            return Ok(());
-        }
+        let mut portions = self.aggregate.portions((&span, 1), has_times, side, step.yields);
+        let (Some(last), survey) = (portions.pop(), &mut self.aggregate.survey) else { return Ok(()) };
         if let Some((mut saved_base, factor)) = profile.split_off_base() {
             let is_alone = sides.base.is_none() && plan.steps.len() == 1;
             ensure!(is_alone, "it holds a comparison, which can only be read by itself");
             (survey.listed[Side::Base as usize], survey.saved_factor, survey.is_base_apart) =
                 (1, Some(factor), true);
             self.aggregate.base = Some(Coverage::default());
-            self.add(&mut profile, side, step, false)?;
-            return self.add(&mut saved_base, Side::Base, step, false);
+            let all = Portion { claim: Claim::Whole, time: None };
+            self.add(&mut profile, (side, &all), step, &mut Memo::default())?;
+            return self.add(&mut saved_base, (Side::Base, &all), step, &mut Memo::default());
         }
-        self.add(&mut profile, side, step, claim == Claim::Shared)
+        for portion in portions {
+            self.add(&mut profile.clone(), (side, &portion), step, &mut Memo::default())?;
+        }
+        self.add(&mut profile, (side, &last), step, &mut Memo::default())
     }
 
     fn add(
         &mut self,
         profile: &mut Parsed,
-        side: Side,
+        (side, portion): (Side, &Portion),
         step: &Step,
-        is_shared: bool,
+        memo: &mut Memo,
     ) -> Result<()> {
         if self.aggregate.needs_lives() {
             profile.settle_lives().set_source(step.input.origin());
         }
-        self.aggregate.select(profile, side, if is_shared { Claim::Shared } else { Claim::Whole });
-        self.names.apply(profile);
+        self.aggregate.select(profile, side, portion);
+        if self.names.apply(profile) {
+            *memo = Memo::default();
+        }
         if self.query.conceals_addresses {
             profile.conceal_addresses();
         }
-        self.aggregate.add(profile, side)
+        self.aggregate.add_again(profile, side, memo)
     }
 }
 

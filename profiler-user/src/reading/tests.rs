@@ -4,11 +4,12 @@ mod comparisons;
 mod history;
 mod page;
 mod summaries;
+mod times;
 
 use std::fs::{self, File};
 use std::path::Path;
 
-use engine::query::{Aggregate, Claim, Cost, Need, Options, Selection, Side, Sides, TimeRange};
+use engine::query::{Aggregate, Cost, Need, Options, Piece, Selection, Side, Sides, TimeRange};
 
 use super::*;
 use crate::profile::{Parsed, Profile, Resident, example};
@@ -50,7 +51,7 @@ async fn seconds(query: Query) -> (i64, i64) {
     (coverage.total / SECOND, coverage.covered() / SECOND)
 }
 
-/// A window counts if it overlaps the period, and not if it only adjoins it.
+/// A window without its samples' times counts if it overlaps the period, and not if it only adjoins it.
 #[tokio::test]
 async fn periods_take_whole_windows() {
     let folder = tempfile::tempdir().unwrap();
@@ -104,6 +105,6 @@ fn conditions_choose_resident_sizes() {
         Parsed::of(&example::with_residents(profile, &[resident(1), resident(2)])).unwrap();
     let mut options = options(Vec::new());
     options.sides.current.conditions = conditions("comm=b");
-    Aggregate::new(options).select(&mut profile, Side::Current, Claim::Whole);
+    Aggregate::new(options).select(&mut profile, Side::Current, &Piece::whole(Vec::new()).portion);
     assert_eq!(profile.facts.residents.largest_first(), [&resident(2)]);
 }

@@ -107,6 +107,7 @@ func (printer) ConsumeProfiles(_ context.Context, request pprofile.Profiles) err
 						"labels":    labels,
 						"type":      profileType,
 						"start":     uint64(profile.Time()),
+						"times":     sample.TimestampsUnixNano().AsRaw(),
 						"stack":     stack,
 						"build_ids": buildIDs,
 						"weight":    sample.Values().At(0) * profile.Period(),

@@ -16,6 +16,8 @@ pub struct ReceivedSample {
     pub labels: BTreeMap<String, Value>,
     /// Of its window, in nanoseconds since 1970.
     pub start: u64,
+    /// Its own, which only OTLP carries.
+    pub times: Vec<u64>,
     /// Outermost first.
     pub stack: Vec<String>,
     pub build_ids: Vec<String>,
@@ -30,6 +32,7 @@ impl ReceivedSample {
         Some(Self {
             labels: from_value(record["labels"].clone()).ok()?,
             start: record["start"].as_u64()?,
+            times: from_value(record["times"].clone()).unwrap_or_default(),
             stack: from_value(record["stack"].clone()).unwrap_or_default(),
             build_ids: from_value(record["build_ids"].clone()).unwrap_or_default(),
             profile_type: record["type"].as_str()?.to_owned(),

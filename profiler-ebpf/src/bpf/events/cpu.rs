@@ -6,8 +6,8 @@ use aya_ebpf::macros::{map, perf_event};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
-use profiler_common::setting as flags;
 use profiler_common::steal::{self, Ledger, Verdict};
+use profiler_common::{Scheduled, setting as flags, tag};
 
 use crate::bpf::hooks::{Hook, Tick};
 use crate::bpf::identity::Task;
@@ -60,6 +60,12 @@ fn tick(context: &Tick) -> Option<()> {
 
     (record.sample.header.weight, record.sample.header.time) = (period, now);
     sample::begin(&mut record.sample, task, Tick::EVENT, context.is_in_user());
+    let scheduled = record.sample.add::<Scheduled>(tag::SCHEDULED)?;
+    scheduled.sleeps = kernel(task.address + offset!(task_sleeps));
+    scheduled.awake = kernel(task.address + offset!(task_time_on_cpu));
+    if offset!(task_run_delay) != 0 {
+        scheduled.awake += kernel::<u64>(task.address + offset!(task_run_delay));
+    }
     sample::finish(record, context, task)
 }
 

@@ -63,6 +63,9 @@ enum Question {
     Rate {
         rate: f64,
     },
+    HeatMap {
+        view: View,
+    },
     /// Adds up what the view selects. The questions below are about that.
     Select {
         view: View,
@@ -148,6 +151,7 @@ impl Page {
                 json(timeline::values(self.timed().context(NO_DATA)?, &view, &key)?)
             }
             Question::Rate { rate } => json(timeline::figure(rate, &self.measure)),
+            Question::HeatMap { view } => json(reader?.heat_map(&view)?),
             Question::Select { view } => {
                 let reader = reader?;
                 reader.select(&view)?;

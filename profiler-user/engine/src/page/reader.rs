@@ -6,9 +6,10 @@ use super::archive::Opened;
 use super::view::View;
 use crate::profile::Profile;
 use crate::query::{
-    Activity, Aggregate, Claim, Group, Memo, Need, Options, Pattern, Search, Side, Survey,
+    Activity, Aggregate, Group, Memo, Need, Options, Pattern, Piece, Search, Side, Survey,
 };
 use crate::view::flame::{CallTree, FrameBox};
+use crate::view::heat_map::{self, HeatMap};
 use crate::view::places;
 
 /// A search goes through this many bytes of names between two looks at the clock.
@@ -142,6 +143,17 @@ impl Reader {
         Some(found)
     }
 
+    /// Of the view's range and conditions, and the waiting threads that are shown.
+    pub fn heat_map(&mut self, view: &View) -> Result<HeatMap> {
+        let mut options = self.options(view)?;
+        let open = self.open_in(view).unwrap_or(options.activities.clone());
+        options.sides.base = None;
+        options.needs = vec![heat_map::need(options.sides.current.range, open)?];
+        let mut reading = Reading::default();
+        reading.read(&mut self.archive, options)?;
+        heat_map::of(&reading.aggregate).context("there is no heat map")
+    }
+
     /// All of the archive, whatever is selected.
     pub fn merged(&mut self) -> Result<Profile> {
         let mut options = self.options(&View::default())?;
@@ -192,17 +204,17 @@ impl Reading {
             let all = sum.slices.len();
             let is_one_run = sum.slices.iter().any(|slice| slice.is_part_of_a_run());
             let pieces = match is_selected {
-                true => vec![(Claim::Whole, Vec::from_iter(0..all))],
+                true => vec![Piece::whole(Vec::from_iter(0..all))],
                 false => aggregate.pieces(sum, side, yields),
             };
-            for (claim, slices) in pieces {
-                let piece = sum.piece(&slices);
+            for piece in pieces {
+                let profile = piece.of(sum);
                 // A part of a run's time is no whole run.
-                piece.facts.runs.take_if(|_| is_one_run && slices.len() < all);
+                profile.facts.runs.take_if(|_| is_one_run && piece.slices.len() < all);
                 if !is_selected {
-                    aggregate.select(piece, side, claim);
+                    aggregate.select(profile, side, &piece.portion);
                 }
-                aggregate.add_again(piece, side, memo)?;
+                aggregate.add_again(profile, side, memo)?;
             }
         }
         Ok(())

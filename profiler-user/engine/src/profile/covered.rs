@@ -71,6 +71,17 @@ impl Covered {
         self.spans.overlapping(span).map(overlap).sum()
     }
 
+    pub fn part(&self, span: &Range<i64>) -> Self {
+        let inside = |it: &Range<i64>| it.start.max(span.start)..it.end.min(span.end);
+        let spans = self.spans.iter().map(inside).filter(|it| !it.is_empty());
+        Self { spans: spans.collect(), ..Self::default() }
+    }
+
+    /// In order.
+    pub fn spans(&self) -> impl Iterator<Item = &Range<i64>> {
+        self.spans.iter()
+    }
+
     /// From the first start to the last end, of the profiles that have a date and a length.
     pub fn span(&self) -> Option<Range<i64>> {
         Some(self.spans.first()?.start..self.spans.last()?.end)

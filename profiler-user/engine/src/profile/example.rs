@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Builder, Facts, LOST, Labels, MappedCode, Profile, Resident, TRUNCATED};
-use crate::model::{Address, EventKind, Function, Tally};
+use super::{Builder, Facts, LOST, Labels, MappedCode, Moment, Parsed, Profile, Resident, TRUNCATED, Times};
+use crate::model::{Address, EVENTS, EventKind, Function, Tally};
 
 /// Times are in seconds, and so is a sample. Each stack runs from its root, with `KEY=VALUE` words.
 /// A frame `NAME@FILE` or `NAME@FILE:LINE` is Python's.
@@ -49,6 +49,35 @@ pub fn of_events(
         builder.add(labels, locations, event, tally);
     }
     builder.finish(start * 1_000_000_000, Duration::from_secs(length))
+}
+
+/// Gives each second of each value but a lost one a moment on its sample's own thread. Those of a sample
+/// are evenly spread: CPU samples at the middles of their stretches, and waits at the ends.
+pub fn with_times(profile: Profile) -> Profile {
+    const SECOND: i64 = 1_000_000_000;
+    let (parsed, mut moments) = (Parsed::of(&profile).unwrap(), Vec::new());
+    for sample in parsed.samples.iter().filter(|it| parsed.marker(it) != Some(LOST)) {
+        for (event, column) in EVENTS.iter().zip(parsed.event_columns()) {
+            let count = column.map_or(0, |column| parsed.values(sample)[column] / SECOND);
+            let lateness = if event.kind == EventKind::Wait { 2 } else { 1 };
+            moments.extend((0..count).map(|at| Moment {
+                sample: sample.row,
+                thread: sample.row + 1,
+                event: event.kind,
+                time: parsed.start + parsed.duration * (2 * at + lateness) / (2 * count),
+                weight: SECOND as u64,
+                follows: false,
+            }));
+        }
+    }
+    with_moments(profile, moments)
+}
+
+pub fn with_moments(mut profile: Profile, moments: Vec<Moment>) -> Profile {
+    let mut times = Times::default();
+    times.add(Some(moments));
+    profile.set_times(times);
+    profile
 }
 
 /// Adds a column that is no event's, with this weight in every sample.

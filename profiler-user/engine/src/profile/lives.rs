@@ -53,6 +53,15 @@ impl Lives {
         other.watched.iter().for_each(|(&it, time)| self.watched.entry(it).or_default().add(time));
     }
 
+    pub(super) fn keep_time(&mut self, range: &Range<i64>) {
+        self.watched.values_mut().for_each(|time| *time = time.part(range));
+        self.all.retain(|_, life| {
+            life.cost = super::share_within(life.cost, &life.span, range);
+            life.span = life.span.start.max(range.start)..life.span.end.min(range.end);
+            !life.span.is_empty()
+        });
+    }
+
     /// A file does not know which source it is in.
     pub fn set_source(&mut self, source: u32) {
         let Self { all, watched } = std::mem::take(self);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Builder, Copier, Covered, Facts, Measure, Parsed, Profile, hull, proto};
+use super::{Builder, Copier, Covered, Facts, Measure, Parsed, Profile, Times, hull, proto};
 use crate::model::{EVENTS, EventKind};
 
 #[derive(Default)]
@@ -22,6 +22,7 @@ pub struct Merger {
     facts: Option<Facts>,
     /// By PID and program, from when to when a process was there.
     stays: BTreeMap<(u32, u32), Range<i64>>,
+    times: Times,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +53,7 @@ impl Merger {
         }
         let mut copier = Copier::new(profile, builder);
         let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());
+        let mut positions = vec![None; profile.rows()];
         for sample in &profile.samples {
             let set = sample.label_set as usize;
             let labels =
@@ -60,7 +62,11 @@ impl Merger {
             stack.extend(profile.stack(sample).iter().map(|&location| copier.location(location)));
             let values = profile.values(sample);
             let values = columns.iter().map(|column| column.map_or(0, |column| values[column]));
-            copier.builder.add_values(labels, &stack, values);
+            let position = copier.builder.add_values(labels, &stack, values);
+            positions[sample.row as usize] = Some(position as u32);
+        }
+        if !self.times.is_lacking() {
+            self.times.add(profile.moments_at(&positions));
         }
 
         let lives =
@@ -86,7 +92,7 @@ impl Merger {
 
     /// About how many bytes [`Self::finish`] will need.
     pub fn memory(&self) -> usize {
-        self.builder.as_ref().map_or(0, Builder::memory)
+        self.builder.as_ref().map_or(0, Builder::memory) + self.times.memory()
     }
 
     /// As [`Self::finish`], for profiles that may overlap or lie apart. The result runs from the first
@@ -122,6 +128,7 @@ impl Merger {
         let duration = Duration::from_nanos(self.duration as u64);
         let mut profile = builder.finish(self.start.unwrap_or(0), duration);
         profile.add_facts(&facts);
+        profile.set_times(self.times);
         if let Some(cpu) = cpu.filter(|_| self.began_without_cpu) {
             profile.period_type = Some(profile.sample_type[cpu].clone());
         }

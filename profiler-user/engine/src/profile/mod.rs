@@ -11,6 +11,7 @@ mod builder;
 mod conceal;
 mod copy;
 mod covered;
+mod cut;
 mod dropped_frames;
 #[cfg(any(test, feature = "testing"))]
 pub mod example;
@@ -45,7 +46,7 @@ pub(crate) use folded::common_divisor;
 pub use labels::{APP, GO_PREFIX, Labels, Matcher, ROLE, SERVICE_NAME, Value};
 pub use lives::{Life, Lives};
 pub use merge::Merger;
-pub use moments::Moment;
+pub use moments::{MOST_MOMENTS, Moment, Times, share_within};
 pub use parse::TooCostly;
 pub use parsed::{Location, Measure, Parsed, Sample};
 use prost::Message;
@@ -93,6 +94,14 @@ impl Profile {
         let mut encoder = GzEncoder::new(output, Compression::default());
         encoder.write_all(&self.encode_to_vec())?;
         encoder.finish()?.flush()
+    }
+
+    /// The moments are of its samples, by position.
+    pub fn set_times(&mut self, times: Times) {
+        let times = times.finish();
+        if !times.is_empty() {
+            self.own.get_or_insert_default().times = times;
+        }
     }
 
     fn remove_column(&mut self, column: usize) {

@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::fields::Fields;
 use super::parsed::{Location, Measure, Parsed, Sample};
-use super::{Facts, Profile, folded, proto};
+use super::{Facts, Profile, folded, moments, proto};
 use crate::model::{Address, limits};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -165,6 +165,9 @@ impl Parsed {
         parsed.check_strings()?;
         parsed.drop_frames(dropped, kept)?;
         parsed.use_smallest_units();
+        let times = head.own.map(|own| own.times).filter(|_| parsed.start > 0).unwrap_or_default();
+        budget.take(moments::unpacked_size(times.iter().map(|it| it.len()).sum()))?;
+        parsed.set_moments(moments::unpack(&times, parsed.rows()));
         Ok(parsed)
     }
 

@@ -63,8 +63,9 @@ pub struct Parsed {
     pub locations: Vec<Location>,
     pub label_sets: Vec<Vec<proto::Label>>,
     pub samples: Vec<Sample>,
-    /// Only in a recording that was asked to keep them.
-    pub moments: Vec<Moment>,
+    /// Present if it has its samples' times: each thread's, in the order of time. They may be of rows
+    /// that have been taken out. A value either has none, or is the sum of their weights.
+    pub moments: Option<Vec<Moment>>,
     /// Only in a piece of a sum.
     pub summed: Option<Summed>,
     /// Whether its samples have their [`Sample::judged`].
@@ -184,6 +185,7 @@ impl Parsed {
     }
 
     pub fn scale(&mut self, factor: f64) {
+        self.moments = None;
         self.values.iter_mut().for_each(|value| *value = (*value as f64 * factor).round() as i64);
     }
 

@@ -39,18 +39,43 @@ pub struct Own {
     pub stays: Vec<Stay>,
     #[prost(message, repeated, tag = "2")]
     pub gaps: Vec<Gap>,
+    /// Encoded [`Times`]. A profile that has its samples' times has at least one.
+    #[prost(bytes = "bytes", repeated, tag = "3")]
+    pub times: Vec<bytes::Bytes>,
 }
 
-/// See [`super::Moment`].
+/// Some [`super::Moment`]s, thread by thread and in the order of time. Stores keep them so: a field's
+/// meaning never changes.
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Times {
-    #[prost(uint32, repeated, tag = "1")]
-    pub steps: Vec<u32>,
-    #[prost(sint64, repeated, tag = "2")]
-    pub milliseconds: Vec<i64>,
+    /// Milliseconds since 1970.
+    #[prost(int64, tag = "1")]
+    pub start: i64,
+    /// In nanoseconds, what each CPU sample weighs.
+    #[prost(uint64, tag = "2")]
+    pub period: u64,
+    /// Each thread's id, less the one before.
     #[prost(uint32, repeated, tag = "3")]
+    pub threads: Vec<u32>,
+    /// How many moments each thread has.
+    #[prost(uint32, repeated, tag = "4")]
+    pub counts: Vec<u32>,
+    /// For each moment: twice the milliseconds since its thread's last or else since `start`, plus 1
+    /// if it [follows](super::Moment::follows).
+    #[prost(uint64, repeated, tag = "5")]
+    pub delays: Vec<u64>,
+    /// For each moment: 0 if its sample and event are new to its thread, and else which of the
+    /// thread's new ones they were, from 1.
+    #[prost(uint32, repeated, tag = "6")]
+    pub repeats: Vec<u32>,
+    /// For each new one, its sample's position less that of the new one before.
+    #[prost(sint64, repeated, tag = "7")]
+    pub samples: Vec<i64>,
+    /// For each new one: 0 for CPU, 1 for a wait and 2 for memory.
+    #[prost(uint32, repeated, tag = "8")]
     pub events: Vec<u32>,
-    #[prost(uint64, repeated, tag = "4")]
+    /// For each moment that is not of CPU, in milliseconds or KiB.
+    #[prost(uint64, repeated, tag = "9")]
     pub weights: Vec<u64>,
 }
 

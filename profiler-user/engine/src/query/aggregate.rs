@@ -11,7 +11,7 @@ use super::located::Located;
 use super::moves::Moves;
 use super::places::Places;
 use super::{
-    Coverage, Frames, LabelValues, Lack, Need, Options, Shown, Side, Sources, StackTable, Totals,
+    Columns, Coverage, Frames, LabelValues, Lack, Need, Options, Shown, Side, Sources, StackTable, Stalls, Steps, Totals,
     Tracks,
 };
 use crate::model::EventKind;
@@ -58,6 +58,8 @@ pub struct Aggregate {
     pub stacks: Option<StackTable>,
     pub whole_stacks: Option<StackTable>,
     pub tracks: Option<Tracks>,
+    pub steps: Option<Steps>,
+    pub stalls: Option<Stalls>,
     pub labels: LabelValues,
     /// The text around the lines in [`Self::totals`], which is handed in.
     pub sources: Sources,
@@ -81,6 +83,11 @@ impl Survey {
     pub fn note_available(&mut self, side: Side, span: &Range<i64>) {
         let known = &mut self.available[side as usize];
         *known = Some(hull(known.as_ref().unwrap_or(span), span));
+    }
+
+    pub fn note_lack(&mut self, lack: Lack, span: &Range<i64>) {
+        let known = self.lacks.entry(lack).or_insert(span.clone());
+        *known = hull(known, span);
     }
 }
 
@@ -110,6 +117,14 @@ impl Aggregate {
             whole_stacks: (options.has(|it| matches!(it, Need::WholeStacks)))
                 .then(|| StackTable::new(by, true)),
             tracks: options.has(|it| matches!(it, Need::Tracks)).then(Tracks::default),
+            steps: options.needs.iter().find_map(|need| match need {
+                Need::Steps(stepping) => Some(Steps::new(stepping.clone())),
+                _ => None,
+            }),
+            stalls: options.needs.iter().find_map(|need| match need {
+                Need::Stalls(shortest) => Some(Stalls::new(*shortest)),
+                _ => None,
+            }),
             mergers: options.has(|it| matches!(it, Need::Pprof { .. })).then(Default::default),
             archives: archives.collect(),
             options,
@@ -160,6 +175,7 @@ impl Aggregate {
         let columns = self.choice.columns(profile)?;
         self.settle(profile, self.options.stack_filter.is_given());
         let has_frames = self.totals.is_some()
+            || self.stalls.is_some()
             || self.options.stack_filter.is_given()
             || self.options.has(|it| matches!(it, Need::Stacks | Need::WholeStacks | Need::Tracks));
         let located = memo.located.get_or_insert_with(|| match has_frames {
@@ -192,6 +208,9 @@ impl Aggregate {
                     self.places.assign(&mut samples, profile, code, &measure, &mut memo.places);
                 }
                 self.count(profile, located, &samples, side, &mut memo.stacks);
+                if side == Side::Current {
+                    self.follow(profile, located, &samples, columns)?;
+                }
             }
         }
         // The most detailed comes first, since each takes from the profile what it does not keep.
@@ -215,7 +234,7 @@ impl Aggregate {
         side: Side,
         known_stacks: &mut Vec<Option<u32>>,
     ) {
-        let (measure, has_places) = (self.measure(), self.has_places());
+        let has_places = self.has_places();
         if side == Side::Current && self.options.has(|it| matches!(it, Need::Labels)) {
             self.labels.add(profile, samples);
         }
@@ -233,9 +252,28 @@ impl Aggregate {
             totals.reserve(self.frames.len(), has_places);
             totals.add((profile, located), known, samples, &self.options, side);
         }
-        if let Some(tracks) = self.tracks.as_mut().filter(|_| side == Side::Current) {
+    }
+
+    /// For the views that go by time.
+    fn follow(
+        &mut self,
+        profile: &Parsed,
+        located: &Located,
+        samples: &[Shown],
+        columns: &Columns,
+    ) -> Result<()> {
+        let measure = self.measure();
+        if let Some(tracks) = &mut self.tracks {
             tracks.add(profile, located, samples, &measure);
         }
+        if let Some(stalls) = &mut self.stalls {
+            stalls.add(profile, (located, &self.frames));
+            if profile.moments.is_none() {
+                self.survey.note_lack(Lack::Times, &profile.span());
+            }
+        }
+        let Some(steps) = &mut self.steps else { return Ok(()) };
+        steps.add(profile, samples, (columns, &measure), &self.options.by)
     }
 
     /// By path, for all source files: the lines that a listing or an archive has samples in.
@@ -265,12 +303,15 @@ impl Aggregate {
             stack.iter().for_each(|&frame| note(frame, values));
         }
         let tracked = self.tracks.iter().flat_map(|tracks| &tracks.stacks).flatten();
-        tracked.for_each(|&frame| note(frame, [1, 0]));
+        let stalled = self.stalls.iter().flat_map(|stalls| &stalls.all).flat_map(|it| &it.stack);
+        tracked.chain(stalled).for_each(|&frame| note(frame, [1, 0]));
         present
     }
 
     /// Comes after the last profile. Gives each function as much of a name as tells it apart.
     pub fn finish(&mut self) {
+        self.stalls.iter_mut().for_each(Stalls::finish);
+        self.steps.iter_mut().for_each(Steps::finish);
         let present = if self.frames.has_namesakes() { self.presence() } else { Vec::new() };
         self.frames.settle_names(|frame| present[frame as usize] != [false; 2]);
     }

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::located::Located;
 use super::places::judge_activities;
-use super::{Aggregate, Claim, Need, Pattern, Side, StackFilter};
+use super::{Aggregate, Claim, Need, Pattern, Portion, Side, StackFilter};
 use crate::profile::{
     CodeKept, LOST, LeftOut, Measure, Parsed, SAMPLES_LOST, SAMPLES_TAKEN, STACKS_TRUNCATED,
     Sample, TRUNCATED,
@@ -12,8 +12,15 @@ use crate::profile::{
 
 impl Aggregate {
     /// Keeps the samples that are this side's.
-    pub fn select(&mut self, profile: &mut Parsed, side: Side, claim: Claim) {
+    pub fn select(&mut self, profile: &mut Parsed, side: Side, portion: &Portion) {
         self.survey_labels(profile);
+        if let Some(time) = &portion.time {
+            self.choice.offer(profile).ok();
+            self.settle(profile, true);
+            profile.keep_time(time);
+            retain(profile, |profile, sample| profile.values(sample).iter().any(|&it| it != 0));
+        }
+        let claim = portion.claim;
         let sides = &self.options.sides;
         let (conditions, rival) = (&sides.of(side).conditions, &sides.rival_of(side).conditions);
         if !conditions.is_empty() || claim == Claim::Shared {
@@ -47,7 +54,8 @@ impl Aggregate {
         }
         let has_every_event =
             self.options.has(|it| matches!(it, Need::Archive(it) if it.code == CodeKept::Lines));
-        if has_every_event || (self.has_waits() && (is_filtered || !self.archives.is_empty())) {
+        let is_taken_apart = is_filtered || !self.archives.is_empty() || self.steps.is_some();
+        if has_every_event || (self.has_waits() && is_taken_apart) {
             judge_activities(profile, &self.options.libraries);
         }
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::FrameKind;
 use super::identity::Sighting;
+use super::{FrameKind, Frames};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layer {
@@ -164,6 +164,38 @@ impl Libraries {
         let dot = dot.filter(|_| self.iter().any(|library| library.has_package_of(name)));
         dot.map_or(name, |(at, _)| &name[at + 1..])
     }
+}
+
+/// Which frames of one stack are the program's own.
+pub(super) struct Ownership<'a> {
+    frames: &'a Frames,
+    /// Among interpreted frames, the native ones are the interpreter's.
+    pub has_managed: bool,
+    /// A program that is installed has nothing else but the top level of a script that starts it.
+    is_installed: bool,
+}
+
+impl<'a> Ownership<'a> {
+    pub fn in_stack(stack: &[u32], frames: &'a Frames) -> Self {
+        let has_managed = stack.iter().any(|&frame| is_managed(frames.kind(frame)));
+        let written = Self { frames, has_managed, is_installed: false };
+        let is_written = |&it: &u32| written.is_own(it) && !frames.bare_name(it).starts_with('<');
+        Self { is_installed: !stack.iter().any(is_written), ..written }
+    }
+
+    pub fn is_program(&self, frame: u32) -> bool {
+        let kind = self.frames.kind(frame);
+        !self.has_managed || is_managed(kind) || kind == FrameKind::Missing
+    }
+
+    pub fn is_own(&self, frame: u32) -> bool {
+        let layer = self.frames.layer(frame);
+        self.is_program(frame) && (layer == Layer::Own || (self.is_installed && layer == Layer::Installed))
+    }
+}
+
+fn is_managed(kind: FrameKind) -> bool {
+    matches!(kind, FrameKind::Interpreted | FrameKind::Jit)
 }
 
 fn has_any(text: &str, parts: &[String]) -> bool {

@@ -1,7 +1,7 @@
 //! What a query asks for.
 
 use super::moves::Moves;
-use super::{Activity, Libraries, Pattern, Scale, Sides, StackFilter};
+use super::{Activity, Libraries, Pattern, Scale, Sides, StackFilter, Stepping};
 use crate::profile::{CodeKept, Detail};
 
 #[derive(Clone, Default)]
@@ -40,6 +40,10 @@ pub enum Need {
     /// With every frame.
     WholeStacks,
     Tracks,
+    /// The total in each step of time.
+    Steps(Stepping),
+    /// Those of at least this many nanoseconds.
+    Stalls(i64),
     /// The merged profile. Unless it is to have every window, it has those that recorded the event.
     Pprof {
         has_every_window: bool,
@@ -52,10 +56,19 @@ impl Need {
     /// How much of the code it goes by.
     pub fn code(&self) -> CodeKept {
         match self {
-            Self::Labels => CodeKept::Markers,
+            Self::Labels | Self::Steps(_) => CodeKept::Markers,
             Self::Lines(_) | Self::Pprof { .. } => CodeKept::Lines,
             Self::Archive(detail) => detail.code,
             _ => CodeKept::Functions,
+        }
+    }
+
+    /// Whether it uses the samples' times, where they are known.
+    pub fn has_times(&self) -> bool {
+        match self {
+            Self::Tracks | Self::Steps(_) | Self::Stalls(_) | Self::Pprof { .. } => true,
+            Self::Archive(detail) => detail.keeps_times,
+            _ => false,
         }
     }
 }
@@ -80,6 +93,15 @@ impl Options {
             _ => None,
         });
         of_needs.chain(&mut self.stack_filter.focus).chain(&mut self.stack_filter.ignore)
+    }
+
+    /// Whether data without its samples' times is of no use.
+    pub fn needs_only_times(&self) -> bool {
+        let is_of_times = |need: &Need| match need {
+            Need::Steps(stepping) => stepping.is_heat_map,
+            need => matches!(need, Need::Stalls(_)),
+        };
+        !self.needs.is_empty() && self.needs.iter().all(is_of_times)
     }
 
     pub fn calls(&self) -> Option<&Pattern> {

@@ -1,11 +1,11 @@
-//! Which slices of a sum a side takes, and what they lack of the detail that the query asks for.
+//! What a side takes of a profile or of a sum's slices, and what those lack of the detail that the query asks for.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Aggregate, Claim, Need, Side};
-use crate::profile::{CodeKept, Grade, Slicing, Sum, Summed, hull, is_fleeting};
+use crate::profile::{CodeKept, Grade, Parsed, Slicing, Sum, Summed, is_fleeting};
 
 /// What a query asked for, and old data has given up.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,26 +20,83 @@ pub enum Lack {
     RareCallers,
 }
 
+/// What a side takes of a profile.
+#[derive(Clone)]
+pub struct Portion {
+    /// [`Claim::Whole`] or [`Claim::Shared`].
+    pub claim: Claim,
+    /// Absent for all of its time.
+    pub time: Option<Range<i64>>,
+}
+
+/// What a side takes of some slices.
+pub struct Piece {
+    pub slices: Vec<usize>,
+    pub portion: Portion,
+    needs_times: bool,
+}
+
+impl Piece {
+    pub fn whole(slices: Vec<usize>) -> Self {
+        Self { slices, portion: Portion { claim: Claim::Whole, time: None }, needs_times: false }
+    }
+
+    pub fn of<'a>(&self, sum: &'a mut Sum) -> &'a mut Parsed {
+        if self.needs_times { sum.piece(&self.slices) } else { sum.untimed_piece(&self.slices) }
+    }
+}
+
 impl Aggregate {
-    /// The slices that a side takes, in groups for [`Sum::piece`]. See [`super::Sides::claim`].
-    pub fn pieces(&mut self, sum: &Sum, side: Side, yields: bool) -> Vec<(Claim, Vec<usize>)> {
+    /// Of a profile with this span, which stands for this many. Without its samples' times, it counts
+    /// whole or not at all. See [`super::Sides::claim`].
+    pub fn portions(
+        &mut self,
+        (span, profiles): (&Range<i64>, usize),
+        has_times: bool,
+        side: Side,
+        yields: bool,
+    ) -> Vec<Portion> {
+        let claims = match has_times {
+            true => self.options.sides.claims(side, span, yields),
+            false => vec![(self.options.sides.claim(side, span, yields), span.clone())],
+        };
+        let taken = claims.iter().filter(|it| matches!(it.0, Claim::Whole | Claim::Shared));
+        let portion = |(claim, time): &(Claim, Range<i64>)| Portion {
+            claim: *claim,
+            time: (claims.len() > 1).then(|| time.clone()),
+        };
+        let portions: Vec<_> = taken.map(portion).collect();
+        if portions.is_empty() && claims.iter().any(|it| it.0 == Claim::Yielded) {
+            self.survey.yielded[side as usize] += profiles;
+        }
+        portions
+    }
+
+    pub fn pieces(&mut self, sum: &Sum, side: Side, yields: bool) -> Vec<Piece> {
         let follows_time = self.options.has(|need| match need {
             Need::Archive(detail) => detail.slicing != Slicing::AtMost(1),
-            need => matches!(need, Need::Tracks),
+            need => matches!(need, Need::Tracks | Need::Steps(_) | Need::Stalls(_)),
         });
-        let mut pieces = vec![(Claim::Whole, Vec::new()), (Claim::Shared, Vec::new())];
+        let needs_times = self.options.has(Need::has_times);
+        let together = |claim| Piece { slices: Vec::new(), portion: Portion { claim, time: None }, needs_times };
+        let mut pieces = vec![together(Claim::Whole), together(Claim::Shared)];
         for (position, slice) in sum.slices.iter().enumerate() {
-            let (span, sides) = (self.span_of(&slice.summed, side), &self.options.sides);
-            let (claim, is_cut) = (sides.claim(side, &span, yields), sides.cut(&span));
-            match claim {
-                Claim::Nothing => self.survey.note_available(side, &span),
-                Claim::Yielded => self.survey.yielded[side as usize] += slice.summed.profiles,
-                _ if !self.admits(&slice.summed, is_cut) => {}
-                _ if follows_time || is_cut => pieces.push((claim, vec![position])),
-                _ => pieces[usize::from(claim == Claim::Shared)].1.push(position),
+            let (span, has_times) = (self.span_of(&slice.summed, side), slice.has_times());
+            let portions = self.portions((&span, slice.summed.profiles), has_times, side, yields);
+            let is_cut = !has_times && self.options.sides.cut(&span);
+            if portions.is_empty() {
+                self.survey.note_available(side, &span);
+            } else if self.admits(&slice.summed, is_cut) {
+                for portion in portions {
+                    let needs_times = needs_times || portion.time.is_some();
+                    match follows_time || is_cut || portion.time.is_some() {
+                        true => pieces.push(Piece { slices: vec![position], portion, needs_times }),
+                        false => pieces[usize::from(portion.claim == Claim::Shared)].slices.push(position),
+                    }
+                }
             }
         }
-        pieces.retain(|(_, slices)| !slices.is_empty());
+        pieces.retain(|piece| !piece.slices.is_empty());
         pieces
     }
 
@@ -77,8 +134,7 @@ impl Aggregate {
         let lacks = lacks.into_iter().filter(|it| it.1 && !is_left_out).map(|it| it.0);
         let span = summed.time.extent();
         for lack in lacks.chain(is_left_out.then_some(Lack::LabelsToChooseBy)) {
-            let known = self.survey.lacks.entry(lack).or_insert(span.clone());
-            *known = hull(known, &span);
+            self.survey.note_lack(lack, &span);
         }
         !is_left_out
     }

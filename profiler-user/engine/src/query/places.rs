@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::layers::Layer;
+use super::layers::{Layer, Ownership};
 use super::located::Located;
 use super::{Columns, FrameKind, Frames, Libraries, Options, Shown};
 use crate::model::{EventKind, WaitState};
@@ -345,18 +345,11 @@ fn is_of_lock(function: &str) -> bool {
 
 /// The frames of a place, and the first of them that is the program's own.
 fn nearest(stack: &[u32], frames: &Frames, depth: usize) -> (Vec<u32>, Option<u32>) {
-    let is_managed = |frame| matches!(frames.kind(frame), FrameKind::Interpreted | FrameKind::Jit);
+    let ownership = Ownership::in_stack(stack, frames);
+    let has_managed = ownership.has_managed;
     let is_named = |&frame: &u32| frames.kind(frame) != FrameKind::Unnamed;
-    // Among interpreted frames, the native ones are the interpreter's.
-    let has_managed = stack.iter().any(|&frame| is_managed(frame));
-    let is_program = |&frame: &u32| {
-        !has_managed || is_managed(frame) || frames.kind(frame) == FrameKind::Missing
-    };
-    let is_in = |frame: &u32, layer| is_program(frame) && frames.layer(*frame) == layer;
-    // A program that is installed has nothing else but the top level of a script that starts it.
-    let is_installed =
-        !stack.iter().any(|it| is_in(it, Layer::Own) && !frames.bare_name(*it).starts_with('<'));
-    let is_own = |it: &u32| is_in(it, Layer::Own) || (is_installed && is_in(it, Layer::Installed));
+    let is_program = |&frame: &u32| ownership.is_program(frame);
+    let is_own = |&frame: &u32| ownership.is_own(frame);
     let is_above_libc = |frame: &u32| is_named(frame) && frames.layer(*frame) != Layer::System;
 
     let first = stack.iter().position(|frame| is_own(frame) && is_named(frame));

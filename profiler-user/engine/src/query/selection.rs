@@ -64,13 +64,12 @@ impl TimeRange {
             && self.until.is_none_or(|it| other.until.is_some_and(|end| end <= it))
     }
 
-    /// Whether it begins or ends within the span.
-    pub fn cuts(&self, span: &Range<i64>) -> bool {
-        let is_within = |time| span.start.saturating_add(SLACK) < time && time <= span.end - SLACK;
-        self.since.into_iter().chain(self.until).any(is_within)
+    /// Those of its ends that are within the span.
+    fn cuts(self, span: &Range<i64>) -> impl Iterator<Item = i64> {
+        let inner = span.start.saturating_add(SLACK + 1)..=span.end - SLACK;
+        self.since.into_iter().chain(self.until).filter(move |time| inner.contains(time))
     }
 
-    /// A profile does not say when in its span each sample was, so it counts whole or not at all.
     pub fn touches(&self, span: &Range<i64>) -> bool {
         self.since.is_none_or(|since| span.start >= since || span.end - SLACK >= since)
             && self.until.is_none_or(|until| {
@@ -113,9 +112,13 @@ impl Sides {
         [&self.current].into_iter().chain(&self.base).flat_map(|it| &it.conditions)
     }
 
+    fn cuts(&self, span: &Range<i64>) -> impl Iterator<Item = i64> {
+        [&self.current].into_iter().chain(&self.base).flat_map(|it| it.range.cuts(span))
+    }
+
     /// Whether either side's range begins or ends within the span.
     pub fn cut(&self, span: &Range<i64>) -> bool {
-        [&self.current].into_iter().chain(&self.base).any(|it| it.range.cuts(span))
+        self.cuts(span).next().is_some()
     }
 
     pub fn differ_by_labels(&self) -> bool {
@@ -144,5 +147,21 @@ impl Sides {
             true => Claim::Shared,
             false => Claim::Whole,
         }
+    }
+
+    /// As [`Self::claim`], for each stretch of a profile that has its samples' times.
+    pub(super) fn claims(&self, side: Side, span: &Range<i64>, yields: bool) -> Vec<(Claim, Range<i64>)> {
+        let mut ends = Vec::from_iter(self.cuts(span).chain([span.end]));
+        ends.sort_unstable();
+        ends.dedup();
+        let (mut claims, mut start) = (Vec::<(Claim, Range<i64>)>::new(), span.start);
+        for end in ends {
+            let stretch = std::mem::replace(&mut start, end)..end;
+            match (self.claim(side, &stretch, yields), claims.last_mut()) {
+                (claim, Some((last, longer))) if claim == *last => longer.end = end,
+                (claim, _) => claims.push((claim, stretch)),
+            }
+        }
+        claims
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::comparison;
+use super::{comparison, over_time, stalls};
 use super::table::{TableSize, functions};
 use crate::model::text;
 use crate::query::{Aggregate, Cost, Coverage, FrameKind, Group, Verdict, name_of};
@@ -20,6 +20,10 @@ struct Table<'a> {
     base: Option<Side>,
     base_factor: Option<f64>,
     groups: Vec<Part<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    over_time: Option<over_time::OverTime<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stalls: Option<Vec<stalls::Row<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -106,6 +110,8 @@ pub fn write_json(
         base: aggregate.base.as_ref().map(side),
         base_factor: aggregate.base.as_ref().map(|_| aggregate.base_factor()),
         groups: parts(aggregate, size),
+        over_time: over_time::data(aggregate, false, usize::MAX),
+        stalls: stalls::data(aggregate),
     };
     serde_json::to_writer_pretty(&mut output, &table)?;
     writeln!(output)

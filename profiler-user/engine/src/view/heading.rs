@@ -13,11 +13,30 @@ use crate::query::{Aggregate, Coverage, Lived, Scaling, Verdict};
 
 /// The zone is shown.
 pub fn span(span: &Range<i64>, zone: &TimeZone) -> String {
+    let is_brief = (1..1_000_000_000).contains(&span.end.saturating_sub(span.start));
+    let format = if is_brief { "%F %T%.3f %Z (%:z)" } else { "%F %T %Z (%:z)" };
     let local = |nanoseconds: i64| {
         let time = Timestamp::from_nanosecond(nanoseconds.into()).unwrap_or_default();
-        time.to_zoned_datetime(zone.clone()).strftime("%F %T %Z (%:z)").to_string()
+        time.to_zoned_datetime(zone.clone()).strftime(format).to_string()
     };
     format!("{} to {}", local(span.start), local(span.end))
+}
+
+/// In a list of times that are at least this far apart. The date is for a list of more than one day.
+pub(super) fn clock(aggregate: &Aggregate, apart: i64, zone: &TimeZone) -> impl Fn(i64) -> String {
+    let local = |nanoseconds: i64| {
+        Timestamp::from_nanosecond(nanoseconds.into()).unwrap_or_default().to_zoned_datetime(zone.clone())
+    };
+    let span = aggregate.current.span().unwrap_or_default();
+    let date = if local(span.start).date() == local(span.end).date() { "" } else { "%F " };
+    let format = format!("{date}%T{}", if apart % 1_000_000_000 == 0 { "" } else { "%.3f" });
+    move |time| local(time).strftime(&format).to_string()
+}
+
+/// As it is typed: `300ms`, `5m`.
+pub(super) fn typed_length(nanoseconds: i64) -> String {
+    let milliseconds = nanoseconds.unsigned_abs().saturating_add(500_000) / 1_000_000;
+    humantime::format_duration(Duration::from_millis(milliseconds.max(1))).to_string()
 }
 
 pub fn heading(aggregate: &Aggregate, zone: &TimeZone) -> String {
@@ -60,7 +79,7 @@ pub fn change_of_total(aggregate: &Aggregate) -> (Verdict, String) {
     (total.verdict(), format!("The total changed by {growth} ({relative}){noise}."))
 }
 
-fn length(nanoseconds: i64) -> String {
+pub(super) fn length(nanoseconds: i64) -> String {
     let length = Duration::from_nanos(nanoseconds.unsigned_abs());
     match (length + Duration::from_millis(500)).as_secs() {
         ..60 => format!("{:.2}s", length.as_secs_f64()),

@@ -79,6 +79,10 @@ pub fn warnings(aggregate: &Aggregate, audience: Audience, zone: &TimeZone) -> V
     let passed_over = aggregate.survey.notes.iter().map(|note| format!("{note}; passed over"));
     let mut warnings: Vec<_> = passed_over.chain(on_events(aggregate)).collect();
     warnings.extend(on_lacks(aggregate, zone));
+    warnings.extend(aggregate.steps.iter().filter(|it| it.is_too_fine(it.step)).map(|steps| {
+        let length = heading::length(steps.longest_untimed);
+        format!("some of the data has no samples' times, and is spread evenly over up to {length}")
+    }));
     warnings.extend(on_labels(aggregate, audience));
     warnings.extend(why_empty(aggregate, Side::Base, audience, zone));
     warnings.extend(aggregate.base.iter().flat_map(|base| on_base(aggregate, base, audience)));
@@ -113,7 +117,7 @@ fn on_lacks(aggregate: &Aggregate, zone: &TimeZone) -> impl Iterator<Item = Stri
         let span = heading::span(span, zone);
         let whole = |step| format!("steps of {step} where the range ends, and those count whole");
         let kept = match lack {
-            Lack::Times => "no samples' times".into(),
+            Lack::Times => return format!("the data from {span} has no samples' times"),
             Lack::LabelsToChooseBy => {
                 "no PIDs, threads or Go labels, so that time is left out".into()
             }

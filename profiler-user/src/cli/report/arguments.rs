@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use engine::query::{
-    Aggregate, Need, Options, Pattern, Scale, Selection, Sides, StackFilter, TimeRange,
+    Activity, Aggregate, Need, Options, Pattern, Scale, Selection, Sides, StackFilter, Stepping, TimeRange, parse_length,
 };
 use engine::view::{self, Order, TableSize};
 
@@ -18,6 +18,7 @@ use crate::cli::{UsageError, help, symbols, values};
 use crate::profile::Matcher;
 use crate::reading::{Query, Source};
 
+const CPU: &str = crate::model::EVENTS[crate::model::EventKind::Cpu as usize].flag;
 /// On a terminal: in one table, and in each of several.
 const ROWS: usize = 30;
 const ROWS_OF_A_PART: usize = 10;
@@ -28,6 +29,10 @@ const CHANGE_COLUMNS: usize = 8;
 /// The heading, the services and the advice take these from a table's rows.
 const OVERVIEW_LINES: usize = 18;
 const NARROWEST_NAME: usize = 26;
+/// The flags that do not go with a view of time.
+const OTHER_VIEWS: [&str; 10] = [
+    "callers", "list", "labels", "sort", "base", "base_since", "base_until", "base_where", "scale", "fail_above",
+];
 
 /// Read profiles and stores: print the time by function, merge them, or compare them
 #[derive(clap::Args)]
@@ -71,6 +76,14 @@ pub struct Arguments {
     /// Print the labels' keys, and their heaviest values
     #[arg(long, conflicts_with_all = ["by", "output"])]
     pub(super) labels: bool,
+    /// Print the total in each step of time, and a row of bars for each group of --by [default: a step
+    /// that suits the range]
+    #[arg(long, value_name = "STEP", value_parser = length, conflicts_with_all = OTHER_VIEWS)]
+    pub(super) over_time: Option<Option<i64>>,
+    /// Print each time that a thread ran in one place for this long without a rest, such as 100ms
+    #[arg(long, value_name = "DURATION", value_parser = length, conflicts_with_all = OTHER_VIEWS)]
+    #[arg(conflicts_with_all = ["over_time", "by"])]
+    pub(super) stalls: Option<i64>,
     /// The order of the table's functions [default: self]
     #[arg(long, value_name = "ORDER")]
     sort: Option<Order>,
@@ -132,6 +145,12 @@ impl Arguments {
                 "a {format} file cannot hold a comparison; leave out the base"
             )));
         }
+        if self.is_of_time() && !self.output.iter().all(Output::is_json) {
+            bail!(UsageError("with --over-time or --stalls, -o can only be a .json file".into()));
+        }
+        if self.stalls.is_some() && self.event.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case(CPU)) {
+            bail!(UsageError("--stalls goes by CPU samples; leave out -e".into()));
+        }
         match self.paths.iter().chain(&self.base).filter(|path| *path == Path::new("-")).count() {
             0 => {}
             1 if !std::io::stdin().is_terminal() => {}
@@ -161,9 +180,17 @@ impl Arguments {
         })
     }
 
+    fn is_of_time(&self) -> bool {
+        self.over_time.is_some() || self.stalls.is_some()
+    }
+
     fn options(&self, sides: Sides) -> Options {
         let mut options = output::options_for(&self.output);
-        let has_table = self.fail_above.is_some() || (self.output.is_empty() && !self.labels);
+        let has_table = self.fail_above.is_some()
+            || (self.output.is_empty() && !self.labels && !self.is_of_time());
+        let stepping = |step| Stepping { step, activities: vec![Activity::Active], is_heat_map: false };
+        options.needs.extend(self.over_time.map(stepping).map(Need::Steps));
+        options.needs.extend(self.stalls.map(Need::Stalls));
         let (calls, lines) =
             (self.callers.clone().map(Need::Calls), self.list.clone().map(Need::Lines));
         let needs =
@@ -171,7 +198,7 @@ impl Arguments {
         options.needs.extend(needs.into_iter().flatten());
         Options {
             sides,
-            event: self.event.clone(),
+            event: self.event.clone().or(self.stalls.map(|_| CPU.into())),
             by: self.by.clone(),
             stack_filter: StackFilter { focus: self.focus.clone(), ignore: self.ignore.clone() },
             scale: self.scale,
@@ -187,11 +214,12 @@ impl Arguments {
         let has_question = self.callers.is_some() || self.list.is_some();
         let has_parts = !self.by.is_empty()
             || has_question
+            || self.stalls.is_some()
             || aggregate.is_of_memory()
             || aggregate.base.is_some();
         let has_services = is_of_store && !has_question && !view::services(aggregate).is_empty();
         let fitting = screen.map(|(_, lines)| match has_parts {
-            _ if aggregate.has_waits() && self.sort.is_none() && !has_question => {
+            _ if aggregate.has_waits() && self.sort.is_none() && !has_question && !self.is_of_time() => {
                 view::places_fitting(
                     usize::from(lines)
                         .saturating_sub(usize::from(has_services) * OVERVIEW_LINES / 2),
@@ -236,6 +264,13 @@ fn percent(text: &str) -> Result<f64, String> {
     number
         .filter(|it: &f64| it.is_finite() && *it >= 0.0)
         .ok_or("expected a percentage, such as 5".into())
+}
+
+/// In nanoseconds.
+fn length(text: &str) -> Result<i64, String> {
+    let length = parse_length(text.trim()).ok().filter(|it| it.as_millis() > 0);
+    let nanoseconds = length.and_then(|it| it.as_nanos().try_into().ok());
+    nanoseconds.ok_or("expected a duration of at least 1ms, such as 100ms, 10s or 5m; a FILE or DIR goes before this flag".into())
 }
 
 fn key(text: &str) -> Result<String, String> {

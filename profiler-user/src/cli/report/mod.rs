@@ -9,7 +9,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 pub use arguments::Arguments;
-use engine::view::{labels, tables};
+use engine::view::{labels, over_time, stalls, tables};
+use jiff::tz::TimeZone;
 
 use super::output::{self, Contents, Output};
 use super::say;
@@ -28,8 +29,13 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let (heading, size) = (view::heading(&aggregate), arguments.size(&aggregate, is_of_store));
     if arguments.output.is_empty() {
         aggregate.sources = reading::excerpts(&aggregate, &arguments.source, false);
-        let view = if arguments.labels { labels } else { tables };
-        print(&format!("{heading}\n{}", view(&aggregate, size)))?;
+        let view = match arguments {
+            Arguments { labels: true, .. } => labels(&aggregate, size),
+            Arguments { over_time: Some(_), .. } => over_time::table(&aggregate, size, &TimeZone::system()),
+            Arguments { stalls: Some(_), .. } => stalls::tables(&aggregate, size, &TimeZone::system()),
+            _ => tables(&aggregate, size),
+        };
+        print(&format!("{heading}\n{view}"))?;
         view::explain_unnamed(&aggregate).iter().for_each(|line| log::info!("{line}"));
         if size.has_services {
             print(&next_steps::narrowing(&aggregate))?;

@@ -1,7 +1,7 @@
 //! What `report` says beside its result.
 
 use anyhow::{Result, bail, ensure};
-use engine::query::{Aggregate, Side, name_of, scaled};
+use engine::query::{Aggregate, Lack, Side, name_of, scaled};
 use engine::view::remarks::{Audience, lack_of_event, warnings, why_empty};
 use engine::view::units;
 use jiff::tz::TimeZone;
@@ -27,6 +27,11 @@ pub fn explain(aggregate: &Aggregate, query: &Query) -> Result<()> {
     if let Some(lack) = lack_of_event(aggregate) {
         bail!(lack);
     }
+    let is_unwatched = aggregate.stalls.as_ref().is_some_and(|it| it.watched.nanoseconds() == 0);
+    ensure!(
+        !(is_unwatched && aggregate.survey.lacks.contains_key(&Lack::Times)),
+        "--stalls needs the samples' times, and these profiles have none"
+    );
     if aggregate.choice.is_default() && aggregate.choice.events().len() > 1 {
         let name = text::printable(name_of(&aggregate.measure()));
         log::info!("this is {name}; -e also takes {}", aggregate.choice.others());

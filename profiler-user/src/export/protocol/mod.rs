@@ -3,6 +3,7 @@
 pub mod grpc;
 mod otlp;
 pub mod otlp_messages;
+mod otlp_times;
 mod parca;
 mod profile_type;
 mod pyroscope;

@@ -1,12 +1,12 @@
 //! OTLP profiles: a resource for each series, and one dictionary for them all.
 
-use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 
+use super::otlp_times::{Observation, observations, size_in_pyroscope};
 use super::profile_type::typed_profile;
 use super::{Encoded, Protocol, Series, gzip, otlp_messages as otlp};
 use crate::export::span::{SPAN_ID, TRACE_ID};
@@ -19,8 +19,6 @@ pub const GRPC_PATH: &str =
     "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export";
 const BUILD_ID: &str = "process.executable.build_id.gnu";
 const PID: &str = "process.pid";
-/// About what a mapping takes in pprof.
-const BYTES_OF_A_MAPPING: usize = 48;
 
 /// OpenTelemetry's name for a label, where it has one.
 pub fn attribute_name(key: &str) -> &str {
@@ -52,9 +50,11 @@ pub fn encode(part: &[Series], protocol: Protocol) -> Encoded {
     let resources = part.iter().map(|series| {
         let scope =
             otlp::Scope { name: "nsprof".into(), version: env!("CARGO_PKG_VERSION").into() };
-        let profile = typed_profile(series, protocol);
-        growth += growth_in_pyroscope(&profile);
-        let profiles = vec![tables.profile(&profile, profile_id(series, &profile))];
+        let typed = typed_profile(series, protocol);
+        let (observations, profile) = (observations(series, &typed), typed.profile);
+        let sizes = profile.sample.iter().map(|sample| size_in_pyroscope(&profile, sample));
+        growth += sizes.zip(&observations).map(|(size, it)| size * it.len()).sum::<usize>();
+        let profiles = vec![tables.profile(&profile, observations, profile_id(series, &profile))];
         let attributes = series.labels.iter().map(|(name, value)| attribute(name, value)).collect();
         otlp::ResourceProfiles {
             resource: Some(otlp::Resource { attributes }),
@@ -64,17 +64,6 @@ pub fn encode(part: &[Series], protocol: Protocol) -> Encoded {
     let resource_profiles = resources.collect();
     let message = gzip(&otlp::Request { resource_profiles, dictionary: Some(tables.finish()) });
     Encoded { uncompressed_size: message.uncompressed_size + growth, ..message }
-}
-
-/// Pyroscope charges its limits for the pprof that it makes of a profile, in which each sample has
-/// a copy of its stack and of each of its mappings.
-fn growth_in_pyroscope(profile: &Profile) -> usize {
-    let of_samples = profile.sample.iter().map(|sample| {
-        let locations = sample.location_id.iter().map(|id| &profile.location[*id as usize - 1]);
-        let mappings: BTreeSet<_> = locations.map(|location| location.mapping_id).collect();
-        sample.encoded_len() + mappings.len() * BYTES_OF_A_MAPPING
-    });
-    of_samples.sum()
 }
 
 /// A repeat has the same id, even after a restart, so that a server can know it for one.
@@ -143,13 +132,18 @@ struct Tables {
 impl Tables {
     /// An OTLP profile has one sample type, so only the first column goes. For the CPU that is the
     /// count, which receivers multiply by the period.
-    fn profile(&mut self, from: &Profile, profile_id: Vec<u8>) -> otlp::Profile {
+    fn profile(&mut self, from: &Profile, observations: Vec<Vec<Observation>>, profile_id: Vec<u8>) -> otlp::Profile {
         let locations: Vec<_> = from.location.iter().map(|at| self.location(from, at)).collect();
-        let samples = from.sample.iter().map(|sample| {
+        let samples = from.sample.iter().zip(observations).flat_map(|(sample, observations)| {
             let stack = sample.location_id.iter().map(|id| locations[*id as usize - 1]);
             let stack_index = self.stacks.index(otlp::Stack { location_indices: stack.collect() });
             let link_index = link(from, sample).map_or(0, |link| self.links.index(link));
-            otlp::Sample { stack_index, link_index, values: vec![sample.value[0]] }
+            observations.into_iter().map(move |Observation { time, value }| otlp::Sample {
+                stack_index,
+                link_index,
+                values: vec![value],
+                timestamps_unix_nano: Vec::from_iter(time.map(i64::cast_unsigned)),
+            })
         });
         otlp::Profile {
             samples: samples.collect(),

@@ -104,6 +104,8 @@ pub struct Sample {
     pub link_index: i32,
     #[prost(int64, repeated, tag = "4")]
     pub values: Vec<i64>,
+    #[prost(fixed64, repeated, tag = "5")]
+    pub timestamps_unix_nano: Vec<u64>,
 }
 
 #[derive(PartialEq, Eq, Hash, Message)]

@@ -33,7 +33,7 @@ struct LabelSet {
 pub fn encode(part: &[Series]) -> Encoded {
     let mut uncompressed_size = 0;
     let series = part.iter().map(|series| {
-        let profile = gzip(&typed_profile(series, Protocol::Parca));
+        let profile = gzip(&typed_profile(series, Protocol::Parca).profile);
         let labels = LabelSet { labels: named_labels(PROFILE_NAME, series) };
         uncompressed_size += profile.uncompressed_size + labels.encoded_len();
         let samples = vec![RawSample { raw_profile: profile.body }];

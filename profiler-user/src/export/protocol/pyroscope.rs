@@ -25,7 +25,7 @@ pub fn encode(part: &[Series]) -> Encoded {
     let series = part.iter().map(|series| RawProfileSeries {
         labels: named_labels(profile_type::name(series.event), series),
         samples: vec![RawSample {
-            raw_profile: typed_profile(series, Protocol::Pyroscope).encode_to_vec(),
+            raw_profile: typed_profile(series, Protocol::Pyroscope).profile.encode_to_vec(),
         }],
     });
     gzip(&PushRequest { series: series.collect() })

@@ -111,7 +111,8 @@ impl Asked {
 
 async fn page_of(mut query: Query, labels: LabelsKept, code: CodeKept, is_served: bool) -> Page {
     let most_slices = if is_served { 1 } else { MOST_SLICES };
-    query.options.needs = vec![Need::Archive(Detail::in_slices(labels, code, most_slices))];
+    let detail = Detail { keeps_times: !is_served, ..Detail::in_slices(labels, code, most_slices) };
+    query.options.needs = vec![Need::Archive(detail)];
     let archive = Archive::take(&mut query.answer().await.unwrap(), code, is_served).unwrap();
     let mut page = Page::default();
     page.load(&archive.encode().unwrap(), Purpose::Stacks).unwrap();
@@ -241,11 +242,13 @@ proptest! {
     fn every_view_agrees(
         windows in prop::collection::vec(prop::collection::vec(sample(), 0..12), WINDOWS as usize),
         queries in prop::collection::vec(asked(), 6),
+        first_timed in 1..WINDOWS as u64,
     ) {
         let store = tempfile::tempdir().unwrap();
         for (number, samples) in (1..).zip(&windows) {
             let samples: Vec<_> = samples.iter().map(|it| (&*it.0, &*it.1, it.2)).collect();
             let window = example::of_events(10 * number as i64, 10, &[Cpu, Wait, Memory], &samples);
+            let window = if number < first_timed { window } else { example::with_times(window) };
             store_profile(store.path(), (number, number), &window);
         }
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {

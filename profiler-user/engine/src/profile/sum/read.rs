@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 
 use super::{CodeKept, Detail, LabelsKept, Part, Slice, Summed, Summer, wire};
-use crate::profile::{Moment, Parsed, Sample, TooCostly};
+use crate::profile::{MOST_MOMENTS, Moment, Parsed, Sample, TooCostly, moments};
 
 const MOST_SLICES: usize = 1 << 16;
 const DEEPEST_STACK: usize = 1 << 16;
@@ -50,12 +50,31 @@ impl Sum {
 
     /// The slices at these positions as one profile. The caller may take samples out of it.
     pub fn piece(&mut self, slices: &[usize]) -> &mut Parsed {
+        let moments = self.moments(slices);
+        self.untimed_piece(slices).set_moments(moments);
+        &mut self.piece
+    }
+
+    fn moments(&self, slices: &[usize]) -> Option<Vec<Moment>> {
+        let (mut all, slices) = (Vec::new(), slices.iter().map(|&position| &self.slices[position]));
+        slices.clone().all(Slice::has_times).then_some(())?;
+        for slice in slices {
+            let moments = moments::unpack(&slice.times, slice.rows.len())?;
+            (all.len() + moments.len() <= MOST_MOMENTS).then_some(())?;
+            let in_its_row = |it: Moment| Moment { sample: slice.rows[it.sample as usize], ..it };
+            all.extend(moments.into_iter().map(in_its_row));
+        }
+        Some(all)
+    }
+
+    /// As [`Self::piece`], without the cost of its samples' times.
+    pub fn untimed_piece(&mut self, slices: &[usize]) -> &mut Parsed {
         let (piece, mut summed, mut facts) = (&mut self.piece, Summed::default(), None);
         let (columns, mut is_present) = (piece.columns.len(), vec![false; self.rows.len()]);
         for row in self.present.drain(..) {
             piece.values[row as usize * columns..][..columns].fill(0);
         }
-        piece.moments.clear();
+        piece.moments = None;
         for slice in slices.iter().map(|&position| &self.slices[position]) {
             summed.add(&slice.summed);
             slice.facts.add_to(&mut facts);
@@ -66,10 +85,6 @@ impl Sum {
                     *sum = sum.saturating_add(value);
                 }
             }
-            let (start, samples) = (slice.summed.time.extent().start, slice.rows.len());
-            let moments = slice.times.iter().flat_map(|times| times.moments(start, samples));
-            let in_its_row = |it: Moment| Moment { sample: slice.rows[it.sample] as usize, ..it };
-            piece.moments.extend(moments.map(in_its_row));
         }
         self.present.extend((0..).zip(is_present).filter(|it| it.1).map(|(row, _)| row));
         piece.samples.clear();
@@ -140,7 +155,8 @@ mod tests {
             let stacks = [("main;work;hot", "pid=1 comm=a", 3), ("main;work", "", 2), ("[lost]", "", 1)];
             let mut summer = Summer::at(crate::profile::Grade::Whole);
             for start in [5, 14] {
-                summer.add(&mut Parsed::of(&example::profile(start, 9, &stacks)).unwrap(), false);
+                let window = example::with_times(example::profile(start, 9, &stacks));
+                summer.add(&mut Parsed::of(&window).unwrap(), false);
             }
             let mut bytes = summer.take_parts()[0].0.to_vec();
             prop_assert!(read_any_sum(&bytes).is_some());

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Grade, Summed, wire};
-use crate::profile::{Covered, Facts, LeftOut, Life, Lives, Measure, Parsed, Runs, proto};
+use crate::profile::{Covered, Facts, LeftOut, Life, Lives, Measure, Parsed, Runs};
 
 pub struct Slice {
     pub summed: Summed,
@@ -12,14 +12,18 @@ pub struct Slice {
     pub(super) rows: Vec<u32>,
     /// Column by column, one for each of `rows`.
     pub(super) values: Vec<i64>,
-    /// They count from the slice's start, and their samples are positions in `rows`.
-    pub(super) times: Option<proto::Times>,
+    /// Encoded. Their samples are positions in `rows`.
+    pub(super) times: Vec<bytes::Bytes>,
 }
 
 impl Slice {
     /// Of a recording's windows, only the last counts its run.
     pub fn is_part_of_a_run(&self) -> bool {
         self.facts.runs.is_some_and(|runs| runs.count == 0)
+    }
+
+    pub fn has_times(&self) -> bool {
+        !self.times.is_empty()
     }
 
     pub(super) fn column(&self, column: usize) -> &[i64] {

@@ -40,9 +40,9 @@ pub struct Slice {
     /// Column by column, one for each step. CPU time is less what its samples' periods come to.
     #[prost(sint64, repeated, tag = "5")]
     pub values: Vec<i64>,
-    /// Its samples are positions in `steps`.
-    #[prost(message, optional, tag = "6")]
-    pub times: Option<proto::Times>,
+    /// As [`proto::Own::times`]. Their samples are positions in `steps`.
+    #[prost(bytes = "bytes", repeated, tag = "6")]
+    pub times: Vec<Bytes>,
     /// These two are as a pprof file has them.
     #[prost(string, repeated, tag = "7")]
     pub comments: Vec<String>,

@@ -8,12 +8,14 @@ use indexmap::IndexSet;
 use prost::Message;
 
 use super::{CodeKept, Detail, Grade, LabelsKept, Part, Slice, Slicing, Summed, wire};
-use crate::profile::{Builder, Copier, Facts, Lives, Moment, Parsed, proto};
+use crate::profile::{Builder, Copier, Facts, Lives, Parsed, Times, proto};
 
 /// What each row and each stack costs in its tables, besides values and frames.
 const ENTRY_BYTES: usize = 64;
 /// In a part without the label `pid`, this many processes are told apart. Later ones go by their program.
 const MOST_PROCESSES: usize = 1024;
+/// In a sum whose slices are limited. They take about a MiB of a page.
+const MOST_MOMENTS_IN_SLICES: usize = 1 << 19;
 
 pub struct Summer {
     pub detail: Detail,
@@ -49,7 +51,7 @@ struct SliceSum {
     /// Row by row.
     values: Vec<i64>,
     /// Their samples are the part's rows.
-    moments: Vec<Moment>,
+    times: Times,
 }
 
 impl Summer {
@@ -79,10 +81,14 @@ impl Summer {
         });
         let part = &mut self.parts[position];
         part.add(profile, &self.detail, self.grade.max(profile.grade()));
-        if let Slicing::AtMost(most) = self.detail.slicing
-            && part.slices.len() > 2 * most
-        {
+        let Slicing::AtMost(most) = self.detail.slicing else { return };
+        if part.slices.len() > 2 * most {
             part.join_slices(most);
+        }
+        let moments = || part.slices.iter().map(|slice| slice.times.moments()).sum::<usize>();
+        if self.detail.keeps_times && moments() > MOST_MOMENTS_IN_SLICES {
+            self.detail.keeps_times = false;
+            part.slices.iter_mut().for_each(|slice| slice.times.give_up());
         }
     }
 
@@ -138,7 +144,7 @@ impl PartSum {
 
         let mut copier = Copier::new(profile, &mut self.tables);
         let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());
-        let has_times = detail.keeps_times && !profile.moments.is_empty();
+        let has_times = detail.keeps_times && profile.moments.is_some();
         let mut row_of = vec![None; if has_times { profile.rows() } else { 0 }];
         for sample in
             profile.samples.iter().filter(|it| profile.values(it).iter().any(|&it| it != 0))
@@ -165,11 +171,10 @@ impl PartSum {
             self.positions.resize(self.rows.len(), 0);
             slice.add(row as u32, profile.values(sample), &mut self.positions);
             if let Some(slot) = row_of.get_mut(sample.row as usize) {
-                *slot = Some(row);
+                *slot = Some(row as u32);
             }
         }
-        let kept = |it: &Moment| Some(Moment { sample: (*row_of.get(it.sample)?)?, ..*it });
-        slice.moments.extend(profile.moments.iter().filter(|_| has_times).filter_map(kept));
+        slice.times.add(has_times.then(|| profile.moments_at(&row_of)).flatten());
 
         let Some(lives) = profile.facts.lives.as_ref().filter(|_| detail.code != CodeKept::Markers)
         else {
@@ -204,7 +209,7 @@ impl PartSum {
                 it.facts.iter().flat_map(|it| &it.lives).map(|it| it.all.len()).sum::<usize>();
             size_of_val(&*it.rows)
                 + size_of_val(&*it.values)
-                + size_of_val(&*it.moments)
+                + it.times.memory()
                 + lives * ENTRY_BYTES
         });
         let stacks = self.stacks.len() * ENTRY_BYTES + self.frames * size_of::<u32>();
@@ -220,14 +225,14 @@ impl PartSum {
         let mut apart = std::mem::take(&mut self.slices);
         apart.sort_by_key(step);
         let mut last_step = None;
-        for mut slice in apart {
+        for slice in apart {
             if last_step.replace(step(&slice)) != last_step {
                 self.slices.push(SliceSum::default());
             }
             let Some(sum) = self.slices.last_mut() else { return };
             sum.summed.add(&slice.summed);
             slice.facts.iter().for_each(|facts| facts.add_to(&mut sum.facts));
-            sum.moments.append(&mut slice.moments);
+            sum.times.append(slice.times);
             let rows = slice.rows.into_iter().zip(slice.values.chunks(self.model.columns.len()));
             rows.for_each(|(row, values)| sum.add(row, values, &mut self.positions));
         }
@@ -288,12 +293,10 @@ impl SliceSum {
     }
 
     /// `ranks` has each row's final number. `positions` is room to work in.
-    fn finish(mut self, ranks: &[u32], columns: usize, positions: &mut [u32]) -> Slice {
+    fn finish(self, ranks: &[u32], columns: usize, positions: &mut [u32]) -> Slice {
         let mut rows: Vec<_> = self.rows.into_iter().zip(self.values.chunks(columns)).collect();
         rows.sort_unstable_by_key(|it| ranks[it.0 as usize]);
         (0..).zip(&rows).for_each(|(position, it)| positions[it.0 as usize] = position);
-        self.moments.iter_mut().for_each(|it| it.sample = positions[it.sample] as usize);
-        let start = self.summed.time.extent().start;
         Slice {
             summed: self.summed,
             facts: self.facts.unwrap_or_default(),
@@ -301,7 +304,7 @@ impl SliceSum {
             values: (0..columns)
                 .flat_map(|column| rows.iter().map(move |it| it.1[column]))
                 .collect(),
-            times: (!self.moments.is_empty()).then(|| proto::Times::of(self.moments, start)),
+            times: self.times.finish_at(positions),
         }
     }
 }
