@@ -1,5 +1,6 @@
 //! Profiles arrive at each kind of server, with the labels that are meant for it.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
@@ -38,8 +39,14 @@ fn assert_collector_reads_back(mut server: Server, flag: &str) {
     for sample in received.burning(&spin) {
         assert_eq!(json!(sample.labels), expected);
         assert!(sample.build_ids.contains(&build_id), "{sample:?}");
-        assert!(windows.iter().any(|window| window.start.as_nanos() == sample.start.into()));
+        let window = windows.iter().find(|window| window.start.as_nanos() == sample.start.into());
+        let (end, [time]) = (window.unwrap().end(), &sample.times[..]) else {
+            panic!("{sample:?}")
+        };
+        assert!((sample.start..end.as_nanos() as u64).contains(time), "{sample:?}");
     }
+    let times = BTreeSet::from_iter(received.burning(&spin).iter().map(|it| it.times[0]));
+    assert!(2 * times.len() as u128 > burn.time.as_millis(), "each sample has its own: {times:?}");
 }
 
 /// Parca finds the profile by its labels, and has all that is stored.

@@ -41,6 +41,7 @@ mod labels;
 mod lifetimes;
 mod matrix;
 mod memory_guest;
+mod moments;
 mod moved_text;
 mod name_service;
 mod names;

@@ -184,7 +184,10 @@ const fn tool(purpose: Purpose, proof: Proof, debian_package: &'static str) -> T
 
 /// The large packages that few tests use, with how those tests' names begin.
 const ONLY_FOR: &[(&str, &[&str])] = &[
-    ("chromium-driver", &["comparisons::", "formats::", "page", "summaries::", "tool_formats::"]),
+    (
+        "chromium-driver",
+        &["comparisons::", "formats::", "moments::", "page", "summaries::", "tool_formats::"],
+    ),
     ("clang", &["split_dwarf::"]),
     ("firefox-esr", &["page_firefox::"]),
     ("libboost-context-dev", &["hard_stacks::"]),

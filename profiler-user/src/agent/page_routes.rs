@@ -106,7 +106,8 @@ fn newest(stored: &Queue, status: &Status) -> impl IntoResponse + use<> {
     let unstored = totals.store_trouble().map(|trouble| {
         format!("The agent cannot store its windows ({trouble}), so these figures may be old.")
     });
-    let shortfall = || totals.reach.shortfall().map(|it| format!("Older data is gone, since {it}."));
+    let shortfall =
+        || totals.reach.shortfall().map(|it| format!("Older data is gone, since {it}."));
     let trouble = unstored.or_else(shortfall).unwrap_or_default();
     drop(totals);
     let headers = [("nsprof-engine", page::engine_version()), ("nsprof-trouble", trouble)];

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::errands::{Errands, Loan};
-use crate::store::{Store, Uptime, Job};
+use crate::store::{Job, Store, Uptime};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 /// While a query has the memory.

@@ -11,6 +11,7 @@ Examples:
   sudo nsprof report --since 15m --by service_name   this host's agent
   nsprof report profile.pb.gz --callers '^parse$'    who calls it
   nsprof report profile.pb.gz --list '^parse$'       which line
+  sudo nsprof report --since 15m --stalls 100ms      what held a thread, and when
   nsprof report new.pb.gz --base old.pb.gz           what regressed
   sudo nsprof report --since 10m --base-since 1h     the last ten minutes against the time before";
 

@@ -13,7 +13,8 @@ use super::splitter::Piece;
 use crate::model::EventKind;
 use crate::profile::proto::Label;
 use crate::profile::{
-    Builder, Copier, IDLE, Matcher, Measure, Moment, Parsed, Profile, ROLE, STATE, Sample, TRUNCATED,
+    Builder, Copier, IDLE, Matcher, Measure, Moment, Parsed, Profile, ROLE, STATE, Sample,
+    TRUNCATED,
 };
 
 /// A server makes a series of each set of labels, so these are the ones that seldom change.
@@ -143,7 +144,9 @@ impl Selection {
             WholeSeries { event, labels, samples, first_position }
         });
         let mut moments = window.moments.clone();
-        moments.iter_mut().for_each(|moments| moments.sort_unstable_by_key(|it| (it.sample, it.time)));
+        moments
+            .iter_mut()
+            .for_each(|moments| moments.sort_unstable_by_key(|it| (it.sample, it.time)));
         SelectedWindow { window, series: series.collect(), moments }
     }
 
@@ -200,7 +203,9 @@ impl Series<'_> {
     /// Absent for a window without its samples' times.
     pub fn moments_of(&self, sample: &Sample) -> Option<impl Iterator<Item = &Moment>> {
         let (all, row) = (self.moments?, sample.row);
-        let own = all[all.partition_point(|it| it.sample < row)..].iter().take_while(move |it| it.sample == row);
+        let own = all[all.partition_point(|it| it.sample < row)..]
+            .iter()
+            .take_while(move |it| it.sample == row);
         Some(own.filter(|it| it.event == self.event))
     }
 

@@ -76,7 +76,7 @@ fn series_follow_the_label_policy() {
         let part = selected.part(&everything(&selected));
         let describe = |series: &Series| {
             let labels = series.labels.iter().map(|(name, value)| format!("{name}={value} "));
-            let [sample] = &series.to_profile(&[]).sample[..] else { panic!("one stack") };
+            let [sample] = &series.to_profile(&[]).profile.sample[..] else { panic!("one stack") };
             format!("{}{}", labels.collect::<String>(), sample.value[0])
         };
         part.iter().map(describe).collect()
@@ -113,7 +113,7 @@ fn series_follow_the_events() {
     let sent = |settings| -> Vec<String> {
         let selected = choose(&window, settings);
         let describe = |series: &Series| {
-            let profile = series.to_profile(&[]);
+            let profile = series.to_profile(&[]).profile;
             assert!(!profile.string_table.concat().contains("secret"));
             let labels = series.labels.iter().map(|(_, value)| format!("{value} "));
             let [sample] = &profile.sample[..] else { panic!("one stack") };
@@ -183,7 +183,7 @@ fn an_unknown_column_is_not_sent() {
     let window = Parsed::of(&window).unwrap();
     let selected = choose(&window, "");
     let [series] = &selected.part(&everything(&selected))[..] else { panic!("one series") };
-    assert_eq!(series.to_profile(&[]).sample[0].value, [3, 3_000_000_000]);
+    assert_eq!(series.to_profile(&[]).profile.sample[0].value, [3, 3_000_000_000]);
 }
 
 /// The labels of waits take no place from those of the user.
@@ -199,7 +199,7 @@ fn the_most_labels_are_still_taken() {
 fn deep_stack_loses_its_root() {
     let window = window([("web", 1, (0..1500).map(|depth| format!("f{depth}")).collect())]);
     let selected = choose(&window, "");
-    let profile = selected.part(&everything(&selected))[0].to_profile(&[]);
+    let profile = selected.part(&everything(&selected))[0].to_profile(&[]).profile;
     let name = |id: &u64| {
         let line = &profile.location[*id as usize - 1].line[0];
         profile.string(profile.function(line.function_id).unwrap().name)
@@ -397,4 +397,26 @@ fn bad_destinations_are_refused() {
         assert!(refusal.contains(expected) && !refusal.contains("hunter2"), "{refusal}");
     }
     assert!(refusal(vec![destination(""), destination("")]).contains("twice"));
+}
+
+/// No receiver takes several values in a sample, and a request cannot be cut within one stack.
+#[test]
+fn otlp_has_a_sample_for_each_time() {
+    use prost::Message;
+
+    let sent = |count| {
+        let window = example::profile(10, 8, &[("main", "", count), ("[lost]", "", 3)]);
+        let window = Parsed::of(&example::with_times(window)).unwrap();
+        let selected = choose(&window, "");
+        let body = Protocol::Otlp.encode(&selected.part(&everything(&selected))).unwrap();
+        let mut plain = Vec::new();
+        std::io::copy(&mut flate2::read::GzDecoder::new(&*body), &mut plain).unwrap();
+        let request = super::protocol::otlp_messages::Request::decode(&*plain).unwrap();
+        let samples = request.resource_profiles[0].scope_profiles[0].profiles[0].samples.iter();
+        let seconds = |times: &[u64]| Vec::from_iter(times.iter().map(|it| it / 1_000_000_000));
+        Vec::from_iter(samples.map(|it| (it.values.clone(), seconds(&it.timestamps_unix_nano))))
+    };
+    assert_eq!(sent(2), [(vec![1], vec![12]), (vec![1], vec![16]), (vec![3], vec![10])]);
+    let crowded = sent(100_000);
+    assert_eq!(crowded.iter().flat_map(|it| &it.0).sum::<i64>(), 100_003);
 }

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use profiler_common::Scheduled;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Address, Architecture, EVENTS, EventKind, FileOffset, Inode, NsPid, Pid, Tally, Time,
     WaitState, Walked,
 };
+use crate::abi::Scheduled;
 
 pub enum Input<'a> {
     Sample(&'a Sample<'a>),

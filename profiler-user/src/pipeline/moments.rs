@@ -39,7 +39,8 @@ impl Moments {
     }
 
     pub fn take_back(&mut self, stack: usize, time: Time) {
-        let is_it = |it: &&mut Taken| (it.stack as usize, it.time) == (stack, time) && it.weight > 0;
+        let is_it =
+            |it: &&mut Taken| (it.stack as usize, it.time) == (stack, time) && it.weight > 0;
         self.all.iter_mut().rfind(is_it).into_iter().for_each(|taken| taken.weight = 0);
     }
 

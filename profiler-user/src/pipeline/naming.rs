@@ -112,7 +112,8 @@ pub fn to_profile(
         let &(sample, event) = positions.get(&(stack, time)).or(positions.get(&(stack, Time(0))))?;
         Some(Moment { sample, thread, event, time: window.dated(end), weight, follows })
     };
-    let (moments, mut times) = (window.moments.all().filter(|_| settings.keeps_moments), Times::default());
+    let (moments, mut times) =
+        (window.moments.all().filter(|_| settings.keeps_moments), Times::default());
     times.add(moments.map(|all| all.filter_map(moment).collect()));
     let mut finished = namer.finish(settings, &resident);
     finished.profile.set_times(times);

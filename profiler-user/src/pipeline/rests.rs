@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profiler_common::Scheduled;
 
+use crate::abi::Scheduled;
 use crate::model::{Pid, Sample, Time};
 
 /// Sleeps of up to a quarter of the time awake are no rest: a garbage collector's threads meet so.
@@ -52,8 +52,10 @@ mod tests {
         let (mut rests, mut sample) = (Rests::default(), Sample::default());
         let mut scheduled = Scheduled { sleeps: 0, awake: 0 };
         let follows = steps.iter().map(|&(passed, awake, sleeps)| {
-            (scheduled.awake, scheduled.sleeps) = (scheduled.awake + awake * 1_000_000, scheduled.sleeps + sleeps);
-            (sample.time, sample.scheduled) = (sample.time + Duration::from_millis(passed), Some(scheduled));
+            (scheduled.awake, scheduled.sleeps) =
+                (scheduled.awake + awake * 1_000_000, scheduled.sleeps + sleeps);
+            (sample.time, sample.scheduled) =
+                (sample.time + Duration::from_millis(passed), Some(scheduled));
             rests.follows(&sample)
         });
         follows.collect()
@@ -61,7 +63,8 @@ mod tests {
 
     #[test]
     fn only_a_fair_share_of_sleep_is_a_rest() {
-        let (first, unslept, collecting, serving) = ((0, 0, 0), (150, 20, 0), (52, 46, 9), (52, 30, 9));
+        let (first, unslept, collecting, serving) =
+            ((0, 0, 0), (150, 20, 0), (52, 46, 9), (52, 30, 9));
         assert_eq!(follow(&[first, unslept, collecting, serving]), [false, true, true, false]);
     }
 

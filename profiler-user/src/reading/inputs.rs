@@ -113,7 +113,10 @@ fn list_folder(folder: &Path, inputs: &mut Vec<Input>) -> Result<()> {
     });
     let real = folder.canonicalize().with_context(|| cannot_read(folder))?;
     let summarised = Arc::new(listing.summarised);
-    let stored = listing.stored.into_iter().map(|it| (it.to_string(), Some(Stored::of(it, summarised.clone()))));
+    let stored = listing
+        .stored
+        .into_iter()
+        .map(|it| (it.to_string(), Some(Stored::of(it, summarised.clone()))));
     for (name, stored) in stored.chain(others.map(|name| (name, None))) {
         let source = Source { path: folder.join(&name), contents: None };
         inputs.push(Input { source, identity: real.join(name), is_in_folder: true, stored });

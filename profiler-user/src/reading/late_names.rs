@@ -59,7 +59,9 @@ impl LateNames {
         }
         let spot = match location.function_start {
             // A sum without lines has no other address.
-            start @ 1.. if self.are_of_functions || location.address.0 == 0 => Spot::Function(ElfAddress(start)),
+            start @ 1.. if self.are_of_functions || location.address.0 == 0 => {
+                Spot::Function(ElfAddress(start))
+            }
             _ => Spot::Mapped {
                 offset: mapping.offset_of(location.address)?,
                 mapped_from: FileOffset(file_offset),

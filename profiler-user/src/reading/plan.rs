@@ -150,7 +150,10 @@ impl<'a> Plan<'a> {
 
 /// From the first start to the last end.
 fn span(steps: &[Step]) -> Option<Range<i64>> {
-    steps.iter().filter_map(|step| step.input.span().cloned()).reduce(|one, other| hull(&one, &other))
+    steps
+        .iter()
+        .filter_map(|step| step.input.span().cloned())
+        .reduce(|one, other| hull(&one, &other))
 }
 
 fn length(steps: &[Step]) -> i64 {

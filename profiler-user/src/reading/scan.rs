@@ -87,7 +87,8 @@ impl Scan<'_> {
         inputs.retain(|input| input.span().is_none_or(|span| range.touches(span)));
         let needs_times = self.query.options.needs_only_times();
         let untimed = inputs.extract_if(.., |it| needs_times && it.grade() > Some(Grade::Whole));
-        untimed.for_each(|it| it.span().into_iter().for_each(|it| survey.note_lack(Lack::Times, it)));
+        untimed
+            .for_each(|it| it.span().into_iter().for_each(|it| survey.note_lack(Lack::Times, it)));
         Ok(inputs)
     }
 
@@ -117,7 +118,9 @@ impl Scan<'_> {
     fn choose_summaries(&mut self, plans: &mut [Plan]) -> Result<()> {
         let section = section_for(&self.query.options);
         if let Some(section) = section.filter(|_| plans.iter().any(Plan::is_worth_summaries)) {
-            plans.iter_mut().for_each(|plan| plan.summarise(section, &self.query.options.sides, &self.unreadable));
+            plans.iter_mut().for_each(|plan| {
+                plan.summarise(section, &self.query.options.sides, &self.unreadable)
+            });
         }
         self.aggregate.survey.is_summarised = plans.iter().any(Plan::has_summaries);
         let mut steps = plans.iter().flat_map(|plan| &plan.steps);
@@ -177,7 +180,13 @@ impl Scan<'_> {
         Ok(is_whole)
     }
 
-    fn add_sums(&mut self, mut file: SumFile, memory: usize, step: &Step, side: Side) -> Result<()> {
+    fn add_sums(
+        &mut self,
+        mut file: SumFile,
+        memory: usize,
+        step: &Step,
+        side: Side,
+    ) -> Result<()> {
         while let Some(mut sum) = file.next(memory)? {
             let mut memo = Memo::default();
             for piece in self.aggregate.pieces(&sum, side, step.yields) {
@@ -197,7 +206,9 @@ impl Scan<'_> {
             survey.note_available(side, &span);
         }
         let mut portions = self.aggregate.portions((&span, 1), has_times, side, step.yields);
-        let (Some(last), survey) = (portions.pop(), &mut self.aggregate.survey) else { return Ok(()) };
+        let (Some(last), survey) = (portions.pop(), &mut self.aggregate.survey) else {
+            return Ok(());
+        };
         if let Some((mut saved_base, factor)) = profile.split_off_base() {
             let is_alone = sides.base.is_none() && plan.steps.len() == 1;
             ensure!(is_alone, "it holds a comparison, which can only be read by itself");

@@ -50,7 +50,8 @@ impl Summing<'_> {
     fn write_history(&self, grade: Grade, output: &File) -> Result<()> {
         let (mut writer, options) = (self.writer(output), super::options(Vec::new()));
         for name in self.parts {
-            let passed_over = |error: &anyhow::Error| log::debug!("cannot sum up {name}: {error:#}");
+            let passed_over =
+                |error: &anyhow::Error| log::debug!("cannot sum up {name}: {error:#}");
             let Ok((opened, origins)) = self.open(name).inspect_err(passed_over) else { continue };
             writer.origins.extend(origins);
             opened.for_each_slice(|slice| {
@@ -85,7 +86,8 @@ impl Summing<'_> {
                     summary.for_each_slice(limits::PROFILE_MEMORY, |it| writer.add(it, section))
                 }),
                 false => self.open(name).and_then(|(opened, _)| {
-                    opened.for_each_slice(|it| sections.iter().try_for_each(|&to| writer.add(it, to)))
+                    opened
+                        .for_each_slice(|it| sections.iter().try_for_each(|&to| writer.add(it, to)))
                 }),
             };
             added.with_context(|| format!("cannot sum up {name}"))?;
@@ -120,12 +122,20 @@ impl Opened {
 
 /// Does all that an agent would have its processes do.
 #[cfg(test)]
-pub fn do_jobs(store: &mut crate::store::Store, now: crate::store::Uptime, heap: usize) -> Vec<usize> {
+pub fn do_jobs(
+    store: &mut crate::store::Store,
+    now: crate::store::Uptime,
+    heap: usize,
+) -> Vec<usize> {
     let next = || {
         let job = store.next_history(now).unwrap().or_else(|| store.next_summary(now).unwrap())?;
         let summing = Summing { store: &job.folder, parts: &job.parts, grade: job.grade(), heap };
         let (is_written, parts) = (summing.write(job.draft.as_file()).is_ok(), job.parts.len());
-        if is_written { store.keep(job).unwrap() } else { store.count_failure() }
+        if is_written {
+            store.keep(job).unwrap()
+        } else {
+            store.count_failure()
+        }
         Some(parts)
     };
     std::iter::from_fn(next).collect()

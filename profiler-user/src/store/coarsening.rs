@@ -48,7 +48,11 @@ fn stages(is_full: bool) -> impl Iterator<Item = Stage> {
     turns.flat_map(|(spares_recent, takes_due)| {
         Grade::ALL.map(|grade| {
             let recent = if grade == Grade::Whole { AS_PPROF } else { WHOLE };
-            Stage { grade, least_age: if spares_recent { recent } else { Duration::ZERO }, takes_due }
+            Stage {
+                grade,
+                least_age: if spares_recent { recent } else { Duration::ZERO },
+                takes_due,
+            }
         })
     })
 }
@@ -84,7 +88,8 @@ impl Coarsening {
     fn name(&self) -> Name {
         let names = || self.parts.iter().map(|part| part.name);
         let first = Name { grade: Some(self.grade), ..self.parts[0].name };
-        let whole = names().fold(first, |all, it| Name { last: it.last, end: all.end.max(it.end), ..all });
+        let whole =
+            names().fold(first, |all, it| Name { last: it.last, end: all.end.max(it.end), ..all });
         Name { start: names().map(|it| it.start).fold(first.start, Ord::min), ..whole }
     }
 }
@@ -112,7 +117,8 @@ impl Store {
         let needs = self.shared.needs.lock().clone();
         let by_tier = [0, 1].map(|tier| runs(&files, tier, &needs));
         // A block that is still filling would be written again with each window.
-        let least_of_open = if self.bytes() > self.limits.bytes { 0 } else { self.limits.bytes / 32 };
+        let least_of_open =
+            if self.bytes() > self.limits.bytes { 0 } else { self.limits.bytes / 32 };
         stages(self.is_crowded()).find_map(|Stage { grade, least_age, takes_due }| {
             let tier = usize::from(grade >= Grade::NoLines);
             let is_fine = |file: &Stored| file.name.grade <= Some(grade);
@@ -128,7 +134,8 @@ impl Store {
             candidates.find_map(|parts| {
                 let coarsening = Coarsening { grade, parts: parts.to_vec() };
                 let attempts = self.attempts.get(&parts[0].name);
-                (!needs.forbids(&coarsening.name()) && attempts.is_none_or(&allows)).then_some(coarsening)
+                (!needs.forbids(&coarsening.name()) && attempts.is_none_or(&allows))
+                    .then_some(coarsening)
             })
         })
     }
@@ -139,7 +146,9 @@ impl Store {
     }
 
     pub fn next_history(&mut self, now: Uptime) -> io::Result<Option<Job>> {
-        let Some(coarsening) = self.plan(now, |attempts| attempts.allow(now)) else { return Ok(None) };
+        let Some(coarsening) = self.plan(now, |attempts| attempts.allow(now)) else {
+            return Ok(None);
+        };
         let first = coarsening.parts[0].name;
         self.attempts.retain(|name, _| self.shared.index.lock().contains_key(name));
         self.attempts.insert(first, Attempts::after(self.attempts.get(&first), now));

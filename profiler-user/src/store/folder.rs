@@ -91,7 +91,8 @@ impl Folder {
 
     /// The bytes that its filesystem has left.
     pub fn free_bytes(&self) -> Option<u64> {
-        let status = rustix::fs::fstatvfs(&*self.handle.lock()).ok().filter(|it| it.f_blocks > 0)?;
+        let status =
+            rustix::fs::fstatvfs(&*self.handle.lock()).ok().filter(|it| it.f_blocks > 0)?;
         Some(status.f_bavail.saturating_mul(status.f_frsize))
     }
 

@@ -57,7 +57,9 @@ impl Proof {
         let has = || -> Result<_> {
             Ok(match (self, part.grade) {
                 (Self::History(all), Some(_)) => SumFile::origins(&path)?.is_subset(all),
-                (Self::History(all), None) => all.contains(&origin_of(part.first, &fs::read(&path)?)),
+                (Self::History(all), None) => {
+                    all.contains(&origin_of(part.first, &fs::read(&path)?))
+                }
                 (Self::Merged(_), Some(_)) => false,
                 (Self::Merged(whole), None) => {
                     is_inside(Parsed::read(&fs::read(&path)?, LARGEST_PART)?, whole)
@@ -65,7 +67,9 @@ impl Proof {
             })
         };
         // The agent may have deleted it since the folder was listed.
-        has().unwrap_or_else(|it| it.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound))
+        has().unwrap_or_else(|it| {
+            it.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound)
+        })
     }
 }
 

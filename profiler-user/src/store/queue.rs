@@ -89,14 +89,19 @@ impl Queue {
         let path = self.0.folder.file(&name.to_string());
         let read = || -> Result<_> {
             if name.grade.is_none() {
-                return Parsed::of(&Parsed::read(&fs::read(path)?, LARGEST_WINDOW)?.into_concealed());
+                return Parsed::of(
+                    &Parsed::read(&fs::read(path)?, LARGEST_WINDOW)?.into_concealed(),
+                );
             }
             let mut merger = Merger::default();
-            SumFile::open(&path, Section::Stacks)?.for_each_slice(limits::PROFILE_MEMORY, |slice| {
-                slice.conceal_addresses();
-                merger.add(slice);
-                Ok(())
-            })?;
+            SumFile::open(&path, Section::Stacks)?.for_each_slice(
+                limits::PROFILE_MEMORY,
+                |slice| {
+                    slice.conceal_addresses();
+                    merger.add(slice);
+                    Ok(())
+                },
+            )?;
             Parsed::of(&merger.finish())
         };
         read().map_err(|error| match error.downcast_ref().and_then(io::Error::raw_os_error) {

@@ -27,7 +27,8 @@ pub struct Reach {
 impl Reach {
     pub fn shortfall(&self) -> Option<String> {
         let unit = if self.kept < Duration::from_hours(1) { 1 } else { 60 };
-        let kept = humantime::format_duration(Duration::from_secs(self.kept.as_secs() / unit * unit));
+        let kept =
+            humantime::format_duration(Duration::from_secs(self.kept.as_secs() / unit * unit));
         let cause = "no more fits --max-disk or the disk, even at its coarsest";
         self.is_cut_short.then(|| format!("the store keeps only the last {kept}: {cause}"))
     }

@@ -64,7 +64,8 @@ impl Store {
     /// Deletes the summaries that are out of date or damaged, and gives the next one to make: the
     /// smallest first, and of those the newest.
     pub fn next_summary(&mut self, now: Uptime) -> io::Result<Option<Job>> {
-        let (names, stored): (Vec<Name>, Vec<Stored>) = self.shared.index.lock().clone().into_iter().unzip();
+        let (names, stored): (Vec<Name>, Vec<Stored>) =
+            self.shared.index.lock().clone().into_iter().unzip();
         let files_of = |block: &Block| {
             &stored[names.partition_point(|it| it.first < block.numbers.start)..][..block.files]
         };

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Builder, Facts, LOST, Labels, MappedCode, Moment, Parsed, Profile, Resident, TRUNCATED, Times};
+use super::{
+    Builder, Facts, LOST, Labels, MappedCode, Moment, Parsed, Profile, Resident, TRUNCATED, Times,
+};
 use crate::model::{Address, EVENTS, EventKind, Function, Tally};
 
 /// Times are in seconds, and so is a sample. Each stack runs from its root, with `KEY=VALUE` words.

@@ -159,7 +159,8 @@ pub(super) fn unpack(packed: &[Bytes], samples: usize) -> Option<Vec<Moment>> {
         (moments.len() + times.delays.len() <= MOST_MOMENTS).then_some(())?;
         moments.reserve(times.delays.len());
         let mut entries = times.delays.iter().zip(&times.repeats);
-        let (mut new, mut weights) = (times.samples.iter().zip(&times.events), times.weights.iter());
+        let (mut new, mut weights) =
+            (times.samples.iter().zip(&times.events), times.weights.iter());
         let (mut thread, mut position, mut seen) = (0u32, 0i64, Vec::new());
         for (&step, &count) in times.threads.iter().zip(&times.counts) {
             let mut time = times.start;
@@ -173,7 +174,8 @@ pub(super) fn unpack(packed: &[Bytes], samples: usize) -> Option<Vec<Moment>> {
                     let sample = u32::try_from(position).ok().filter(|&it| (it as usize) < samples);
                     seen.push((sample?, EVENTS.get(event as usize)?.kind));
                 }
-                let &(sample, event) = seen.get((repeat as usize).checked_sub(1).unwrap_or(seen.len().wrapping_sub(1)))?;
+                let &(sample, event) = seen
+                    .get((repeat as usize).checked_sub(1).unwrap_or(seen.len().wrapping_sub(1)))?;
                 let weight = match event {
                     EventKind::Cpu => times.period,
                     // What was rounded to 0 still had some weight.
@@ -181,7 +183,14 @@ pub(super) fn unpack(packed: &[Bytes], samples: usize) -> Option<Vec<Moment>> {
                 };
                 time = time.checked_add_unsigned(delay / 2)?;
                 let (time, follows) = (time.checked_mul(MILLISECOND)?, delay % 2 == 1);
-                moments.push(Moment { sample, thread, event, time, weight: weight.max(1), follows });
+                moments.push(Moment {
+                    sample,
+                    thread,
+                    event,
+                    time,
+                    weight: weight.max(1),
+                    follows,
+                });
             }
         }
     }

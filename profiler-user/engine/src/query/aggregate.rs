@@ -11,8 +11,8 @@ use super::located::Located;
 use super::moves::Moves;
 use super::places::Places;
 use super::{
-    Columns, Coverage, Frames, LabelValues, Lack, Need, Options, Shown, Side, Sources, StackTable, Stalls, Steps, Totals,
-    Tracks,
+    Columns, Coverage, Frames, LabelValues, Lack, Need, Options, Shown, Side, Sources, StackTable,
+    Stalls, Steps, Totals, Tracks,
 };
 use crate::model::EventKind;
 use crate::profile::{CodeKept, Facts, Measure, Merger, Parsed, Profile, Summer, hull};

@@ -190,7 +190,8 @@ impl<'a> Ownership<'a> {
 
     pub fn is_own(&self, frame: u32) -> bool {
         let layer = self.frames.layer(frame);
-        self.is_program(frame) && (layer == Layer::Own || (self.is_installed && layer == Layer::Installed))
+        self.is_program(frame)
+            && (layer == Layer::Own || (self.is_installed && layer == Layer::Installed))
     }
 }
 

@@ -78,7 +78,11 @@ impl Aggregate {
             need => matches!(need, Need::Tracks | Need::Steps(_) | Need::Stalls(_)),
         });
         let needs_times = self.options.has(Need::has_times);
-        let together = |claim| Piece { slices: Vec::new(), portion: Portion { claim, time: None }, needs_times };
+        let together = |claim| Piece {
+            slices: Vec::new(),
+            portion: Portion { claim, time: None },
+            needs_times,
+        };
         let mut pieces = vec![together(Claim::Whole), together(Claim::Shared)];
         for (position, slice) in sum.slices.iter().enumerate() {
             let (span, has_times) = (self.span_of(&slice.summed, side), slice.has_times());
@@ -91,7 +95,9 @@ impl Aggregate {
                     let needs_times = needs_times || portion.time.is_some();
                     match follows_time || is_cut || portion.time.is_some() {
                         true => pieces.push(Piece { slices: vec![position], portion, needs_times }),
-                        false => pieces[usize::from(portion.claim == Claim::Shared)].slices.push(position),
+                        false => pieces[usize::from(portion.claim == Claim::Shared)]
+                            .slices
+                            .push(position),
                     }
                 }
             }

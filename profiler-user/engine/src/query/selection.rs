@@ -150,7 +150,12 @@ impl Sides {
     }
 
     /// As [`Self::claim`], for each stretch of a profile that has its samples' times.
-    pub(super) fn claims(&self, side: Side, span: &Range<i64>, yields: bool) -> Vec<(Claim, Range<i64>)> {
+    pub(super) fn claims(
+        &self,
+        side: Side,
+        span: &Range<i64>,
+        yields: bool,
+    ) -> Vec<(Claim, Range<i64>)> {
         let mut ends = Vec::from_iter(self.cuts(span).chain([span.end]));
         ends.sort_unstable();
         ends.dedup();

@@ -19,8 +19,27 @@ const WORKING_STEPS: [i64; 7] = [10, 100, 1000, 10_000, MINUTE, 10 * MINUTE, HOU
 const MOST_WORKING_STEPS: i64 = 1000;
 /// In milliseconds, for people. Past the last, a step is some days.
 const ROUND_STEPS: [i64; 21] = [
-    10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 30_000, MINUTE, 2 * MINUTE,
-    5 * MINUTE, 10 * MINUTE, 30 * MINUTE, HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR,
+    10,
+    20,
+    50,
+    100,
+    200,
+    500,
+    1000,
+    2000,
+    5000,
+    10_000,
+    20_000,
+    30_000,
+    MINUTE,
+    2 * MINUTE,
+    5 * MINUTE,
+    10 * MINUTE,
+    30 * MINUTE,
+    HOUR,
+    2 * HOUR,
+    6 * HOUR,
+    12 * HOUR,
 ];
 const MOST_ROUND_STEPS: i64 = 31;
 const MOST_STEPS: i64 = 200_000;
@@ -111,13 +130,18 @@ impl Steps {
             *sums = sum_of_pairs([*sums, [value, if counts { value } else { 0 }]].into_iter());
         };
         let is_count = *measure == Measure::samples();
-        let mut is_shown = profile.event_columns().map(|it| it.is_some_and(|it| columns.positions().contains(&it)));
+        let mut is_shown = profile
+            .event_columns()
+            .map(|it| it.is_some_and(|it| columns.positions().contains(&it)));
         is_shown[EventKind::Cpu as usize] |= is_count;
         for moment in profile.moments.iter().flatten().filter(|it| is_shown[it.event as usize]) {
             let Some((group, counts, left)) = &mut rows[moment.sample as usize] else { continue };
-            let (value, half) = (if is_count { 1 } else { moment.weight as i64 }, profile.period / 2);
+            let (value, half) =
+                (if is_count { 1 } else { moment.weight as i64 }, profile.period / 2);
             let span = match moment.event {
-                EventKind::Cpu if self.stepping.is_heat_map && (1..=1000 * MILLISECOND).contains(&half) => {
+                EventKind::Cpu
+                    if self.stepping.is_heat_map && (1..=1000 * MILLISECOND).contains(&half) =>
+                {
                     moment.time.saturating_sub(half)..moment.time.saturating_add(half)
                 }
                 _ => moment.span_in(&whole),

@@ -14,16 +14,16 @@ pub fn parse_length(text: &str) -> Result<Duration, humantime::DurationError> {
 /// Nanoseconds since 1970.
 pub fn parse_time(text: &str, now: Timestamp, zone: &TimeZone) -> Result<i64, String> {
     let text = text.trim();
-    let since_1970 = |number| match text.len() {
-        9 | 10 => Timestamp::from_second(number).ok(),
-        12 | 13 => Timestamp::from_millisecond(number).ok(),
+    let since_1970 = || match text.find('.').unwrap_or(text.len()) {
+        9 | 10 => Timestamp::strptime("%s%.f", text).ok(),
+        12 | 13 => Timestamp::from_millisecond(text.parse().ok()?).ok(),
         _ => None,
     };
     let ago =
         text.trim_start_matches("now").trim_start_matches(['-', ' ']).trim_end_matches(" ago");
     let time = if text.eq_ignore_ascii_case("now") {
         now
-    } else if let Some(exact) = text.parse().ok().or_else(|| since_1970(text.parse().ok()?)) {
+    } else if let Some(exact) = text.parse().ok().or_else(since_1970) {
         exact
     } else if let Some((local, zone)) = on_the_clock(text, now, zone) {
         let changing = "the clocks changed then, so that local time is not one moment; add an offset, as in +02:00";
@@ -55,7 +55,7 @@ fn on_the_clock(text: &str, now: Timestamp, zone: &TimeZone) -> Option<(DateTime
         date => date.parse().ok()?,
     };
     let time =
-        ["%H:%M", "%H:%M:%S"].iter().find_map(|form| Time::strptime(form, time.trim()).ok())?;
+        ["%H:%M", "%H:%M:%S%.f"].iter().find_map(|form| Time::strptime(form, time.trim()).ok())?;
     Some((day.to_datetime(time), zone))
 }
 
@@ -85,6 +85,9 @@ mod tests {
             ["14:00", "today 14:00:00", "-10m", "now-10m", "1798203600", "2026-12-25 13:00 UTC"]
         {
             assert_eq!(seconds_ago(text), Ok(600), "{text}");
+        }
+        for text in ["14:00:00.250", "2026-12-25 14:00:00.25", "1798203600.25", "1798203600250"] {
+            assert_eq!(parse_time(text, now, &zone), Ok(1_798_203_600_250_000_000), "{text}");
         }
         assert_eq!(["1H", "2026-12-25 6:00 UTC"].map(seconds_ago), [Ok(3600), Ok(7 * 3600 + 600)]);
         assert_eq!(["Today", "yesterday"].map(seconds_ago), [Ok(51_000), Ok(51_000 + 86_400)]);

@@ -83,7 +83,8 @@ impl Tracks {
         }
         for event in events {
             let Some(column) = profile.column(&event.into()) else { continue };
-            let is_left = |it: &&Sample| profile.values(it)[column] > 0 && !timed.contains(&(it.row, event));
+            let is_left =
+                |it: &&Sample| profile.values(it)[column] > 0 && !timed.contains(&(it.row, event));
             for sample in profile.samples.iter().filter(is_left) {
                 add(sample, None, profile.values(sample)[column], event == EventKind::Wait);
             }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{comparison, over_time, stalls};
 use super::table::{TableSize, functions};
+use super::{comparison, over_time, stalls};
 use crate::model::text;
 use crate::query::{Aggregate, Cost, Coverage, FrameKind, Group, Verdict, name_of};
 

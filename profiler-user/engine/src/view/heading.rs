@@ -25,7 +25,9 @@ pub fn span(span: &Range<i64>, zone: &TimeZone) -> String {
 /// In a list of times that are at least this far apart. The date is for a list of more than one day.
 pub(super) fn clock(aggregate: &Aggregate, apart: i64, zone: &TimeZone) -> impl Fn(i64) -> String {
     let local = |nanoseconds: i64| {
-        Timestamp::from_nanosecond(nanoseconds.into()).unwrap_or_default().to_zoned_datetime(zone.clone())
+        Timestamp::from_nanosecond(nanoseconds.into())
+            .unwrap_or_default()
+            .to_zoned_datetime(zone.clone())
     };
     let span = aggregate.current.span().unwrap_or_default();
     let date = if local(span.start).date() == local(span.end).date() { "" } else { "%F " };

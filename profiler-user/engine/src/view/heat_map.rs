@@ -40,7 +40,8 @@ pub fn of(aggregate: &Aggregate) -> Option<HeatMap> {
     let value = |number| total.get(&number).map_or(0, |sums| sums[1]);
     let values: Vec<_> = numbers.map(|it| is_known(steps.span_of(it)).then(|| value(it))).collect();
     let peak = values.iter().flatten().copied().max();
-    let tone = |value: i64| (value.max(0) as f64 / peak.unwrap_or(0).max(1) as f64 * DARKEST).ceil();
+    let tone =
+        |value: i64| (value.max(0) as f64 / peak.unwrap_or(0).max(1) as f64 * DARKEST).ceil();
     let measure = aggregate.measure();
     let note = peak.map_or("This time has no samples' times.".into(), |peak| {
         let unit = units::rate_unit(&measure).unwrap_or("a second");

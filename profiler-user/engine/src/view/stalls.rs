@@ -58,11 +58,20 @@ pub fn tables(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String
     let Some(stalls) = aggregate.stalls.as_ref().filter(|it| it.watched.nanoseconds() > 0) else {
         return String::new();
     };
-    let (count, [shortest, period]) = (stalls.all.len(), [stalls.shortest, stalls.period].map(typed_length));
-    let (plural, watched) = (if count == 1 { "" } else { "s" }, length(stalls.watched.nanoseconds()));
-    let mut text = format!("{count} stall{plural} of {shortest} or more in {watched}. Samples are {period} apart");
+    let (count, [shortest, period]) =
+        (stalls.all.len(), [stalls.shortest, stalls.period].map(typed_length));
+    let (plural, watched) =
+        (if count == 1 { "" } else { "s" }, length(stalls.watched.nanoseconds()));
+    let mut text = format!(
+        "{count} stall{plural} of {shortest} or more in {watched}. Samples are {period} apart"
+    );
     if stalls.shortest < stalls.period.saturating_mul(3) / 2 {
-        write!(text, ", so those under {} may be missed", typed_length(stalls.period.saturating_mul(2))).ok();
+        write!(
+            text,
+            ", so those under {} may be missed",
+            typed_length(stalls.period.saturating_mul(2))
+        )
+        .ok();
     }
     text += ".\n";
     if count == 0 {
@@ -73,9 +82,11 @@ pub fn tables(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String
     shown.sort_by_key(|stall| Reverse(stall.nanoseconds));
     shown.truncate(size.rows);
     shown.sort_by_key(|stall| stall.start);
-    let thread = |it: &Stall| text::printable(format!("{} {}", label(it, "thread"), it.thread).trim());
+    let thread =
+        |it: &Stall| text::printable(format!("{} {}", label(it, "thread"), it.thread).trim());
     let widest = shown.iter().map(|it| thread(it).chars().count()).max().unwrap_or(0);
-    let (time, seconds) = (clock(aggregate, 1, zone), |time| units::amount(time, &aggregate.measure()));
+    let (time, seconds) =
+        (clock(aggregate, 1, zone), |time| units::amount(time, &aggregate.measure()));
     if !shown.is_empty() {
         let width = time(0).len();
         writeln!(text, "\n{:<width$} {:>8}  {:<widest$}  where", "start", "length", "thread").ok();
@@ -96,7 +107,12 @@ pub fn tables(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String
     let mut places = Vec::from_iter(places.into_values());
     places.sort_by_cached_key(|stalls| Reverse(total(stalls)));
     let size = TableSize { rows: if size.rows == 0 { usize::MAX } else { size.rows }, ..size };
-    writeln!(text, "\n{:>6} {:>8} {:>9}  where, and from what callers", "count", "longest", "total").ok();
+    writeln!(
+        text,
+        "\n{:>6} {:>8} {:>9}  where, and from what callers",
+        "count", "longest", "total"
+    )
+    .ok();
     for stalls in places.iter().take(size.rows) {
         let Some(longest) = stalls.iter().max_by_key(|it| it.nanoseconds) else { continue };
         let (most, all) = (seconds(longest.nanoseconds), seconds(total(stalls)));

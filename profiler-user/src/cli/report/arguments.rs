@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use engine::query::{
-    Activity, Aggregate, Need, Options, Pattern, Scale, Selection, Sides, StackFilter, Stepping, TimeRange, parse_length,
+    Activity, Aggregate, Need, Options, Pattern, Scale, Selection, Sides, StackFilter, Stepping,
+    TimeRange, parse_length,
 };
 use engine::view::{self, Order, TableSize};
 
@@ -31,7 +32,16 @@ const OVERVIEW_LINES: usize = 18;
 const NARROWEST_NAME: usize = 26;
 /// The flags that do not go with a view of time.
 const OTHER_VIEWS: [&str; 10] = [
-    "callers", "list", "labels", "sort", "base", "base_since", "base_until", "base_where", "scale", "fail_above",
+    "callers",
+    "list",
+    "labels",
+    "sort",
+    "base",
+    "base_since",
+    "base_until",
+    "base_where",
+    "scale",
+    "fail_above",
 ];
 
 /// Read profiles and stores: print the time by function, merge them, or compare them
@@ -148,7 +158,9 @@ impl Arguments {
         if self.is_of_time() && !self.output.iter().all(Output::is_json) {
             bail!(UsageError("with --over-time or --stalls, -o can only be a .json file".into()));
         }
-        if self.stalls.is_some() && self.event.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case(CPU)) {
+        if self.stalls.is_some()
+            && self.event.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case(CPU))
+        {
             bail!(UsageError("--stalls goes by CPU samples; leave out -e".into()));
         }
         match self.paths.iter().chain(&self.base).filter(|path| *path == Path::new("-")).count() {
@@ -188,7 +200,8 @@ impl Arguments {
         let mut options = output::options_for(&self.output);
         let has_table = self.fail_above.is_some()
             || (self.output.is_empty() && !self.labels && !self.is_of_time());
-        let stepping = |step| Stepping { step, activities: vec![Activity::Active], is_heat_map: false };
+        let stepping =
+            |step| Stepping { step, activities: vec![Activity::Active], is_heat_map: false };
         options.needs.extend(self.over_time.map(stepping).map(Need::Steps));
         options.needs.extend(self.stalls.map(Need::Stalls));
         let (calls, lines) =
@@ -219,7 +232,11 @@ impl Arguments {
             || aggregate.base.is_some();
         let has_services = is_of_store && !has_question && !view::services(aggregate).is_empty();
         let fitting = screen.map(|(_, lines)| match has_parts {
-            _ if aggregate.has_waits() && self.sort.is_none() && !has_question && !self.is_of_time() => {
+            _ if aggregate.has_waits()
+                && self.sort.is_none()
+                && !has_question
+                && !self.is_of_time() =>
+            {
                 view::places_fitting(
                     usize::from(lines)
                         .saturating_sub(usize::from(has_services) * OVERVIEW_LINES / 2),

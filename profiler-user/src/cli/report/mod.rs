@@ -31,8 +31,12 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         aggregate.sources = reading::excerpts(&aggregate, &arguments.source, false);
         let view = match arguments {
             Arguments { labels: true, .. } => labels(&aggregate, size),
-            Arguments { over_time: Some(_), .. } => over_time::table(&aggregate, size, &TimeZone::system()),
-            Arguments { stalls: Some(_), .. } => stalls::tables(&aggregate, size, &TimeZone::system()),
+            Arguments { over_time: Some(_), .. } => {
+                over_time::table(&aggregate, size, &TimeZone::system())
+            }
+            Arguments { stalls: Some(_), .. } => {
+                stalls::tables(&aggregate, size, &TimeZone::system())
+            }
             _ => tables(&aggregate, size),
         };
         print(&format!("{heading}\n{view}"))?;

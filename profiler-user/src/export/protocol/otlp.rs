@@ -132,7 +132,12 @@ struct Tables {
 impl Tables {
     /// An OTLP profile has one sample type, so only the first column goes. For the CPU that is the
     /// count, which receivers multiply by the period.
-    fn profile(&mut self, from: &Profile, observations: Vec<Vec<Observation>>, profile_id: Vec<u8>) -> otlp::Profile {
+    fn profile(
+        &mut self,
+        from: &Profile,
+        observations: Vec<Vec<Observation>>,
+        profile_id: Vec<u8>,
+    ) -> otlp::Profile {
         let locations: Vec<_> = from.location.iter().map(|at| self.location(from, at)).collect();
         let samples = from.sample.iter().zip(observations).flat_map(|(sample, observations)| {
             let stack = sample.location_id.iter().map(|id| locations[*id as usize - 1]);

@@ -34,7 +34,10 @@ pub fn size_in_pyroscope(profile: &Profile, sample: &proto::Sample) -> usize {
 
 /// For each of the profile's samples. They add up to its first value, and what has no time of its own,
 /// as lost samples have not, is at the profile's start.
-pub fn observations(series: &Series, SeriesProfile { profile, positions }: &SeriesProfile) -> Vec<Vec<Observation>> {
+pub fn observations(
+    series: &Series,
+    SeriesProfile { profile, positions }: &SeriesProfile,
+) -> Vec<Vec<Observation>> {
     let (mut timed, mut start) = (vec![Vec::new(); profile.sample.len()], None);
     let whole = profile.time_nanos..series.window.span().end;
     for (sample, &position) in series.samples.iter().zip(positions) {

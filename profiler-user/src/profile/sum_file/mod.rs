@@ -104,8 +104,16 @@ impl SumFile {
     }
 
     pub fn origins(path: &Path) -> Result<Origins> {
-        let bytes = Self::open(path, Section::Origins)?.file.next(Section::Origins, MOST_BYTES_OF_ORIGINS)?;
-        Ok(bytes.unwrap_or_default().as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)).collect())
+        let bytes = Self::open(path, Section::Origins)?
+            .file
+            .next(Section::Origins, MOST_BYTES_OF_ORIGINS)?;
+        Ok(bytes
+            .unwrap_or_default()
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&it| u64::from_le_bytes(it))
+            .collect())
     }
 
     /// The sums add up to the section. Fails if one is wrong or would take more than `memory`.

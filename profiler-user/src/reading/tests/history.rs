@@ -54,7 +54,11 @@ async fn each_grade_answers_or_says_why_not() {
         (|it| within(it, 7800, 9000), Grade::TenMinutes, "steps of an hour"),
         (|it| within(it, 7300, 7400), Grade::NoLines, "where the range ends"),
         (|it| it.options.by = vec!["pid".into()], Grade::NoTimes, "no PIDs"),
-        (|it| it.options.sides.current.conditions = conditions("pid!=25"), Grade::NoTimes, "left out"),
+        (
+            |it| it.options.sides.current.conditions = conditions("pid!=25"),
+            Grade::NoTimes,
+            "left out",
+        ),
     ];
     for (grade, heap) in Grade::ALL.into_iter().zip([1 << 30, 200_000].into_iter().cycle()) {
         let history = history_of(&windows, grade, heap);
@@ -83,13 +87,27 @@ async fn whole_history_loses_nothing() {
         let samples = profile.samples.iter().map(|sample| {
             let labels = &profile.label_sets[sample.label_set as usize];
             let labels = labels.iter().map(|it| profile.label(labels, profile.string(it.key)));
-            let lines = profile.stack(sample).iter().flat_map(|&it| profile.lines(&profile.locations[it as usize]));
-            let names = lines.map(|&(it, line)| (profile.string(profile.functions[it as usize].name), line));
-            format!("{:?} {:?} {:?}", Vec::from_iter(labels), Vec::from_iter(names), profile.values(sample))
+            let lines = profile
+                .stack(sample)
+                .iter()
+                .flat_map(|&it| profile.lines(&profile.locations[it as usize]));
+            let names = lines
+                .map(|&(it, line)| (profile.string(profile.functions[it as usize].name), line));
+            format!(
+                "{:?} {:?} {:?}",
+                Vec::from_iter(labels),
+                Vec::from_iter(names),
+                profile.values(sample)
+            )
         });
         let mut samples: Vec<_> = samples.collect();
         samples.sort();
-        merged.push((samples, profile.covered(), profile.facts.counts.clone(), profile.facts.stays.clone()));
+        merged.push((
+            samples,
+            profile.covered(),
+            profile.facts.counts.clone(),
+            profile.facts.stays.clone(),
+        ));
     }
     assert!(merged[0] == merged[1] && merged[0].0.len() > 1000);
 }
@@ -114,24 +132,30 @@ async fn rare_stacks_keep_every_share() {
         let profile = example::profile(10 * number, 10, &stacks);
         store_profile(windows.path(), (number as u64, number as u64), &profile);
     }
-    let [hours, cut] = [Grade::Hours, Grade::CommonStacks].map(|it| history_of(&windows, it, 1 << 30));
-    let bytes = |folder| fs::read_dir(folder).unwrap().next().unwrap().unwrap().metadata().unwrap().len();
+    let [hours, cut] =
+        [Grade::Hours, Grade::CommonStacks].map(|it| history_of(&windows, it, 1 << 30));
+    let bytes =
+        |folder| fs::read_dir(folder).unwrap().next().unwrap().unwrap().metadata().unwrap().len();
     assert!(bytes(&cut) < bytes(&hours) / 2, "{} of {}", bytes(&cut), bytes(&hours));
 
     let mut figures = Vec::new();
     for folder in [&windows, &cut] {
         let aggregate = answer(folder, |it| it.options.by = vec!["service_name".into()]).await;
-        let groups = aggregate.totals.iter().flat_map(|it| &it.groups).flat_map(|(service, group)| {
-            let named = |(&frame, costs): (&u32, &[Cost; 2])| {
-                let name = aggregate.frames.name(frame).to_owned();
-                ((service[0].clone(), group.amount.total[0], name), costs[0])
-            };
-            Vec::from_iter(group.functions.iter().map(named))
-        });
+        let groups =
+            aggregate.totals.iter().flat_map(|it| &it.groups).flat_map(|(service, group)| {
+                let named = |(&frame, costs): (&u32, &[Cost; 2])| {
+                    let name = aggregate.frames.name(frame).to_owned();
+                    ((service[0].clone(), group.amount.total[0], name), costs[0])
+                };
+                Vec::from_iter(group.functions.iter().map(named))
+            });
         figures.push(std::collections::BTreeMap::from_iter(groups));
     }
     for (key @ (_, service, _), whole) in &figures[0] {
         let kept = figures[1].get(key).copied().unwrap_or_default();
-        assert!(kept.own == whole.own && (0..=service / 1000).contains(&(whole.total - kept.total)), "{key:?}");
+        assert!(
+            kept.own == whole.own && (0..=service / 1000).contains(&(whole.total - kept.total)),
+            "{key:?}"
+        );
     }
 }

@@ -64,7 +64,11 @@ async fn a_range_has_just_its_own_samples() {
         assert_eq!(of([12_550, 13_450], "cpu", "pid=1").await, [0, 900]);
         assert_eq!(of([18_000, 32_000], "cpu", "pid=1").await, [14_000, 14_000]);
         assert_eq!(of([18_500, 19_250], "wait", "").await, [250, 750]);
-        assert_eq!(of([11_000, 16_000], "cpu", "pid=").await, [1000, 5000], "lost time is shared out");
+        assert_eq!(
+            of([11_000, 16_000], "cpu", "pid=").await,
+            [1000, 5000],
+            "lost time is shared out"
+        );
     }
 }
 
@@ -92,7 +96,9 @@ async fn a_merged_file_keeps_the_times() {
     assert_eq!(milliseconds(between(folder.path(), [0, 20_600], "cpu", "")).await, [8000, 7600]);
 
     let mut merger = Merger::default();
-    [merged, example::profile(50, 1, &[])].iter().for_each(|it| merger.add(&Parsed::of(it).unwrap()));
+    [merged, example::profile(50, 1, &[])]
+        .iter()
+        .for_each(|it| merger.add(&Parsed::of(it).unwrap()));
     assert!(Parsed::of(&merger.finish()).unwrap().moments.is_none(), "one part has none");
 }
 
@@ -109,9 +115,13 @@ async fn each_group_has_a_row_of_bars() {
     let query = between(store.path(), [10_000, 14_000], "cpu", "pid=[12]");
     let aggregate = in_steps(query, Some(SECOND), &["service_name"]).await;
     let table = over_time::table(&aggregate, TableSize::ALL, &TimeZone::UTC);
-    let lines = Vec::from_iter(table.lines().map(|it| Vec::from_iter(it.split_whitespace()).join(" ")));
+    let lines =
+        Vec::from_iter(table.lines().map(|it| Vec::from_iter(it.split_whitespace()).join(" ")));
     let [half, whole] = [20, 40].map(|length| "█".repeat(length));
-    assert_eq!(lines[1..3], [format!("00:00:10 1.00s 1.00 {half}"), format!("00:00:11 2.00s 2.00 {whole}")]);
+    assert_eq!(
+        lines[1..3],
+        [format!("00:00:10 1.00s 1.00 {half}"), format!("00:00:11 2.00s 2.00 {whole}")]
+    );
     assert_eq!(lines[7..], ["4.00s 1.00 ████ a", "2.00s 1.00 .█.█ b"]);
 }
 
@@ -130,7 +140,8 @@ async fn data_without_times_is_spread_evenly() {
 async fn a_heat_map_has_each_sample_around_its_time() {
     let store = timed_store();
     let mut query = between(store.path(), [38_000, 41_000], "cpu", "pid=2");
-    query.options.needs = vec![heat_map::need(query.options.sides.current.range, Vec::new()).unwrap()];
+    query.options.needs =
+        vec![heat_map::need(query.options.sides.current.range, Vec::new()).unwrap()];
     let drawn = serde_json::to_value(heat_map::of(&query.answer().await.unwrap())).unwrap();
     let cells = [(0, 25), (255, 50), (0, 25), (-1, 50)].map(|(tone, count)| vec![tone; count]);
     assert_eq!((&drawn["start"], &drawn["cells"]), (&38_000.into(), &cells.concat().into()));

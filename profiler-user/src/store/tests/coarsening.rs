@@ -18,7 +18,8 @@ fn folder() -> TempDir {
 fn coarsen_once(store: &mut Store, seconds: i64) -> Option<(Grade, u64)> {
     let job = store.next_history(uptime(seconds)).unwrap()?;
     let (grade, first) = (job.grade(), Name::parse(&job.parts[0])?.first);
-    let summing = crate::reading::Summing { store: &job.folder, parts: &job.parts, grade, heap: 1 << 30 };
+    let summing =
+        crate::reading::Summing { store: &job.folder, parts: &job.parts, grade, heap: 1 << 30 };
     summing.write(job.draft.as_file()).unwrap();
     store.keep(job).unwrap();
     Some((grade?, first))
@@ -101,7 +102,10 @@ fn what_is_due_goes_last() {
     assert_eq!((due.numbers(), due.grade), (61..=120, Some(Grade::Whole)));
     let sent = store.queue().read(&due).unwrap();
     let samples: i64 = sent.samples.iter().map(|it| sent.values(it)[0]).sum();
-    assert_eq!((samples, sent.length().as_secs(), sent.samples.len()), (60 * SAMPLES as i64, 600, 2));
+    assert_eq!(
+        (samples, sent.length().as_secs(), sent.samples.len()),
+        (60 * SAMPLES as i64, 600, 2)
+    );
 }
 
 /// No file joins windows that a server has with windows that it lacks, whether it is being sent to, is
@@ -123,7 +127,8 @@ fn history_stops_at_cursors() {
     summing.write(job.draft.as_file()).unwrap();
     store.keep(job).unwrap();
     work(&mut store, 2 * DAY);
-    let expected = [(1, 2), (3, 4), (5, 5), (6, 6), (7, 10), (11, 19), (20, 20), (21, 30), (31, 31)];
+    let expected =
+        [(1, 2), (3, 4), (5, 5), (6, 6), (7, 10), (11, 19), (20, 20), (21, 30), (31, 31)];
     assert_eq!(ranges(&folder), expected);
     assert_eq!(store.queue().next(20).unwrap().grade, None);
 }
@@ -159,7 +164,9 @@ fn every_crash_counts_each_window_once() {
     fill(&mut store, 0..131, 10);
     let files = || {
         let paths = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
-        BTreeMap::from_iter(paths.map(|it| (it.file_name().unwrap().to_owned(), fs::read(it).unwrap())))
+        BTreeMap::from_iter(
+            paths.map(|it| (it.file_name().unwrap().to_owned(), fs::read(it).unwrap())),
+        )
     };
     let mut ever = files();
     while coarsen_once(&mut store, DAY).is_some() {
@@ -185,7 +192,8 @@ fn a_name_is_no_proof_of_being_a_part() {
     let mut of_another_process = window(0, 10);
     let names = of_another_process.string_table.iter_mut();
     names.filter(|it| *it == "server").for_each(|it| *it = "other".into());
-    let others = [(of_another_process, 3), (window_of(&[EventKind::Wait], 0), 3), (window(0, 10), 2)];
+    let others =
+        [(of_another_process, 3), (window_of(&[EventKind::Wait], 0), 3), (window(0, 10), 2)];
     for ((theirs, files), is_history) in others.iter().flat_map(|it| [(it, true), (it, false)]) {
         let [other, folder] = [(); 2].map(|()| self::folder());
         let mut store = open(&folder, room_for(31), 0);

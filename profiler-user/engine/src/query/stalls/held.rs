@@ -70,7 +70,8 @@ pub fn find(run: &[Tick], least: i64) -> Vec<Held> {
         let deeper: Vec<_> = deeper.collect();
         let calls = deeper.chunk_by(|one, next| one.path.own_at(depth) == next.path.own_at(depth));
         let is_called_back = |it: &&Tick| it.path.own[depth] > it.path.after(depth);
-        let in_long_calls = || calls.clone().filter(|it| is_long(it)).map(<[_]>::len).sum::<usize>();
+        let in_long_calls =
+            || calls.clone().filter(|it| is_long(it)).map(<[_]>::len).sum::<usize>();
         let goes_deeper = match calls.clone().count() {
             0 => false,
             _ if depth == 0 => true,

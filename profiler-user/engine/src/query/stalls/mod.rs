@@ -78,7 +78,10 @@ impl Run {
             stack: it.stack,
             place: it.place,
         };
-        held::find(&self.ticks, shortest.saturating_sub(self.period)).into_iter().map(stall).collect()
+        held::find(&self.ticks, shortest.saturating_sub(self.period))
+            .into_iter()
+            .map(stall)
+            .collect()
     }
 
     /// Gives up the stalls that are over, and all that no later one can have. A long one is thinned.
@@ -111,13 +114,15 @@ impl Stalls {
         self.watched.add(&profile.covered());
         self.period = self.period.max(profile.period);
         // Another host's profiles may begin again at an earlier time.
-        let is_over = |run: &Run| run.goes_on_until() < profile.start || run.last() > profile.span().end;
+        let is_over =
+            |run: &Run| run.goes_on_until() < profile.start || run.last() > profile.span().end;
         let over = Vec::from_iter(self.runs.extract_if(|_, run| is_over(run)));
         over.into_iter().for_each(|((_, thread), run)| self.end(thread, &run));
 
         let mut samples = vec![None; profile.rows()];
         profile.samples.iter().for_each(|sample| samples[sample.row as usize] = Some(sample));
-        let (mut paths, mut owners) = (vec![None; profile.rows()], vec![None; profile.label_sets.len()]);
+        let (mut paths, mut owners) =
+            (vec![None; profile.rows()], vec![None; profile.label_sets.len()]);
         // The thread whose last sample a filter took out.
         let mut interrupted = None;
         // Thread 0 is each CPU's idle task.
@@ -129,7 +134,8 @@ impl Stalls {
             };
             let follows = interrupted.take() != Some(thread) && moment.follows;
             let set = sample.label_set as usize;
-            let (process, labels) = owners[set].get_or_insert_with(|| self.owner(profile, set)).clone();
+            let (process, labels) =
+                owners[set].get_or_insert_with(|| self.owner(profile, set)).clone();
             let path = paths[moment.sample as usize].get_or_insert_with(|| {
                 Rc::new(Path::of(located.shown(profile.stack(sample)).rev().collect(), frames))
             });
@@ -146,7 +152,9 @@ impl Stalls {
                 }
                 _ => {
                     let run = Run { labels, period, ticks: vec![tick] };
-                    self.runs.insert((process, thread), run).inspect(|ended| self.end(thread, ended));
+                    self.runs
+                        .insert((process, thread), run)
+                        .inspect(|ended| self.end(thread, ended));
                 }
             }
         }

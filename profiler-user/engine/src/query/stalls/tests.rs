@@ -28,10 +28,19 @@ fn stalls(words: &str, shortest: i64, window: usize) -> Vec<(i64, i64, String)> 
             let (sample, follows) = (entry.index() as u32, !word.starts_with('|'));
             *entry.or_default() += 1;
             let (time, weight) = (second * SECOND + SECOND / 2, SECOND as u64);
-            moments.push(Moment { sample, thread: 7, event: EventKind::Cpu, time, weight, follows });
+            moments.push(Moment {
+                sample,
+                thread: 7,
+                event: EventKind::Cpu,
+                time,
+                weight,
+                follows,
+            });
         }
-        let stacks = Vec::from_iter(counts.iter().map(|(stack, &count)| (&**stack, "pid=7", count)));
-        let profile = example::with_moments(example::profile(start, window as u64, &stacks), moments);
+        let stacks =
+            Vec::from_iter(counts.iter().map(|(stack, &count)| (&**stack, "pid=7", count)));
+        let profile =
+            example::with_moments(example::profile(start, window as u64, &stacks), moments);
         aggregate.add(&mut Parsed::of(&profile).unwrap(), Side::Current).unwrap();
     }
     aggregate.finish();
