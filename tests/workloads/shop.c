@@ -17,6 +17,10 @@
 
 #include "check.h"
 
+#ifndef MICROSECONDS
+#define MICROSECONDS 2000
+#endif
+
 static int64_t read_clock(clockid_t clock) {
     struct timespec now;
     CHECK(clock_gettime(clock, &now));
