@@ -102,7 +102,10 @@ export class HeatMap {
     const time = start + cell * length;
     const text = `${localTime(time)}.${String(time % 1000).padStart(3, "0")}`;
     const picked = this.#dragged();
-    const lines = [[make("strong", {}, text)], ...(picked ? [[`${picked[1] - picked[0]} ms`]] : [])];
+    const lines = [
+      [make("strong", {}, text)],
+      ...(picked ? [[`${picked[1] - picked[0]} ms`]] : []),
+    ];
     return this.#view?.data.cells[cell] === -1 ? [...lines, ["no data"]] : lines;
   }
 
@@ -113,7 +116,12 @@ export class HeatMap {
     const x = (/** @type {number} */ second) => Math.round(MARGINS.left + second * width);
     const y = (/** @type {number} */ part) => Math.round(MARGINS.top + part * height);
     /** @type {(second: number, from: number, to: number) => [number, number, number, number]} */
-    const box = (second, from, to) => [x(second), y(from), x(second + 1) - x(second), y(to) - y(from)];
+    const box = (second, from, to) => [
+      x(second),
+      y(from),
+      x(second + 1) - x(second),
+      y(to) - y(from),
+    ];
 
     const [hot, unknown] = ["--bad", "--line"].map(cssValue);
     data.cells.forEach((tone, cell) => {
@@ -131,7 +139,10 @@ export class HeatMap {
       const [from, to] = span?.map((time) => (time - start) / length) ?? [0, 0];
       context.fillStyle = cssValue(colour);
       for (let second = 0; second < seconds; second++) {
-        const [top, bottom] = [Math.max(0, from - second * parts), Math.min(parts, to - second * parts)];
+        const [top, bottom] = [
+          Math.max(0, from - second * parts),
+          Math.min(parts, to - second * parts),
+        ];
         if (top < bottom) context.fillRect(...box(second, top, bottom));
       }
     }
