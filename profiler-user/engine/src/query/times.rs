@@ -15,7 +15,7 @@ pub fn parse_length(text: &str) -> Result<Duration, humantime::DurationError> {
 pub fn parse_time(text: &str, now: Timestamp, zone: &TimeZone) -> Result<i64, String> {
     let text = text.trim();
     let since_1970 = || match text.find('.').unwrap_or(text.len()) {
-        9 | 10 => Timestamp::strptime("%s%.f", text).ok(),
+        9 | 10 => Timestamp::from_duration(format!("{text}s").parse().ok()?).ok(),
         12 | 13 => Timestamp::from_millisecond(text.parse().ok()?).ok(),
         _ => None,
     };
