@@ -44,7 +44,7 @@ pub fn fitted(name: &str, columns: usize) -> String {
     let Some(spare) = columns.checked_sub(own + 1) else {
         return own_name(&text).chars().take(columns.saturating_sub(1)).chain(['…']).collect();
     };
-    let head = (spare / 2).min(columns / 4);
+    let head = (spare / 2).min(spare.saturating_sub("::".len())).min(columns / 4);
     let tail = letters.len() - (columns - head - 1);
     letters[..head].iter().chain(&['…']).chain(&letters[tail..]).collect()
 }
