@@ -127,7 +127,11 @@ fn assert_heat_map_picks(browser: &Browser, page: &str, [start, length]: Stall) 
         "{page}heat=on&where=service_name%3Dsearch.js&shown={second}-{}",
         second + 1000
     ));
-    assert!(browser.text("#heat-note").starts_with("Darkest: "), "{}", browser.text("#heat-note"));
+    assert!(
+        browser.text("#heat-note").starts_with("Full colour: "),
+        "{}",
+        browser.text("#heat-note")
+    );
     // The map's 100 pixels begin below a margin.
     browser.drag("#heat", [0.5; 2], 6 + part as u32 / 10);
     eventually(|| browser.text("#current-side").contains("over 0.10s"));

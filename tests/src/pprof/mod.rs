@@ -1,6 +1,7 @@
 //! The pprof file, read without any of nsprof's code.
 
 mod pool;
+mod times;
 mod validate;
 pub mod wire;
 mod written;
@@ -10,6 +11,7 @@ use std::io::Read;
 use flate2::read::GzDecoder;
 pub use pool::Pool;
 use prost::Message;
+pub use times::sizes_with_and_without_times;
 pub use written::{Undated, Written};
 
 /// Decodes a file, and asserts that it keeps every promise that nsprof makes about the format.

@@ -12,6 +12,7 @@ mod growth;
 mod jvm;
 mod memory;
 mod meter;
+mod moments;
 mod naming;
 mod node;
 mod page;
@@ -75,6 +76,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "replay", build: services::install, measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
     Benchmark { name: "agent", build: services::install, measure: agent::measure },
+    Benchmark { name: "moments", build: services::install, measure: moments::measure },
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },
     Benchmark { name: "week", build: services::install, measure: week::measure },
     Benchmark { name: "gate", build: || Ok(()), measure: gate::measure },

@@ -11,7 +11,7 @@ use crate::query::{Activity, Aggregate, Need, Stepping, TimeRange};
 const SECOND: i64 = 1_000_000_000;
 const PARTS: i64 = 50;
 const MOST_SECONDS: i64 = 600;
-const DARKEST: f64 = 255.0;
+const FULL_COLOUR: f64 = 255.0;
 
 #[derive(Serialize)]
 pub struct HeatMap {
@@ -41,11 +41,11 @@ pub fn of(aggregate: &Aggregate) -> Option<HeatMap> {
     let values: Vec<_> = numbers.map(|it| is_known(steps.span_of(it)).then(|| value(it))).collect();
     let peak = values.iter().flatten().copied().max();
     let tone =
-        |value: i64| (value.max(0) as f64 / peak.unwrap_or(0).max(1) as f64 * DARKEST).ceil();
+        |value: i64| (value.max(0) as f64 / peak.unwrap_or(0).max(1) as f64 * FULL_COLOUR).ceil();
     let measure = aggregate.measure();
     let note = peak.map_or("This time has no samples' times.".into(), |peak| {
         let unit = units::rate_unit(&measure).unwrap_or("a second");
-        format!("Darkest: {} {unit}", units::rate(peak, steps.step, &measure))
+        format!("Full colour: {} {unit}", units::rate(peak, steps.step, &measure))
     });
     Some(HeatMap {
         start: seconds.start * 1000,
