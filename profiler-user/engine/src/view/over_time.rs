@@ -73,77 +73,88 @@ pub(super) fn data<'a>(
     })
 }
 
-/// A step that is mostly outside the data would show a chance sample as a peak.
-fn rate(total: i64, recorded: i64, step: i64) -> f64 {
-    total as f64 / recorded.max(step / 2).max(1) as f64
+/// Some values, each with the nanoseconds that it was recorded in, as rates.
+struct Rates {
+    /// Absent where nothing was recorded.
+    all: Vec<Option<f64>>,
+    peak: f64,
+}
+
+impl Rates {
+    /// A step that is mostly outside the data would make a peak of a chance sample, so it sets no scale.
+    fn of(values: impl Iterator<Item = (i64, i64)> + Clone) -> Self {
+        let rate = |(value, time): (i64, i64)| value as f64 / time.max(1) as f64;
+        let longest = values.clone().map(|it| it.1).max().unwrap_or(0);
+        let telling = values.clone().filter(|it| it.1 >= longest / 2).map(rate);
+        let all: Vec<_> = values.map(|it| (it != (0, 0)).then(|| rate(it))).collect();
+        let any = || all.iter().flatten().copied().fold(0.0, f64::max);
+        Self {
+            peak: Some(telling.fold(0.0, f64::max)).filter(|&it| it > 0.0).unwrap_or_else(any),
+            all,
+        }
+    }
+
+    /// Each as a length, of which the peak has this much.
+    fn lengths(&self, most: usize) -> impl Iterator<Item = Option<usize>> {
+        let length = move |rate: f64| ((rate / self.peak * most as f64).ceil() as usize).min(most);
+        self.all.iter().map(move |rate| rate.map(length))
+    }
 }
 
 pub fn table(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String {
-    let Some(all) = &aggregate.steps else { return String::new() };
-    let (is_of_active, measure) = (shows_only_active(aggregate, all), aggregate.measure());
-    let Some(OverTime { step_nanoseconds: length, steps, groups }) =
-        data(aggregate, is_of_active, size.rows)
-    else {
-        return String::new();
-    };
-    let (time, per_second) =
-        (clock(aggregate, length, zone), units::rate_unit(&measure).unwrap_or("a second"));
-    let rate_of = |step: &Step| rate(step.total, step.recorded_nanoseconds, length);
-    let (peak, width) = (steps.iter().map(rate_of).fold(0.0, f64::max), time(0).len());
-    let whose = if is_of_active { ", of active threads" } else { "" };
-    let mut table = format!(
-        "{:<width$} {:>10} {per_second:>9}  each {}{whose}\n",
-        "from",
-        "total",
-        typed_length(length)
-    );
-    for alike in steps.chunk_by(|one, next| {
-        one.recorded_nanoseconds + next.recorded_nanoseconds == 0
-            && next.total == 0
-            && one.total == 0
-    }) {
-        let step @ &Step { start, recorded_nanoseconds: recorded, total } = &alike[0];
-        if (recorded, total) == (0, 0) {
-            writeln!(table, "{} {:>10}", time(start), "no data").ok();
-            continue;
+    let Some(steps) = &aggregate.steps else { return String::new() };
+    let is_of_active = shows_only_active(aggregate, steps);
+    let Some(data) = data(aggregate, is_of_active, size.rows) else { return String::new() };
+    let totals =
+        of_steps(aggregate, &data, if is_of_active { ", of active threads" } else { "" }, zone);
+    match data.groups.is_empty() {
+        true => totals,
+        false => {
+            format!("{totals}\n{}{}", of_groups(aggregate, &data), more(steps.groups.len(), size))
         }
-        let eighths = (rate_of(step) / peak * (8 * WIDEST_BAR) as f64).ceil() as usize;
-        let last = (eighths % 8).checked_sub(1).map(|it| EIGHTHS_ACROSS[it]);
-        let bar =
-            String::from_iter(std::iter::repeat_n(EIGHTHS_ACROSS[7], eighths / 8).chain(last));
-        let (sum, rate) = (amount(total, &measure), units::rate(total, recorded, &measure));
-        writeln!(table, "{}", format!("{} {sum:>10} {rate:>9}  {bar}", time(start)).trim_end())
-            .ok();
     }
-    if groups.is_empty() {
-        return table;
-    }
+}
 
-    let joined = steps.len().div_ceil(MOST_BARS).max(1);
+fn of_steps(aggregate: &Aggregate, data: &OverTime, whose: &str, zone: &TimeZone) -> String {
+    let (measure, time) = (aggregate.measure(), clock(aggregate, data.step_nanoseconds, zone));
+    let (width, unit) = (time(0).len(), units::rate_unit(&measure).unwrap_or("a second"));
+    let length = typed_length(data.step_nanoseconds);
+    let mut table = format!("{:<width$} {:>10} {unit:>9}  each {length}{whose}\n", "from", "total");
+    let rates = Rates::of(data.steps.iter().map(|it| (it.total, it.recorded_nanoseconds)));
+    let mut rows = Vec::from_iter(data.steps.iter().zip(rates.lengths(8 * WIDEST_BAR)));
+    rows.dedup_by(|one, other| one.1.or(other.1).is_none());
+    for (&Step { start, recorded_nanoseconds, total }, eighths) in rows {
+        let figures = eighths.map_or(format!("{:>10}", "no data"), |eighths| {
+            let last = (eighths % 8).checked_sub(1).map(|it| EIGHTHS_ACROSS[it]);
+            let bar = std::iter::repeat_n(EIGHTHS_ACROSS[7], eighths / 8).chain(last);
+            let rate = units::rate(total, recorded_nanoseconds, &measure);
+            format!("{:>10} {rate:>9}  {}", amount(total, &measure), String::from_iter(bar))
+        });
+        writeln!(table, "{} {}", time(start), figures.trim_end()).ok();
+    }
+    table
+}
+
+fn of_groups(aggregate: &Aggregate, OverTime { steps, groups, .. }: &OverTime) -> String {
+    const SECOND: i64 = 1_000_000_000;
+    let (measure, joined) = (aggregate.measure(), steps.len().div_ceil(MOST_BARS).max(1));
     let sum = |values: &[i64]| values.iter().copied().fold(0, i64::saturating_add);
     let recorded = Vec::from_iter(steps.iter().map(|it| it.recorded_nanoseconds));
-    let (bars, keys) =
+    let (width, keys) =
         (steps.len().div_ceil(joined).max(4), text::printable(&aggregate.by().join(", ")));
-    writeln!(table, "\n{:>10} {:>9}  {:<bars$}  {keys}", "total", "peak", "time").ok();
-    for Group { labels, totals } in &groups {
-        let parts = totals.chunks(joined).zip(recorded.chunks(joined));
-        let rates = parts
-            .map(|(it, time)| (sum(time) > 0, rate(sum(it), sum(time), length * joined as i64)));
-        let rates: Vec<_> = rates.collect();
-        let peak = rates.iter().map(|it| it.1).fold(0.0, f64::max);
-        let row =
-            rates.iter().map(|&(is_recorded, rate)| match (rate / peak * 8.0).ceil() as usize {
-                0 if is_recorded => '.',
-                0 => ' ',
-                eighths => EIGHTHS_UP[eighths.min(8) - 1],
-            });
+    let mut table = format!("{:>10} {:>9}  {:<width$}  {keys}\n", "total", "peak", "time");
+    for Group { labels, totals } in groups {
+        let rates = Rates::of(totals.chunks(joined).map(sum).zip(recorded.chunks(joined).map(sum)));
+        let bars = rates.lengths(8).map(|eighths| match eighths {
+            None => ' ',
+            Some(0) => '.',
+            Some(eighths) => EIGHTHS_UP[eighths - 1],
+        });
         let name = aggregate.by().iter().map(|key| units::label_value(labels[&**key]));
-        let (row, name) = (String::from_iter(row), Vec::from_iter(name).join(", "));
-        let (total, peak) = (
-            amount(sum(totals), &measure),
-            units::rate((peak * 1e9) as i64, 1_000_000_000, &measure),
-        );
-        writeln!(table, "{total:>10} {peak:>9}  {row:<bars$}  {name}").ok();
+        let (bars, name) = (String::from_iter(bars), Vec::from_iter(name).join(", "));
+        let peak = units::rate((rates.peak * SECOND as f64) as i64, SECOND, &measure);
+        writeln!(table, "{:>10} {peak:>9}  {bars:<width$}  {name}", amount(sum(totals), &measure))
+            .ok();
     }
-    table + &more(all.groups.len(), size)
+    table
 }

@@ -14,7 +14,11 @@ use crate::model::text;
 use crate::profile::{APP, SERVICE_NAME};
 use crate::query::{Aggregate, Stall};
 
-const CALLERS: usize = 3;
+/// How many frames a place shows, and how many columns it has beyond those for a function's name.
+struct Room(usize, usize);
+
+const IN_THE_LIST: Room = Room(2, 6);
+const IN_THE_COUNTS: Room = Room(4, 18);
 
 #[derive(Serialize)]
 pub(super) struct Row<'a> {
@@ -46,12 +50,17 @@ fn service(stall: &Stall) -> String {
 }
 
 /// As in "search: rebuild < refresh".
-fn place(aggregate: &Aggregate, stall: &Stall, frames: usize, size: TableSize) -> String {
+fn place(
+    aggregate: &Aggregate,
+    stall: &Stall,
+    Room(frames, columns): Room,
+    size: TableSize,
+) -> String {
     let names = stall.place.iter().take(frames).map(|&it| units::function(&aggregate.frames, it));
     let names = Some(Vec::from_iter(names).join(" < ")).filter(|it| !it.is_empty());
     let parts = [service(stall), names.unwrap_or("in no one function".into())];
     let place = Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(": ");
-    units::shortened(place, size.name_columns.saturating_add(frames * CALLERS))
+    units::shortened(place, size.name_columns.saturating_add(columns))
 }
 
 pub fn tables(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String {
@@ -92,7 +101,7 @@ pub fn tables(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String
         writeln!(text, "\n{:<width$} {:>8}  {:<widest$}  where", "start", "length", "thread").ok();
         for stall in shown {
             let (start, length) = (time(stall.start), seconds(stall.nanoseconds));
-            let place = place(aggregate, stall, 1, size);
+            let place = place(aggregate, stall, IN_THE_LIST, size);
             writeln!(text, "{start} {length:>8}  {:<widest$}  {place}", thread(stall)).ok();
         }
         text += &more(count, size).replace("more", "shorter");
@@ -116,7 +125,7 @@ pub fn tables(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String
     for stalls in places.iter().take(size.rows) {
         let Some(longest) = stalls.iter().max_by_key(|it| it.nanoseconds) else { continue };
         let (most, all) = (seconds(longest.nanoseconds), seconds(total(stalls)));
-        let place = place(aggregate, longest, 1 + CALLERS, size);
+        let place = place(aggregate, longest, IN_THE_COUNTS, size);
         writeln!(text, "{:>6} {most:>8} {all:>9}  {place}", stalls.len()).ok();
     }
     text + &more(places.len(), size)

@@ -88,7 +88,7 @@ pub struct Arguments {
     pub(super) labels: bool,
     /// Print the total in each step of time, and a row of bars for each group of --by [default: a step
     /// that suits the range]
-    #[arg(long, value_name = "STEP", value_parser = length, conflicts_with_all = OTHER_VIEWS)]
+    #[arg(long, value_name = "STEP", value_parser = step, conflicts_with_all = OTHER_VIEWS)]
     pub(super) over_time: Option<Option<i64>>,
     /// Print each time that a thread ran in one place for this long without a rest, such as 100ms
     #[arg(long, value_name = "DURATION", value_parser = length, conflicts_with_all = OTHER_VIEWS)]
@@ -287,7 +287,11 @@ fn percent(text: &str) -> Result<f64, String> {
 fn length(text: &str) -> Result<i64, String> {
     let length = parse_length(text.trim()).ok().filter(|it| it.as_millis() > 0);
     let nanoseconds = length.and_then(|it| it.as_nanos().try_into().ok());
-    nanoseconds.ok_or("expected a duration of at least 1ms, such as 100ms, 10s or 5m; a FILE or DIR goes before this flag".into())
+    nanoseconds.ok_or("expected a duration of at least 1ms, such as 100ms, 10s or 5m".into())
+}
+
+fn step(text: &str) -> Result<i64, String> {
+    length(text).map_err(|expected| format!("{expected}; a FILE or DIR goes before this flag"))
 }
 
 fn key(text: &str) -> Result<String, String> {
