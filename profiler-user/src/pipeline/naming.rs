@@ -114,10 +114,20 @@ pub fn to_profile(
     };
     let (moments, mut times) =
         (window.moments.all().filter(|_| settings.keeps_moments), Times::default());
-    times.add(moments.map(|all| all.filter_map(moment).collect()));
+    times.add(moments.map(|all| without_evident_weights(all.filter_map(moment).collect())));
     let mut finished = namer.finish(settings, &resident);
     finished.profile.set_times(times);
     finished
+}
+
+/// A reader gives a sample's only moment all of its value, so that weight need take no room.
+fn without_evident_weights(mut moments: Vec<Moment>) -> Vec<Moment> {
+    let mut counts = HashMap::<_, usize>::default();
+    moments.iter().for_each(|it| *counts.entry((it.sample, it.event)).or_default() += 1);
+    let is_alone =
+        |it: &&mut Moment| it.event != EventKind::Cpu && counts[&(it.sample, it.event)] == 1;
+    moments.iter_mut().filter(is_alone).for_each(|moment| moment.weight = 0);
+    moments
 }
 
 impl Namer<'_> {

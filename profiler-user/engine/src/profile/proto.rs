@@ -74,7 +74,8 @@ pub struct Times {
     /// For each new one: 0 for CPU, 1 for a wait and 2 for memory.
     #[prost(uint32, repeated, tag = "8")]
     pub events: Vec<u32>,
-    /// For each moment that is not of CPU, in milliseconds or KiB.
+    /// For each moment that is not of CPU, in milliseconds or KiB. A sample's value is shared out in
+    /// these proportions.
     #[prost(uint64, repeated, tag = "9")]
     pub weights: Vec<u64>,
 }

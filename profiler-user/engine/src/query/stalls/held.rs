@@ -3,6 +3,7 @@
 //! A run is one stall, whatever functions it went through. But where a library calls one of the
 //! program's functions after another, as an event loop does, each such call stands by itself.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use crate::query::layers::Ownership;
@@ -10,6 +11,8 @@ use crate::query::{FrameKind, Frames};
 
 /// A stall is named for the innermost function that has this many quarters of its samples.
 const QUARTERS: usize = 3;
+/// The last ones, since the earlier samples of a long stall have been thinned.
+const TICKS_FOR_A_GAP: usize = 32;
 
 pub struct Path {
     /// Root first.
@@ -24,9 +27,7 @@ pub struct Tick {
 }
 
 pub struct Held {
-    /// The times of its first and its last sample.
-    pub first: i64,
-    pub last: i64,
+    pub span: Range<i64>,
     pub stack: Vec<u32>,
     pub place: Vec<u32>,
 }
@@ -54,18 +55,29 @@ impl Path {
     }
 }
 
-/// Those whose first and last samples are at least this far apart, in the order of time.
-pub fn find(run: &[Tick], least: i64) -> Vec<Held> {
-    let is_long = |ticks: &[&Tick]| match ticks {
-        [first, .., last] => last.time.saturating_sub(first.time) >= least,
-        _ => false,
+/// It reaches half a gap past its samples. A thread that has to share its CPU has longer gaps than
+/// the period, and up to twice that is allowed for. One sample says nothing of a length.
+fn span(ticks: &[&Tick], period: i64) -> Option<Range<i64>> {
+    let ([first, .., last], recent) =
+        (ticks, &ticks[ticks.len().saturating_sub(TICKS_FOR_A_GAP)..])
+    else {
+        return None;
     };
+    let gap = last.time.saturating_sub(recent[0].time) / (recent.len() as i64 - 1);
+    let margin = gap.min(period.saturating_mul(2)).max(period) / 2;
+    Some(first.time.saturating_sub(margin)..last.time.saturating_add(margin))
+}
+
+/// Those that last for `shortest` or more, in the order of time.
+pub fn find(run: &[Tick], period: i64, shortest: i64) -> Vec<Held> {
+    let long_span = |ticks: &[&Tick]| {
+        span(ticks, period).filter(|it| it.end.saturating_sub(it.start) >= shortest)
+    };
+    let is_long = |ticks: &[&Tick]| long_span(ticks).is_some();
     // Each stretch, with how many of the program's frames its samples share. The earliest is last.
     let (mut found, mut stretches) = (Vec::new(), vec![(Vec::from_iter(run), 0)]);
     while let Some((ticks, depth)) = stretches.pop() {
-        if !is_long(&ticks) {
-            continue;
-        }
+        let Some(span) = long_span(&ticks) else { continue };
         let deeper = ticks.iter().copied().filter(|it| it.path.own_at(depth).is_some());
         let deeper: Vec<_> = deeper.collect();
         let calls = deeper.chunk_by(|one, next| one.path.own_at(depth) == next.path.own_at(depth));
@@ -81,14 +93,13 @@ pub fn find(run: &[Tick], least: i64) -> Vec<Held> {
         };
         match goes_deeper {
             true => stretches.extend(calls.rev().map(|call| (call.to_vec(), depth + 1))),
-            false => found.push(describe(ticks, depth)),
+            false => found.push(describe(span, ticks, depth)),
         }
     }
     found
 }
 
-fn describe(mut ticks: Vec<&Tick>, mut depth: usize) -> Held {
-    let (first, last) = (ticks[0].time, ticks[ticks.len() - 1].time);
+fn describe(span: Range<i64>, mut ticks: Vec<&Tick>, mut depth: usize) -> Held {
     let enough = (QUARTERS * ticks.len()).div_ceil(4);
     while narrow(&mut ticks, enough, |path| path.own_at(depth)) {
         depth += 1;
@@ -103,7 +114,7 @@ fn describe(mut ticks: Vec<&Tick>, mut depth: usize) -> Held {
         0 => stack.iter().rev().copied().collect(),
         _ => (0..depth).rev().filter_map(|depth| path.own_at(depth)).collect(),
     };
-    Held { first, last, stack, place }
+    Held { span, stack, place }
 }
 
 /// Keeps the samples that have the commonest frame, if they are enough, and says whether they were.

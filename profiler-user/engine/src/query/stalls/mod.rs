@@ -71,17 +71,14 @@ impl Run {
 
     fn stalls(&self, thread: u32, shortest: i64) -> Vec<Stall> {
         let stall = |it: held::Held| Stall {
-            start: it.first.saturating_sub(self.period / 2),
-            nanoseconds: it.last.saturating_sub(it.first).saturating_add(self.period),
+            start: it.span.start,
+            nanoseconds: it.span.end.saturating_sub(it.span.start),
             thread,
             labels: self.labels.clone(),
             stack: it.stack,
             place: it.place,
         };
-        held::find(&self.ticks, shortest.saturating_sub(self.period))
-            .into_iter()
-            .map(stall)
-            .collect()
+        held::find(&self.ticks, self.period, shortest).into_iter().map(stall).collect()
     }
 
     /// Gives up the stalls that are over, and all that no later one can have. A long one is thinned.

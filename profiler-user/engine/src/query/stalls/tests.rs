@@ -66,7 +66,7 @@ fn a_thread_that_rests_between_its_samples_has_no_stall() {
 
 #[test]
 fn a_stall_goes_on_while_its_thread_waits_for_a_cpu() {
-    assert_stalls("|mg |mf . . mf mf |mf", &[(1, 5, "mf")]);
+    assert_stalls("|mg |mf . . mf mf . mf |mf", &[(0, 8, "mf")]);
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn the_steps_of_one_function_are_one_stall() {
 
 #[test]
 fn an_event_loop_is_held_by_one_callback_at_a_time() {
-    assert_stalls("|Lg Lf Lf L ? Lf Lg Lh", &[(1, 5, "f")]);
+    assert_stalls("|Lg Lf Lf Lf L ? Lf Lf Lg Lh", &[(0, 7, "f")]);
     assert_stalls("|mLf mLf mLf mLg mLg mLg mLg mLh", &[(0, 3, "mf"), (3, 4, "mg")]);
     assert_stalls("|Lf Lg Lh Lf Lg Lh", &[]);
 }
