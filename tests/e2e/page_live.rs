@@ -78,6 +78,22 @@ fn a_refresh_disturbs_nothing() {
     agent.stop();
 }
 
+/// Old figures are not passed off as new ones, and an impatient click is no outage.
+#[test]
+fn an_agent_that_cannot_store_says_so() {
+    let (scene, browser) = (Scene::new(), Browser::start());
+    scene.run(Cmd::shell("mkdir store && mount -t tmpfs -o size=4m tmpfs store")).exited_with(0);
+    let agent = scene.start_agent("--web 127.0.0.1:0");
+    agent.await_windows(1);
+    browser.open(&agent.page());
+    browser.run("[0, 1].forEach(() => document.getElementById('download').click())");
+    assert!(eventually(|| browser.run("return !document.getElementById('download').disabled") == true));
+    assert_eq!(browser.text("#problem, #refusal"), "");
+    scene.run(Cmd::shell("cat /dev/zero > store/ballast; true")).exited_with(0);
+    await_text(&browser, "#notes", "The agent cannot store its windows");
+    agent.stop();
+}
+
 /// A click on an interpreter's entry selects just its samples, and not those of the apps that it runs.
 #[test]
 fn a_legends_entry_is_itself() {
