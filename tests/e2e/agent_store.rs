@@ -1,9 +1,9 @@
-//! The agent's folder: limits, faults of the disk, and stores of earlier versions.
+//! The agent's folder: its lock, its clock, and faults of the disk.
 
 use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 
-use nsprof_tests::{Agent, Cmd, Profile, Scene, Spin, Window, Written, paths};
+use nsprof_tests::{Agent, Cmd, Profile, Scene, Spin, Written};
 
 use crate::report::{report, store_incident};
 
@@ -24,28 +24,27 @@ fn two_agents() {
 fn later_format() {
     let scene = Scene::new();
     fs::create_dir(scene.path("store")).unwrap();
-    fs::write(scene.path("store/nsprof-format"), "2\n").unwrap();
-    scene.run(Cmd::agent("")).refused_with(1).said("it has format 2");
+    fs::write(scene.path("store/nsprof-format"), "3\n").unwrap();
+    scene.run(Cmd::agent("")).refused_with(1).said("it has format 3");
 }
 
-/// Each limit deletes the oldest windows, and no file that is someone else's.
+/// `--retain` deletes the oldest windows, and no file that is someone else's.
 #[test]
 fn retention() {
-    for (limit, reason) in [("--retain 500ms", "\"age\""), ("--max-disk 16KiB", "\"size\"")] {
-        let scene = Scene::new();
-        let others =
-            ["notes.txt", "profile.pb.gz", "1_2.pb.gz"].map(|name| scene.path("store").join(name));
-        fs::create_dir(scene.path("store")).unwrap();
-        others.iter().for_each(|path| fs::write(path, "mine").unwrap());
-        let agent = scene.start_agent(&format!("--interval 100ms {limit}"));
-        agent.await_metric("nsprof_store_deleted_files_total", reason, 3.0);
-        agent.stop().said("of the stored profiles");
+    let scene = Scene::new();
+    let others =
+        ["notes.txt", "profile.pb.gz", "1_2.pb.gz"].map(|name| scene.path("store").join(name));
+    fs::create_dir(scene.path("store")).unwrap();
+    others.iter().for_each(|path| fs::write(path, "mine").unwrap());
+    let agent = scene.start_agent("--interval 100ms --retain 500ms");
+    agent.await_metric("nsprof_store_deleted_files_total", "\"age\"", 3.0);
+    assert_eq!(agent.metric("nsprof_store_cut_short", ""), 0.0);
+    agent.stop().said("of the stored profiles");
 
-        let windows = scene.windows();
-        assert!(windows[0].first > 3 && windows.len() < 10, "{limit} kept {}", windows.len());
-        assert!(windows.windows(2).all(|pair| pair[0].last + 1 == pair[1].first));
-        assert!(others.iter().all(|path| fs::read(path).unwrap() == b"mine"));
-    }
+    let windows = scene.windows();
+    assert!(windows[0].first > 3 && windows.len() < 10, "it kept {}", windows.len());
+    assert!(windows.windows(2).all(|pair| pair[0].last + 1 == pair[1].first));
+    assert!(others.iter().all(|path| fs::read(path).unwrap() == b"mine"));
 }
 
 /// To a store, a clock that is a year ahead is one that finds every window a year old. No start
@@ -160,65 +159,4 @@ fn outlast(fault: &str, repair: &str, reason: &str) {
     let log = agent.stop().said("cannot store a window").said("storing windows again");
     log.said(&format!("taken, {lost} lost;"));
     scene.stored().assert_named(&spin, &burn);
-}
-
-/// Real windows, once old and short of room, become one valid file with the same stacks and time.
-#[test]
-fn merging() {
-    let scene = Scene::new();
-    let spin = Spin::named("spin").build();
-    let agent = scene.start_agent("--interval 100ms");
-    let burn = scene.run(spin.steps("burn 1000")).burn();
-    agent.await_windows(1);
-    agent.stop();
-    let (before, windows) = (scene.stored(), scene.windows());
-    let mut bytes = 0;
-    for Window { path, first, last, .. } in &windows {
-        bytes += fs::metadata(path).unwrap().len().next_multiple_of(4096);
-        // Age goes by the name. The last window is left young, which ends the run.
-        let aged =
-            format!("{first:012}-{last:012}_2021-01-01T000000.000Z_2021-01-01T000000.100Z.pb.gz");
-        if *first < windows.len() as u64 {
-            fs::rename(path, path.with_file_name(aged)).unwrap();
-        }
-    }
-
-    let agent = scene.start_agent(&format!("--interval 1h --retain 99y --max-disk {bytes}B"));
-    agent.await_metric("nsprof_store_merged_windows_total", "", (windows.len() - 1) as f64);
-    agent.stop();
-    let [merged, young, _new] = &scene.windows()[..] else { panic!("expected three files") };
-    assert_eq!((merged.first, merged.last + 1, merged.start), (1, young.first, windows[0].start));
-    assert_eq!(merged.profile.time() + young.profile.time(), before.time());
-    let taken = |window: &Window| window.profile.counted("samples taken");
-    assert_eq!(taken(merged) + taken(young), before.counted("samples taken"));
-    merged.profile.assert_named(&spin, &burn);
-}
-
-/// A store that version 0.1 wrote is taken over whole: every file stays, and numbering goes on.
-#[test]
-fn store_of_format_1() {
-    let scene = Scene::new();
-    let fixture = paths::workspace_root().join("tests/fixtures/store-format-1");
-    scene.run(Cmd::new("cp").arg("-r").arg(&fixture).arg("store")).exited_with(0);
-    let (old, agent) =
-        (Window::all_in(&fixture), Agent::start(&scene, Cmd::agent("--interval 1h --retain 99y")));
-    agent.await_metric("nsprof_store_files", "", old.len() as f64);
-    agent.stop();
-
-    let windows = scene.windows();
-    let ranges =
-        |windows: &[Window]| Vec::from_iter(windows.iter().map(|file| (file.first, file.last)));
-    let next = old.last().unwrap().last + 1;
-    assert_eq!(ranges(&windows), [ranges(&old), vec![(next, next)]].concat());
-    assert!(old.iter().any(|file| file.first < file.last), "the fixture has a merged file");
-    let burned = scene.stored().labelled("node", "fixture").under(&[
-        "main",
-        "spin_outer",
-        "spin_middle",
-        "spin_hot",
-    ]);
-    assert!(
-        burned.time().abs_diff(Duration::from_secs(1)) < Duration::from_millis(100),
-        "{burned}"
-    );
 }

@@ -3,6 +3,7 @@
 mod agent;
 mod agent_config;
 mod agent_events;
+mod agent_history;
 mod agent_http;
 mod agent_memory;
 mod agent_store;

@@ -77,7 +77,7 @@ fn bad_files_are_named() {
     let script = r#"set -- store/*; head -c 100 "$1" >cut.pb.gz; cp cut.pb.gz "$1"; echo "$1"
         echo 'some notes' >text.pb.gz; : >empty.pb.gz; truncate -s 1T sparse.pb.gz
         head -c 64M /dev/zero | gzip -1 >part; for _ in $(seq 1000); do cat part; done >bomb.pb.gz
-        mkfifo store/pipe.pb.gz; echo notes >store/README; mkdir nothing newer; echo 2 >newer/nsprof-format"#;
+        mkfifo store/pipe.pb.gz; echo notes >store/README; mkdir nothing newer; echo 3 >newer/nsprof-format"#;
     let spoilt = scene.run(Cmd::shell(script)).exited_with(0).stdout();
     for (name, cause) in [
         ("cut.pb.gz", "cut short"),
@@ -87,7 +87,7 @@ fn bad_files_are_named() {
         ("bomb.pb.gz", "more than"),
         ("absent.pb.gz", "no such file"),
         ("nothing", "no profiles"),
-        ("newer", "format 2"),
+        ("newer", "format 3"),
     ] {
         report(&scene, &format!("{name} -o out.folded")).refused_with(1).said(name).said(cause);
     }

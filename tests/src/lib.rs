@@ -60,7 +60,7 @@ pub use diagnosis::Diagnosis;
 pub use entry::entry_offset;
 pub use machine::{ARM64_TARGET, Machine};
 pub use output::Output;
-pub use pprof::{Pool, Undated, Written};
+pub use pprof::{Draw, Pool, Undated, Written};
 pub use process::Process;
 pub use profile::{Frame, Profile, Sample};
 pub use rustix::process::Signal;

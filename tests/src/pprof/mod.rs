@@ -8,7 +8,7 @@ mod written;
 use std::io::Read;
 
 use flate2::read::GzDecoder;
-pub use pool::Pool;
+pub use pool::{Draw, Pool};
 use prost::Message;
 pub use written::{Undated, Written};
 

@@ -1,168 +1,280 @@
-//! A recording from which windows are drawn at random, so that no two are alike.
+//! A recording from which the windows of a larger host are drawn at random, so that no two are alike.
+//!
+//! The stacks that a recording has only once tell how often the next sample has one that it lacks (Good
+//! and Turing). So each draw of such a stack gives a cross in its place, which makes the long tail.
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::Write;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
+use fastrand::Rng;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use prost::Message;
 
-use super::wire::{self, Label, Location, Profile, Sample};
-use super::written::{gzip, stored_path};
+use super::wire::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
+use super::written::stored_path;
 
-/// One sample in this many gets a stack that the recording does not have.
-const NEW_STACKS: usize = 1000;
+const HERTZ: u32 = 19;
+/// The agent's budget of stacks for waits.
+const WAITS_FOR_A_TICK: f64 = 4.0;
+const PROCESSES_OF_A_SERVICE: i64 = 16;
 
-/// Protobuf messages may be joined, so each entry is encoded once, as a profile of its own.
 pub struct Pool {
-    head: Profile,
+    /// Without its samples.
+    tables: Profile,
     stacks: Vec<Stack>,
-    /// For each sample of the recording, its stack.
-    samples: Vec<usize>,
-    /// By id less one.
-    locations: Vec<(Vec<u8>, Vec<usize>)>,
-    functions: Vec<(Vec<u8>, [i64; 3])>,
-    strings: Vec<Vec<u8>>,
-    /// Those that no function has.
-    other_strings: Vec<bool>,
-    /// By location, the stacks that have it.
-    users: HashMap<u64, Vec<usize>>,
+    /// By a group and a location, the stacks that have it.
+    users: HashMap<(Group, u64), Vec<usize>>,
+    /// The strings `pid` and `ns_pid`.
+    pid_keys: Vec<i64>,
 }
 
-#[derive(Clone)]
+/// A service's name, as a string's position.
+type Group = (i64, Kind);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Kind {
+    Cpu,
+    Wait,
+    /// Each process has it in each window: an idle thread, or CPU time that no tick saw.
+    Steady,
+}
+
 struct Stack {
+    group: Group,
     location_ids: Vec<u64>,
-    locations: Vec<u8>,
-    /// Without the PID.
-    labels: Vec<u8>,
-    pid: Label,
+    /// Without the PIDs.
+    labels: Vec<Label>,
+    /// Samples, CPU time and waiting time.
+    values: [i64; 3],
+    /// How many a window of one busy CPU has of it in a second.
+    rate: f64,
+    is_seen_once: bool,
 }
 
-fn alone(fill: impl FnOnce(&mut Profile)) -> Vec<u8> {
-    let mut profile = Profile::default();
-    fill(&mut profile);
-    profile.encode_to_vec()
+/// What to draw.
+pub struct Draw {
+    pub numbers: RangeInclusive<u64>,
+    /// Since 1970.
+    pub start: Duration,
+    pub length: Duration,
+    pub cpus: u32,
+    /// Whether it is packed as tightly as an agent would, which takes longer.
+    pub is_tight: bool,
 }
 
-fn encoded(location_ids: &[u64]) -> Vec<u8> {
-    Sample { location_ids: location_ids.into(), ..Sample::default() }.encode_to_vec()
+/// Gives the entries of a table their numbers in a smaller one, in the order of their first use.
+struct Renumbering {
+    new: Vec<u64>,
+    old: Vec<usize>,
+}
+
+impl Renumbering {
+    fn of<T>(table: &[T]) -> Self {
+        Self { new: vec![0; table.len()], old: Vec::new() }
+    }
+
+    /// Both count from 1.
+    fn id(&mut self, id: u64) -> u64 {
+        let position = id as usize - 1;
+        if self.new[position] == 0 {
+            self.old.push(position);
+            self.new[position] = self.old.len() as u64;
+        }
+        self.new[position]
+    }
+
+    fn string(&mut self, position: i64) -> i64 {
+        self.id(position as u64 + 1) as i64 - 1
+    }
 }
 
 impl Pool {
+    /// It must have been recorded with `-e cpu,wait`.
     pub fn new(gzipped: &[u8]) -> Self {
-        let mut head = super::decode(gzipped);
-        let (mut stacks, mut samples, mut users) =
-            (Vec::new(), Vec::new(), HashMap::<_, Vec<_>>::new());
-        for Sample { location_ids, values, labels } in std::mem::take(&mut head.samples) {
-            let (pids, labels): (Vec<_>, Vec<_>) =
-                labels.into_iter().partition(|label| head.string(label.key) == "pid");
-            let Some(&pid) = pids.first() else { continue };
-            location_ids.iter().for_each(|&id| users.entry(id).or_default().push(stacks.len()));
-            samples.extend((0..values[0]).map(|_| stacks.len()));
-            let labels = Sample { labels, ..Sample::default() }.encode_to_vec();
-            stacks.push(Stack { locations: encoded(&location_ids), location_ids, labels, pid });
+        let mut tables = super::decode(gzipped);
+        let is_pid = |key: &i64| ["pid", "ns_pid"].contains(&tables.string(*key));
+        let pid_keys: Vec<_> = (0..tables.strings.len() as i64).filter(is_pid).collect();
+        let (mut stacks, mut positions) = (Vec::<Stack>::new(), HashMap::new());
+        for Sample { location_ids, values, mut labels } in std::mem::take(&mut tables.samples) {
+            let values: [i64; 3] = values.try_into().expect("the columns of cpu and wait");
+            labels.retain(|label| !pid_keys.contains(&label.key));
+            let text = |key| labels.iter().find(|it| tables.string(it.key) == key).map(|it| it.text);
+            let Some(service) = text("service_name") else { continue };
+            let kind = match values {
+                [1.., ..] => Kind::Cpu,
+                [_, 0, _] if text("idle").is_none() => Kind::Wait,
+                _ => Kind::Steady,
+            };
+            let texts = Vec::from_iter(labels.iter().map(|it| it.text));
+            let position = *positions.entry((location_ids.clone(), texts)).or_insert(stacks.len());
+            if let Some(known) = stacks.get_mut(position) {
+                known.values.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+            } else {
+                let (group, (rate, is_seen_once)) = ((service, kind), Default::default());
+                stacks.push(Stack { group, location_ids, labels, values, rate, is_seen_once });
+            }
         }
-        let location = |location: Location| {
-            let functions = location.lines.iter().map(|it| it.function_id as usize - 1).collect();
-            (alone(|it| it.locations.push(location)), functions)
-        };
-        let mut other_strings = vec![true; head.strings.len()];
-        let function = |function: wire::Function| {
-            let strings = [function.name, function.system_name, function.filename];
-            strings.iter().for_each(|&string| other_strings[string as usize] = false);
-            (alone(|it| it.functions.push(function)), strings)
-        };
-        let functions = head.functions.drain(..).map(function).collect();
-        // A function may be called what a process is.
-        let labels = stacks.iter().flat_map(|it| Sample::decode(&*it.labels).expect("ours").labels);
-        let shared = labels.flat_map(|it| [it.key, it.text]);
-        let shared = shared.chain(head.mappings.iter().map(|it| it.filename)).chain(0..16);
-        shared.for_each(|string| other_strings[string as usize] = true);
-        head.comments.clear();
-        Self {
-            locations: head.locations.drain(..).map(location).collect(),
-            strings: head.strings.drain(..).map(|text| alone(|it| it.strings.push(text))).collect(),
-            head,
-            stacks,
-            samples,
-            functions,
-            other_strings,
-            users,
+        set_rates(&mut stacks);
+        let mut users = HashMap::<_, Vec<_>>::new();
+        for (position, stack) in stacks.iter().enumerate() {
+            for &id in &stack.location_ids {
+                users.entry((stack.group, id)).or_default().push(position);
+            }
         }
-    }
-
-    pub fn distinct_stacks(&self) -> usize {
-        self.stacks.len()
+        Self { tables, stacks, users, pid_keys }
     }
 
     /// The callees of one stack, under the callers that another has for the same place.
-    fn crossed(&self, stack: &Stack, random: &mut fastrand::Rng) -> Stack {
-        let cut = random.usize(..stack.location_ids.len());
+    fn crossed<'a>(&'a self, stack: &'a Stack, random: &mut Rng) -> [&'a [u64]; 2] {
+        let Some(cut) = random.choice(0..stack.location_ids.len()) else { return [&[], &[]] };
         let place = stack.location_ids[cut];
-        let other = &self.stacks[*random.choice(&self.users[&place]).expect("it has one")];
-        let callers = other.location_ids.iter().skip_while(|&&id| id != place);
-        let location_ids: Vec<_> =
-            stack.location_ids[..cut].iter().chain(callers).copied().collect();
-        Stack { locations: encoded(&location_ids), location_ids, ..other.clone() }
+        // A marker such as `[truncated]` is no place in the code.
+        if self.tables.location(place).mapping_id == 0 {
+            return [&stack.location_ids, &[]];
+        }
+        let other = *random.choice(&self.users[&(stack.group, place)]).expect("it has one");
+        let callers = &self.stacks[other].location_ids;
+        let first = callers.iter().position(|&id| id == place).expect("it uses the place");
+        [&stack.location_ids[..cut], &callers[first..]]
     }
 
-    /// As the file of these windows, with `count` samples. Each hour has other PIDs. Returns its size.
-    pub fn store(
-        &self,
-        numbers: RangeInclusive<u64>,
-        (start, length): (Duration, Duration),
-        count: usize,
-        folder: &Path,
-    ) -> u64 {
-        let mut random = fastrand::Rng::with_seed(*numbers.start());
-        let (mut counts, mut new) = (vec![0; self.stacks.len()], Vec::new());
-        for _ in 0..count {
-            let stack = self.samples[random.usize(..self.samples.len())];
-            match random.usize(..NEW_STACKS) {
-                0 => new.push(self.crossed(&self.stacks[stack], &mut random)),
-                _ => counts[stack] += 1,
-            }
-        }
-        let (time_nanos, duration_nanos) = (start.as_nanos() as i64, length.as_nanos() as i64);
-        let times = Profile { time_nanos, duration_nanos, ..Profile::default() };
-        let mut file = [self.head.encode_to_vec(), times.encode_to_vec()].concat();
-        let mut has_location = vec![false; self.locations.len()];
-        let drawn = self.stacks.iter().zip(counts).filter(|it| it.1 > 0);
-        for (stack, count) in drawn.chain(new.iter().map(|stack| (stack, 1))) {
-            for &id in &stack.location_ids {
-                has_location[id as usize - 1] = true;
-            }
-            let pid =
-                Label { number: stack.pid.number + start.as_secs() as i64 / 3600, ..stack.pid };
-            let values = vec![count, count * self.head.period];
-            let rest = Sample { values, labels: vec![pid], ..Sample::default() }.encode_to_vec();
-            let sample = [&stack.locations[..], &rest, &stack.labels].concat();
-            prost::encoding::bytes::encode(2, &sample, &mut file);
-        }
-        self.add_tables(&has_location, &mut file);
-        let (file, path) = (gzip(&file), stored_path(&times, folder, numbers));
-        fs::write(path, &file).expect("room for the profile");
-        file.len() as u64
-    }
-
-    /// A string that is not used is left empty, since the others go by their positions.
-    fn add_tables(&self, has_location: &[bool], file: &mut Vec<u8>) {
-        let (mut has_function, mut has_string) =
-            (vec![false; self.functions.len()], self.other_strings.clone());
-        for ((location, functions), _) in self.locations.iter().zip(has_location).filter(|it| *it.1)
-        {
-            file.extend_from_slice(location);
-            for &position in functions {
-                let (function, strings) = &self.functions[position];
-                if !std::mem::replace(&mut has_function[position], true) {
-                    file.extend_from_slice(function);
-                    strings.iter().for_each(|&string| has_string[string as usize] = true);
+    /// As a store's file. With the label `pid`, each hour has other processes.
+    pub fn store(&self, draw: &Draw, folder: &Path) {
+        let (mut random, mut samples) = (Rng::with_seed(*draw.numbers.start()), Vec::new());
+        let processes = if self.pid_keys.is_empty() { 1 } else { PROCESSES_OF_A_SERVICE };
+        let period = Duration::from_secs(1).as_nanos() as i64 / i64::from(HERTZ);
+        let share = draw.length.as_nanos() as f64 / self.tables.duration_nanos as f64;
+        let first_pid = 1000 + draw.start.as_secs() as i64 / 3600 % 1000 * 4000;
+        let mut services = HashMap::new();
+        for stack in &self.stacks {
+            let mut add = |parts: [&[u64]; 2], process: i64, count: i64, random: &mut Rng| {
+                // A wait's length is exact, and so has no round figure.
+                let mut about = |time: f64| (time * (0.75 + random.f64() / 2.0)) as i64;
+                let values = match stack.group.1 {
+                    Kind::Cpu => [count, count * period, 0],
+                    Kind::Wait => [0, 0, about((count * period) as f64)],
+                    Kind::Steady => stack.values.map(|it| about(it as f64 * share)),
+                };
+                let next = services.len() as i64;
+                let service = *services.entry(stack.group.0).or_insert(next);
+                let number = first_pid + service * PROCESSES_OF_A_SERVICE + process;
+                let pids = self.pid_keys.iter().map(|&key| Label { key, text: 0, number });
+                let labels = pids.chain(stack.labels.iter().copied()).collect();
+                samples.push(Sample { location_ids: parts.concat(), values: values.into(), labels });
+            };
+            let whole = [&stack.location_ids[..], &[]];
+            let mean = stack.rate * f64::from(draw.cpus) * draw.length.as_secs_f64();
+            let count = poisson(mean, &mut random);
+            if stack.group.1 == Kind::Steady {
+                (0..processes).for_each(|process| add(whole, process, 1, &mut random));
+            } else if stack.is_seen_once {
+                for _ in 0..count {
+                    add(self.crossed(stack, &mut random), random.i64(0..processes), 1, &mut random);
+                }
+            } else if count > 0 && processes == 1 {
+                add(whole, 0, count, &mut random);
+            } else if count > 0 {
+                let mut counts = [0; PROCESSES_OF_A_SERVICE as usize];
+                (0..count).for_each(|_| counts[random.usize(..counts.len())] += 1);
+                for (process, count) in (0..).zip(counts).filter(|it| it.1 > 0) {
+                    add(whole, process, count, &mut random);
                 }
             }
         }
-        for (string, is_used) in self.strings.iter().zip(has_string) {
-            file.extend_from_slice(if is_used { string } else { &self.strings[0] });
+        random.shuffle(&mut samples);
+        let (time_nanos, duration_nanos) =
+            (draw.start.as_nanos() as i64, draw.length.as_nanos() as i64);
+        let profile = Profile { time_nanos, duration_nanos, period, ..self.with_tables(samples) };
+        let level = if draw.is_tight { Compression::default() } else { Compression::none() };
+        let mut packer = GzEncoder::new(Vec::new(), level);
+        let packed = packer.write_all(&profile.encode_to_vec()).and_then(|()| packer.finish());
+        let path = stored_path(&profile, folder, draw.numbers.clone());
+        fs::write(path, packed.expect("memory")).expect("room for the profile");
+    }
+
+    /// With only the entries that the samples use.
+    fn with_tables(&self, mut samples: Vec<Sample>) -> Profile {
+        let all = &self.tables;
+        let (mut strings, mut mappings) =
+            (Renumbering::of(&all.strings), Renumbering::of(&all.mappings));
+        let (mut locations, mut functions) =
+            (Renumbering::of(&all.locations), Renumbering::of(&all.functions));
+        strings.string(0);
+        for sample in &mut samples {
+            sample.location_ids.iter_mut().for_each(|id| *id = locations.id(*id));
+            for label in &mut sample.labels {
+                (label.key, label.text) = (strings.string(label.key), strings.string(label.text));
+            }
+        }
+        let location = |(id, old): (u64, usize)| {
+            let it = &all.locations[old];
+            let line = |it: &Line| Line { function_id: functions.id(it.function_id), ..*it };
+            let lines = it.lines.iter().map(line).collect();
+            let mapping_id = if it.mapping_id == 0 { 0 } else { mappings.id(it.mapping_id) };
+            Location { id, mapping_id, lines, ..*it }
+        };
+        let locations = (1..).zip(locations.old).map(location).collect();
+        let function = |(id, old): (u64, usize)| {
+            let it = &all.functions[old];
+            let [name, system_name, filename] =
+                [it.name, it.system_name, it.filename].map(|it| strings.string(it));
+            Function { id, name, system_name, filename, ..*it }
+        };
+        let functions = (1..).zip(functions.old).map(function).collect();
+        let mapping = |(id, old): (u64, usize)| {
+            let it = &all.mappings[old];
+            let [filename, build_id] = [it.filename, it.build_id].map(|it| strings.string(it));
+            Mapping { id, filename, build_id, ..*it }
+        };
+        let mappings = (1..).zip(mappings.old).map(mapping).collect();
+        let mut value_type = |it: &ValueType| ValueType {
+            kind: strings.string(it.kind),
+            unit: strings.string(it.unit),
+        };
+        Profile {
+            sample_types: all.sample_types.iter().map(&mut value_type).collect(),
+            period_type: all.period_type.as_ref().map(value_type),
+            default_sample_type: strings.string(all.default_sample_type),
+            strings: strings.old.iter().map(|&old| all.strings[old].clone()).collect(),
+            samples,
+            mappings,
+            locations,
+            functions,
+            ..Profile::default()
         }
     }
+}
+
+/// A profile does not count the samples of waits. Most of their stacks are rare, so the time of one
+/// at the lower quartile is taken for that of a single sample.
+fn set_rates(stacks: &mut [Stack]) {
+    for (kind, column, rate) in [(Kind::Cpu, 0, 1.0), (Kind::Wait, 2, WAITS_FOR_A_TICK)] {
+        let of_kind = stacks.iter().filter(|it| it.group.1 == kind);
+        let mut values = Vec::from_iter(of_kind.map(|it| it.values[column]));
+        values.sort_unstable();
+        let single = if kind == Kind::Cpu { 1 } else { values[values.len() / 4] };
+        let all = values.iter().sum::<i64>() as f64;
+        for stack in stacks.iter_mut().filter(|it| it.group.1 == kind) {
+            stack.rate = stack.values[column] as f64 / all * rate * f64::from(HERTZ);
+            stack.is_seen_once = stack.values[column] < 2 * single;
+        }
+    }
+}
+
+fn poisson(mean: f64, random: &mut Rng) -> i64 {
+    if mean > 30.0 {
+        let normal = (0..12).map(|_| random.f64()).sum::<f64>() - 6.0;
+        return (mean + normal * mean.sqrt()).round().max(0.0) as i64;
+    }
+    let (least, mut product) = ((-mean).exp(), 1.0);
+    let goes_on = |_: &i64| {
+        product *= random.f64();
+        product > least
+    };
+    (0..).take_while(goes_on).count() as i64
 }

@@ -207,7 +207,7 @@ fn packed(profile: &wire::Profile) -> Vec<u8> {
     gzip(&profile.encode_to_vec())
 }
 
-pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
+fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packer = GzEncoder::new(Vec::new(), flate2::Compression::default());
     packer.write_all(bytes).expect("memory");
     packer.finish().expect("memory")

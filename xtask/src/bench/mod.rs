@@ -76,7 +76,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
     Benchmark { name: "agent", build: services::install, measure: agent::measure },
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },
-    Benchmark { name: "week", build: services::install, measure: week::measure },
+    Benchmark { name: "week", build: week::build, measure: week::measure },
     Benchmark { name: "gate", build: || Ok(()), measure: gate::measure },
     Benchmark { name: "builds", build: || Ok(()), measure: builds::measure },
     Benchmark { name: "page", build: || Ok(()), measure: page::measure },
