@@ -17,8 +17,8 @@ pub const RECORDING: &str = "recording.pb.gz";
 pub const MIB: f64 = 1024.0 * 1024.0;
 const COARSEST_HOUR: &str = "coarsest.pb.gz";
 const SECONDS_OF_A_WINDOW: u64 = 10;
-/// What an agent with the default `--max-memory` lends.
-const HEAP: u64 = 192 << 20;
+/// What an agent lends of the default `--max-memory`, less a large host's rings.
+const HEAP: u64 = 160 << 20;
 /// Each grade, and how many files of the one before make a file of it.
 const GRADES: [(&str, usize); 7] = [
     ("whole", 60),
