@@ -48,7 +48,7 @@ impl Summing<'_> {
 
     /// A file that cannot be read is no origin of it, and so stays where it is.
     fn write_history(&self, grade: Grade, output: &File) -> Result<()> {
-        let (mut writer, options) = (self.writer(output), super::options(Vec::new()));
+        let (mut writer, libraries) = (self.writer(output), crate::runtimes::libraries());
         for name in self.parts {
             let passed_over = |error: &anyhow::Error| log::debug!("cannot sum up {name}: {error:#}");
             let Ok((opened, origins)) = self.open(name).inspect_err(passed_over) else { continue };
@@ -56,7 +56,7 @@ impl Summing<'_> {
             opened.for_each_slice(|slice| {
                 // A second cut could take as much again from a function's total.
                 if grade == Grade::CommonStacks && slice.grade() < grade {
-                    cut_rare_stacks(slice, &options);
+                    cut_rare_stacks(slice, &libraries);
                 }
                 writer.add(slice, Section::Stacks)
             })?;

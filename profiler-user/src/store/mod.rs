@@ -13,6 +13,7 @@ mod retention;
 mod summaries;
 #[cfg(test)]
 mod tests;
+mod unpacking;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

@@ -11,9 +11,8 @@ use anyhow::Result;
 use rangemap::RangeInclusiveSet;
 use tokio::sync::watch;
 
-use super::{Name, Shared};
-use crate::model::limits;
-use crate::profile::{Merger, Parsed, Section, SumFile};
+use super::{Name, Shared, unpacking};
+use crate::profile::Parsed;
 
 const CURSOR_PREFIX: &str = "nsprof-cursor-";
 const NOTE_SUFFIX: &str = ".note";
@@ -88,16 +87,10 @@ impl Queue {
     pub fn read(&self, name: &Name) -> io::Result<Parsed> {
         let path = self.0.folder.file(&name.to_string());
         let read = || -> Result<_> {
-            if name.grade.is_none() {
-                return Parsed::of(&Parsed::read(&fs::read(path)?, LARGEST_WINDOW)?.into_concealed());
+            match name.grade {
+                Some(grade) => unpacking::as_profile(&path, grade),
+                None => Parsed::of(&Parsed::read(&fs::read(path)?, LARGEST_WINDOW)?.into_concealed()),
             }
-            let mut merger = Merger::default();
-            SumFile::open(&path, Section::Stacks)?.for_each_slice(limits::PROFILE_MEMORY, |slice| {
-                slice.conceal_addresses();
-                merger.add(slice);
-                Ok(())
-            })?;
-            Parsed::of(&merger.finish())
         };
         read().map_err(|error| match error.downcast_ref().and_then(io::Error::raw_os_error) {
             Some(code) => io::Error::from_raw_os_error(code),
