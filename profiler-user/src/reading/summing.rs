@@ -5,7 +5,7 @@ use std::io::{BufWriter, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use engine::query::{cut_rare_stacks, judge_activities};
+use engine::query::{merge_rare_stacks, judge_activities};
 
 use crate::model::limits;
 use crate::profile::{Grade, Origins, Parsed, Section, SumFile, SumWriter, origin_of};
@@ -54,9 +54,9 @@ impl Summing<'_> {
             let Ok((opened, origins)) = self.open(name).inspect_err(passed_over) else { continue };
             writer.origins.extend(origins);
             opened.for_each_slice(|slice| {
-                // A second cut could take as much again from a function's total.
+                // A second time could double the error of a function's total.
                 if grade == Grade::CommonStacks && slice.grade() < grade {
-                    cut_rare_stacks(slice, &libraries);
+                    merge_rare_stacks(slice, &libraries);
                 }
                 writer.add(slice, Section::Stacks)
             })?;

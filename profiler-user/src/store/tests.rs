@@ -257,7 +257,7 @@ fn another_runs_windows_are_kept() {
     fill(&mut store, 106..107, 10);
     store.limits = room_for(2);
     work(&mut store, 1070);
-    assert_eq!(ranges(&folder), [(1, 6), (1, 7), (7, 7)]);
+    assert_eq!(ranges(&folder), [(1, 6), (1, 7), (8, 8)]);
     assert_eq!(cpu_milliseconds(folder.path()), 14 * SAMPLES * 10);
     assert_eq!(store.tidy(uptime(1070)).deleted_for_size, 1);
     assert!(Listing::read(folder.path()).unwrap().stored.iter().all(|name| name.start >= ours));

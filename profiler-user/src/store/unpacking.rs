@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use anyhow::Result;
-use engine::query::cut_rare_stacks;
+use engine::query::merge_rare_stacks;
 
 use crate::model::limits;
 use crate::profile::{CodeKept, Detail, Grade, LabelsKept, Merger, Parsed, Section, Sum, SumFile, Summer};
 
 /// As pprof, history takes about 50 times its size of the agent's own memory. So a larger file than this
-/// goes without its threads, its lines and its rare callers.
+/// goes without its threads, its lines and its rare stacks.
 const LARGEST_AS_IT_IS: u64 = 2 << 20;
-/// Rare stacks are cut whenever the sum has this many bytes.
-const MOST_UNCUT: usize = 32 << 20;
+/// Rare stacks are merged whenever the sum has this many bytes.
+const MOST_GATHERED: usize = 32 << 20;
 
 /// Without its load addresses. The same file always gives the same samples in the same order.
 pub fn as_profile(path: &Path, grade: Grade) -> Result<Parsed> {
@@ -21,25 +21,25 @@ pub fn as_profile(path: &Path, grade: Grade) -> Result<Parsed> {
 }
 
 fn merge(file: SumFile, is_thinned: bool) -> Result<Parsed> {
-    let mut uncut = Summer::new(Detail::in_slices(LabelsKept::Lasting, CodeKept::Functions, 1));
+    let mut gathered = Summer::new(Detail::in_slices(LabelsKept::Lasting, CodeKept::Functions, 1));
     let mut merger = Merger::default();
     file.for_each_slice(limits::PROFILE_MEMORY, |slice| {
         slice.conceal_addresses();
         match is_thinned {
-            true => uncut.add(slice, false),
+            true => gathered.add(slice, false),
             false => merger.add(slice),
         }
-        if uncut.memory() > MOST_UNCUT { add_cut(&mut uncut, &mut merger) } else { Ok(()) }
+        if gathered.memory() > MOST_GATHERED { add_thinned(&mut gathered, &mut merger) } else { Ok(()) }
     })?;
-    add_cut(&mut uncut, &mut merger)?;
+    add_thinned(&mut gathered, &mut merger)?;
     Parsed::of(&merger.finish())
 }
 
-fn add_cut(uncut: &mut Summer, merger: &mut Merger) -> Result<()> {
-    for part in uncut.take_parts() {
+fn add_thinned(gathered: &mut Summer, merger: &mut Merger) -> Result<()> {
+    for part in gathered.take_parts() {
         let mut sum = Sum::of(part, limits::PROFILE_MEMORY)?;
         let whole = sum.piece(&[0]);
-        cut_rare_stacks(whole, &crate::runtimes::libraries());
+        merge_rare_stacks(whole, &crate::runtimes::libraries());
         merger.add(whole);
     }
     Ok(())
@@ -67,6 +67,6 @@ mod tests {
             let samples: i64 = sent.samples.iter().map(|it| sent.values(it)[0]).sum();
             (sent.samples.len(), samples, sent.length().as_secs())
         });
-        assert_eq!(figures, [(301, 30_300, 30), (2, 30_300, 30)]);
+        assert_eq!(figures, [(301, 30_300, 30), (151, 30_300, 30)]);
     }
 }

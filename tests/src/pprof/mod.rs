@@ -1,5 +1,6 @@
 //! The pprof file, read without any of nsprof's code.
 
+mod drawn_times;
 mod pool;
 mod validate;
 pub mod wire;

@@ -15,6 +15,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
+use super::drawn_times;
 use super::wire::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
 use super::written::stored_path;
 
@@ -22,6 +23,7 @@ const HERTZ: u32 = 19;
 /// The agent's budget of stacks for waits.
 const WAITS_FOR_A_TICK: f64 = 4.0;
 const PROCESSES_OF_A_SERVICE: i64 = 16;
+const THREADS_OF_A_PROCESS: i64 = 64;
 
 pub struct Pool {
     /// Without its samples.
@@ -49,6 +51,8 @@ struct Stack {
     location_ids: Vec<u64>,
     /// Without the PIDs.
     labels: Vec<Label>,
+    /// The name of its thread, as a string's position.
+    thread: i64,
     /// Samples, CPU time and waiting time.
     values: [i64; 3],
     /// How many a window of one busy CPU has of it in a second.
@@ -105,8 +109,9 @@ impl Pool {
             labels.retain(|label| !pid_keys.contains(&label.key));
             let text = |key| labels.iter().find(|it| tables.string(it.key) == key).map(|it| it.text);
             let Some(service) = text("service_name") else { continue };
+            let thread = text("thread").unwrap_or_default();
             let kind = match values {
-                [1.., ..] => Kind::Cpu,
+                [count, ..] if count > 0 => Kind::Cpu,
                 [_, 0, _] if text("idle").is_none() => Kind::Wait,
                 _ => Kind::Steady,
             };
@@ -116,7 +121,7 @@ impl Pool {
                 known.values.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
             } else {
                 let (group, (rate, is_seen_once)) = ((service, kind), Default::default());
-                stacks.push(Stack { group, location_ids, labels, values, rate, is_seen_once });
+                stacks.push(Stack { group, location_ids, labels, thread, values, rate, is_seen_once });
             }
         }
         set_rates(&mut stacks);
@@ -165,7 +170,8 @@ impl Pool {
                 let number = first_pid + service * PROCESSES_OF_A_SERVICE + process;
                 let pids = self.pid_keys.iter().map(|&key| Label { key, text: 0, number });
                 let labels = pids.chain(stack.labels.iter().copied()).collect();
-                samples.push(Sample { location_ids: parts.concat(), values: values.into(), labels });
+                let sample = Sample { location_ids: parts.concat(), values: values.into(), labels };
+                samples.push((sample, (number * THREADS_OF_A_PROCESS + stack.thread % THREADS_OF_A_PROCESS, count)));
             };
             let whole = [&stack.location_ids[..], &[]];
             let mean = stack.rate * f64::from(draw.cpus) * draw.length.as_secs_f64();
@@ -187,12 +193,17 @@ impl Pool {
             }
         }
         random.shuffle(&mut samples);
+        let (samples, origins): (_, Vec<_>) = samples.into_iter().unzip();
         let (time_nanos, duration_nanos) =
             (draw.start.as_nanos() as i64, draw.length.as_nanos() as i64);
         let profile = Profile { time_nanos, duration_nanos, period, ..self.with_tables(samples) };
+        let mut bytes = profile.encode_to_vec();
+        if draw.numbers.start() == draw.numbers.end() {
+            bytes.extend(drawn_times::encoded(&profile, &origins, &mut random));
+        }
         let level = if draw.is_tight { Compression::default() } else { Compression::none() };
         let mut packer = GzEncoder::new(Vec::new(), level);
-        let packed = packer.write_all(&profile.encode_to_vec()).and_then(|()| packer.finish());
+        let packed = packer.write_all(&bytes).and_then(|()| packer.finish());
         let path = stored_path(&profile, folder, draw.numbers.clone());
         fs::write(path, packed.expect("memory")).expect("room for the profile");
     }
@@ -250,20 +261,24 @@ impl Pool {
     }
 }
 
-/// A profile does not count the samples of waits. Most of their stacks are rare, so the time of one
-/// at the lower quartile is taken for that of a single sample.
+/// A profile does not count the samples of waits. So their lightest stacks are taken to have one, as
+/// large a share of them as of the CPU's, and the others share the rest by their time.
 fn set_rates(stacks: &mut [Stack]) {
-    for (kind, column, rate) in [(Kind::Cpu, 0, 1.0), (Kind::Wait, 2, WAITS_FOR_A_TICK)] {
-        let of_kind = stacks.iter().filter(|it| it.group.1 == kind);
-        let mut values = Vec::from_iter(of_kind.map(|it| it.values[column]));
-        values.sort_unstable();
-        let single = if kind == Kind::Cpu { 1 } else { values[values.len() / 4] };
-        let all = values.iter().sum::<i64>() as f64;
-        for stack in stacks.iter_mut().filter(|it| it.group.1 == kind) {
-            stack.rate = stack.values[column] as f64 / all * rate * f64::from(HERTZ);
-            stack.is_seen_once = stack.values[column] < 2 * single;
-        }
+    let (mut of_cpu, mut of_waits): (Vec<_>, Vec<_>) = (stacks.iter_mut())
+        .filter(|it| it.group.1 != Kind::Steady)
+        .partition(|it| it.group.1 == Kind::Cpu);
+    let ticks = of_cpu.iter().map(|it| it.values[0]).sum::<i64>() as f64;
+    let of_a_sample = f64::from(HERTZ) / ticks;
+    for stack in &mut of_cpu {
+        (stack.rate, stack.is_seen_once) = (stack.values[0] as f64 * of_a_sample, stack.values[0] == 1);
     }
+    let seen_once = of_cpu.iter().filter(|it| it.is_seen_once).count() * of_waits.len() / of_cpu.len();
+    of_waits.sort_by_key(|it| it.values[2]);
+    let (light, heavy) = of_waits.split_at_mut(seen_once);
+    light.iter_mut().for_each(|stack| (stack.rate, stack.is_seen_once) = (of_a_sample, true));
+    let time = heavy.iter().map(|it| it.values[2]).sum::<i64>() as f64;
+    let rest = (ticks * WAITS_FOR_A_TICK - seen_once as f64) * of_a_sample;
+    heavy.iter_mut().for_each(|stack| stack.rate = stack.values[2] as f64 / time * rest);
 }
 
 fn poisson(mean: f64, random: &mut Rng) -> i64 {

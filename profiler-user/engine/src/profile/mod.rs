@@ -60,8 +60,6 @@ pub use unit::Unit;
 
 /// Ends a stack that could not be followed to its root.
 pub const TRUNCATED: &str = "[truncated]";
-/// Stands for the frames that a rare stack of old data has given up.
-pub const RARE_CALLERS: &str = "[rare callers]";
 /// The mapping of the kernel's own code.
 pub const KERNEL_IMAGE: &str = "[kernel.kallsyms]";
 /// The mapping of generated code that has a name.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{Covered, Facts, Grade, Matcher, Moment, Summed, Unit, proto};
-use crate::model::{Address, EVENTS, EventInfo, EventKind, FileOffset, Function, Line, text};
+use crate::model::{Address, EVENTS, EventInfo, EventKind, FileOffset, Line, text};
 
 /// What a value counts: `cpu` in `nanoseconds`, say.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -249,19 +249,13 @@ impl Parsed {
         }
     }
 
-    /// Returns the position of a new location that is no code.
-    pub fn add_marker(&mut self, name: &str) -> u32 {
-        let (position, address) = (self.locations.len(), Address(0));
-        self.locations.push(Location { mapping: None, address, function_start: 0, lines: 0..0 });
-        self.name(position, &[Function::called(name).into()]);
-        position as u32
-    }
-
-    /// Of the sample at this position. Takes positions of locations, leaf first.
-    pub fn set_stack(&mut self, sample: usize, locations: &[u32]) {
-        let first = self.stacks.len() as u32;
-        self.stacks.extend_from_slice(locations);
-        self.samples[sample].stack = first..self.stacks.len() as u32;
+    /// From the sample at one position to that at another.
+    pub fn move_values(&mut self, from: usize, to: usize) {
+        let [from, to] = [from, to].map(|it| self.samples[it].row as usize * self.columns.len());
+        for column in 0..self.columns.len() {
+            let value = std::mem::take(&mut self.values[from + column]);
+            self.values[to + column] = self.values[to + column].saturating_add(value);
+        }
     }
 
     /// Gives names to a location that had none.

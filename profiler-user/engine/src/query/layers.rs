@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::FrameKind;
 use super::identity::Sighting;
-use crate::profile::RARE_CALLERS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layer {
@@ -135,8 +134,6 @@ impl Libraries {
         let is_standard = match kind {
             FrameKind::Kernel => return Layer::System,
             _ if own.clone().any(|it| has_any(name, &it.glue)) => return Layer::System,
-            // What is rare is no place of the program's.
-            FrameKind::Missing if name == RARE_CALLERS => return Layer::System,
             FrameKind::Missing => false,
             FrameKind::Interpreted
                 if own.clone().any(|it| has_any(file, &it.installed_sources)) =>

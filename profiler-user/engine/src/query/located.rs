@@ -61,10 +61,6 @@ impl Located {
         &self.frames[start..end]
     }
 
-    pub fn is_script(&self, location: u32) -> bool {
-        self.roles.get(location as usize) == Some(&Role::Script)
-    }
-
     /// Every frame, leaf first.
     pub fn stack<'a>(&'a self, locations: &'a [u32]) -> impl DoubleEndedIterator<Item = u32> {
         locations.iter().flat_map(|&location| self.at(location).iter().copied())
@@ -120,7 +116,7 @@ fn named(
         mapping.map_or([0; 2], |it| [it.filename, it.build_id]).map(|it| profile.string(it));
     let kind = match module {
         _ if mapping.is_none()
-            && [profile::TRUNCATED, profile::LOST, profile::RARE_CALLERS].contains(&name) =>
+            && [profile::TRUNCATED, profile::LOST].contains(&name) =>
         {
             FrameKind::Missing
         }

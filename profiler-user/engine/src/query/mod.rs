@@ -38,7 +38,7 @@ pub use pieces::Lack;
 pub use places::{Activity, Place, State, judge_activities};
 pub use processes::{Lifetimes, Lived};
 pub use questions::{SourceLine, Sources};
-pub use rare_stacks::cut_rare_stacks;
+pub use rare_stacks::merge_rare_stacks;
 pub use search::Search;
 pub use selection::{Claim, Selection, Side, Sides, TimeRange};
 pub use stack_table::StackTable;

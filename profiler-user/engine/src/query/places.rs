@@ -128,10 +128,6 @@ impl State {
         Self::ALL.into_iter().find(|it| it.name() == name).unwrap_or_default()
     }
 
-    fn wants_cpu(self) -> bool {
-        matches!(self, Self::Running | Self::Waiting(WaitState::Runnable))
-    }
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Unknown => "",
@@ -276,11 +272,13 @@ fn sleepers(profile: &Parsed) -> Vec<Sleeper> {
 
 impl Place {
     /// `stack` runs from the leaf.
-    fn of(stack: &[u32], frames: &Frames, state: State) -> Self {
-        let (kernel, user) = stack.split_at(in_kernel(stack, frames));
+    pub(super) fn of(stack: &[u32], frames: &Frames, state: State) -> Self {
+        let in_kernel =
+            stack.iter().take_while(|&&it| frames.kind(it) == FrameKind::Kernel).count();
+        let (kernel, user) = stack.split_at(in_kernel);
         let call = kernel.iter().rev().find(|&&it| system_call(frames.bare_name(it)).is_some());
         // Where a thread was when it wanted a CPU is no cause, and would only make many small rows.
-        if state.wants_cpu() {
+        if matches!(state, State::Running | State::Waiting(WaitState::Runnable)) {
             let (nearest, own) = nearest(user, frames, 1);
             let frames = own.or(nearest.first().or(stack.first()).copied()).into_iter().collect();
             return Self { state, call: call.copied(), frames, own, ..Self::default() };
@@ -291,19 +289,6 @@ impl Place {
         let call = call.or(kernel.first().filter(|_| subject != Some(PAGE_FAULT))).copied();
         let (frames, own) = nearest(user, frames, DEPTH);
         Self { state, call, subject, frames, own, ..Self::default() }
-    }
-
-    /// For each frame of a stack, whether the stack needs it to keep its place.
-    pub(super) fn deciding_frames(stack: &[u32], frames: &Frames, state: State) -> Vec<bool> {
-        let place = Self::of(stack, frames, state);
-        let mut wanted = place.frames.iter().peekable();
-        let is_deciding = |frame| wanted.next_if_eq(&frame).is_some() || place.call == Some(*frame);
-        let mut deciding: Vec<_> = stack.iter().map(is_deciding).collect();
-        if !state.wants_cpu() {
-            let last = deciding.iter().rposition(|&it| it).unwrap_or(0);
-            deciding[..last.max(in_kernel(stack, frames))].fill(true);
-        }
-        deciding
     }
 
     pub fn with_activity(&self, activity: Activity) -> Self {
@@ -350,13 +335,6 @@ impl Place {
         let call = self.call.and_then(|frame| system_call(frames.bare_name(frame)));
         call.is_some_and(|call| calls.iter().any(|start| call.starts_with(start)))
     }
-}
-
-/// How many frames from the leaf are the kernel's, with the gaps among them.
-fn in_kernel(stack: &[u32], frames: &Frames) -> usize {
-    let is_gap = |it| frames.kind(it) == FrameKind::Missing && frames.layer(it) == Layer::System;
-    let may_be = stack.iter().take_while(|&&it| frames.kind(it) == FrameKind::Kernel || is_gap(it));
-    may_be.count()
 }
 
 fn system_call(function: &str) -> Option<&str> {

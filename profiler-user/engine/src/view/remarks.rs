@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::{heading, units};
 use crate::model::text::{nearest, printable};
-use crate::profile::{Grade, RARE_CALLERS};
+use crate::profile::Grade;
 use crate::query::{Aggregate, Coverage, Lack, Scaling, Side, name_of};
 
 /// A base with data for less of its time than this is remarked on.
@@ -122,7 +122,9 @@ fn on_lacks(aggregate: &Aggregate, zone: &TimeZone) -> impl Iterator<Item = Stri
             Lack::Resolution(Grade::Hours) => whole("an hour"),
             Lack::Resolution(Grade::TenMinutes) => whole("10 minutes"),
             Lack::Resolution(_) => whole("a window"),
-            Lack::RareCallers => format!("{RARE_CALLERS} in place of some frames of rare stacks"),
+            Lack::RareCallers => {
+                "rare stacks merged, so a function's total may be off by 0.1% of its service".into()
+            }
         };
         format!("to save room, the store's data from {span} has {kept}")
     })

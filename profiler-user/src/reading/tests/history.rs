@@ -46,11 +46,11 @@ fn within(query: &mut Query, since: i64, until: i64) {
 async fn each_grade_answers_or_says_why_not() {
     let windows = windows();
     let cases: [(Change, Grade, &str); 9] = [
-        (|_| {}, Grade::Hours, "[rare callers]"),
-        (|it| it.options.event = Some("wall".into()), Grade::Hours, "[rare callers]"),
-        (|it| it.options.event = Some("memory".into()), Grade::Hours, "[rare callers]"),
-        (|it| it.options.by = vec!["service_name".into()], Grade::Hours, "[rare callers]"),
-        (|it| within(it, 7200, 10_800), Grade::Hours, "[rare callers]"),
+        (|_| {}, Grade::Hours, "rare stacks merged"),
+        (|it| it.options.event = Some("wall".into()), Grade::Hours, "rare stacks merged"),
+        (|it| it.options.event = Some("memory".into()), Grade::Hours, "rare stacks merged"),
+        (|it| it.options.by = vec!["service_name".into()], Grade::Hours, "rare stacks merged"),
+        (|it| within(it, 7200, 10_800), Grade::Hours, "rare stacks merged"),
         (|it| within(it, 7800, 9000), Grade::TenMinutes, "steps of an hour"),
         (|it| within(it, 7300, 7400), Grade::NoLines, "where the range ends"),
         (|it| it.options.by = vec!["pid".into()], Grade::NoTimes, "no PIDs"),
@@ -91,7 +91,9 @@ async fn whole_history_loses_nothing() {
         samples.sort();
         merged.push((samples, profile.covered(), profile.facts.counts.clone(), profile.facts.stays.clone()));
     }
-    assert!(merged[0] == merged[1] && merged[0].0.len() > 1000);
+    let [(ours, time, counts, stays), windows] = &merged[..] else { unreachable!() };
+    assert!(*ours == windows.0 && ours.len() > NUMBERS.count(), "{} samples", ours.len());
+    assert!(*time == windows.1 && *counts == windows.2 && *stays == windows.3);
 }
 
 /// A long tail of recursion and of rare functions shrinks, and no function's figures move by a
@@ -114,7 +116,8 @@ async fn rare_stacks_keep_every_share() {
         let profile = example::profile(10 * number, 10, &stacks);
         store_profile(windows.path(), (number as u64, number as u64), &profile);
     }
-    let [hours, cut] = [Grade::Hours, Grade::CommonStacks].map(|it| history_of(&windows, it, 1 << 30));
+    let hours = history_of(&windows, Grade::Hours, 1 << 30);
+    let cut = history_of(&hours, Grade::CommonStacks, 1 << 30);
     let bytes = |folder| fs::read_dir(folder).unwrap().next().unwrap().unwrap().metadata().unwrap().len();
     assert!(bytes(&cut) < bytes(&hours) / 2, "{} of {}", bytes(&cut), bytes(&hours));
 
@@ -132,6 +135,7 @@ async fn rare_stacks_keep_every_share() {
     }
     for (key @ (_, service, _), whole) in &figures[0] {
         let kept = figures[1].get(key).copied().unwrap_or_default();
-        assert!(kept.own == whole.own && (0..=service / 1000).contains(&(whole.total - kept.total)), "{key:?}");
+        let most = (service / 1000).min(whole.total);
+        assert!(kept.own == whole.own && (whole.total - kept.total).abs() <= most, "{key:?}");
     }
 }

@@ -94,7 +94,8 @@ fn what_is_due_goes_last() {
     fill(&mut store, 0..150, 10);
     store.queue().set_due("server", 60);
     work(&mut store, DAY);
-    assert_eq!((store.files(), grades(&store)), (91, vec![Some(Grade::CommonStacks), None]));
+    // The next grade would take the rest of its hour along.
+    assert_eq!((store.files(), grades(&store)), (91, vec![Some(Grade::NoThreads), None]));
     store.limits = room_for(50);
     work(&mut store, DAY);
     let due = store.queue().next(61).unwrap();
@@ -187,7 +188,7 @@ fn a_name_is_no_proof_of_being_a_part() {
     names.filter(|it| *it == "server").for_each(|it| *it = "other".into());
     let others = [(of_another_process, 3), (window_of(&[EventKind::Wait], 0), 3), (window(0, 10), 2)];
     for ((theirs, files), is_history) in others.iter().flat_map(|it| [(it, true), (it, false)]) {
-        let [other, folder] = [(); 2].map(|()| self::folder());
+        let [other, folder] = [(); 2].map(|()| folder());
         let mut store = open(&folder, room_for(31), 0);
         fill(&mut store, 0..31, 10);
         if is_history {
@@ -198,7 +199,8 @@ fn a_name_is_no_proof_of_being_a_part() {
             let merged = merger.finish();
             store.write(Name::of(&merged, 1, 30), &merged, uptime(0)).unwrap();
         }
-        drop((store, open(&folder, ROOMY, DAY)));
+        drop(store);
+        drop(open(&folder, ROOMY, DAY));
         open(&other, ROOMY, 0).add(theirs, uptime(10)).unwrap();
         copy_profiles(&other, &folder);
         assert_eq!(Listing::read(folder.path()).unwrap().stored.len(), *files);

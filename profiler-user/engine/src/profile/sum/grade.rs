@@ -33,7 +33,7 @@ pub enum Grade {
     NoLines = 3,
     TenMinutes = 4,
     Hours = 5,
-    /// Rare stacks have lost some of their callers.
+    /// Rare stacks have been merged with their neighbours.
     CommonStacks = 6,
 }
 

@@ -241,8 +241,15 @@ impl PartSum {
         }
         // In the order of their stacks, each row has most of its callers from the one before.
         let stack = |row: u32| &*self.stacks[self.rows[row as usize].0 as usize];
+        let mut sorted = Vec::from_iter(self.stacks.iter().zip(0..));
+        sorted.sort_unstable();
+        let mut stack_ranks = vec![0u32; sorted.len()];
+        (0..).zip(sorted).for_each(|(rank, (_, stack)): (_, (_, usize))| stack_ranks[stack] = rank);
         let mut order = Vec::from_iter(0..self.rows.len() as u32);
-        order.sort_unstable_by_key(|&row| (stack(row), self.rows[row as usize]));
+        order.sort_by_cached_key(|&row| {
+            let (stack, labels, judged) = self.rows[row as usize];
+            (stack_ranks[stack as usize], labels, judged)
+        });
         let (mut part, mut last) = (wire::Part::default(), &[][..]);
         let mut ranks = vec![0; order.len()];
         for (rank, &row) in (0..).zip(&order) {
