@@ -11,6 +11,7 @@ use super::{
     Address, Architecture, EVENTS, EventKind, FileOffset, Inode, NsPid, Pid, Tally, Time,
     WaitState, Walked,
 };
+use crate::abi::Scheduled;
 
 pub enum Input<'a> {
     Sample(&'a Sample<'a>),
@@ -201,6 +202,7 @@ pub struct Sample<'a> {
     pub weight: u64,
     pub time: Time,
     pub wait: Option<Wait>,
+    pub scheduled: Option<Scheduled>,
     pub pid: Pid,
     pub ns_pid: NsPid,
     pub tid: Pid,
@@ -368,13 +370,14 @@ impl Sample<'_> {
             }
         });
         let Self { event, weight, time, pid, ns_pid, tid, incarnation, in_exec, .. } = *self;
-        let Self { comm, thread, is_kernel_thread, cgroup_set, wait, role, .. } = *self;
+        let Self { comm, thread, is_kernel_thread, cgroup_set, wait, scheduled, role, .. } = *self;
         let (description, kernel_stack) = (None, self.kernel_stack.clone());
         Sample {
             event,
             weight,
             time,
             wait,
+            scheduled,
             pid,
             ns_pid,
             tid,

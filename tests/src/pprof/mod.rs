@@ -2,6 +2,7 @@
 
 mod drawn_times;
 mod pool;
+mod times;
 mod validate;
 pub mod wire;
 mod written;
@@ -11,6 +12,7 @@ use std::io::Read;
 use flate2::read::GzDecoder;
 pub use pool::{Draw, Pool};
 use prost::Message;
+pub use times::sizes_with_and_without_times;
 pub use written::{Undated, Written};
 
 /// Decodes a file, and asserts that it keeps every promise that nsprof makes about the format.
