@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 
-use nsprof_tests::{Agent, Cmd, Profile, Scene, Spin, Written};
+use nsprof_tests::{Cmd, Profile, Scene, Spin, Written};
 
 use crate::report::{report, store_incident};
 

@@ -182,18 +182,18 @@ impl Scan<'_> {
 
     fn add_sums(
         &mut self,
-        mut file: SumFile,
+        file: SumFile,
         memory: usize,
         step: &Step,
         side: Side,
     ) -> Result<()> {
-        while let Some(mut sum) = file.next(memory)? {
+        file.for_each_sum(memory, |mut sum| {
             let mut memo = Memo::default();
             for piece in self.aggregate.pieces(&sum, side, step.yields) {
                 self.add(piece.of(&mut sum), (side, &piece.portion), step, &mut memo)?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn add_file(&mut self, mut profile: Parsed, step: &Step, plan: &Plan) -> Result<()> {

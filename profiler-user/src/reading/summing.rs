@@ -1,7 +1,7 @@
 //! Sums up some of a store's files, as history or as a summary.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Seek};
+use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -26,7 +26,7 @@ pub struct Summing<'a> {
 /// A stored file that has been found sound.
 enum Opened {
     Window(Box<Parsed>),
-    History(SumFile),
+    Sums(SumFile),
 }
 
 impl Summing<'_> {
@@ -54,7 +54,7 @@ impl Summing<'_> {
                 |error: &anyhow::Error| log::debug!("cannot sum up {name}: {error:#}");
             let Ok((opened, origins)) = self.open(name).inspect_err(passed_over) else { continue };
             writer.origins.extend(origins);
-            opened.for_each_slice(|slice| {
+            opened.for_each_slice(grade == Grade::Whole, |slice| {
                 // A second time could double the error of a function's total.
                 if grade == Grade::CommonStacks && slice.grade() < grade {
                     merge_rare_stacks(slice, &libraries);
@@ -83,12 +83,9 @@ impl Summing<'_> {
             let added = match is_summary(name) {
                 true => sections.iter().try_for_each(|&section| {
                     let summary = SumFile::open(&self.store.join(name), section)?;
-                    summary.for_each_slice(limits::PROFILE_MEMORY, |it| writer.add(it, section))
+                    Opened::Sums(summary).add_to_summary(&[section], &mut writer)
                 }),
-                false => self.open(name).and_then(|(opened, _)| {
-                    opened
-                        .for_each_slice(|it| sections.iter().try_for_each(|&to| writer.add(it, to)))
-                }),
+                false => self.open(name).and_then(|it| it.0.add_to_summary(sections, &mut writer)),
             };
             added.with_context(|| format!("cannot sum up {name}"))?;
             if writer.written() > worth {
@@ -102,7 +99,7 @@ impl Summing<'_> {
         let (path, name) = (self.store.join(file), Name::parse(file).context("it is not stored")?);
         if name.grade.is_some() {
             let history = SumFile::open(&path, Section::Stacks)?;
-            return Ok((Opened::History(history), SumFile::origins(&path)?));
+            return Ok((Opened::Sums(history), SumFile::origins(&path)?));
         }
         let contents = fs::read(path)?;
         let mut window = Parsed::read(&contents, limits::PROFILE_BYTES)?;
@@ -112,11 +109,30 @@ impl Summing<'_> {
 }
 
 impl Opened {
-    fn for_each_slice(self, mut take: impl FnMut(&mut Parsed) -> Result<()>) -> Result<()> {
+    fn for_each_slice(
+        self,
+        keeps_times: bool,
+        mut take: impl FnMut(&mut Parsed) -> Result<()>,
+    ) -> Result<()> {
         match self {
             Self::Window(mut window) => take(&mut window),
-            Self::History(file) => file.for_each_slice(limits::PROFILE_MEMORY, take),
+            Self::Sums(file) => file.for_each_slice(limits::PROFILE_MEMORY, keeps_times, take),
         }
+    }
+
+    fn add_to_summary(self, sections: &[Section], writer: &mut SumWriter<impl Write>) -> Result<()> {
+        let Self::Sums(mut file) = self else {
+            return self.for_each_slice(false, |it| sections.iter().try_for_each(|&to| writer.add(it, to)));
+        };
+        while let Some(mut sum) = file.next(limits::PROFILE_MEMORY)? {
+            let slices = Vec::from_iter(0..sum.slices.len());
+            for &section in sections {
+                // The stacks have one slice in the end, and each is looked up only once this way.
+                let together = if section == Section::Stacks { slices.len().max(1) } else { 1 };
+                slices.chunks(together).try_for_each(|it| writer.add(sum.untimed_piece(it), section))?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -23,7 +23,7 @@ pub fn as_profile(path: &Path, grade: Grade) -> Result<Parsed> {
 fn merge(file: SumFile, is_thinned: bool) -> Result<Parsed> {
     let mut gathered = Summer::new(Detail::in_slices(LabelsKept::Lasting, CodeKept::Functions, 1));
     let mut merger = Merger::default();
-    file.for_each_slice(limits::PROFILE_MEMORY, |slice| {
+    file.for_each_slice(limits::PROFILE_MEMORY, !is_thinned, |slice| {
         slice.conceal_addresses();
         match is_thinned {
             true => gathered.add(slice, false),

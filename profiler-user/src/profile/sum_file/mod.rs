@@ -9,6 +9,8 @@ mod framing;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
 
 use anyhow::{Result, ensure};
 use engine::profile::{CodeKept, Detail, Grade, LabelsKept, Parsed, Part, Sum, Summer};
@@ -125,12 +127,26 @@ impl SumFile {
     pub fn for_each_slice(
         mut self,
         memory: usize,
+        keeps_times: bool,
         mut take: impl FnMut(&mut Parsed) -> Result<()>,
     ) -> Result<()> {
+        let piece = if keeps_times { Sum::piece } else { Sum::untimed_piece };
         while let Some(mut sum) = self.next(memory)? {
-            (0..sum.slices.len()).try_for_each(|slice| take(sum.piece(&[slice])))?;
+            (0..sum.slices.len()).try_for_each(|slice| take(piece(&mut sum, &[slice])))?;
         }
         Ok(())
+    }
+
+    /// Another thread unpacks each of the later sums while the one before it is taken.
+    pub fn for_each_sum(mut self, memory: usize, mut take: impl FnMut(Sum) -> Result<()>) -> Result<()> {
+        let Some(first) = self.next(memory)? else { return Ok(()) };
+        thread::scope(|scope| {
+            let (unpacked, queue) = mpsc::sync_channel(0);
+            let mut later = std::iter::from_fn(move || self.next(memory).transpose());
+            scope.spawn(move || later.try_for_each(|sum| unpacked.send(sum).ok()));
+            take(first)?;
+            queue.into_iter().try_for_each(|sum| take(sum?))
+        })
     }
 }
 
@@ -152,7 +168,7 @@ mod tests {
         let whole = fs::read(file.path()).unwrap();
         let read = |bytes: &[u8], memory| {
             fs::write(file.path(), bytes).unwrap();
-            SumFile::open(file.path(), Section::Stacks)?.for_each_slice(memory, |_| Ok(()))
+            SumFile::open(file.path(), Section::Stacks)?.for_each_sum(memory, |_| Ok(()))
         };
         assert!(read(&whole, 1 << 20).is_ok());
         for position in 0..whole.len() {

@@ -128,8 +128,8 @@ fn read(options: &Options, host: &Host, agent: &Agent, table: &mut Table) -> Res
     let query = |route: &str, range| {
         let [since, until] = seconds(range);
         let parameters = format!("since={since}000&until={until}000");
-        // As the agent runs it, so that its memory can be read.
-        let process = format!("query --most-heap={} {route} store", 640 << 20);
+        // As the agent runs it, but with no limit on its memory, so that this can be read.
+        let process = format!("query --most-heap={} {route} store", u32::MAX);
         (format!("/api/{route}?{parameters}"), Cmd::nsprof(&process).env(&format!("NSPROF_QUERY={parameters}")))
     };
     let week = ragged(last(HOURS));
