@@ -212,8 +212,9 @@ fn profiles() -> Result<Seeds> {
 
 /// An unpacked section with one part: a stored profile as its tables, and one slice of two samples.
 fn summaries() -> Result<Seeds> {
-    let slices = [1, 1, 1, 2, 9, 11, 0, 0, 0, 2, 0, 1, 0, 1, 1, 1, 2, 4, 2, 2, 4, 4];
+    let row = [0x12, 1, 0, 0x1a, 1, 0, 0x22, 2, 0, 1, 0x2a, 1, 0];
+    let slice = [0x32, 15, 0x08, 1, 0x12, 4, 0x0a, 2, 2, 4, 0x22, 1, 0, 0x2a, 2, 2, 4];
     let tables = profiles()?.into_iter().filter(|it| (1 << 7..1 << 14).contains(&it.len()));
-    let length = |tables: &[u8]| [tables.len() as u8 | 0x80, (tables.len() >> 7) as u8];
-    Ok(tables.map(|tables| [&length(&tables)[..], &tables, &slices].concat()).collect())
+    let head = |tables: &[u8]| [0x0a, tables.len() as u8 | 0x80, (tables.len() >> 7) as u8];
+    Ok(tables.map(|tables| [&head(&tables)[..], &tables, &row, &slice].concat()).collect())
 }

@@ -50,7 +50,7 @@ struct Options {
     /// Delete profiles older than this [default: 7d]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     retain: Option<Duration>,
-    /// Merge, then delete, the oldest profiles to stay within this size [default: 1GiB]
+    /// Give up the detail of old profiles to stay within this size [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     max_disk: Option<u64>,
     /// Give up detail to stay within this much memory, all processes included [default: 512MiB, or three
