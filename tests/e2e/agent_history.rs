@@ -4,6 +4,7 @@ use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 
 use nsprof_tests::{Cmd, Profile, Scene, Signal, Spin, Window, Written, eventually, paths};
+use serde_json::Value;
 
 use crate::report::{WINDOW, report};
 
@@ -23,12 +24,23 @@ fn files(scene: &Scene, ending: &str) -> Vec<String> {
     names
 }
 
-/// As `report` adds it up, which must find nothing to pass over.
+/// The file that `report` writes. It must find nothing to pass over.
 #[track_caller]
-fn everything(scene: &Scene, flags: &str) -> Profile {
-    let run = report(scene, &format!("store -o all.pb.gz {flags}")).exited_with(0);
+fn reported(scene: &Scene, flags: &str, file: &str) -> Vec<u8> {
+    let run = report(scene, &format!("store {flags} -o {file}")).exited_with(0);
     assert!(!run.stderr.contains("cannot read"), "{run}");
-    Profile::read(&scene.path("all.pb.gz"))
+    fs::read(scene.path(file)).unwrap()
+}
+
+#[track_caller]
+fn everything(scene: &Scene) -> Profile {
+    Profile::decode(&reported(scene, "", "all.pb.gz"))
+}
+
+#[track_caller]
+fn time(scene: &Scene, flags: &str) -> Duration {
+    let figures: Value = serde_json::from_slice(&reported(scene, flags, "all.json")).unwrap();
+    Duration::from_nanos(figures["total"].as_u64().unwrap())
 }
 
 fn with_fixture(name: &str) -> Scene {
@@ -51,7 +63,7 @@ fn a_full_store_loses_no_total() {
     agent.await_windows(1);
     assert_eq!(agent.metric(DELETED, "\"size\""), 0.0);
     assert_eq!(agent.metric("nsprof_store_upkeep_failures_total", ""), 0.0);
-    let (log, all) = (agent.stop(), everything(&scene, ""));
+    let (log, all) = (agent.stop(), everything(&scene));
     log.said(&format!(" {} samples taken", all.count()));
     assert_eq!(all.counted("samples taken"), all.count());
     all.under(&BURN).assert_amounts_to(&burn);
@@ -72,7 +84,7 @@ fn a_shortfall_is_told() {
     assert_eq!(Duration::from_mins(kept / 60), 4 * HOUR);
     let head = agent.ask("/api/newest").head;
     assert!(head.contains("keeps only the last 4h"), "{head}");
-    assert_eq!(everything(&scene, "").time(), (8 + 16 + 32) * SAMPLE);
+    assert_eq!(time(&scene, ""), (8 + 16 + 32) * SAMPLE);
     agent.stop().said("keeps only the last 4h");
 }
 
@@ -97,12 +109,12 @@ fn killed_while_coarsening() {
         agent.signal(Signal::KILL);
         agent.finish();
         deaths += 1;
-        assert_eq!(everything(&scene, "").time(), total, "{:?}", files(&scene, ""));
+        assert_eq!(time(&scene, ""), total, "{:?}", files(&scene, ""));
     }
     assert!(deaths > 2);
     let agent = scene.start_agent(flags);
     assert!(eventually(|| is_done() && files(&scene, "").len() == 4), "{:?}", files(&scene, ""));
-    assert_eq!((everything(&scene, "").time(), agent.metric(DELETED, "\"size\"")), (total, 0.0));
+    assert_eq!((time(&scene, ""), agent.metric(DELETED, "\"size\"")), (total, 0.0));
     report(&scene, "store --by thread").exited_with(0).said("has no PIDs, threads");
 }
 
@@ -136,8 +148,23 @@ fn full_store_of_format_1() {
         (scene.stored(), scene.start_agent("--interval 1h --retain 99y --max-disk 12KiB"));
     agent.await_metric(DELETED, "merged", 3.0);
     assert_eq!(agent.metric(DELETED, "\"size\""), 0.0);
-    let new = everything(&scene, "");
+    let new = everything(&scene);
     let figures = |it: &Profile| (it.time(), it.under(&BURN).time(), it.counted("samples taken"));
     assert_eq!(figures(&new), figures(&old));
     assert_eq!((files(&scene, ".pb.gz").len(), format(&scene)), (1, "2\n".into()));
+}
+
+/// It has a file of each grade, and these are the figures of the windows that those were made of. They
+/// hold as it is, and when an agent has coarsened it further.
+#[test]
+fn store_of_format_2() {
+    let scene = with_fixture("store-format-2");
+    let figures = || ["", "--focus spin_hot", "-e wait"].map(|it| time(&scene, it).as_nanos());
+    assert_eq!(figures(), [2_914_572_500, 2_914_572_500, 5_028_864]);
+    let tenth = "--since 2027-01-04T05:18:57.300Z --until 2027-01-04T05:18:57.400Z";
+    assert_eq!(time(&scene, tenth).as_nanos(), 100_502_500);
+    let (before, agent) = (figures(), scene.start_agent("--interval 1h --retain 99y --max-disk 8KiB"));
+    let is_done = || matches!(&files(&scene, ".history")[..], [it] if it.contains("common-stacks"));
+    assert!(eventually(is_done), "{:?}", files(&scene, ""));
+    assert_eq!((figures(), agent.metric(DELETED, "\"size\"")), (before, 0.0));
 }

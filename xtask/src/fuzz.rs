@@ -210,7 +210,7 @@ fn profiles() -> Result<Seeds> {
         .collect()
 }
 
-/// An unpacked section with one part: a stored profile as its tables, and one slice of two samples.
+/// An unpacked part: a stored profile as its tables, and one slice of one sample.
 fn summaries() -> Result<Seeds> {
     let row = [0x12, 1, 0, 0x1a, 1, 0, 0x22, 2, 0, 1, 0x2a, 1, 0];
     let slice = [0x32, 15, 0x08, 1, 0x12, 4, 0x0a, 2, 2, 4, 0x22, 1, 0, 0x2a, 2, 2, 4];

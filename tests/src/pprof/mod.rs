@@ -17,10 +17,14 @@ pub use written::{Undated, Written};
 
 /// Decodes a file, and asserts that it keeps every promise that nsprof makes about the format.
 pub fn decode(gzipped: &[u8]) -> wire::Profile {
+    let profile = decode_unchecked(gzipped);
+    validate::all(&profile);
+    profile
+}
+
+fn decode_unchecked(gzipped: &[u8]) -> wire::Profile {
     let mut bytes = Vec::new();
     GzDecoder::new(gzipped).read_to_end(&mut bytes).expect("the profile is whole and gzipped");
     // prost also refuses a string that is not UTF-8.
-    let profile = wire::Profile::decode(&*bytes).expect("the profile is a profile.proto");
-    validate::all(&profile);
-    profile
+    wire::Profile::decode(&*bytes).expect("the profile is a profile.proto")
 }

@@ -2,6 +2,7 @@
 //!
 //! The stacks that a recording has only once tell how often the next sample has one that it lacks (Good
 //! and Turing). So each draw of such a stack gives a cross in its place, which makes the long tail.
+//! In a pool of coarse history each rare stack stands for others, and so all of those are crossed.
 
 use std::collections::HashMap;
 use std::fs;
@@ -23,6 +24,8 @@ const HERTZ: u32 = 19;
 /// The agent's budget of stacks for waits.
 const WAITS_FOR_A_TICK: f64 = 4.0;
 const PROCESSES_OF_A_SERVICE: i64 = 16;
+/// Of its service. History merges such stacks.
+const RARE: f64 = 1e-4;
 const THREADS_OF_A_PROCESS: i64 = 64;
 
 pub struct Pool {
@@ -31,6 +34,8 @@ pub struct Pool {
     stacks: Vec<Stack>,
     /// By a group and a location, the stacks that have it.
     users: HashMap<(Group, u64), Vec<usize>>,
+    /// Of all of a group's stacks.
+    rates: HashMap<Group, f64>,
     /// The strings `pid` and `ns_pid`.
     pid_keys: Vec<i64>,
 }
@@ -100,7 +105,7 @@ impl Renumbering {
 impl Pool {
     /// It must have been recorded with `-e cpu,wait`.
     pub fn new(gzipped: &[u8]) -> Self {
-        let mut tables = super::decode(gzipped);
+        let mut tables = super::decode_unchecked(gzipped);
         let is_pid = |key: &i64| ["pid", "ns_pid"].contains(&tables.string(*key));
         let pid_keys: Vec<_> = (0..tables.strings.len() as i64).filter(is_pid).collect();
         let (mut stacks, mut positions) = (Vec::<Stack>::new(), HashMap::new());
@@ -125,13 +130,15 @@ impl Pool {
             }
         }
         set_rates(&mut stacks);
+        let mut rates = HashMap::<_, f64>::new();
+        stacks.iter().for_each(|it| *rates.entry(it.group).or_default() += it.rate);
         let mut users = HashMap::<_, Vec<_>>::new();
         for (position, stack) in stacks.iter().enumerate() {
             for &id in &stack.location_ids {
                 users.entry((stack.group, id)).or_default().push(position);
             }
         }
-        Self { tables, stacks, users, pid_keys }
+        Self { tables, stacks, users, rates, pid_keys }
     }
 
     /// The callees of one stack, under the callers that another has for the same place.
@@ -183,7 +190,9 @@ impl Pool {
                     add(self.crossed(stack, &mut random), random.i64(0..processes), 1, &mut random);
                 }
             } else if count > 0 && processes == 1 {
-                add(whole, 0, count, &mut random);
+                let is_rare = stack.rate <= RARE * self.rates[&stack.group];
+                let parts = if is_rare { self.crossed(stack, &mut random) } else { whole };
+                add(parts, 0, count, &mut random);
             } else if count > 0 {
                 let mut counts = [0; PROCESSES_OF_A_SERVICE as usize];
                 (0..count).for_each(|_| counts[random.usize(..counts.len())] += 1);

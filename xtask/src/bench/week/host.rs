@@ -82,8 +82,13 @@ impl<'a> Host<'a> {
         self.move_into_store(&folder)?;
 
         let folder = self.draw(COARSEST_HOUR, 0..hours - 1, WINDOWS_OF_AN_HOUR, false)?;
-        self.coarsen(&folder, GRADES[GRADES.len() - 1])?;
-        self.move_into_store(&folder).map(|()| seconds)
+        // Their rare stacks have been merged already, and a second time would make them too small.
+        self.coarsen(&folder, ("hours", 1))?;
+        for name in self.names(&folder)? {
+            let to = self.scene.path("store").join(name.replace(".hours.", ".common-stacks."));
+            fs::rename(self.scene.path(&folder).join(name), to)?;
+        }
+        Ok(seconds)
     }
 
     /// On the disk, of the files whose names have this part.

@@ -7,7 +7,7 @@
 //!
 //! - One of them goes through each grade, by the commands that an agent runs and in the heap that it
 //!   gives them. That yields an hour's sizes, its upkeep, and the error of its coarsest form.
-//! - Each of the 161 hours before it is drawn in one piece from that coarsest form.
+//! - Each of the 161 hours before it is drawn in one piece from that coarsest form, with new rare stacks.
 //! - The last six hours are whole, and the last one is pprof files.
 //!
 //! An agent with the default limits then takes the store over, makes its summaries, and coarsens it
