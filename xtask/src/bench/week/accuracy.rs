@@ -41,7 +41,9 @@ impl Figures {
                 service.total = number(&group["total"])?;
                 for row in group["functions"].as_array().context("there are no functions")? {
                     let figures = [number(&row["self"])?, number(&row["total"])?];
-                    service.functions.insert(row["function"].to_string(), figures);
+                    // The kernel and a library can have one name.
+                    let name = format!("{} {}", row["kind"], row["function"]);
+                    service.functions.insert(name, figures);
                 }
             }
         }

@@ -47,10 +47,6 @@ impl<'a> Host<'a> {
         self.start + windows * SECONDS_OF_A_WINDOW
     }
 
-    pub fn since_its_end(&self) -> Result<f64> {
-        Ok(UNIX_EPOCH.elapsed()?.as_secs_f64() - (self.start + HOURS * 3600) as f64)
-    }
-
     /// The last stays as pprof files.
     pub fn add_whole_hours(&self, hours: Range<u64>) -> Result<()> {
         for hour in hours.clone() {

@@ -104,15 +104,16 @@ fn take_over(host: &Host, group: &Cgroup, table: &mut Table) -> Result<Agent> {
     ] {
         table.row(what, mib(part)?, "MiB");
     }
-    // The agent works these out with each file that it gains, and counts back from then.
-    let late = host.since_its_end()? - last_at_work.get().elapsed().as_secs_f64();
+    // The agent also counts the minutes that have passed since the last window.
     for (what, metric, hours) in [
-        ("it goes back", "nsprof_store_kept_seconds", HOURS),
-        ("  with every detail", "nsprof_store_whole_seconds", WHOLE_HOURS),
+        ("it goes back", "nsprof_store_kept_seconds", HOURS as f64),
+        ("  with every detail", "nsprof_store_whole_seconds", WHOLE_HOURS as f64),
     ] {
-        let tenths = ((agent.metric(metric, "") - late) / HOUR * 10.0).round();
-        table.row(what, tenths / 10.0, "h").target(Target::AtLeast(hours as f64));
+        let kept = hours.min(agent.metric(metric, "") / HOUR);
+        table.row(what, kept, "h").target(Target::AtLeast(hours));
     }
+    let deleted = agent.metric("nsprof_store_deleted_files_total", "size");
+    table.row("  files deleted for room", deleted, "").target(Target::AtMost(0.0));
     Ok(agent)
 }
 
