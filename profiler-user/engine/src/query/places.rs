@@ -124,6 +124,10 @@ impl State {
         Self::Waiting(WaitState::Sleeping),
     ];
 
+    pub(super) fn called(name: &str) -> Self {
+        Self::ALL.into_iter().find(|it| it.name() == name).unwrap_or_default()
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Unknown => "",
@@ -254,10 +258,9 @@ fn sleepers(profile: &Parsed) -> Vec<Sleeper> {
     let (mut threads, mut names) = (IndexSet::new(), IndexSet::new());
     let sleeper = |set: &Vec<_>| {
         let label = |key| profile.label(set, key);
-        let state = label(STATE);
         Sleeper {
             process: label(if label(APP).is_empty() { "comm" } else { APP }).into(),
-            state: State::ALL.into_iter().find(|it| it.name() == state).unwrap_or_default(),
+            state: State::called(&label(STATE)),
             is_idle: label(IDLE) == "true",
             thread: threads.insert_full(["pid", "tid", "thread"].map(label)).0,
             pid: names.insert_full(label("pid")).0,
@@ -269,7 +272,7 @@ fn sleepers(profile: &Parsed) -> Vec<Sleeper> {
 
 impl Place {
     /// `stack` runs from the leaf.
-    fn of(stack: &[u32], frames: &Frames, state: State) -> Self {
+    pub(super) fn of(stack: &[u32], frames: &Frames, state: State) -> Self {
         let in_kernel =
             stack.iter().take_while(|&&it| frames.kind(it) == FrameKind::Kernel).count();
         let (kernel, user) = stack.split_at(in_kernel);
