@@ -1,0 +1,70 @@
+//! The limits on a task's CPU time, from the scheduler's own groups.
+//!
+//! They are the same under cgroup v1 and v2, and a profiler in a container may not see their files.
+
+use profiler_common::{ProcessReading, QUOTAS, QuotaReading, reading};
+
+use crate::bpf::memory::{kernel, opaque};
+use crate::bpf::record;
+use crate::bpf::settings::offset;
+
+/// From a task's group towards the root.
+const LEVELS: usize = 16;
+/// `RUNTIME_INF`.
+const UNLIMITED: u64 = u64::MAX;
+
+/// 0 on a kernel without quotas.
+#[inline(always)]
+fn group_of(task: u64) -> u64 {
+    match offset!(vitals.task_group) {
+        0 => 0,
+        member => kernel(task + member),
+    }
+}
+
+/// Says whether the group has a quota, and reads it if so.
+#[inline(always)]
+fn read(group: u64, into: &mut QuotaReading) -> bool {
+    let quota = kernel(group + offset!(vitals.group_quota));
+    if quota != UNLIMITED {
+        *into = QuotaReading {
+            kind: reading::QUOTA,
+            serial: kernel(group + offset!(vitals.group_serial)),
+            period: kernel(group + offset!(vitals.group_period)),
+            quota,
+            throttled: kernel(group + offset!(vitals.group_throttled)),
+        };
+    }
+    quota != UNLIMITED
+}
+
+#[inline(always)]
+pub(super) fn add_all(process: &mut ProcessReading, task: u64) {
+    let mut group = group_of(task);
+    for _ in 0..LEVELS {
+        let count = opaque(&process.quota_count) as usize;
+        if group == 0 || count >= QUOTAS {
+            break;
+        }
+        if read(group, &mut process.quotas[count]) {
+            process.quota_count = opaque(&process.quota_count) + 1;
+        }
+        group = kernel(group + offset!(vitals.group_parent));
+    }
+}
+
+/// For an exec. A cgroup's throttling counts from its first reading, which must not wait for a census.
+#[inline(always)]
+pub fn send_all(task: u64) {
+    let mut group = group_of(task);
+    let mut quota = QuotaReading { kind: 0, serial: 0, period: 0, quota: 0, throttled: 0 };
+    for _ in 0..LEVELS {
+        if group == 0 {
+            break;
+        }
+        if read(group, &mut quota) {
+            record::notify(&quota);
+        }
+        group = kernel(group + offset!(vitals.group_parent));
+    }
+}
