@@ -22,6 +22,15 @@
  */
 
 /**
+ * @typedef {object} VitalsChart
+ * @property {{ time: number, isOomKill: boolean, text: string }[]} marks
+ * @property {Span | null} span
+ * @property {{ title: string, isRest: boolean, bytes: (number | null)[] }[]} lines
+ * @property {boolean} isOpen
+ * @property {string} note
+ */
+
+/**
  * @typedef {object} Summary
  * @property {{ figures: string, span: Span | null, times: string[], zone: string }[]} sides
  * @property {{ verdict: Verdict, total: string, scaling: string } | null} comparison
@@ -53,6 +62,8 @@
  * @property {Overview} timeline
  * @property {[string, string][]} values
  * @property {string} rate
+ * @property {VitalsChart} vitals
+ * @property {string} size
  * @property {Summary} select
  * @property {boolean} search
  * @property {{ names: string[], matched: string }} matches

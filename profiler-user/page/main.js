@@ -11,6 +11,7 @@ import { readState, redraw } from "./state.js";
 import { showSummary } from "./summary.js";
 import { extraRows, showTables } from "./tables.js";
 import { Timeline } from "./timeline.js";
+import { Vitals } from "./vitals.js";
 
 /** @import { Source } from "./source.js" */
 /** @import { State } from "./state.js" */
@@ -20,6 +21,7 @@ const BEFORE_DIMMING = 200;
 const NO_DATA_YET = "No data yet. It will show here when the agent has stored its first window.";
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const [timeline, flame] = [new Timeline(), new Flame()];
+const vitals = new Vitals();
 const opening = openSource().then((source) => (wireControls(source), source));
 
 /** @type {Map<string, { key: string, result: unknown }>} */
@@ -86,6 +88,8 @@ async function render(state, isLatest) {
     recall("timeline", [memories.get("overview")?.key, base, baseWhere, isDark], () => {
       offerChoices(overview, state);
       timeline.show(overview, source.extent(state), state);
+      const chart = recall("vitals", [version, where, state.event], () => ask("vitals", { view }));
+      vitals.show(chart, timeline.extent);
     });
   showOverview();
 

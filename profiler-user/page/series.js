@@ -3,9 +3,11 @@
 import { addFilter } from "./controls.js";
 import { cssValue, isDark, make, refill, swatch } from "./dom.js";
 
-/** @import { Overview } from "./engine.js" */
+/** @import { Overview, VitalsChart } from "./engine.js" */
 
 const SERVICE_HUES = [214, 330, 92, 192, 50, 246, 14];
+const FURTHER_HUES = [145, 30, 285, 170, 355, 70, 230];
+const GREY = "hsl(220 6% 62%)";
 /** @type {Map<string, number>} By title. A series keeps its hue for as long as no other needs it. */
 const hues = new Map();
 
@@ -22,8 +24,8 @@ export function showLegend(series) {
     hues.set(title, unused ?? hue);
   }
   const colours = series.map(({ title, filter }) => {
-    if (filter.length) return `hsl(${hues.get(title)} ${isDark() ? "46% 52%" : "52% 58%"})`;
-    return title === "lost" ? cssValue("--bad") : "hsl(220 6% 62%)";
+    if (filter.length) return colourOf(hues.get(title));
+    return title === "lost" ? cssValue("--bad") : GREY;
   });
   const entries = series.map(({ title, filter }, at) => {
     const onclick = () => addFilter(...filter);
@@ -31,4 +33,19 @@ export function showLegend(series) {
   });
   refill("legend", entries);
   return colours;
+}
+
+/**
+ * A service that is in the timeline has the same colour here.
+ * @param {VitalsChart["lines"]} lines
+ */
+export function coloursBeside(lines) {
+  return lines.map(({ title, isRest }, at) =>
+    isRest ? GREY : colourOf(hues.get(title) ?? FURTHER_HUES[at]),
+  );
+}
+
+/** @param {number | undefined} hue */
+function colourOf(hue) {
+  return `hsl(${hue} ${isDark() ? "46% 52%" : "52% 58%"})`;
 }

@@ -9,7 +9,7 @@ import { changeState } from "./state.js";
 /** @import { Overview, Span } from "./engine.js" */
 /** @import { State } from "./state.js" */
 
-const [LEFT, RIGHT, TOP, BOTTOM] = [46, 10, 6, 20];
+export const [LEFT, RIGHT, TOP, BOTTOM] = [46, 10, 6, 20];
 const SHORTEST_DRAG = 4;
 /** In seconds. */
 const TICKS = [
@@ -64,6 +64,11 @@ export class Timeline {
     // Measuring its room now would lay the page out before the other panels have changed, and again after.
     this.#rates = [];
     requestAnimationFrame(() => this.#spread());
+  }
+
+  /** @returns {Span} */
+  get extent() {
+    return this.#view?.extent ?? [0, 1];
   }
 
   #dragTarget() {
@@ -246,7 +251,7 @@ export class Timeline {
  * To a figure whose half is round too.
  * @param {number} value
  */
-function roundUp(value) {
+export function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8].find((step) => step * power >= value) ?? 10);
 }

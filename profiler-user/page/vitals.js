@@ -46,6 +46,7 @@ export class Vitals {
       }),
     );
     refill("sizes-legend", [
+      make("strong", {}, "Resident size"),
       ...chart.lines.map(({ title }, at) => make("span", {}, swatch(colours[at]), title)),
       make("span", { className: "muted" }, chart.note),
     ]);

@@ -83,6 +83,7 @@ mod summaries;
 mod tool_formats;
 mod top;
 mod truth;
+mod vitals;
 mod wait_stories;
 mod waits;
 mod zips;

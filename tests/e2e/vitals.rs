@@ -9,7 +9,7 @@ use nsprof_tests::{Browser, Cgroup, Cmd, Output, Process, Profile, Program, Scen
 use crate::page::assert_shows;
 use crate::report::report;
 
-pub fn workload() -> Program {
+fn workload() -> Program {
     Program::from_c("vitals", &["vitals.c"], "-pthread")
 }
 
@@ -17,7 +17,7 @@ fn service(name: &str, steps: &str) -> Cmd {
     workload().steps(steps).env(&format!("OTEL_SERVICE_NAME={name}"))
 }
 
-pub fn printed(output: &Output) -> Vec<u64> {
+fn printed(output: &Output) -> Vec<u64> {
     output.stdout().split_whitespace().filter_map(|word| word.parse().ok()).collect()
 }
 
@@ -26,7 +26,7 @@ fn figure_of(process: &mut Process) -> u64 {
 }
 
 #[track_caller]
-pub fn assert_near(counted: u64, truth: u64) {
+fn assert_near(counted: u64, truth: u64) {
     assert!(truth > 0 && counted.abs_diff(truth) <= truth / 25, "{counted}, and truly {truth}");
 }
 
@@ -44,10 +44,11 @@ fn an_agent_counts_with_any_event_and_without_samples() {
     agent.stop();
 
     report(&scene, "store -o merged.pb.gz").exited_with(0);
-    for profile in [scene.stored(), Profile::read(&scene.path("merged.pb.gz"))] {
+    let merged = Profile::read(&scene.path("merged.pb.gz"));
+    for (profile, windows) in [(scene.stored(), scene.windows().len()), (merged, 1)] {
         assert!(profile.labelled("service_name", "idle").samples.is_empty());
         let vitals = profile.vitals("idle");
-        assert_eq!((vitals.stretches.len(), &*vitals.labels["zone"]), (scene.windows().len(), "west"));
+        assert_eq!((vitals.figures.len(), &*vitals.labels["zone"]), (windows, "west"));
         assert_near(vitals.most(|it| it.peak_kib), figure_of(&mut idle));
         assert_eq!(vitals.sum(|it| it.starts + it.ends), 0);
         assert!(profile.vitals("earlier").sum(|it| it.waited) < 50_000_000);

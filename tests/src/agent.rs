@@ -146,6 +146,7 @@ impl Window {
         let add = |mut sum: Profile, profile: Profile| {
             sum.samples.extend(profile.samples);
             sum.comments.extend(profile.comments);
+            sum.services.extend(profile.services);
             sum.duration += profile.duration;
             sum
         };

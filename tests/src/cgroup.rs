@@ -49,6 +49,18 @@ impl Cgroup {
         group
     }
 
+    /// With a quota of this many thousandths of a CPU.
+    pub fn cpu(scene: &Scene, millicores: u64) -> Self {
+        let (group, quota) = match find_mount("cgroup", "cpu") {
+            Some(mount) => (Self::below_own(scene, &mount, "cpu"), "cpu.cfs_quota_us"),
+            None => (Self::below(scene, &v2_mount(), ""), "cpu.max"),
+        };
+        // The period is 100 ms unless it is set.
+        fs::write(group.folder_from_outside.join(quota), (100 * millicores).to_string())
+            .expect("this test needs the cpu controller");
+        group
+    }
+
     pub fn child(&self, name: &str) -> Self {
         let child = Self {
             folder: self.folder.join(name),

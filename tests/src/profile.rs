@@ -13,6 +13,7 @@ use crate::pprof::{self, wire};
 pub struct Profile {
     pub samples: Vec<Sample>,
     pub comments: Vec<String>,
+    pub services: Vec<pprof::vitals::Service>,
     pub period: Duration,
     pub duration: Duration,
     /// What this profile was narrowed from.
@@ -65,6 +66,7 @@ impl Profile {
             comments: wire.comments.iter().map(|index| wire.string(*index).to_owned()).collect(),
             period: Duration::from_nanos(wire.period as u64),
             duration: Duration::from_nanos(wire.duration_nanos as u64),
+            services: wire.own.and_then(|it| it.vitals).unwrap_or_default().services,
             original: None,
         }
     }
@@ -73,6 +75,7 @@ impl Profile {
         Self {
             samples: self.samples.iter().filter(|sample| keep(sample)).cloned().collect(),
             comments: self.comments.clone(),
+            services: self.services.clone(),
             original: Some(self.original.clone().unwrap_or_else(|| Arc::new(self.clone()))),
             ..*self
         }

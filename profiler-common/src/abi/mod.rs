@@ -1,9 +1,11 @@
 //! What crosses the boundary between the BPF programs and user space.
 
 mod sample;
+mod vitals;
 
 use bytemuck::{Pod, Zeroable};
 pub use sample::*;
+pub use vitals::*;
 
 /// For a kernel symbol of 512 bytes, its offset and size, and its module.
 pub const SYMBOL_BYTES: usize = 640;
@@ -80,6 +82,7 @@ pub struct Offsets {
     pub signal_oom_mm: u32,
     /// All 0 unless [`setting::STOLEN_TIME`] is set.
     pub steal: StealOffsets,
+    pub vitals: VitalOffsets,
 }
 
 /// The way to a CPU's run queue, and to the timer of a tick.
@@ -171,7 +174,8 @@ pub struct Counters {
     pub lost_by_threads: u64,
     /// Loadings of kernel modules whose notice could not be sent.
     pub unreported_modules: u64,
-    pub unused: u64,
+    /// Exits of threads whose reading could not be sent.
+    pub unreported_exits: u64,
 }
 
 /// A thread whose samples could not be sent. The kernel gives the slot to another thread only once
@@ -221,17 +225,14 @@ pub mod event {
 pub struct Notice {
     /// One of [`notice`].
     pub kind: u32,
-    /// A process's or a thread's.
+    /// A thread's.
     pub id: u32,
     pub value: i64,
-    /// A process's or a module's name, in words so that emptying it needs no call.
+    /// A module's name, in words so that emptying it needs no call.
     pub comm: [u64; 2],
 }
 
 pub mod notice {
-    /// A signal has ended a process. The value is its number.
-    pub const KILLED: u32 = 0;
-    pub const KILLED_FOR_MEMORY: u32 = 1;
     /// The value is by how much a thread's short waits were longer than their samples' weights.
     pub const WAIT_BALANCE: u32 = 2;
     /// The value is for how many more periods a thread ran than it was sampled.

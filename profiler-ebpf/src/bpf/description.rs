@@ -47,14 +47,21 @@ pub fn forget(header: &SampleHeader) {
     }
 }
 
+#[inline(always)]
+pub fn add_cgroups(sample: &mut Draft) -> Option<()> {
+    let set = sample.header.cgroup_set;
+    let (bytes, text) = sample.open_text(tag::CGROUPS, CGROUP_TEXT_BYTES)?;
+    write_cgroups(set, bytes, text);
+    sample.close()
+}
+
 /// For each hierarchy: a byte with its number, each name from the leaf up with a NUL, and a NUL.
 ///
 /// One loop, with its length in the record where the verifier loses track of it: nested loops
-/// would take longer to verify than all the rest of our start-up.
+/// would take longer to verify than all the rest of our start-up. `text` has [`CGROUP_TEXT_BYTES`].
 #[inline(always)]
-pub fn add_cgroups(sample: &mut Draft) -> Option<()> {
-    let (mut links, mut cgroup) = (cgroups::Links::of(sample.header.cgroup_set), 0);
-    let (bytes, text) = sample.open_text(tag::CGROUPS, CGROUP_TEXT_BYTES)?;
+pub fn write_cgroups(set: u64, bytes: &mut u32, text: &mut [u8]) {
+    let (mut links, mut cgroup) = (cgroups::Links::of(set), 0);
     for _ in 0..cgroups::STEPS {
         let at = opaque(bytes) as usize;
         if at > CGROUP_TEXT_BYTES - NAME_BYTES {
@@ -79,5 +86,4 @@ pub fn add_cgroups(sample: &mut Draft) -> Option<()> {
         }
         *bytes = opaque(bytes) + written as u32;
     }
-    sample.close()
 }

@@ -1,6 +1,5 @@
 mod arch;
 mod cgroups;
-mod deaths;
 mod description;
 mod events;
 mod hooks;
@@ -18,6 +17,7 @@ mod stack_ids;
 mod symbols;
 mod target;
 mod user_memory;
+mod vitals;
 
 /// The helpers that read memory and walk stacks are for GPL-compatible programs only.
 #[unsafe(link_section = "license")]

@@ -7,7 +7,7 @@ use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
 use profiler_common::walkers::{Draft, Record};
-use profiler_common::{Counters, Notice};
+use profiler_common::Counters;
 
 use super::hooks::Hook;
 use super::memory::{opaque, own_entry};
@@ -74,8 +74,8 @@ pub fn send(sample: &Draft) -> Option<()> {
 /// Notices are small, and the end of the ring is kept from snapshots, so one is hardly ever lost.
 /// Says whether it was sent.
 #[inline(always)]
-pub fn notify(notice: &Notice) -> bool {
-    SAMPLES.output::<Notice>(notice, BPF_RB_NO_WAKEUP.into()).is_ok()
+pub fn notify<T: ?Sized>(notice: &T) -> bool {
+    SAMPLES.output::<T>(notice, BPF_RB_NO_WAKEUP.into()).is_ok()
 }
 
 #[inline(always)]

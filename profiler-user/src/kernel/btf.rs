@@ -9,8 +9,9 @@ use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Enum, EnumMember, Member, Struct, Type};
 use bytemuck::Zeroable;
 
+use super::iterators::TASK_ITERATOR;
 use super::{Features, sys};
-use crate::abi::{Offsets, StealOffsets};
+use crate::abi::{Offsets, StealOffsets, VitalOffsets};
 use crate::model::EventKind;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
@@ -21,6 +22,8 @@ const KERNEL_STACK_BYTES: usize = 16 << 10;
 pub struct Build {
     pub offsets: Offsets,
     pub uses_task_pt_regs: bool,
+    /// The id of [`TASK_ITERATOR`].
+    pub task_iterator: Option<u32>,
     /// Looked up only for the event that needs it, as are the flags.
     pub has_sched_exit: bool,
     pub has_collapse: bool,
@@ -41,6 +44,7 @@ pub fn read(events: &[EventKind], features: Features) -> Result<Build> {
     Ok(Build {
         offsets: offsets(&btf, uses_task_pt_regs)?,
         uses_task_pt_regs,
+        task_iterator: btf.function(TASK_ITERATOR),
         has_sched_exit: events.contains(&EventKind::Wait) && has("btf_trace_sched_exit_tp"),
         has_collapse: with_page_flags && has("btf_trace_mm_collapse_huge_page"),
         page_flags: with_page_flags.then(|| btf.page_flags()).flatten().unwrap_or_default(),
@@ -97,6 +101,7 @@ fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
         module_name: tick.iter().find_map(|it| module_name(btf, it).ok()).unwrap_or(0),
         steal: (tick.iter().find_map(|it| steal_offsets(btf, &task, it).ok()))
             .unwrap_or_else(StealOffsets::zeroed),
+        vitals: vital_offsets(btf, &task, &mm, &signal),
         css_set_links: btf.offset(&css_set, "cgrp_links")?,
         link_node: btf.offset(&link, "cgrp_link")?,
         link_cgroup: btf.offset(&link, "cgrp")?,
@@ -133,6 +138,31 @@ fn steal_offsets(btf: &Types, task: &Struct, tick: &Struct) -> Result<StealOffse
     })
 }
 
+fn vital_offsets(btf: &Types, task: &Struct, mm: &Struct, signal: &Struct) -> VitalOffsets {
+    // Before Linux 6.2 the counts are one array of words, and since then each is a struct.
+    let counter = btf.follow(mm, "rss_stat").ok().filter(|it| btf.member(it, "counters").is_ok());
+    VitalOffsets {
+        mm_pages: btf.offset(mm, "rss_stat.count").unwrap_or(0),
+        mm_pages_stride: counter.map_or(size_of::<u64>(), |it| it.size()) as u32,
+        signal_peak_pages: btf.offset(signal, "maxrss").unwrap_or(0),
+        ..quota_offsets(btf, task).unwrap_or_else(|_| VitalOffsets::zeroed())
+    }
+}
+
+/// Fails without `CONFIG_CFS_BANDWIDTH`.
+fn quota_offsets(btf: &Types, task: &Struct) -> Result<VitalOffsets> {
+    let group = btf.follow(task, "sched_task_group")?;
+    Ok(VitalOffsets {
+        task_group: btf.offset(task, "sched_task_group")?,
+        group_serial: btf.offset(&group, "css.serial_nr")?,
+        group_parent: btf.offset(&group, "parent")?,
+        group_period: btf.offset(&group, "cfs_bandwidth.period")?,
+        group_quota: btf.offset(&group, "cfs_bandwidth.quota")?,
+        group_throttled: btf.offset(&group, "cfs_bandwidth.throttled_time")?,
+        ..VitalOffsets::zeroed()
+    })
+}
+
 struct Types(Btf);
 
 impl Types {
@@ -146,6 +176,11 @@ impl Types {
             };
             Some(HashMap::from_iter(members.iter().map_while(flag))).filter(|it| !it.is_empty())
         })
+    }
+
+    fn function(&self, name: &str) -> Option<u32> {
+        let is_function = |&id: &u32| matches!(self.0.resolve_type_by_id(id), Ok(Type::Func(_)));
+        self.0.resolve_ids_by_name(name).ok()?.into_iter().find(is_function)
     }
 
     fn named(&self, name: &str) -> Result<Struct> {

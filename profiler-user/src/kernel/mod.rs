@@ -7,6 +7,7 @@ mod error;
 mod events;
 mod footprint;
 mod hooks;
+mod iterators;
 mod losers;
 mod namer;
 pub mod nss;
@@ -19,6 +20,7 @@ mod samples;
 mod shared;
 pub mod sys;
 mod version;
+mod vitals;
 mod witness;
 
 pub use attachments::Attachments;

@@ -17,9 +17,10 @@ use super::footprint::Footprint;
 use super::hooks::{Hook, Link, watch_tracepoint};
 use super::losers::Losers;
 use super::shared::{CpuCounters, Marks};
+use super::vitals::VitalHooks;
 use super::{Attachments, Failure, Features, KernelNamer, ParkedThread, Step};
 use crate::abi::{self, CgroupKey, Settings, setting};
-use crate::model::EventKind;
+use crate::model::{Census, EventKind};
 
 #[cfg(target_arch = "x86_64")]
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.bpf.o");
@@ -33,8 +34,8 @@ const NATIVE_ONLY: &str = "NSPROF_NATIVE_ONLY";
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub events: Vec<EventKind>,
-    /// Whether to say when a signal ends a target.
-    pub has_deaths: bool,
+    /// Whether to read the kernel's own counts of the targets, and how they end.
+    pub has_vitals: bool,
     /// Processes will be named through [`Marks`].
     pub marked: bool,
     pub cgroups: Vec<Cgroup>,
@@ -62,6 +63,7 @@ pub struct Program {
     pub page_hook: Option<Link>,
     switch_hook: Option<Link>,
     _watchers: Vec<Link>,
+    vitals: Option<VitalHooks>,
     loaded: Ebpf,
 }
 
@@ -107,13 +109,15 @@ impl Program {
             };
             hook.load_walkers(&mut ebpf);
         }
-        Self::take_maps(ebpf, sample, watchers, scope, footprint).map_err(Step::CreateMaps.failed())
+        let vitals = scope.has_vitals.then(|| VitalHooks::load(&mut ebpf, &build)).flatten();
+        Self::take_maps(ebpf, sample, watchers, vitals, scope, footprint).map_err(Step::CreateMaps.failed())
     }
 
     fn take_maps(
         mut ebpf: Ebpf,
         sample: Option<ProgramFd>,
         watchers: Vec<Link>,
+        vitals: Option<VitalHooks>,
         scope: &Scope,
         footprint: Footprint,
     ) -> Result<Self> {
@@ -133,6 +137,7 @@ impl Program {
             page_hook: None,
             switch_hook: None,
             _watchers: watchers,
+            vitals,
             loaded: ebpf,
         })
     }
@@ -156,6 +161,15 @@ impl Program {
     /// `None` unless waits are followed.
     pub fn parked(&mut self) -> Option<Result<Vec<ParkedThread>>> {
         self.switch_hook.as_ref().map(|_| wait::list_parked(&mut self.loaded))
+    }
+
+    pub fn has_vitals(&self) -> bool {
+        self.vitals.is_some()
+    }
+
+    /// `None` unless vitals are read.
+    pub fn census(&mut self) -> Option<Result<Census>> {
+        self.vitals.as_ref().map(|_| VitalHooks::census(&mut self.loaded))
     }
 }
 
@@ -229,9 +243,6 @@ fn load_programs(
     let mut watchers = vec![watch_tracepoint(ebpf, "nsprof_exec", "sched_process_exec")?];
     if scope.marked {
         watchers.push(watch_tracepoint(ebpf, "nsprof_fork", "task_newtask")?);
-    }
-    if scope.has_deaths {
-        watchers.push(watch_tracepoint(ebpf, "nsprof_exit", "sched_process_exit")?);
     }
     if build.offsets.module_name != 0 && std::path::Path::new("/proc/modules").exists() {
         watchers.push(watch_tracepoint(ebpf, "nsprof_module", "module_load")?);

@@ -16,8 +16,8 @@ use super::perf::RecordRing;
 use super::program::Program;
 use super::records::{self, Decoded};
 use super::samples::{self, SampleDecoder};
-use super::{Attachments, Failure, Marks, ParkedThread, Scope, Step, Witness, now};
-use crate::model::{EventKind, Input, Missed, Pid, Record, Tally, Time};
+use super::{Attachments, Failure, Marks, ParkedThread, Scope, Step, Witness, now, vitals};
+use crate::model::{Census, EventKind, Input, Missed, Pid, Reading, Record, Tally, Time};
 
 /// How long one drain may go on when samples come as fast as they are taken.
 const LONGEST_DRAIN: Duration = Duration::from_millis(20);
@@ -160,6 +160,15 @@ impl Sampler {
         self.program.parked()
     }
 
+    pub fn has_vitals(&self) -> bool {
+        self.program.has_vitals()
+    }
+
+    /// `None` unless vitals are read.
+    pub fn census(&mut self) -> Option<anyhow::Result<Census>> {
+        self.program.census()
+    }
+
     /// Waits are still followed, since a thread may wake before its stack has been read.
     pub fn stop(&mut self) {
         (self.is_stopped, self.program.page_hook) = (true, None);
@@ -216,6 +225,13 @@ impl Sampler {
                 deliver(Input::Record(time, launch));
                 continue;
             }
+            if let Some(reading) = vitals::decode(&item) {
+                if let Reading::ProcessEnded(_, process) = &reading {
+                    self.records.catch_up(process.time, &mut deliver);
+                }
+                deliver(Input::Reading(&reading));
+                continue;
+            }
             let Some(sample) = self.decoder.decode(&item) else {
                 log::error!("the BPF program sent a malformed sample");
                 continue;
@@ -240,6 +256,7 @@ impl Sampler {
             total.skipped += counters.skipped;
             total.stolen += counters.stolen;
             total.modules += counters.unreported_modules;
+            total.exits += counters.unreported_exits;
         }
         let before = std::mem::replace(&mut self.reported, total);
         Missed {
@@ -251,6 +268,7 @@ impl Sampler {
             skipped: total.skipped - before.skipped,
             stolen: total.stolen - before.stolen,
             modules: total.modules - before.modules,
+            exits: total.exits - before.exits,
             throttles: total.throttles - before.throttles,
         }
     }

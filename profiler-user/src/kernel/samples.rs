@@ -11,7 +11,7 @@ use crate::abi::{
 };
 use crate::launch;
 use crate::model::{
-    Address, Death, Description, GoLabelBytes, Goroutine, Incarnation, LaunchPart, NsPid, Pid,
+    Address, Description, GoLabelBytes, Goroutine, Incarnation, LaunchPart, NsPid, Pid,
     ProgramBounds, Record, Sample, SavedRegisters, Secret, StackBytes, Time, UserStack, Wait,
     WaitStage, WaitState, WalkEnd, Walked, text,
 };
@@ -115,12 +115,7 @@ pub fn notice(bytes: &[u8]) -> Option<Record> {
         abi::notice::STOLEN => Record::Stolen { tid: Pid(id), nanoseconds: value as u64 },
         abi::notice::NOT_GROWTH => Record::NotGrowth { tid: Pid(id), time: Time(value as u64) },
         abi::notice::MODULE_LOADED => Record::ModuleLoaded { name: bytemuck::cast(comm) },
-        _ => Record::Killed(Death {
-            pid: Pid(id),
-            comm: bytemuck::cast(comm),
-            signal: value as i32,
-            is_for_memory: kind == abi::notice::KILLED_FOR_MEMORY,
-        }),
+        _ => return None,
     })
 }
 

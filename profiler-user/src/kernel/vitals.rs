@@ -7,17 +7,42 @@ use aya::Ebpf;
 use bytemuck::{Pod, pod_read_unaligned};
 use foldhash::{HashMap, HashSet};
 
-use super::hooks::run_iterator;
+use super::btf::Build;
+use super::hooks::{Link, watch_tracepoint};
+use super::iterators;
 use crate::abi::{self, reading};
 use crate::model::{
     Census, Ending, Incarnation, NsPid, Pid, ProcessReading, QuotaReading, Reading, ThreadReading,
     Time,
 };
 
-pub const CENSUS: &str = "nsprof_census";
+const CENSUS: &str = "nsprof_census";
+/// With this variable, none are read. The benchmark measures their cost by it.
+const NO_VITALS: &str = "NSPROF_NO_VITALS";
 
-pub fn take_census(ebpf: &mut Ebpf) -> Result<Census> {
-    decode_census(&run_iterator(ebpf, CENSUS)?).context("it is cut short")
+pub struct VitalHooks {
+    _links: [Link; 2],
+}
+
+impl VitalHooks {
+    /// A kernel that refuses them is profiled all the same.
+    pub fn load(ebpf: &mut Ebpf, build: &Build) -> Option<Self> {
+        let mut load = || {
+            iterators::load(ebpf, CENSUS, build)?;
+            let exits = watch_tracepoint(ebpf, "nsprof_exit", "sched_process_exit")?;
+            let quotas = watch_tracepoint(ebpf, "nsprof_quotas", "sched_process_exec")?;
+            anyhow::Ok(Self { _links: [exits, quotas] })
+        };
+        let warn = |error: &anyhow::Error| {
+            log::debug!("{error:#}");
+            log::warn!("this kernel refuses the programs that read services' vitals; -v says why");
+        };
+        std::env::var_os(NO_VITALS).is_none().then(|| load().inspect_err(warn).ok())?
+    }
+
+    pub fn census(ebpf: &mut Ebpf) -> Result<Census> {
+        decode_census(&iterators::run(ebpf, CENSUS)?).context("it is cut short")
+    }
 }
 
 fn decode_census(mut bytes: &[u8]) -> Option<Census> {

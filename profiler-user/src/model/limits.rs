@@ -117,3 +117,11 @@ pub const GO_LABEL_VALUES: usize = KIB;
 pub const GO_LABEL_WINDOW_BYTES: usize = 4 * MIB;
 /// Ids of spans and traces in one window, apart from those. An agent's window is full long before.
 pub const GO_TRACING_IDS: usize = 256 * KIB;
+/// Threads whose running counts are remembered, and as many processes and cgroups.
+pub const COUNTED_TASKS: usize = 64 * KIB;
+/// Sets of labels that a window's vitals tell apart while it is open, and the quotas of each.
+pub const COUNTED_LABEL_SETS: usize = KIB;
+pub const QUOTAS_OF_A_SERVICE: usize = 16;
+/// Brief processes that signals ended, of which a window remembers each. Lasting ones have as much room
+/// again, and so have the OOM killer's victims.
+pub const ENDED_LIVES: usize = KIB;

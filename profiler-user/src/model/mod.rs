@@ -11,6 +11,7 @@ mod runtime;
 mod sample;
 mod tables;
 mod trace;
+mod vitals;
 
 pub use budget::*;
 pub use engine::model::*;
@@ -23,5 +24,6 @@ pub use runtime::*;
 pub use sample::*;
 pub use tables::*;
 pub use trace::*;
+pub use vitals::*;
 
 pub use crate::walkers::Architecture;

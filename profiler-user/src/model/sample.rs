@@ -17,6 +17,7 @@ pub enum Input<'a> {
     /// So many samples of one thread found no room in the ring. This one has their weight, and no stack.
     Lost(&'a Sample<'a>, u64),
     Record(Time, Record),
+    Reading(&'a super::Reading),
 }
 
 /// A change to the processes or to the code that they can run.
@@ -56,7 +57,6 @@ pub enum Record {
         name: String,
         loaded: bool,
     },
-    Killed(Death),
     /// By how many nanoseconds a thread's short waits were longer than their samples' weights.
     WaitBalance {
         tid: Pid,
@@ -407,6 +407,8 @@ pub struct Missed {
     pub stolen: u64,
     /// Kernel modules that were loaded without a record.
     pub modules: u64,
+    /// Threads that exited without a [`super::Reading`].
+    pub exits: u64,
     /// How often the kernel throttled a clock.
     pub throttles: u64,
 }

@@ -17,6 +17,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod unwinding;
+mod vitals;
 mod waiting;
 mod waits;
 mod window;
@@ -27,6 +28,7 @@ use std::time::Duration;
 
 use growth::Growth;
 use task::Task;
+use vitals::Ledger;
 use waiting::{ProcessView, Waiting};
 use waits::Waits;
 use window::Window;
@@ -91,6 +93,7 @@ pub struct Pipeline {
     waiting: Waiting,
     waits: Waits,
     growth: Growth,
+    ledger: Ledger,
     window: Window,
     /// Closed windows that wait for their names, oldest first.
     closed: VecDeque<Window>,
@@ -131,6 +134,7 @@ impl Pipeline {
             waiting: Waiting::default(),
             waits: Waits::new(start),
             growth: Growth::default(),
+            ledger: Ledger::new(start),
             window: Window::new(0, start, wall_clock),
             closed: VecDeque::new(),
             ended: Time(0),
@@ -150,6 +154,7 @@ impl Pipeline {
         match event {
             Input::Sample(sample) => self.sample(sample),
             Input::Lost(first, samples) => self.lost(first, samples),
+            Input::Reading(reading) => self.take_reading(reading),
             Input::Record(_, Record::NotGrowth { tid, time }) => self.take_back(tid, time),
             Input::Record(_, Record::ModuleLoaded { name }) => {
                 self.kernel.module_loaded(Some(name))
@@ -248,6 +253,7 @@ impl Pipeline {
         counts.skipped_ticks += missed.skipped;
         counts.stolen += missed.stolen;
         counts.throttles += missed.throttles;
+        self.ledger.unread += missed.exits;
         if missed.modules > 0 {
             self.kernel.module_loaded(None);
         }

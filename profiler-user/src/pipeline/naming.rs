@@ -197,6 +197,7 @@ impl Namer<'_> {
         }
         let mut facts = counts.facts();
         facts.stays = stays.partial(window);
+        facts.vitals = window.roll.vitals(window, settings);
         facts.residents.extend(resident.iter().map(|&it| it.clone()));
         let mut profile = builder.finish(window.wall_clock, window.end.since(window.start));
         profile.add_facts(&facts);

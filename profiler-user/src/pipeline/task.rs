@@ -14,6 +14,9 @@ use crate::profile::{self, GO_PREFIX, IDLE, Labels, ROLE, STATE};
 /// Labels that are known with the first sample. The others can come later.
 const EARLY_LABELS: [&str; 5] = ["pid", "ns_pid", "tid", "comm", "thread"];
 
+/// Which of the labels that can come late are there.
+pub type Progress = (Option<bool>, [bool; 7]);
+
 #[derive(Clone)]
 pub struct Task {
     pub event: EventKind,
@@ -147,6 +150,12 @@ impl Task {
     pub fn has_all_labels(&self) -> bool {
         self.process_labels.is_settled()
             && (self.is_kernel_thread || self.executable.get().is_some())
+    }
+
+    /// While this stays the same, so do its labels.
+    pub fn progress_of_labels(&self) -> Progress {
+        let file = self.executable.get().map(|(_, file)| file.module().is_ok());
+        (file, self.process_labels.progress())
     }
 
     /// Whether `--where` rules the task out, whatever is learnt about it later.

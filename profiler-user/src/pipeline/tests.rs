@@ -4,6 +4,7 @@ mod moved_text;
 mod script;
 mod stays;
 mod strain;
+mod vitals;
 
 use script::{APP, LIBRARY, Script, region};
 

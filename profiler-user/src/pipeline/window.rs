@@ -12,6 +12,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::go_labels::SeenGoLabels;
 use super::growth::RecentGrowth;
 use super::live::Shown;
+use super::vitals::Roll;
 use super::{ProcessView, Settings, Task};
 use crate::model::{
     Address, Described, EventKind, FileOffset, Function, Line, Origin, Pid, Region, Sample, Tally,
@@ -110,6 +111,7 @@ pub struct Window {
     /// The copies of moved code among its sources.
     pub copies: Vec<Rc<CopiedCode>>,
     pub shown: Shown,
+    pub roll: Roll,
     stack_words: usize,
     stack: Vec<u32>,
 }

@@ -240,6 +240,20 @@ impl Processes {
         process
     }
 
+    /// Has `/proc` read for a live process whose exec was missed, since it may never be sampled.
+    pub fn look_for_launch(&mut self, pid: Pid, now: Time) {
+        let process = self.process(pid);
+        if process.is_launcher || process.process_labels.launch.is_known() {
+            return;
+        }
+        if process.space.needs_scan() {
+            self.ask_for_scan(pid, now);
+        } else if process.rescan.take_turn(now) {
+            process.space.reopen();
+            self.scan(pid);
+        }
+    }
+
     fn ask_for_scan(&mut self, pid: Pid, now: Time) {
         let process = self.process(pid);
         if process.space.unscanned().is_some_and(|baseline| baseline.scans_awaited.get() == 0)

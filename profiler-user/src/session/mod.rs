@@ -33,7 +33,7 @@ use tokio::sync::mpsc;
 
 use crate::doctor::{self, Machine, Status};
 use crate::kernel::{self, Features, Marks, Sampler, Scope, privileges};
-use crate::model::{Budget, Death, EventKind, Handle, Input, Pid, Record, Shed, Time};
+use crate::model::{Budget, Census, Death, EventKind, Handle, Input, Pid, Reading, Shed, Time};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher, Rule};
@@ -93,7 +93,8 @@ pub struct Session {
     has_waits: bool,
     /// By process, the jobs that are reading its parked threads.
     parked_jobs: HashMap<Pid, usize>,
-    deaths: Vec<Death>,
+    /// Absent unless someone waits for the result.
+    deaths: Option<Vec<Death>>,
     pub budget: Budget,
     /// As it was before we raised it, for a command to inherit.
     pub open_files_limit: Rlimit,
@@ -125,7 +126,7 @@ impl Session {
         let events = config.events.clone();
         let has_waits = events.contains(&EventKind::Wait);
         let mut sampler = Sampler::open(
-            &Scope { events, has_deaths: config.is_attended, ..config.target.scope() },
+            &Scope { events, has_vitals: true, ..config.target.scope() },
             config.period,
             config.most_memory.unwrap_or(u64::MAX),
         )
@@ -157,10 +158,12 @@ impl Session {
         let start = kernel::now();
         sampler.start().map_err(explain)?;
         services.survey(older);
+        let mut pipeline = Pipeline::new(settings, start, kernel::wall_clock(start));
+        census(&mut sampler).inspect(|census| pipeline.begin_vitals(census));
         Ok(Self {
             rings: kernel::sys::awaitable(sampler.readiness().try_clone_to_owned()?)?,
             sampler: Some(sampler),
-            pipeline: Pipeline::new(settings, start, kernel::wall_clock(start)),
+            pipeline,
             services,
             replies,
             arrived: Vec::new(),
@@ -174,7 +177,7 @@ impl Session {
             pressure: Pressure::new(budget),
             has_waits,
             parked_jobs: HashMap::default(),
-            deaths: Vec::new(),
+            deaths: config.is_attended.then(Vec::new),
             budget,
             open_files_limit,
         })
@@ -182,7 +185,8 @@ impl Session {
 
     /// Gives up every capability but those that sampling goes on needing, and `also`.
     pub fn reduce_privileges(&self, mut also: CapabilitySet) {
-        if self.has_waits && Features::detect().iterating_needs_privilege() {
+        let iterates = self.has_waits || self.sampler.as_ref().is_some_and(Sampler::has_vitals);
+        if iterates && Features::detect().iterating_needs_privilege() {
             also |= CapabilitySet::BPF;
         }
         // At this level, Debian's kernels want CAP_SYS_ADMIN for the events of a returning CPU.
@@ -275,10 +279,12 @@ impl Session {
                     records += 1;
                     self.attention.iter_mut().for_each(|attention| attention.note(*time, record));
                 }
-                match event {
-                    Input::Record(_, Record::Killed(death)) => note_death(&mut self.deaths, death),
-                    event => self.pipeline.push(event),
+                if let Input::Reading(Reading::ProcessEnded(_, process)) = event
+                    && let Some((deaths, death)) = self.deaths.as_mut().zip(process.death())
+                {
+                    note_death(deaths, death);
                 }
+                self.pipeline.push(event);
             });
             self.pipeline.missed(sampler.take_missed());
         }
@@ -325,7 +331,7 @@ impl Session {
     /// The targets that signals have ended by now.
     pub fn take_deaths(&mut self) -> Vec<Death> {
         self.work();
-        std::mem::take(&mut self.deaths)
+        self.deaths.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     /// Whether the open window should be closed ahead of its time, for the sake of the budget.
@@ -337,8 +343,13 @@ impl Session {
     pub async fn close_window(&mut self) {
         self.settle_parked(PARKED_PATIENCE).await;
         self.work();
+        self.count_living();
         self.pipeline.close_window(self.drained, kernel::wall_clock(self.drained));
         self.more_to_drain |= self.serve_requests();
+    }
+
+    fn count_living(&mut self) {
+        self.sampler.as_mut().and_then(census).inspect(|census| self.pipeline.count_living(census));
     }
 
     /// The oldest closed window, once its names are in or it has waited for `patience`.
@@ -378,6 +389,7 @@ impl Session {
             }
         };
         self.work();
+        self.count_living();
         let mut looks_left = 1;
         let mut is_unsettled = |session: &mut Self| {
             session.awaits_parked(&mut looks_left)
@@ -409,6 +421,10 @@ impl Session {
         self.services.pool.shut_down().await;
         finished
     }
+}
+
+fn census(sampler: &mut Sampler) -> Option<Census> {
+    sampler.census()?.inspect_err(|error| log::warn!("cannot list the processes: {error:#}")).ok()
 }
 
 /// Two threads can each take themselves for their process's last.

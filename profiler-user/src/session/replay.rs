@@ -67,7 +67,7 @@ impl Recording {
                 events.push(match event {
                     Input::Sample(sample) => Recorded::Sample(Box::new(sample.to_owned())),
                     Input::Record(time, record) => Recorded::Record(time, record),
-                    Input::Lost(..) => return,
+                    Input::Lost(..) | Input::Reading(_) => return,
                 });
             });
         }

@@ -17,7 +17,7 @@ const MARKUP: &str = include_str!("../../page/page.html");
 const STYLE: &str = include_str!("../../page/page.css");
 pub(super) const ENGINE_MODULE: &str = include_str!("../../page/engine.js");
 /// Each after those that it imports.
-const MODULES: [&str; 15] = [
+const MODULES: [&str; 16] = [
     ENGINE_MODULE,
     include_str!("../../page/dom.js"),
     include_str!("../../page/colours.js"),
@@ -32,6 +32,7 @@ const MODULES: [&str; 15] = [
     include_str!("../../page/flame.js"),
     include_str!("../../page/tables.js"),
     include_str!("../../page/resident.js"),
+    include_str!("../../page/vitals.js"),
     include_str!("../../page/main.js"),
 ];
 

@@ -2,6 +2,7 @@
 
 mod pool;
 mod validate;
+pub mod vitals;
 pub mod wire;
 mod written;
 

@@ -5,38 +5,44 @@ use std::collections::BTreeMap;
 use prost::Message;
 
 #[derive(Message)]
-pub struct Own {
-    #[prost(message, repeated, tag = 10)]
+pub struct Vitals {
+    #[prost(message, repeated, tag = 1)]
     pub services: Vec<Service>,
 }
 
 #[derive(Clone, Message)]
 pub struct Service {
-    #[prost(btree_map = "string, string", tag = 1)]
-    pub labels: BTreeMap<String, String>,
-    #[prost(message, repeated, tag = 2)]
-    pub stretches: Vec<Stretch>,
+    #[prost(message, required, tag = 1)]
+    labels: Labels,
+    #[prost(message, required, tag = 2)]
+    figures: Figures,
     #[prost(message, repeated, tag = 3)]
-    pub events: Vec<Event>,
+    events: Vec<Event>,
+}
+
+#[derive(Clone, Message)]
+struct Labels {
+    #[prost(btree_map = "string, string", tag = 1)]
+    pairs: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Message)]
-pub struct Stretch {
-    #[prost(uint64, tag = 3)]
+pub struct Figures {
+    #[prost(uint64, tag = 1)]
     pub starts: u64,
-    #[prost(uint64, tag = 4)]
+    #[prost(uint64, tag = 2)]
     pub ends: u64,
-    #[prost(uint64, tag = 5)]
+    #[prost(uint64, tag = 3)]
     pub kills: u64,
-    #[prost(uint64, tag = 6)]
+    #[prost(uint64, tag = 4)]
     pub oom_kills: u64,
-    #[prost(uint64, tag = 7)]
+    #[prost(uint64, tag = 5)]
     pub waited: u64,
-    #[prost(uint64, tag = 8)]
+    #[prost(uint64, tag = 6)]
     pub throttled: u64,
-    #[prost(uint64, tag = 9)]
+    #[prost(uint64, tag = 7)]
     pub millicores: u64,
-    #[prost(uint64, tag = 10)]
+    #[prost(uint64, tag = 8)]
     pub peak_kib: u64,
 }
 
@@ -52,24 +58,32 @@ pub struct Event {
     pub peak_kib: u64,
 }
 
-impl Service {
-    pub fn sum(&self, figure: fn(&Stretch) -> u64) -> u64 {
-        self.stretches.iter().map(figure).sum()
+/// All that is counted under one `service_name`, whatever its other labels.
+#[derive(Debug, Default)]
+pub struct Counted {
+    pub labels: BTreeMap<String, String>,
+    /// For each window and set of labels.
+    pub figures: Vec<Figures>,
+    pub events: Vec<Event>,
+}
+
+impl Counted {
+    pub fn sum(&self, figure: fn(&Figures) -> u64) -> u64 {
+        self.figures.iter().map(figure).sum()
     }
 
-    pub fn most(&self, figure: fn(&Stretch) -> u64) -> u64 {
-        self.stretches.iter().map(figure).max().unwrap_or(0)
+    pub fn most(&self, figure: fn(&Figures) -> u64) -> u64 {
+        self.figures.iter().map(figure).max().unwrap_or(0)
     }
 }
 
 impl crate::Profile {
-    /// All that is counted under this `service_name`, whatever its other labels.
-    pub fn vitals(&self, name: &str) -> Service {
-        let is_its = |it: &&Service| it.labels.get("service_name").is_some_and(|it| it == name);
-        let mut all = Service::default();
-        for Service { labels, stretches, events } in self.services.iter().filter(is_its).cloned() {
-            all.labels.extend(labels);
-            all.stretches.extend(stretches);
+    pub fn vitals(&self, name: &str) -> Counted {
+        let is_its = |it: &&Service| it.labels.pairs.get("service_name").is_some_and(|it| it == name);
+        let mut all = Counted::default();
+        for Service { labels, figures, events } in self.services.iter().filter(is_its).cloned() {
+            all.labels.extend(labels.pairs);
+            all.figures.push(figures);
             all.events.extend(events);
         }
         all

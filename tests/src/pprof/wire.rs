@@ -26,6 +26,14 @@ pub struct Profile {
     pub period: i64,
     #[prost(int64, repeated, tag = 13)]
     pub comments: Vec<i64>,
+    #[prost(message, optional, tag = 1000)]
+    pub own: Option<Own>,
+}
+
+#[derive(Message)]
+pub struct Own {
+    #[prost(message, optional, tag = 10)]
+    pub vitals: Option<super::vitals::Vitals>,
 }
 
 #[derive(Message)]

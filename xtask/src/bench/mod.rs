@@ -31,6 +31,7 @@ mod symbolizer;
 mod table;
 mod toolchain;
 mod truth;
+mod vitals;
 mod wait;
 mod warm;
 mod week;
@@ -75,6 +76,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "replay", build: services::install, measure: replay::measure },
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
     Benchmark { name: "agent", build: services::install, measure: agent::measure },
+    Benchmark { name: "vitals", build: || Ok(()), measure: vitals::measure },
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },
     Benchmark { name: "week", build: services::install, measure: week::measure },
     Benchmark { name: "gate", build: || Ok(()), measure: gate::measure },

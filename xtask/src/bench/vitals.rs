@@ -53,7 +53,7 @@ pub fn measure(options: &Options) -> Result<Table> {
     agents.into_iter().for_each(|agent| _ = agent.stop());
 
     let (stored, windows) = (scene.stored(), scene.windows());
-    let is_whole = |number| stored.vitals(&format!("service-{number}")).stretches.len() == windows.len();
+    let is_whole = |number| stored.vitals(&format!("service-{number}")).figures.len() == windows.len();
     ensure!((1..=SERVICES).all(is_whole), "some window lacks a service");
     let ends = stored.vitals("true").sum(|it| it.ends);
     ensure!(ends == COMMANDS.into(), "{ends} of {COMMANDS} exits were counted");

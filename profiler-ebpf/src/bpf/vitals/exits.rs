@@ -38,7 +38,10 @@ fn send(task: u64) -> Option<bool> {
     }
     report.widen(task, true);
     let process = &mut report.process;
-    process.resident_pages = kernel(group + offset!(vitals.signal_peak_pages));
+    process.resident_pages = match offset!(vitals.signal_peak_pages) {
+        0 => 0,
+        member => kernel(group + member),
+    };
     process.exit_code = kernel(group + offset!(signal_exit_code));
     let signal = process.exit_code & SIGNAL_BITS;
     process.is_oom_victim =

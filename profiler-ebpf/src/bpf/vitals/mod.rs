@@ -2,8 +2,9 @@
 
 mod census;
 mod exits;
-pub mod quotas;
+mod quotas;
 
+use aya_ebpf::helpers::bpf_ktime_get_ns;
 use profiler_common::{CGROUP_TEXT_BYTES, ProcessReading, reading};
 
 use super::memory::{kernel, opaque};
@@ -42,7 +43,8 @@ impl Report {
     #[inline(always)]
     fn widen(&mut self, task: u64, with_cgroups: bool) {
         let process = &mut self.process;
-        (process.thread.kind, process.header.time) = (reading::PROCESS, super::events::now());
+        // SAFETY: the helper takes no arguments.
+        (process.thread.kind, process.header.time) = (reading::PROCESS, unsafe { bpf_ktime_get_ns() });
         (process.cgroup_bytes, process.quota_count) = (0, 0);
         if with_cgroups {
             quotas::add_all(process, task);

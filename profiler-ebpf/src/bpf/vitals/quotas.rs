@@ -2,10 +2,13 @@
 //!
 //! They are the same under cgroup v1 and v2, and a profiler in a container may not see their files.
 
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::{ProcessReading, QUOTAS, QuotaReading, reading};
 
+use crate::bpf::identity::visible_pid;
 use crate::bpf::memory::{kernel, opaque};
-use crate::bpf::record;
+use crate::bpf::{record, target};
 use crate::bpf::settings::offset;
 
 /// From a task's group towards the root.
@@ -53,9 +56,18 @@ pub(super) fn add_all(process: &mut ProcessReading, task: u64) {
     }
 }
 
-/// For an exec. A cgroup's throttling counts from its first reading, which must not wait for a census.
+/// A cgroup's throttling counts from its first reading, which must not wait for a census.
+#[raw_tracepoint(tracepoint = "sched_process_exec")]
+pub fn nsprof_quotas(context: RawTracePointContext) -> u32 {
+    let task: u64 = context.arg(0);
+    if visible_pid(task).is_some_and(|pid| target::is_target(task, pid)) && record::is_half_empty() {
+        send_all(task);
+    }
+    0
+}
+
 #[inline(always)]
-pub fn send_all(task: u64) {
+fn send_all(task: u64) {
     let mut group = group_of(task);
     let mut quota = QuotaReading { kind: 0, serial: 0, period: 0, quota: 0, throttled: 0 };
     for _ in 0..LEVELS {

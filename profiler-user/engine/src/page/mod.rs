@@ -12,6 +12,7 @@ mod summary;
 mod tables;
 mod timeline;
 mod view;
+mod vitals;
 mod zone;
 
 use anyhow::{Context, Result};
@@ -62,6 +63,12 @@ enum Question {
     },
     Rate {
         rate: f64,
+    },
+    Vitals {
+        view: View,
+    },
+    Size {
+        bytes: u64,
     },
     /// Adds up what the view selects. The questions below are about that.
     Select {
@@ -148,6 +155,8 @@ impl Page {
                 json(timeline::values(self.timed().context(NO_DATA)?, &view, &key)?)
             }
             Question::Rate { rate } => json(timeline::figure(rate, &self.measure)),
+            Question::Vitals { view } => json(vitals::of(self.timed().context(NO_DATA)?, &view)?),
+            Question::Size { bytes } => json(vitals::size(bytes)),
             Question::Select { view } => {
                 let reader = reader?;
                 reader.select(&view)?;

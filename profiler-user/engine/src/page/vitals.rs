@@ -11,8 +11,9 @@ use super::archive::Opened;
 use super::view::View;
 use super::{MILLISECOND, MOST_SLICES, span_in_milliseconds};
 use crate::model::{EventKind, text};
-use crate::profile::vitals::{Event, History, ServiceLabels, Vitals};
-use crate::profile::{Covered, SERVICE_NAME};
+use crate::profile::vitals::{Event, Service, ServiceLabels, Vitals};
+use crate::profile::{Covered, Matcher, SERVICE_NAME};
+use crate::query::name_of;
 use crate::view::units;
 
 const MOST_LINES: usize = 7;
@@ -22,6 +23,7 @@ const AFTER_AN_END: i64 = 6 * 60_000;
 const BEFORE_AN_END: i64 = 60_000;
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Chart {
     /// By time.
     marks: Vec<Mark>,
@@ -29,6 +31,8 @@ pub struct Chart {
     span: Option<[f64; 2]>,
     /// The largest services, then the others as one.
     lines: Vec<Line>,
+    /// Whether the lines are shown before the reader asks for them.
+    is_open: bool,
     note: String,
 }
 
@@ -41,23 +45,33 @@ struct Mark {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Line {
     title: String,
+    is_rest: bool,
     /// The mean around each point. Where nothing was recorded there is none.
     bytes: Vec<Option<u64>>,
 }
 
+/// A stretch of time, and what was counted in it.
+type Slice<'a> = (&'a Covered, &'a Vitals);
+
 pub fn of(archive: &Opened, view: &View) -> Result<Chart> {
-    let (mut vitals, mut time) = (Vitals::default(), Covered::default());
-    for slice in archive.sides[0].iter().flat_map(|sum| &sum.slices) {
-        vitals.add(slice.vitals());
-        time.add(&slice.summed.time);
-    }
-    vitals.select(&view.sides(false)?.current.conditions, None);
-    Ok(chart(&vitals, &time))
+    let slices = archive.sides[0].iter().flat_map(|sum| &sum.slices);
+    let slices = slices.map(|it| (&it.summed.time, it.vitals())).filter(|it| !it.1.is_empty());
+    let chart = chart(&Vec::from_iter(slices), &view.sides(false)?.current.conditions);
+    let is_of_memory = archive.event(&view.event) == name_of(&EventKind::Memory.into());
+    Ok(Chart { is_open: is_of_memory || chart.is_open, ..chart })
 }
 
-fn chart(vitals: &Vitals, time: &Covered) -> Chart {
+fn chart(slices: &[Slice], conditions: &[Matcher]) -> Chart {
+    let (mut vitals, mut time) = (Vitals::default(), Covered::default());
+    for &(covered, counted) in slices {
+        let mut counted = counted.clone();
+        counted.select(conditions, None);
+        vitals.add(&counted);
+        time.add(covered);
+    }
     let Some(span) = time.span() else { return Chart::default() };
     let omitted = vitals.omitted;
     let notes = [
@@ -66,9 +80,11 @@ fn chart(vitals: &Vitals, time: &Covered) -> Chart {
         (omitted.readings, "Some processes were not counted."),
     ];
     let notes: Vec<_> = notes.iter().filter(|it| it.0 > 0).map(|it| it.1).collect();
+    let marks = marks(&vitals);
     Chart {
-        marks: marks(vitals),
-        lines: lines(vitals, time, &span),
+        is_open: marks.iter().any(|it| it.is_oom_kill),
+        marks,
+        lines: lines(slices, conditions, &time, &span),
         span: Some(span_in_milliseconds(&span)),
         note: notes.join(" "),
     }
@@ -79,12 +95,15 @@ pub fn size(bytes: u64) -> String {
 }
 
 fn name(labels: &ServiceLabels) -> String {
-    labels.get(SERVICE_NAME).map_or("a service".into(), |name| text::printable(name))
+    match labels.get(SERVICE_NAME) {
+        "" => "a service".into(),
+        name => text::printable(name),
+    }
 }
 
 fn marks(vitals: &Vitals) -> Vec<Mark> {
     let (mut marks, mut services) = (Vec::new(), BTreeMap::<_, Vec<&Event>>::new());
-    for (labels, History { events, .. }) in vitals.services() {
+    for (labels, Service { events, .. }) in vitals.services() {
         marks.extend(events.iter().filter(|it| it.is_oom_kill).map(|it| {
             let (name, pid, size) = (name(labels), it.pid, size(it.peak_kib.saturating_mul(1024)));
             let text = format!("The OOM killer ended {name} (PID {pid}), whose peak was {size}");
@@ -128,61 +147,67 @@ fn fate(end: &Event) -> String {
     }
 }
 
-fn lines(vitals: &Vitals, time: &Covered, span: &Range<i64>) -> Vec<Line> {
+/// Slices of several hosts overlap, and add up.
+fn lines(slices: &[Slice], conditions: &[Matcher], time: &Covered, span: &Range<i64>) -> Vec<Line> {
     let width = ((span.end - span.start) as f64 / MOST_SLICES as f64).max(1.0);
     let edge = |column: usize| span.start.saturating_add((column as f64 * width) as i64);
-    let covered = Vec::from_iter((0..MOST_SLICES).map(|it| time.within(&(edge(it)..edge(it + 1)))));
+    let within = |time: &Covered, column| time.within(&(edge(column)..edge(column + 1))) as f64;
+    let covered = Vec::from_iter((0..MOST_SLICES).map(|column| within(time, column)));
     let mut services = BTreeMap::<_, Vec<f64>>::new();
-    for (labels, history) in vitals.services() {
-        for stretch in history.stretches.iter().filter(|it| it.kib_milliseconds > 0) {
-            let [start, end] = [stretch.start, stretch.end].map(|it| it.saturating_mul(MILLISECOND).max(0));
-            // A joined stretch can reach across an outage, in which its size was not nothing.
-            let length = time.within(&(start..end)) + MILLISECOND - 1;
-            let bytes = stretch.kib_milliseconds as f64 * 1024.0 / (length / MILLISECOND).max(1) as f64;
-            let sizes = services.entry(labels.get(SERVICE_NAME)).or_insert_with(|| vec![0.0; MOST_SLICES]);
-            let first = ((start - span.start) as f64 / width) as usize;
-            for column in (first..MOST_SLICES).take_while(|&it| edge(it) < end) {
-                let part = time.within(&(edge(column).max(start)..edge(column + 1).min(end)));
-                sizes[column] += bytes * part as f64 / covered[column].max(1) as f64;
+    for &(time, vitals) in slices {
+        let Some(Range { start, end }) = time.span() else { continue };
+        let columns = (((start - span.start) as f64 / width) as usize..MOST_SLICES)
+            .take_while(|&column| edge(column) < end);
+        let shares = Vec::from_iter(columns.map(|it| (it, within(time, it) / covered[it].max(1.0))));
+        let milliseconds = time.nanoseconds() as f64 / MILLISECOND as f64;
+        for (labels, Service { figures, .. }) in vitals.services() {
+            if figures.kib_milliseconds > 0 && labels.meet(conditions) == Some(true) {
+                let bytes = figures.kib_milliseconds as f64 * 1024.0 / milliseconds;
+                let sizes = services.entry(labels.get(SERVICE_NAME));
+                let sizes = sizes.or_insert_with(|| vec![0.0; MOST_SLICES]);
+                shares.iter().for_each(|&(column, share)| sizes[column] += bytes * share);
             }
         }
     }
     let mut services = Vec::from_iter(services);
     services.sort_by_cached_key(|(name, sizes)| {
-        (name.is_none(), Reverse(sizes.iter().map(|&it| it as u64).max()))
+        (name.is_empty(), Reverse(sizes.iter().map(|&it| it as u64).max()))
     });
-    let named = services.iter().filter(|it| it.0.is_some()).count().min(MOST_LINES);
-    let line = |title, parts: &[(_, Vec<f64>)]| {
+    let named = services.iter().filter(|it| !it.0.is_empty()).count().min(MOST_LINES);
+    let line = |title, is_rest, parts: &[(_, Vec<f64>)]| {
         let sum = |column: usize| parts.iter().map(|it| it.1[column]).sum::<f64>().round() as u64;
-        Line { title, bytes: (0..MOST_SLICES).map(|it| (covered[it] > 0).then(|| sum(it))).collect() }
+        let bytes = (0..MOST_SLICES).map(|it| (covered[it] > 0.0).then(|| sum(it))).collect();
+        Line { title, is_rest, bytes }
     };
     let (largest, others) = services.split_at(named);
-    let largest = largest.chunks(1).map(|it| line(text::printable(it[0].0.map_or("", |it| it)), it));
-    largest.chain((!others.is_empty()).then(|| line("all others".into(), others))).collect()
+    let largest = largest.chunks(1).map(|it| line(text::printable(it[0].0), false, it));
+    largest.chain((!others.is_empty()).then(|| line("all others".into(), true, others))).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::vitals::{Omitted, Stretch};
+    use crate::profile::vitals::{Figures, Omitted};
 
     fn labels(service: &str, pod: &str) -> ServiceLabels {
-        [(SERVICE_NAME, service), ("pod", pod)].map(|(key, value)| (key.into(), value.into())).into()
+        let pairs = [(SERVICE_NAME, service), ("pod", pod)].into_iter();
+        pairs.map(|(key, value)| (key.into(), value.into())).collect()
     }
 
-    /// Neither a deploy nor an outage bends a line, however coarse the sum has become.
+    /// Neither a deploy nor an outage bends a line, though a slice reaches across each.
     #[test]
     fn a_steady_size_is_a_level_line() {
-        let (mut vitals, mut time) = (Vitals::default(), Covered::default());
+        let mut slices = vec![(Covered::default(), Vitals::default()); 5];
         for number in (1000..3000).filter(|it| !(1503..1600).contains(it)) {
-            let (start, end) = (number * 10_000, (number + 1) * 10_000);
-            let stretch = Stretch { start, end, kib_milliseconds: 64 * 10_000, ..Stretch::default() };
-            let history = History { stretches: vec![stretch], events: Vec::new() };
+            let figures = Figures { kib_milliseconds: 64 * 10_000, ..Figures::default() };
             let labels = labels("shop", if number < 2011 { "old" } else { "new" });
-            vitals.add(&Vitals::of_window([(labels, history)].into_iter(), Omitted::default()));
-            time.add(&Covered::of(start * MILLISECOND..end * MILLISECOND, &[]));
+            let services = [(labels, Service { figures, events: Vec::new() })].into_iter();
+            let (time, vitals) = &mut slices[number as usize / 700];
+            vitals.add(&Vitals::of_window(services, Omitted::default()));
+            time.add(&Covered::of(number * 10_000_000_000..(number + 1) * 10_000_000_000, &[]));
         }
-        let [Line { title, bytes }] = &chart(&vitals, &time).lines[..] else { panic!("one line") };
+        let chart = chart(&Vec::from_iter(slices.iter().map(|(time, it)| (time, it))), &[]);
+        let [Line { title, bytes, .. }] = &chart.lines[..] else { panic!("one line") };
         assert_eq!((&**title, bytes.iter().filter(|it| it.is_none()).count()), ("shop", 19));
         assert!(bytes.iter().flatten().all(|&it| it == 64 << 10), "{bytes:?}");
     }
@@ -199,7 +224,7 @@ mod tests {
             (labels("shop", "b"), vec![third, copy, end(third, 50)]),
             (labels("db", "c"), vec![start(5, 51)]),
         ];
-        let services = services.map(|(labels, events)| (labels, History { events, ..History::default() }));
+        let services = services.map(|(labels, events)| (labels, Service { events, ..Service::default() }));
         let marks = marks(&Vitals::of_window(services.into_iter(), Omitted::default()));
         assert_eq!(
             Vec::from_iter(marks.iter().map(|it| (it.time / 60_000, &*it.text))),

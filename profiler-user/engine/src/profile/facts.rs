@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use prost::Message;
 
 use super::saved_base::SavedBase;
+use super::vitals::Vitals;
 use super::{Lives, Profile, Residents, Runs, proto};
 
 const UNNAMED_IN: &str = "unnamed in ";
@@ -33,6 +34,7 @@ pub struct Facts {
     pub unnamed: IndexMap<(String, String), u64, RandomState>,
     pub runs: Option<Runs>,
     pub residents: Residents,
+    pub vitals: Vitals,
     /// Present once [`super::Parsed::settle_lives`] has worked them out. No pprof file has them.
     pub lives: Option<Lives>,
     /// By column, what filters have taken out. No pprof file has it.
@@ -63,6 +65,7 @@ impl Facts {
     pub(super) fn read<'a>(comments: impl Iterator<Item = &'a str>, own: proto::Own) -> Self {
         let gaps = own.gaps.iter().map(|gap| gap.start..gap.end).filter(|gap| !gap.is_empty());
         let mut facts = Self { gaps: gaps.collect(), stays: own.stays, ..Self::default() };
+        facts.vitals = own.vitals.map(|it| it.decode(&[])).unwrap_or_default();
         for comment in comments {
             if let Some(resident) = comment.strip_prefix(RESIDENT) {
                 facts.residents.extend(serde_json::from_str(resident).ok());
@@ -101,7 +104,7 @@ impl Facts {
     /// Those that no comment has.
     pub(super) fn own(&self) -> Option<proto::Own> {
         let gaps = self.gaps.iter().map(|it| proto::Gap { start: it.start, end: it.end });
-        let own = proto::Own { stays: self.stays.clone(), gaps: gaps.collect() };
+        let own = proto::Own { stays: self.stays.clone(), gaps: gaps.collect(), vitals: self.vitals.encode(None) };
         Some(own).filter(|own| *own != proto::Own::default())
     }
 
@@ -113,6 +116,7 @@ impl Facts {
         self.unnamed.iter().for_each(|(key, &count)| add(&mut sum.unnamed, key, count));
         sum.runs = Runs::sum(sum.runs, self.runs);
         sum.residents.add(&self.residents);
+        sum.vitals.add(&self.vitals);
         self.lives.iter().for_each(|lives| sum.lives.get_or_insert_default().add(lives));
         sum.left_out.resize(sum.left_out.len().max(self.left_out.len()), LeftOut::default());
         sum.left_out.iter_mut().zip(&self.left_out).for_each(|(sum, &it)| sum.add(it));

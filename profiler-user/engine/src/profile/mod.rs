@@ -32,6 +32,7 @@ mod runs;
 mod saved_base;
 mod sum;
 mod unit;
+pub mod vitals;
 
 use std::io::{self, Write};
 

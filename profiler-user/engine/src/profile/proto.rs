@@ -39,6 +39,8 @@ pub struct Own {
     pub stays: Vec<Stay>,
     #[prost(message, repeated, tag = "2")]
     pub gaps: Vec<Gap>,
+    #[prost(message, optional, tag = "10")]
+    pub vitals: Option<super::vitals::Coded>,
 }
 
 /// See [`super::Moment`].

@@ -20,6 +20,7 @@ impl Aggregate {
             let is_taken = |set| claim == Claim::Shared && profile.matches(set, rival);
             let is_kept = |set| profile.matches(set, conditions) && !is_taken(set);
             let is_kept: Vec<_> = profile.label_sets.iter().map(|set| is_kept(set)).collect();
+            profile.facts.vitals.select(conditions, (claim == Claim::Shared).then_some(rival));
             self.select_sets(profile, &is_kept);
         }
     }

@@ -28,7 +28,7 @@ pub fn anonymous(start: u64) -> Region {
 }
 
 pub struct Script {
-    pipeline: Pipeline,
+    pub pipeline: Pipeline,
     now: Time,
     incarnations: HashMap<u32, Incarnation>,
     in_proc: HashMap<Pid, Vec<Region>>,
@@ -142,6 +142,11 @@ impl Script {
             ..Sample::default()
         };
         self.pipeline.push(Input::Sample(&sample));
+    }
+
+    pub fn reading(&mut self, pid: u32, ending: Option<Ending>) -> ProcessReading {
+        let incarnation = self.incarnations.get(&pid).copied().unwrap_or_default();
+        ProcessReading { time: self.tick(), pid: Pid(pid), incarnation, ending, ..Default::default() }
     }
 
     /// The first neighbour, or else the first region, is the executable's.

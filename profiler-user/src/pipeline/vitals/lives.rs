@@ -28,8 +28,7 @@ pub struct Life {
 
 #[derive(Clone, Default)]
 pub struct Lives {
-    /// Each with the key of its labels.
-    all: Vec<(u64, Life)>,
+    all: Vec<(ServiceLabels, Life)>,
     /// Fatal signals for which there was no room.
     pub omitted: u64,
 }
@@ -55,7 +54,7 @@ impl Life {
 }
 
 impl Lives {
-    pub fn add(&mut self, row: u64, life: &Life) {
+    pub fn add(&mut self, labels: &ServiceLabels, life: &Life) {
         let is_killed = life.ending().signal != 0;
         let room = match life.end {
             None => usize::MAX,
@@ -65,37 +64,33 @@ impl Lives {
             Some(_) => 0,
         };
         match self.all.len() < room {
-            true => self.all.push((row, *life)),
+            true => self.all.push((labels.clone(), *life)),
             false => self.omitted += u64::from(is_killed),
         }
     }
 
-    /// By row. A main process is one that began while no other of its instance was running.
-    pub fn events<'a>(
-        mut self,
-        labels: impl Fn(u64) -> &'a ServiceLabels,
-        milliseconds: impl Fn(Time) -> i64,
-    ) -> HashMap<u64, Vec<Event>> {
+    /// A main process is one that began while no other of its instance was running.
+    pub fn events(mut self, milliseconds: impl Fn(Time) -> i64) -> HashMap<ServiceLabels, Vec<Event>> {
         let mut events = HashMap::<_, Vec<_>>::default();
         if !self.all.iter().any(|(_, life)| life.is_new || life.end.is_some()) {
             return events;
         }
         self.all.sort_unstable_by_key(|(_, life)| (life.started, life.pid));
         let mut busy_until = HashMap::<_, Time>::default();
-        for (row, life) in self.all {
-            let busy = busy_until.entry(INSTANCE.map(|key| labels(row).get(key))).or_default();
-            let is_main = life.is_lasting() && *busy <= life.started && !labels(row).is_empty();
+        for (labels, life) in &self.all {
+            let busy = busy_until.entry(INSTANCE.map(|key| labels.get(key))).or_default();
+            let is_main = life.is_lasting() && *busy <= life.started && !labels.is_empty();
             if life.is_lasting() {
                 *busy = life.until().max(*busy);
             }
             let start = Event { pid: life.pid.0, started: milliseconds(life.started), ..Event::default() };
             if is_main && life.is_new {
-                events.entry(row).or_default().push(Event { is_main, ..start });
+                events.entry(labels.clone()).or_default().push(Event { is_main, ..start });
             }
             let Some((time, Ending { status, signal, is_for_memory })) = life.end else { continue };
             let is_main = is_main && (status | signal != 0 || time.since(life.started) >= SETTLED);
             if is_main || signal != 0 {
-                events.entry(row).or_default().push(Event {
+                events.entry(labels.clone()).or_default().push(Event {
                     ended: Some(milliseconds(time)),
                     status: status.into(),
                     signal: signal.into(),

@@ -1,4 +1,4 @@
-//! Turns the kernel's running counts into each window's [`crate::profile::Vitals`].
+//! Turns the kernel's running counts into each window's [`crate::profile::vitals::Vitals`].
 //!
 //! A process is read when a window closes and when it ends, so no sample is needed.
 

@@ -1,24 +1,22 @@
 //! The processes of one window, added up by their labels once those are known.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
 use foldhash::HashMap;
 
 use super::lives::{Life, Lives};
 use crate::model::{Pid, ProcessReading, QuotaReading, limits};
+use crate::pipeline::task::Progress;
 use crate::pipeline::window::Window;
 use crate::pipeline::{Settings, Task};
-use crate::profile::vitals::{History, Omitted, ServiceLabels, Stretch, Vitals};
-use crate::profile::is_fleeting;
+use crate::profile::vitals::{Figures, Omitted, Service, ServiceLabels, Vitals};
+use crate::profile::{SERVICE_NAME, is_fleeting};
 
 /// So many ended processes wait for labels that may come late. Older ones go by those that they have.
 const MOST_WAITING: usize = 1024;
-/// The row of the processes whose labels found no room.
-const OTHERS: u64 = 0;
 
 /// By cgroup, with only the window's part of the time.
 pub type Throttling = HashMap<u64, QuotaReading>;
@@ -30,7 +28,7 @@ pub struct Roll {
     sums: Sums,
     /// Present once the window's census has been taken.
     pub(super) throttling: Option<Throttling>,
-    pub unread: u64,
+    pub(super) unread: u64,
 }
 
 /// One process's part in a window.
@@ -44,29 +42,39 @@ pub struct Member {
 /// A process's labels. Working them out for every window would cost more than the census.
 pub struct Subject {
     pub task: Task,
-    /// How far its labels had come, and their row, which is absent if `--where` rules them out.
-    row: Cell<Option<(u16, Option<u64>)>>,
+    /// They are absent if `--where` rules them out.
+    known: RefCell<Option<(Progress, Option<ServiceLabels>)>>,
 }
 
 #[derive(Clone, Default)]
 struct Sums {
-    /// By a hash of their labels.
-    rows: HashMap<u64, Row>,
+    rows: HashMap<ServiceLabels, Row>,
     lives: Lives,
-    /// Members of [`OTHERS`].
+    /// Processes whose labels found no room.
     unlabelled: u64,
 }
 
 #[derive(Clone, Default)]
 struct Row {
-    labels: ServiceLabels,
-    figures: Stretch,
+    figures: Figures,
     cgroups: BTreeSet<u64>,
 }
 
 impl Subject {
     pub fn new(task: Task) -> Self {
-        Self { task, row: Cell::new(None) }
+        Self { task, known: RefCell::default() }
+    }
+
+    fn labels(&self, settings: &Settings) -> Option<ServiceLabels> {
+        let (progress, mut known) = (self.task.progress_of_labels(), self.known.borrow_mut());
+        known.take_if(|it| it.0 != progress);
+        let work_out = || {
+            let all = self.task.labels(settings);
+            let keys = all.iter().map(|(key, _)| key).filter(|key| !is_fleeting(key));
+            let is_wanted = settings.conditions.iter().all(|condition| condition.holds(&all));
+            is_wanted.then(|| keys.map(|key| (key.clone(), all.get(key).into())).collect())
+        };
+        known.get_or_insert_with(|| (progress, work_out())).1.clone()
     }
 }
 
@@ -98,27 +106,27 @@ impl Roll {
     pub fn vitals(&self, window: &Window, settings: &Settings) -> Vitals {
         let Some(throttling) = &self.throttling else { return Vitals::default() };
         let mut sums = self.sums.clone();
-        self.living.iter().chain(&self.ended).for_each(|member| sums.add(member, settings));
-        let milliseconds = |time| window.dated(time) / 1_000_000;
-        let start = milliseconds(window.start);
-        let end = milliseconds(window.end).max(start + 1);
+        self.ended.iter().chain(&self.living).for_each(|member| sums.add(member, settings));
         let Sums { rows, lives, unlabelled } = sums;
         let omitted = Omitted { readings: self.unread, labels: unlabelled, events: lives.omitted };
-        let mut events = lives.events(|row| &rows[&row].labels, milliseconds);
-        let services = rows.into_iter().map(|(key, Row { labels, figures, cgroups })| {
-            let limits = cgroups.iter().filter_map(|cgroup| throttling.get(cgroup));
-            // Two limits can hold a process back at once, so their times do not add up.
-            let worst = limits.max_by_key(|it| (it.throttled, Reverse(it.millicores)));
-            let stretch = Stretch {
-                start,
-                end,
-                kib_milliseconds: figures.peak_kib.saturating_mul(end.abs_diff(start)),
-                throttled: worst.map_or(0, |it| it.throttled),
+        let mut events = lives.events(|time| window.dated(time) / 1_000_000);
+        let milliseconds = (window.end.since(window.start).as_secs_f64() * 1e3).round() as u64;
+
+        // A service can have several sets of labels in one cgroup, whose time must count once in its sum.
+        let (mut rows, mut counted) = (Vec::from_iter(&rows), BTreeSet::new());
+        rows.sort_unstable_by_key(|&(labels, row)| (Reverse(row.figures.waited), labels));
+        let services = rows.into_iter().map(|(labels, Row { figures, cgroups })| {
+            let quotas = cgroups.iter().filter_map(|cgroup| throttling.get(cgroup));
+            // Two quotas can hold a process back at once, so their times do not add up.
+            let worst = quotas.max_by_key(|it| (it.throttled, Reverse(it.millicores)));
+            let unclaimed = worst.filter(|it| counted.insert((it.cgroup, labels.get(SERVICE_NAME))));
+            let figures = Figures {
+                kib_milliseconds: figures.peak_kib.saturating_mul(milliseconds),
+                throttled: unclaimed.map_or(0, |it| it.throttled),
                 millicores: worst.map_or(0, |it| it.millicores),
-                ..figures
+                ..*figures
             };
-            let events = events.remove(&key).unwrap_or_default();
-            (labels, History { stretches: vec![stretch], events })
+            (labels.clone(), Service { figures, events: events.remove(labels).unwrap_or_default() })
         });
         Vitals::of_window(services, omitted)
     }
@@ -126,8 +134,12 @@ impl Roll {
 
 impl Sums {
     fn add(&mut self, Member { subject, life, waited, quotas }: &Member, settings: &Settings) {
-        let Some(key) = self.row_of(subject, settings) else { return };
-        let Row { figures, cgroups, .. } = self.rows.entry(key).or_default();
+        let Some(mut labels) = subject.labels(settings) else { return };
+        if self.rows.len() >= limits::COUNTED_LABEL_SETS && !self.rows.contains_key(&labels) {
+            (labels, self.unlabelled) = (ServiceLabels::default(), self.unlabelled + 1);
+        }
+        self.lives.add(&labels, life);
+        let Row { figures, cgroups } = self.rows.entry(labels).or_default();
         figures.starts += u64::from(life.is_new);
         figures.waited = figures.waited.saturating_add(*waited);
         match life.end {
@@ -142,30 +154,5 @@ impl Sums {
         if cgroups.len() < limits::QUOTAS_OF_A_SERVICE {
             cgroups.extend(quotas.iter().map(|it| it.cgroup));
         }
-        self.lives.add(key, life);
-    }
-
-    fn row_of(&mut self, subject: &Subject, settings: &Settings) -> Option<u64> {
-        let progress = subject.task.progress_of_labels();
-        if let Some((_, row)) = subject.row.get().filter(|it| it.0 == progress)
-            && row.is_none_or(|row| self.rows.contains_key(&row))
-        {
-            return row;
-        }
-        let all = subject.task.labels(settings);
-        if !settings.conditions.iter().all(|condition| condition.holds(&all)) {
-            subject.row.set(Some((progress, None)));
-            return None;
-        }
-        let keys = all.iter().map(|(key, _)| key).filter(|key| !is_fleeting(key));
-        let labels: ServiceLabels = keys.map(|key| (key.clone(), all.get(key).into())).collect();
-        let row = BuildHasherDefault::<DefaultHasher>::default().hash_one(&labels);
-        subject.row.set(Some((progress, Some(row))));
-        if self.rows.len() >= limits::COUNTED_LABEL_SETS && !self.rows.contains_key(&row) {
-            self.unlabelled += 1;
-            return Some(OTHERS);
-        }
-        self.rows.entry(row).or_insert_with(|| Row { labels, ..Row::default() });
-        Some(row)
     }
 }

@@ -54,6 +54,20 @@ impl ProcessLabels {
             && self.placement.get().is_some_and(|placement| !placement.lacks_names())
     }
 
+    /// Which of its parts have been filled in.
+    pub fn progress(&self) -> [bool; 7] {
+        let pod = self.placement.get().map(|placement| placement.pod.borrow());
+        [
+            self.launch.program.borrow().is_some(),
+            self.launch.service.get().is_some(),
+            self.launch.awaits_folder.get(),
+            self.service.get().is_some(),
+            pod.is_some(),
+            pod.as_ref().is_some_and(|it| !it.pod.is_empty()),
+            pod.as_ref().is_some_and(|it| !it.container.is_empty()),
+        ]
+    }
+
     pub fn is_nsprof(&self) -> bool {
         self.launch.is_nsprof()
     }

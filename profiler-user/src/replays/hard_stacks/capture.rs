@@ -30,7 +30,7 @@ fn capture() {
         Input::Record(_, Record::Exec { .. }) => (modules, stacks) = Default::default(),
         Input::Record(_, Record::Mmap { region, .. }) => modules.extend(module(region)),
         Input::Sample(sample) => stacks.extend(sample.to_owned().user),
-        Input::Record(..) | Input::Lost(..) => {}
+        Input::Record(..) | Input::Lost(..) | Input::Reading(_) => {}
     });
     let files: HashMap<_, _> = modules.iter().map(|it| &it.region).map(file).collect();
     let elf = |region: &Region| Elf::parse(&files[&region.path]).unwrap();

@@ -63,7 +63,7 @@ pub enum LabelsKept {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum CodeKept {
-    /// A stack is empty, or just `[lost]` or `[truncated]`. Such a sum has no facts either.
+    /// A stack is empty, or just `[lost]` or `[truncated]`. Of the facts, such a sum has only the vitals.
     Markers,
     Functions,
     /// With addresses.

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 
 use super::{CodeKept, Detail, LabelsKept, Part, Slice, Summed, Summer, wire};
+use crate::profile::vitals::ServiceLabels;
 use crate::profile::{Moment, Parsed, Sample, TooCostly};
 
 const MOST_SLICES: usize = 1 << 16;
@@ -26,8 +27,9 @@ impl Sum {
         let label_sets: Vec<_> = piece.samples.drain(..).map(|it| it.label_set).collect();
         let rows = take_rows(&part, &label_sets, &mut piece, memory)?;
         ensure!(part.slices.len() <= MOST_SLICES, "it has too many slices");
+        let services = Vec::from_iter(part.service_labels.into_iter().map(ServiceLabels::from));
         let slices = part.slices.into_iter();
-        let slices = slices.map(|coded| Slice::decode(coded, &piece, rows.len(), &label_sets));
+        let slices = slices.map(|coded| Slice::decode(coded, &piece, rows.len(), &label_sets, &services));
         let slices = slices.collect::<Option<_>>().context("a slice is wrong")?;
         (piece.values, piece.is_judged) = (vec![0; rows.len() * piece.columns.len()], true);
         Ok(Self { piece, rows, present: Vec::new(), slices })

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Grade, Summed, wire};
+use crate::profile::vitals::{LabelTable, ServiceLabels, Vitals};
 use crate::profile::{Covered, Facts, LeftOut, Life, Lives, Measure, Parsed, Runs, proto};
 
 pub struct Slice {
@@ -22,6 +23,10 @@ impl Slice {
         self.facts.runs.is_some_and(|runs| runs.count == 0)
     }
 
+    pub fn vitals(&self) -> &Vitals {
+        &self.facts.vitals
+    }
+
     pub(super) fn column(&self, column: usize) -> &[i64] {
         &self.values[column * self.rows.len()..][..self.rows.len()]
     }
@@ -39,7 +44,7 @@ impl Slice {
         }
     }
 
-    pub(super) fn encode(mut self, model: &Parsed) -> wire::Slice {
+    pub(super) fn encode(mut self, model: &Parsed, services: &mut LabelTable) -> wire::Slice {
         self.add_periods(model, -1);
         let Self { summed, mut facts, rows, values, times } = self;
         let steps = rows.iter().scan(0, |last, &row| Some(row - std::mem::replace(last, row)));
@@ -51,6 +56,7 @@ impl Slice {
             steps: steps.collect(),
             values,
             times,
+            vitals: std::mem::take(&mut facts.vitals).encode(Some(services)),
             comments: facts.comments(),
             own: facts.own(),
             runs,
@@ -65,6 +71,7 @@ impl Slice {
         tables: &Parsed,
         all_rows: usize,
         label_sets: &[u32],
+        services: &[ServiceLabels],
     ) -> Option<Self> {
         let (mut rows, mut last) = (coded.steps, 0u32);
         for row in &mut rows {
@@ -81,6 +88,7 @@ impl Slice {
                 Some(lives) => Some(decode_lives(lives, &time.extent(), label_sets)?),
                 None => None,
             },
+            vitals: coded.vitals.map(|it| it.decode(services)).unwrap_or_default(),
             ..Facts::read(coded.comments.iter().map(String::as_str), coded.own.unwrap_or_default())
         };
         let summed = Summed { profiles: coded.profiles as usize, time, grade };

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 
-use crate::profile::proto;
+use crate::profile::{proto, vitals};
 
 #[derive(Message)]
 pub struct Part {
@@ -24,6 +24,9 @@ pub struct Part {
     pub locations: Vec<u32>,
     #[prost(message, repeated, tag = "6")]
     pub slices: Vec<Slice>,
+    /// The sets of labels that its slices' vitals refer to.
+    #[prost(bytes = "vec", repeated, tag = "15")]
+    pub service_labels: Vec<Vec<u8>>,
 }
 
 #[derive(Message)]
@@ -56,6 +59,8 @@ pub struct Slice {
     pub left_out: Vec<i64>,
     #[prost(message, optional, tag = "11")]
     pub lives: Option<Lives>,
+    #[prost(message, optional, tag = "15")]
+    pub vitals: Option<vitals::Coded>,
 }
 
 /// Nanoseconds since 1970.

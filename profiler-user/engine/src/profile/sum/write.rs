@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 use prost::Message;
 
 use super::{CodeKept, Detail, Grade, LabelsKept, Part, Slice, Slicing, Summed, wire};
+use crate::profile::vitals::LabelTable;
 use crate::profile::{Builder, Copier, Facts, Lives, Moment, Parsed, proto};
 
 /// What each row and each stack costs in its tables, besides values and frames.
@@ -71,6 +72,9 @@ impl Summer {
         }
         if self.detail.code != CodeKept::Markers {
             profile.settle_lives();
+        }
+        if let LabelsKept::Only(_) = self.detail.labels {
+            profile.facts.vitals = Default::default();
         }
         let known = self.parts.iter().position(|part| part.model.is_recorded_like(profile));
         let position = known.unwrap_or_else(|| {
@@ -173,7 +177,8 @@ impl PartSum {
 
         let Some(lives) = profile.facts.lives.as_ref().filter(|_| detail.code != CodeKept::Markers)
         else {
-            return;
+            let vitals = profile.facts.vitals.clone();
+            return Facts { vitals, ..Facts::default() }.add_to(&mut slice.facts);
         };
         let mut copied = Lives { watched: lives.watched.clone(), ..Lives::default() };
         let is_sized = |set| {
@@ -206,6 +211,7 @@ impl PartSum {
                 + size_of_val(&*it.values)
                 + size_of_val(&*it.moments)
                 + lives * ENTRY_BYTES
+                + it.facts.as_ref().map_or(0, |it| it.vitals.memory())
         });
         let stacks = self.stacks.len() * ENTRY_BYTES + self.frames * size_of::<u32>();
         self.tables.memory() + stacks + self.rows.len() * ENTRY_BYTES / 2 + slices.sum::<usize>()
@@ -260,7 +266,9 @@ impl PartSum {
         let columns = self.model.columns.len();
         let slices =
             self.slices.into_iter().map(|it| it.finish(&ranks, columns, &mut self.positions));
-        part.slices = slices.map(|slice| slice.encode(&self.model)).collect();
+        let mut services = LabelTable::default();
+        part.slices = slices.map(|slice| slice.encode(&self.model, &mut services)).collect();
+        part.service_labels = services.iter().map(Into::into).collect();
         part.tables = self.tables.finish(0, Duration::ZERO).encode_to_vec().into();
         Part(part.encode_to_vec().into())
     }

@@ -1,22 +1,24 @@
-//! What the kernel counts anyway of each service's processes, over time.
+//! What the kernel counts anyway of each service's processes.
 //!
-//! A window has one [`Stretch`] for each set of labels. A sum of windows has the same form, and gives up
-//! detail to stay bounded. It never gives up a total.
+//! A sum of windows has the same form as one, and gives up detail to stay bounded. It never gives up a total.
+
+mod labels;
+#[cfg(test)]
+mod tests;
+mod wire;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use labels::ServiceLabels;
 use prost::Message;
-use serde::{Deserialize, Serialize};
+pub use wire::Coded;
+pub(super) use wire::LabelTable;
 
-use super::{Matcher, SERVICE_NAME, is_fleeting, proto};
+use super::{Matcher, SERVICE_NAME};
 
-const IN_A_WINDOW: Room = Room { services: 256, events: 256 };
-const IN_A_SUM: Room = Room { services: 1024, events: 2048 };
-/// For one set of labels.
-const MOST_STRETCHES: usize = 128;
-/// None of ours is as long, and decoding it can take fifty times as much.
-const LONGEST_MESSAGE: usize = 256 << 10;
+const IN_A_WINDOW: Room = Room { services: 512, events: 256 };
+const IN_A_SUM: Room = Room { services: 1024, events: 1024 };
 
 #[derive(Clone, Copy)]
 struct Room {
@@ -24,58 +26,50 @@ struct Room {
     events: usize,
 }
 
-/// The labels that last. The processes whose labels found no room have none.
-pub type ServiceLabels = BTreeMap<String, String>;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vitals {
-    services: BTreeMap<ServiceLabels, History>,
+    services: BTreeMap<ServiceLabels, Service>,
     pub omitted: Omitted,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
-    /// By their starts.
-    pub stretches: Vec<Stretch>,
+/// The processes that have one set of labels.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Service {
+    pub figures: Figures,
     pub events: Vec<Event>,
 }
 
-#[derive(Clone, Copy, PartialEq, Message, Serialize, Deserialize)]
-pub struct Stretch {
-    /// Milliseconds since 1970.
-    #[prost(int64, tag = "1")]
-    pub start: i64,
-    #[prost(int64, tag = "2")]
-    pub end: i64,
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Figures {
     /// Of processes.
-    #[prost(uint64, tag = "3")]
+    #[prost(uint64, tag = "1")]
     pub starts: u64,
-    #[prost(uint64, tag = "4")]
+    #[prost(uint64, tag = "2")]
     pub ends: u64,
     /// The ends that a signal caused, and those of them that the OOM killer did.
-    #[prost(uint64, tag = "5")]
+    #[prost(uint64, tag = "3")]
     pub kills: u64,
-    #[prost(uint64, tag = "6")]
+    #[prost(uint64, tag = "4")]
     pub oom_kills: u64,
     /// Nanoseconds for which threads waited for a CPU.
-    #[prost(uint64, tag = "7")]
+    #[prost(uint64, tag = "5")]
     pub waited: u64,
-    /// Nanoseconds, as in `cpu.stat`. Sets of labels that share a cgroup each have all of its time.
-    #[prost(uint64, tag = "8")]
+    /// Nanoseconds, as in `cpu.stat`. Each service in a cgroup has all of its time, under one set of labels.
+    #[prost(uint64, tag = "6")]
     pub throttled: u64,
     /// That cgroup's quota, the smallest if it changed, or 0 without one.
-    #[prost(uint64, tag = "9")]
+    #[prost(uint64, tag = "7")]
     pub millicores: u64,
     /// The highest resident size at a window's end.
-    #[prost(uint64, tag = "10")]
+    #[prost(uint64, tag = "8")]
     pub peak_kib: u64,
     /// Each window's resident size times its length. Unlike a size, it adds up over time and over services.
-    #[prost(uint64, tag = "11")]
+    #[prost(uint64, tag = "9")]
     pub kib_milliseconds: u64,
 }
 
 /// A process's start, or its end.
-#[derive(Clone, Copy, PartialEq, Message, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Message)]
 pub struct Event {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
@@ -99,7 +93,7 @@ pub struct Event {
 }
 
 /// What was past a limit.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Message, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct Omitted {
     /// Of threads, processes and cgroups. The totals lack these.
     #[prost(uint64, tag = "1")]
@@ -111,24 +105,11 @@ pub struct Omitted {
     pub events: u64,
 }
 
-/// An entry of [`proto::Own::services`].
-#[derive(Message)]
-struct Service {
-    #[prost(btree_map = "string, string", tag = "1")]
-    labels: ServiceLabels,
-    #[prost(message, repeated, tag = "2")]
-    stretches: Vec<Stretch>,
-    #[prost(message, repeated, tag = "3")]
-    events: Vec<Event>,
-}
-
-impl Stretch {
+impl Figures {
     pub fn add(&mut self, other: &Self) {
         let sum = |figure: fn(&Self) -> u64| figure(self).saturating_add(figure(other));
         let quotas = [self.millicores, other.millicores].into_iter().filter(|&it| it > 0);
         *self = Self {
-            start: self.start.min(other.start),
-            end: self.end.max(other.end),
             starts: sum(|it| it.starts),
             ends: sum(|it| it.ends),
             kills: sum(|it| it.kills),
@@ -156,64 +137,49 @@ impl Omitted {
     }
 }
 
-impl History {
-    pub fn total(&self) -> Stretch {
-        let sum = |mut sum: Stretch, it: Stretch| {
-            sum.add(&it);
-            sum
-        };
-        self.stretches.iter().copied().reduce(sum).unwrap_or_default()
-    }
-
+impl Service {
     fn add(&mut self, other: &Self) {
+        self.figures.add(&other.figures);
         self.events.extend(&other.events);
-        self.stretches.extend(&other.stretches);
-        self.stretches.sort_by_key(|it| it.start);
-        // Steps are powers of two, so that a later joining never cuts across an earlier one.
-        let step = match &self.stretches[..] {
-            all @ [first, .., last] if all.len() > MOST_STRETCHES => {
-                (last.start.abs_diff(first.start) / (MOST_STRETCHES as u64 - 2) + 1).next_power_of_two()
-            }
-            _ => 1,
-        };
-        self.stretches.dedup_by(|later, earlier| {
-            let is_joined = later.start.div_euclid(step as i64) == earlier.start.div_euclid(step as i64);
-            is_joined.then(|| earlier.add(later)).is_some()
-        });
     }
 }
 
 impl Vitals {
-    pub fn of_window(services: impl Iterator<Item = (ServiceLabels, History)>, omitted: Omitted) -> Self {
+    pub fn of_window(services: impl Iterator<Item = (ServiceLabels, Service)>, omitted: Omitted) -> Self {
         let mut vitals = Self { services: services.collect(), omitted };
         vitals.fit(IN_A_WINDOW);
         vitals
     }
 
-    pub fn services(&self) -> impl Iterator<Item = (&ServiceLabels, &History)> {
+    pub fn is_empty(&self) -> bool {
+        self.services.is_empty()
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = (&ServiceLabels, &Service)> {
         self.services.iter()
     }
 
     /// Makes these the vitals of both. They may be of any times and hosts, and come in any order.
     pub fn add(&mut self, other: &Self) {
-        other.services.iter().for_each(|(labels, history)| self.add_service(labels, history));
+        for (labels, service) in other.services() {
+            self.services.entry(labels.clone()).or_default().add(service);
+        }
         self.omitted.add(other.omitted);
         self.fit(IN_A_SUM);
-    }
-
-    fn add_service(&mut self, labels: &ServiceLabels, history: &History) {
-        match self.services.get_mut(labels) {
-            Some(known) => known.add(history),
-            None => self.services.entry(labels.clone()).or_default().add(history),
-        }
     }
 
     /// Keeps the services that `conditions` select, and `rival` does not.
     pub fn select(&mut self, conditions: &[Matcher], rival: Option<&[Matcher]>) {
         self.services.retain(|labels, _| {
-            let is_free = rival.is_none_or(|rival| matches(labels, rival) == Some(false));
-            is_free && matches(labels, conditions) == Some(true)
+            let is_free = rival.is_none_or(|rival| labels.meet(rival) == Some(false));
+            is_free && labels.meet(conditions) == Some(true)
         });
+    }
+
+    /// An estimate.
+    pub(super) fn memory(&self) -> usize {
+        let entry = 2 * size_of::<(ServiceLabels, Service)>();
+        self.services().map(|(labels, it)| entry + labels.bytes() + size_of_val(&*it.events)).sum()
     }
 
     fn fit(&mut self, room: Room) {
@@ -222,35 +188,36 @@ impl Vitals {
         }
         let events: usize = self.services.values().map(|it| it.events.len()).sum();
         if let Some(excess @ 1..) = events.checked_sub(room.events) {
-            self.drop_events(excess);
+            // Some more go, so that a full sum is not ranked again for each window.
+            self.drop_events(excess + room.events / 8);
         }
     }
 
     /// Those that the OOM killer struck keep their labels first, and then the largest.
     fn join_smallest(&mut self, kept: usize) {
         let mut all = Vec::from_iter(std::mem::take(&mut self.services));
-        all.sort_by_cached_key(|(_, history)| {
-            let total = history.total();
-            Reverse((total.oom_kills > 0, total.kib_milliseconds, total.waited))
+        all.sort_by_key(|(_, Service { figures, .. })| {
+            Reverse((figures.oom_kills > 0, figures.kib_milliseconds, figures.waited))
         });
         let smallest = all.split_off(kept);
         self.services.extend(all);
-        for (labels, history) in smallest {
+        let others = self.services.entry(ServiceLabels::default()).or_default();
+        for (labels, service) in smallest {
             self.omitted.add(Omitted { labels: (!labels.is_empty()).into(), ..Omitted::default() });
-            self.add_service(&ServiceLabels::new(), &history);
+            others.add(&service);
         }
     }
 
     /// OOM kills go last, before them what may be a restart, and before that other signals. Of a kind,
     /// the oldest go first.
     fn drop_events(&mut self, excess: usize) {
-        let has_stopped = |it: &History| it.events.iter().any(|it| it.is_main && it.ended.is_some());
-        let stopped = self.services.iter().filter(|(_, history)| has_stopped(history));
+        let has_stopped = |it: &Service| it.events.iter().any(|it| it.is_main && it.ended.is_some());
+        let stopped = self.services.iter().filter(|(_, service)| has_stopped(service));
         let stopped: BTreeSet<_> = stopped.map(|(labels, _)| labels.get(SERVICE_NAME)).collect();
         let mut ranks = Vec::new();
-        for (labels, history) in &self.services {
+        for (labels, service) in &self.services {
             let may_restart = stopped.contains(&labels.get(SERVICE_NAME));
-            for event in &history.events {
+            for event in &service.events {
                 let kind = [event.is_oom_kill, event.is_main && may_restart, event.signal != 0];
                 ranks.push((kind.iter().position(|&it| it).map(Reverse), event.time(), ranks.len()));
             }
@@ -258,51 +225,9 @@ impl Vitals {
         let mut is_kept = vec![true; ranks.len()];
         ranks.select_nth_unstable(excess).0.iter().for_each(|it| is_kept[it.2] = false);
         let mut is_kept = is_kept.into_iter();
-        for history in self.services.values_mut() {
-            history.events.retain(|_| is_kept.next() == Some(true));
+        for service in self.services.values_mut() {
+            service.events.retain(|_| is_kept.next() == Some(true));
         }
         self.omitted.add(Omitted { events: excess as u64, ..Omitted::default() });
     }
-
-    /// An entry that cannot be ours counts as a reading that is lacking.
-    pub(super) fn read(own: &proto::Own) -> Self {
-        let mut vitals = Self { omitted: own.omitted.unwrap_or_default(), ..Self::default() };
-        let mut events_since_fit = 0;
-        for bytes in &own.services {
-            let service = (bytes.len() <= LONGEST_MESSAGE).then(|| Service::decode(&**bytes).ok());
-            let Some(Service { labels, stretches, events }) = service.flatten() else {
-                vitals.omitted.add(Omitted { readings: 1, ..Omitted::default() });
-                continue;
-            };
-            events_since_fit += events.len();
-            vitals.services.entry(labels).or_default().add(&History { stretches, events });
-            if vitals.services.len() > IN_A_SUM.services || events_since_fit > IN_A_SUM.events {
-                vitals.fit(IN_A_SUM);
-                events_since_fit = 0;
-            }
-        }
-        vitals.fit(IN_A_SUM);
-        vitals
-    }
-
-    pub(super) fn write(&self, own: &mut Option<proto::Own>) {
-        for (labels, history) in &self.services {
-            let History { stretches, events } = history.clone();
-            let service = Service { labels: labels.clone(), stretches, events };
-            own.get_or_insert_default().services.push(service.encode_to_vec());
-        }
-        if self.omitted != Omitted::default() {
-            own.get_or_insert_default().omitted.get_or_insert_default().add(self.omitted);
-        }
-    }
 }
-
-/// `None` where the labels cannot tell: a service's figures are not kept by PID or by thread.
-pub fn matches(labels: &ServiceLabels, conditions: &[Matcher]) -> Option<bool> {
-    let is_unknown = |it: &Matcher| labels.is_empty() || is_fleeting(&it.key);
-    let holds = |it: &Matcher| it.accepts(labels.get(&it.key).map_or("", String::as_str));
-    (!conditions.iter().any(is_unknown)).then(|| conditions.iter().all(holds))
-}
-
-#[cfg(test)]
-mod tests;

@@ -6,7 +6,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use aya::Ebpf;
-use aya::programs::{Iter, KProbe};
+use aya::programs::KProbe;
 #[cfg(feature = "fuzzing")]
 pub use parked::read_any_thread;
 pub use parked::{ParkedThread, list_parked};
@@ -15,6 +15,7 @@ use crate::kernel::btf::Build;
 use crate::kernel::hooks::{
     Hook, Link, attach_tracepoint, load_for_tracepoint, program, watch_tracepoint,
 };
+use crate::kernel::iterators;
 
 const SWITCH: &str = "nsprof_switch";
 const BIRTH: &str = "nsprof_born";
@@ -31,7 +32,7 @@ pub fn hook(build: &Build) -> Hook {
 pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Link> {
     let is_built_in = build.offsets.task_run_delay != 0 && build.offsets.task_on_cpu != 0;
     ensure!(is_built_in, "-e wait needs a kernel with CONFIG_SMP and CONFIG_SCHED_INFO");
-    program::<Iter>(ebpf, ITERATOR)?.load("task", &aya::Btf::from_sys_fs()?)?;
+    iterators::load(ebpf, ITERATOR, build)?;
     load_for_tracepoint(ebpf, SWITCH)?;
     load_for_tracepoint(ebpf, BIRTH)?;
     match build.has_sched_exit {

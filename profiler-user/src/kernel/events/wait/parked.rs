@@ -1,17 +1,14 @@
 //! Threads in the middle of a wait. The kernel lists them, and a worker adds their user memory.
 
-use std::io::Read;
-
 use anyhow::{Context, Result};
 use aya::Ebpf;
-use aya::programs::Iter;
 use bytemuck::{Pod, pod_read_unaligned};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::ITERATOR;
 use crate::abi::{Attachment, Parked, SampleHeader};
-use crate::kernel::hooks::program;
+use crate::kernel::iterators;
 use crate::kernel::samples::SampleDecoder;
 use crate::model::{Architecture, Pid, Sample};
 use crate::walkers::{self, Record, UserMemory};
@@ -39,11 +36,7 @@ impl std::fmt::Debug for ParkedThread {
 
 /// The first call only starts the clocks of the threads that were waiting already.
 pub fn list_parked(ebpf: &mut Ebpf) -> Result<Vec<ParkedThread>> {
-    let iterator: &mut Iter = program(ebpf, ITERATOR)?;
-    let link = iterator.attach()?;
-    let mut output = Vec::new();
-    iterator.take_link(link)?.into_file()?.read_to_end(&mut output)?;
-    let (mut output, mut threads) = (Bytes::from(output), Vec::new());
+    let (mut output, mut threads) = (Bytes::from(iterators::run(ebpf, ITERATOR)?), Vec::new());
     while !output.is_empty() {
         let Parked { sample_bytes, arrivals, environment } = at(&output, 0)?;
         let SampleHeader { pid, tid, .. } = at(&output, size_of::<Parked>())?;
