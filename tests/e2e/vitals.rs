@@ -54,7 +54,8 @@ fn an_agent_counts_with_any_event_and_without_samples() {
         assert!(profile.vitals("earlier").sum(|it| it.waited) < 50_000_000);
         assert_near(profile.vitals("crowd").sum(|it| it.waited), waited);
         let family = profile.vitals("family");
-        let counts = [family.sum(|it| it.starts), family.sum(|it| it.ends), family.sum(|it| it.kills)];
+        let counts =
+            [family.sum(|it| it.starts), family.sum(|it| it.ends), family.sum(|it| it.kills)];
         assert_eq!((counts, family.sum(|it| it.oom_kills)), ([1501, 1501, 150], 0));
         assert_eq!(family.events.iter().filter(|it| it.signal == 10).count(), 150);
     }
@@ -110,8 +111,10 @@ fn the_page_marks_oom_kills_and_restarts() {
     let investigate = || {
         browser.hover("#marks .oom-kill", 0.5, 3);
         assert_shows(&browser, "#tip", &format!("The OOM killer ended greedy (PID {})", victim[0]));
-        let restarts = "return [...document.querySelectorAll('#marks .restart')].map((it) => it.ariaLabel)";
-        let expected = format!("shop restarted as PID {new_pid}: PID {old_pid} was killed by signal 9");
+        let restarts =
+            "return [...document.querySelectorAll('#marks .restart')].map((it) => it.ariaLabel)";
+        let expected =
+            format!("shop restarted as PID {new_pid}: PID {old_pid} was killed by signal 9");
         assert_eq!(browser.run(restarts), serde_json::json!([expected]));
         browser.hover("#sizes-chart", 0.97, 20);
         let tip = browser.text("#tip");

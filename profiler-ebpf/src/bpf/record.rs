@@ -6,8 +6,8 @@ use aya_ebpf::bindings::{
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
-use profiler_common::walkers::{Draft, Record};
 use profiler_common::Counters;
+use profiler_common::walkers::{Draft, Record};
 
 use super::hooks::Hook;
 use super::memory::{opaque, own_entry};

@@ -110,7 +110,8 @@ impl Program {
             hook.load_walkers(&mut ebpf);
         }
         let vitals = scope.has_vitals.then(|| VitalHooks::load(&mut ebpf, &build)).flatten();
-        Self::take_maps(ebpf, sample, watchers, vitals, scope, footprint).map_err(Step::CreateMaps.failed())
+        Self::take_maps(ebpf, sample, watchers, vitals, scope, footprint)
+            .map_err(Step::CreateMaps.failed())
     }
 
     fn take_maps(

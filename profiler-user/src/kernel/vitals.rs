@@ -92,11 +92,15 @@ fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
     Some(pod_read_unaligned(bytes.split_off(..size_of::<T>())?))
 }
 
-fn thread(abi::ThreadReading { pid, task, start_time, run_delay, .. }: abi::ThreadReading) -> ThreadReading {
+fn thread(
+    abi::ThreadReading { pid, task, start_time, run_delay, .. }: abi::ThreadReading,
+) -> ThreadReading {
     ThreadReading { pid: Pid(pid as u32), task, started: Time(start_time), waited: run_delay }
 }
 
-fn quota(&abi::QuotaReading { serial, period, quota, throttled, .. }: &abi::QuotaReading) -> QuotaReading {
+fn quota(
+    &abi::QuotaReading { serial, period, quota, throttled, .. }: &abi::QuotaReading,
+) -> QuotaReading {
     let millicores = quota.saturating_mul(1000).checked_div(period).unwrap_or(0);
     QuotaReading { cgroup: serial, millicores, throttled }
 }

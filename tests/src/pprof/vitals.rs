@@ -79,7 +79,8 @@ impl Counted {
 
 impl crate::Profile {
     pub fn vitals(&self, name: &str) -> Counted {
-        let is_its = |it: &&Service| it.labels.pairs.get("service_name").is_some_and(|it| it == name);
+        let is_its =
+            |it: &&Service| it.labels.pairs.get("service_name").is_some_and(|it| it == name);
         let mut all = Counted::default();
         for Service { labels, figures, events } in self.services.iter().filter(is_its).cloned() {
             all.labels.extend(labels.pairs);

@@ -31,14 +31,16 @@ pub fn measure(options: &Options) -> Result<Table> {
          OTEL_SERVICE_NAME=service-$service sleep 1d & done; done; echo paused; wait"
     )));
     let groups = [(); 2].map(|()| Cgroup::v2(&scene));
-    let agents = [(0, "store", ""), (1, "without", "NSPROF_NO_VITALS=1")].map(|(at, store, switch)| {
-        let agent = Cmd::nsprof(&format!("agent --dir {store} --listen 127.0.0.1:0"));
-        Agent::start(&scene, groups[at].holding(agent.env(switch)))
-    });
-    let extra = || Ok(cpu_of(&groups[0])?.as_secs_f64() - cpu_of(&groups[1])?.as_secs_f64());
+    let agents =
+        [(0, "store", ""), (1, "without", "NSPROF_NO_VITALS=1")].map(|(at, store, switch)| {
+            let agent = Cmd::nsprof(&format!("agent --dir {store} --listen 127.0.0.1:0"));
+            Agent::start(&scene, groups[at].holding(agent.env(switch)))
+        });
+    let extra =
+        || anyhow::Ok(cpu_of(&groups[0])?.as_secs_f64() - cpu_of(&groups[1])?.as_secs_f64());
     sleep(WARM_UP);
     let [rounds] = interleave(options.rounds, [()], |()| {
-        let before: f64 = extra()?;
+        let before = extra()?;
         sleep(ROUND);
         Ok(100.0 * (extra()? - before) / ROUND.as_secs_f64())
     })?;
@@ -47,21 +49,30 @@ pub fn measure(options: &Options) -> Result<Table> {
     let in_kernel = |agent: &Agent| agent.metric("nsprof_bpf_seconds_total", "");
     let with_bpf = || anyhow::Ok(extra()? + in_kernel(&agents[0]) - in_kernel(&agents[1]));
     let before = with_bpf()?;
-    scene.run(Cmd::shell(&format!("for _ in $(seq {COMMANDS}); do /bin/true; done"))).exited_with(0);
+    scene
+        .run(Cmd::shell(&format!("for _ in $(seq {COMMANDS}); do /bin/true; done")))
+        .exited_with(0);
     sleep(Duration::from_secs(1));
     let of_an_exit = (with_bpf()? - before) * 1e6 / f64::from(COMMANDS);
     agents.into_iter().for_each(|agent| _ = agent.stop());
 
     let (stored, windows) = (scene.stored(), scene.windows());
-    let is_whole = |number| stored.vitals(&format!("service-{number}")).figures.len() == windows.len();
+    let is_whole =
+        |number| stored.vitals(&format!("service-{number}")).figures.len() == windows.len();
     ensure!((1..=SERVICES).all(is_whole), "some window lacks a service");
     let ends = stored.vitals("true").sum(|it| it.ends);
-    ensure!(ends == COMMANDS.into(), "{ends} of {COMMANDS} exits were counted");
+    ensure!(ends == u64::from(COMMANDS), "{ends} of {COMMANDS} exits were counted");
 
     let (mut table, cpus) = (Table::default(), thread::available_parallelism()?.get() as f64);
-    table.median("share of the machine's CPU", &rounds, |it| it / cpus, "%").target(Target::Below(0.02));
+    table
+        .median("share of the machine's CPU", &rounds, |it| it / cpus, "%")
+        .target(Target::Below(0.02));
     table.median("for each window of 10 s", &rounds, |it| it * 100.0, "ms");
     table.row("for each process that exits", of_an_exit, "µs");
-    table.row("a window of these services", windows[2].path.metadata()?.len() as f64 / 1024.0, "KiB");
+    table.row(
+        "a window of these services",
+        windows[2].path.metadata()?.len() as f64 / 1024.0,
+        "KiB",
+    );
     Ok(table)
 }

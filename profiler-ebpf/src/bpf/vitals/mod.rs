@@ -44,7 +44,8 @@ impl Report {
     fn widen(&mut self, task: u64, with_cgroups: bool) {
         let process = &mut self.process;
         // SAFETY: the helper takes no arguments.
-        (process.thread.kind, process.header.time) = (reading::PROCESS, unsafe { bpf_ktime_get_ns() });
+        (process.thread.kind, process.header.time) =
+            (reading::PROCESS, unsafe { bpf_ktime_get_ns() });
         (process.cgroup_bytes, process.quota_count) = (0, 0);
         if with_cgroups {
             quotas::add_all(process, task);

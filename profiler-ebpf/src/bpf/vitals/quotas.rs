@@ -8,8 +8,8 @@ use profiler_common::{ProcessReading, QUOTAS, QuotaReading, reading};
 
 use crate::bpf::identity::visible_pid;
 use crate::bpf::memory::{kernel, opaque};
-use crate::bpf::{record, target};
 use crate::bpf::settings::offset;
+use crate::bpf::{record, target};
 
 /// From a task's group towards the root.
 const LEVELS: usize = 16;
@@ -60,7 +60,8 @@ pub(super) fn add_all(process: &mut ProcessReading, task: u64) {
 #[raw_tracepoint(tracepoint = "sched_process_exec")]
 pub fn nsprof_quotas(context: RawTracePointContext) -> u32 {
     let task: u64 = context.arg(0);
-    if visible_pid(task).is_some_and(|pid| target::is_target(task, pid)) && record::is_half_empty() {
+    if visible_pid(task).is_some_and(|pid| target::is_target(task, pid)) && record::is_half_empty()
+    {
         send_all(task);
     }
     0

@@ -116,7 +116,8 @@ fn marks(vitals: &Vitals) -> Vec<Mark> {
     }
     for ((name, _), events) in services {
         marks.extend(restarts(events).into_iter().map(|(end, start)| {
-            let text = format!("{name} restarted as PID {}: PID {} {}", start.pid, end.pid, fate(end));
+            let text =
+                format!("{name} restarted as PID {}: PID {} {}", start.pid, end.pid, fate(end));
             Mark { time: start.time(), is_oom_kill: false, text }
         }));
     }
@@ -127,7 +128,8 @@ fn marks(vitals: &Vitals) -> Vec<Mark> {
 /// Pairs each start of a service with the nearest end of an older process that is still unpaired.
 fn restarts(mut events: Vec<&Event>) -> Vec<(&Event, &Event)> {
     events.sort_by_key(|it| it.time());
-    let (mut ends, starts): (Vec<_>, Vec<_>) = events.into_iter().partition(|it| it.ended.is_some());
+    let (mut ends, starts): (Vec<&Event>, Vec<&Event>) =
+        events.into_iter().partition(|it| it.ended.is_some());
     let pairs = starts.into_iter().filter_map(|start| {
         let pause = |end: &Event| start.time().saturating_sub(end.time());
         let near = ends.iter().enumerate().filter(|(_, end)| {
@@ -153,12 +155,13 @@ fn lines(slices: &[Slice], conditions: &[Matcher], time: &Covered, span: &Range<
     let edge = |column: usize| span.start.saturating_add((column as f64 * width) as i64);
     let within = |time: &Covered, column| time.within(&(edge(column)..edge(column + 1))) as f64;
     let covered = Vec::from_iter((0..MOST_SLICES).map(|column| within(time, column)));
-    let mut services = BTreeMap::<_, Vec<f64>>::new();
+    let mut services = BTreeMap::<&str, Vec<f64>>::new();
     for &(time, vitals) in slices {
         let Some(Range { start, end }) = time.span() else { continue };
         let columns = (((start - span.start) as f64 / width) as usize..MOST_SLICES)
             .take_while(|&column| edge(column) < end);
-        let shares = Vec::from_iter(columns.map(|it| (it, within(time, it) / covered[it].max(1.0))));
+        let shares =
+            Vec::from_iter(columns.map(|it| (it, within(time, it) / covered[it].max(1.0))));
         let milliseconds = time.nanoseconds() as f64 / MILLISECOND as f64;
         for (labels, Service { figures, .. }) in vitals.services() {
             if figures.kib_milliseconds > 0 && labels.meet(conditions) == Some(true) {
@@ -215,16 +218,23 @@ mod tests {
     /// A first start, a second copy and an end that nothing follows are no restarts.
     #[test]
     fn a_restart_is_a_start_near_an_end() {
-        let start = |pid, minute: i64| Event { pid, started: minute * 60_000, is_main: true, ..Event::default() };
+        let start = |pid, minute: i64| Event {
+            pid,
+            started: minute * 60_000,
+            is_main: true,
+            ..Event::default()
+        };
         let end = |start: Event, minute: i64| Event { ended: Some(minute * 60_000), ..start };
-        let [first, second, third, copy] = [(1, 0), (2, 15), (3, 30), (4, 32)].map(|it| start(it.0, it.1));
+        let [first, second, third, copy] =
+            [(1, 0), (2, 15), (3, 30), (4, 32)].map(|it| start(it.0, it.1));
         let killed = Event { signal: 9, is_oom_kill: true, peak_kib: 2048, ..end(first, 10) };
         let services = [
             (labels("shop", "a"), vec![first, killed, second, end(second, 31)]),
             (labels("shop", "b"), vec![third, copy, end(third, 50)]),
             (labels("db", "c"), vec![start(5, 51)]),
         ];
-        let services = services.map(|(labels, events)| (labels, Service { events, ..Service::default() }));
+        let services =
+            services.map(|(labels, events)| (labels, Service { events, ..Service::default() }));
         let marks = marks(&Vitals::of_window(services.into_iter(), Omitted::default()));
         assert_eq!(
             Vec::from_iter(marks.iter().map(|it| (it.time / 60_000, &*it.text))),

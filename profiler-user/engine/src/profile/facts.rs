@@ -104,7 +104,11 @@ impl Facts {
     /// Those that no comment has.
     pub(super) fn own(&self) -> Option<proto::Own> {
         let gaps = self.gaps.iter().map(|it| proto::Gap { start: it.start, end: it.end });
-        let own = proto::Own { stays: self.stays.clone(), gaps: gaps.collect(), vitals: self.vitals.encode(None) };
+        let own = proto::Own {
+            stays: self.stays.clone(),
+            gaps: gaps.collect(),
+            vitals: self.vitals.encode(None),
+        };
         Some(own).filter(|own| *own != proto::Own::default())
     }
 

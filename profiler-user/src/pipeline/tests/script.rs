@@ -146,7 +146,13 @@ impl Script {
 
     pub fn reading(&mut self, pid: u32, ending: Option<Ending>) -> ProcessReading {
         let incarnation = self.incarnations.get(&pid).copied().unwrap_or_default();
-        ProcessReading { time: self.tick(), pid: Pid(pid), incarnation, ending, ..Default::default() }
+        ProcessReading {
+            time: self.tick(),
+            pid: Pid(pid),
+            incarnation,
+            ending,
+            ..Default::default()
+        }
     }
 
     /// The first neighbour, or else the first region, is the executable's.

@@ -74,7 +74,10 @@ fn a_storm_hides_no_oom_kill() {
     end(&mut script, thread(7, 7, Time(0), 0), Ending { status: 1, ..Ending::default() });
     let service = close(&mut script, &[], "app");
     let (total, storm) = (service.figures, u64::from(STORM));
-    assert_eq!([total.starts, total.kills, total.waited, total.oom_kills], [storm + 1, storm, storm, 1]);
+    assert_eq!(
+        [total.starts, total.kills, total.waited, total.oom_kills],
+        [storm + 1, storm, storm, 1]
+    );
     let notable = service.events.iter().filter(|it| it.is_main || it.is_oom_kill);
     let notable: Vec<_> = notable.map(|it| (it.pid, it.is_main, it.ended.is_some())).collect();
     assert_eq!(notable, [(7, true, false), (7, true, true), (15_000, false, true)]);

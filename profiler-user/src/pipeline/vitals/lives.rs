@@ -70,7 +70,10 @@ impl Lives {
     }
 
     /// A main process is one that began while no other of its instance was running.
-    pub fn events(mut self, milliseconds: impl Fn(Time) -> i64) -> HashMap<ServiceLabels, Vec<Event>> {
+    pub fn events(
+        mut self,
+        milliseconds: impl Fn(Time) -> i64,
+    ) -> HashMap<ServiceLabels, Vec<Event>> {
         let mut events = HashMap::<_, Vec<_>>::default();
         if !self.all.iter().any(|(_, life)| life.is_new || life.end.is_some()) {
             return events;
@@ -83,7 +86,8 @@ impl Lives {
             if life.is_lasting() {
                 *busy = life.until().max(*busy);
             }
-            let start = Event { pid: life.pid.0, started: milliseconds(life.started), ..Event::default() };
+            let start =
+                Event { pid: life.pid.0, started: milliseconds(life.started), ..Event::default() };
             if is_main && life.is_new {
                 events.entry(labels.clone()).or_default().push(Event { is_main, ..start });
             }

@@ -119,7 +119,8 @@ impl Roll {
             let quotas = cgroups.iter().filter_map(|cgroup| throttling.get(cgroup));
             // Two quotas can hold a process back at once, so their times do not add up.
             let worst = quotas.max_by_key(|it| (it.throttled, Reverse(it.millicores)));
-            let unclaimed = worst.filter(|it| counted.insert((it.cgroup, labels.get(SERVICE_NAME))));
+            let unclaimed =
+                worst.filter(|it| counted.insert((it.cgroup, labels.get(SERVICE_NAME))));
             let figures = Figures {
                 kib_milliseconds: figures.peak_kib.saturating_mul(milliseconds),
                 throttled: unclaimed.map_or(0, |it| it.throttled),

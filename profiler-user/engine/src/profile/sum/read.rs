@@ -29,7 +29,8 @@ impl Sum {
         ensure!(part.slices.len() <= MOST_SLICES, "it has too many slices");
         let services = Vec::from_iter(part.service_labels.into_iter().map(ServiceLabels::from));
         let slices = part.slices.into_iter();
-        let slices = slices.map(|coded| Slice::decode(coded, &piece, rows.len(), &label_sets, &services));
+        let slices =
+            slices.map(|coded| Slice::decode(coded, &piece, rows.len(), &label_sets, &services));
         let slices = slices.collect::<Option<_>>().context("a slice is wrong")?;
         (piece.values, piece.is_judged) = (vec![0; rows.len() * piece.columns.len()], true);
         Ok(Self { piece, rows, present: Vec::new(), slices })

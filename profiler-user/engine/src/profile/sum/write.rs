@@ -134,11 +134,7 @@ impl PartSum {
             self.slices.push(SliceSum::default());
         }
         let Some(slice) = self.slices.last_mut() else { return };
-        slice.summed.add(&Summed {
-            profiles: profile.count(),
-            time: profile.covered(),
-            grade,
-        });
+        slice.summed.add(&Summed { profiles: profile.count(), time: profile.covered(), grade });
 
         let mut copier = Copier::new(profile, &mut self.tables);
         let (mut label_sets, mut stack) = (vec![None; profile.label_sets.len()], Vec::new());

@@ -145,7 +145,10 @@ impl Service {
 }
 
 impl Vitals {
-    pub fn of_window(services: impl Iterator<Item = (ServiceLabels, Service)>, omitted: Omitted) -> Self {
+    pub fn of_window(
+        services: impl Iterator<Item = (ServiceLabels, Service)>,
+        omitted: Omitted,
+    ) -> Self {
         let mut vitals = Self { services: services.collect(), omitted };
         vitals.fit(IN_A_WINDOW);
         vitals
@@ -211,7 +214,8 @@ impl Vitals {
     /// OOM kills go last, before them what may be a restart, and before that other signals. Of a kind,
     /// the oldest go first.
     fn drop_events(&mut self, excess: usize) {
-        let has_stopped = |it: &Service| it.events.iter().any(|it| it.is_main && it.ended.is_some());
+        let has_stopped =
+            |it: &Service| it.events.iter().any(|it| it.is_main && it.ended.is_some());
         let stopped = self.services.iter().filter(|(_, service)| has_stopped(service));
         let stopped: BTreeSet<_> = stopped.map(|(labels, _)| labels.get(SERVICE_NAME)).collect();
         let mut ranks = Vec::new();
@@ -219,7 +223,11 @@ impl Vitals {
             let may_restart = stopped.contains(&labels.get(SERVICE_NAME));
             for event in &service.events {
                 let kind = [event.is_oom_kill, event.is_main && may_restart, event.signal != 0];
-                ranks.push((kind.iter().position(|&it| it).map(Reverse), event.time(), ranks.len()));
+                ranks.push((
+                    kind.iter().position(|&it| it).map(Reverse),
+                    event.time(),
+                    ranks.len(),
+                ));
             }
         }
         let mut is_kept = vec![true; ranks.len()];

@@ -1,7 +1,9 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::profile::{CodeKept, Detail, Facts, Grade, LabelsKept, Merger, Parsed, Sum, Summer, example};
+use crate::profile::{
+    CodeKept, Detail, Facts, Grade, LabelsKept, Merger, Parsed, Sum, Summer, example,
+};
 
 /// Ten seconds, in which each service's size is its number.
 fn window(services: impl Iterator<Item = u64>, events: &[Event]) -> Vitals {
@@ -43,7 +45,10 @@ fn a_long_sum_is_bounded_and_keeps_its_totals() {
     let mut sum = Vitals::default();
     (0..WINDOWS).for_each(|number| sum.add(&window([100_000, number].into_iter(), &[])));
     let Figures { starts, ends, kills, waited, throttled, kib_milliseconds, .. } = total(&sum);
-    assert_eq!([starts, ends, kills, waited, throttled], [1, 2, 3, 5, 6].map(|it| 2 * WINDOWS * it));
+    assert_eq!(
+        [starts, ends, kills, waited, throttled],
+        [1, 2, 3, 5, 6].map(|it| 2 * WINDOWS * it)
+    );
     assert_eq!(kib_milliseconds, (0..WINDOWS).map(|it| (100_000 + it) * 10_000).sum::<u64>());
     assert!(sum.services.len() <= IN_A_SUM.services);
     assert_eq!(sum.omitted.labels, WINDOWS + 1 - (sum.services.len() as u64 - 1));
@@ -55,7 +60,8 @@ fn a_long_sum_is_bounded_and_keeps_its_totals() {
 fn oom_kills_outlast_restarts_and_those_other_signals() {
     let end = |time, signal| Event { ended: Some(time), signal, ..Event::default() };
     let killed = Event { is_oom_kill: true, ..end(1, 9) };
-    let restart = [Event { is_main: true, ..end(2, 0) }, Event { is_main: true, ..Event::default() }];
+    let restart =
+        [Event { is_main: true, ..end(2, 0) }, Event { is_main: true, ..Event::default() }];
     let mut sum = window(0..1, &[killed, restart[0], restart[1]]);
     (1..=20).for_each(|number| sum.add(&window(1..2, &[end(number * 10_000, 13); 300])));
     let kept = Vec::from_iter(sum.services().flat_map(|(_, it)| it.events.clone()));
