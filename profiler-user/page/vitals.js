@@ -72,7 +72,10 @@ export class Vitals {
     const { chart, colours } = this.#view ?? {};
     if (!chart?.span || !colours || !this.#canvas.clientWidth) return;
     const context = freshContext(this.#canvas);
-    const [width, floor] = [this.#canvas.clientWidth - LEFT - RIGHT, this.#canvas.clientHeight - TOP];
+    const [width, floor] = [
+      this.#canvas.clientWidth - LEFT - RIGHT,
+      this.#canvas.clientHeight - TOP,
+    ];
     const peak = Math.max(1, ...chart.lines.flatMap(({ bytes }) => bytes.map(Number)));
     const unit = 1024 ** Math.floor(Math.log2(peak) / 10);
     const highest = roundUp(peak / unit) * unit;

@@ -25,20 +25,20 @@ fn group_of(task: u64) -> u64 {
     }
 }
 
-/// Says whether the group has a quota, and reads it if so.
+/// `None` unless the group has a quota.
 #[inline(always)]
-fn read(group: u64, into: &mut QuotaReading) -> bool {
+fn read(group: u64) -> Option<QuotaReading> {
     let quota = kernel(group + offset!(vitals.group_quota));
-    if quota != UNLIMITED {
-        *into = QuotaReading {
-            kind: reading::QUOTA,
-            serial: kernel(group + offset!(vitals.group_serial)),
-            period: kernel(group + offset!(vitals.group_period)),
-            quota,
-            throttled: kernel(group + offset!(vitals.group_throttled)),
-        };
+    if quota == UNLIMITED {
+        return None;
     }
-    quota != UNLIMITED
+    Some(QuotaReading {
+        kind: reading::QUOTA,
+        serial: kernel(group + offset!(vitals.group_serial)),
+        period: kernel(group + offset!(vitals.group_period)),
+        quota,
+        throttled: kernel(group + offset!(vitals.group_throttled)),
+    })
 }
 
 #[inline(always)]
@@ -49,7 +49,8 @@ pub(super) fn add_all(process: &mut ProcessReading, task: u64) {
         if group == 0 || count >= QUOTAS {
             break;
         }
-        if read(group, &mut process.quotas[count]) {
+        if let Some(quota) = read(group) {
+            process.quotas[count] = quota;
             process.quota_count = opaque(&process.quota_count) + 1;
         }
         group = kernel(group + offset!(vitals.group_parent));
@@ -70,12 +71,11 @@ pub fn nsprof_quotas(context: RawTracePointContext) -> u32 {
 #[inline(always)]
 fn send_all(task: u64) {
     let mut group = group_of(task);
-    let mut quota = QuotaReading { kind: 0, serial: 0, period: 0, quota: 0, throttled: 0 };
     for _ in 0..LEVELS {
         if group == 0 {
             break;
         }
-        if read(group, &mut quota) {
+        if let Some(quota) = read(group) {
             record::notify(&quota);
         }
         group = kernel(group + offset!(vitals.group_parent));
