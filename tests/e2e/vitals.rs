@@ -59,9 +59,6 @@ fn an_agent_counts_with_any_event_and_without_samples() {
         assert_eq!((counts, family.sum(|it| it.oom_kills)), ([1501, 1501, 150], 0));
         assert_eq!(family.events.iter().filter(|it| it.signal == 10).count(), 150);
     }
-    report(&scene, "store --where service_name=crowd -o chosen.pb.gz").exited_with(0);
-    let chosen = Profile::read(&scene.path("chosen.pb.gz"));
-    assert!(chosen.services.len() == 1 && chosen.vitals("crowd").sum(|it| it.starts) == 1);
 }
 
 /// The quota is that of a cgroup further up, which was throttled before the recording too.
@@ -137,4 +134,9 @@ fn the_page_marks_oom_kills_and_restarts() {
     let kill = greedy.events.iter().find(|it| it.is_oom_kill).unwrap();
     assert_eq!((u64::from(kill.pid), greedy.sum(|it| it.oom_kills)), (victim[0], 1));
     assert_near(kill.peak_kib, victim[1]);
+
+    report(&scene, "store --where service_name=greedy -o chosen.pb.gz").exited_with(0);
+    let chosen = Profile::read(&scene.path("chosen.pb.gz"));
+    assert_eq!(chosen.vitals("greedy").figures.len(), chosen.services.len());
+    assert_eq!(chosen.vitals("greedy").sum(|it| it.oom_kills), 1);
 }

@@ -67,6 +67,7 @@ pub fn measure(options: &Options) -> Result<Table> {
     table
         .median("share of the machine's CPU", &rounds, |it| it / cpus, "%")
         .target(Target::Below(0.02));
+    table.median("share of one CPU", &rounds, |it| *it, "%");
     table.median("for each window of 10 s", &rounds, |it| it * 100.0, "ms");
     table.row("for each process that exits", of_an_exit, "µs");
     table.row(
