@@ -1,8 +1,9 @@
 //! What it costs to keep each service's starts, ends, resident size, waits for a CPU and throttling.
 //!
-//! Two agents at their defaults watch 500 sleeping processes of 50 services at the same time, and one has
-//! `NSPROF_NO_VITALS=1`. The cost is the difference in their CPU time, with their workers', in rounds of 20 s.
-//! The census runs in the agent's own thread, so that time has it.
+//! Two agents watch 500 sleeping processes of 50 services at the same time, and one has `NSPROF_NO_VITALS=1`.
+//! The cost is the difference in their CPU time, with their workers'. The census runs in the agent's own
+//! thread, so that time has it. With windows of 10 s the difference is lost in the noise, so these last 1 s,
+//! and the share is that of one such cost in 10 s.
 //!
 //! Then 2,000 commands run. An exit's cost is the same difference, with the BPF programs' time added.
 
@@ -20,9 +21,10 @@ use super::table::{Table, Target};
 const SERVICES: usize = 50;
 const COPIES: usize = 10;
 const COMMANDS: u32 = 2000;
-/// Rounds begin in the middle of a window, so that each has two of their ends.
 const WARM_UP: Duration = Duration::from_secs(15);
-const ROUND: Duration = Duration::from_secs(20);
+const WINDOWS_IN_A_ROUND: u32 = 15;
+const WINDOW: Duration = Duration::from_secs(1);
+const DEFAULT_WINDOW_SECONDS: f64 = 10.0;
 
 pub fn measure(options: &Options) -> Result<Table> {
     let scene = Scene::new();
@@ -33,7 +35,9 @@ pub fn measure(options: &Options) -> Result<Table> {
     let groups = [(); 2].map(|()| Cgroup::v2(&scene));
     let agents =
         [(0, "store", ""), (1, "without", "NSPROF_NO_VITALS=1")].map(|(at, store, switch)| {
-            let agent = Cmd::nsprof(&format!("agent --dir {store} --listen 127.0.0.1:0"));
+            let agent = Cmd::nsprof(&format!(
+                "agent --dir {store} --interval {WINDOW:?} --listen 127.0.0.1:0"
+            ));
             Agent::start(&scene, groups[at].holding(agent.env(switch)))
         });
     let extra =
@@ -41,8 +45,8 @@ pub fn measure(options: &Options) -> Result<Table> {
     sleep(WARM_UP);
     let [rounds] = interleave(options.rounds, [()], |()| {
         let before = extra()?;
-        sleep(ROUND);
-        Ok(100.0 * (extra()? - before) / ROUND.as_secs_f64())
+        sleep(WINDOWS_IN_A_ROUND * WINDOW);
+        Ok((extra()? - before) / f64::from(WINDOWS_IN_A_ROUND))
     })?;
 
     let _statistics = BpfStatistics::switch_on();
@@ -63,12 +67,13 @@ pub fn measure(options: &Options) -> Result<Table> {
     let ends = stored.vitals("true").sum(|it| it.ends);
     ensure!(ends == u64::from(COMMANDS), "{ends} of {COMMANDS} exits were counted");
 
+    let percent = |seconds: &f64| 100.0 * seconds / DEFAULT_WINDOW_SECONDS;
     let (mut table, cpus) = (Table::default(), thread::available_parallelism()?.get() as f64);
     table
-        .median("share of the machine's CPU", &rounds, |it| it / cpus, "%")
+        .median("share of the machine's CPU", &rounds, |it| percent(it) / cpus, "%")
         .target(Target::Below(0.02));
-    table.median("share of one CPU", &rounds, |it| *it, "%");
-    table.median("for each window of 10 s", &rounds, |it| it * 100.0, "ms");
+    table.median("share of one CPU", &rounds, percent, "%");
+    table.median("for each window", &rounds, |it| it * 1e3, "ms");
     table.row("for each process that exits", of_an_exit, "µs");
     table.row(
         "a window of these services",
