@@ -35,8 +35,9 @@ struct Throttle {
     latest: QuotaReading,
 }
 
-/// An entry lasts for one census after its last use, since a task that is exiting is in none.
-struct Book<K, V>(HashMap<K, (V, bool)>);
+/// Each entry has the number of windows that have closed since its last use. It outlasts one census that
+/// misses it, since a task that is exiting is in none, and its last reading comes later.
+struct Book<K, V>(HashMap<K, (V, u8)>);
 
 impl<K, V> Default for Book<K, V> {
     fn default() -> Self {
@@ -48,13 +49,13 @@ impl<K: Eq + std::hash::Hash, V> Book<K, V> {
     /// `None` if it is new and there is no room.
     fn entry(&mut self, key: K, new: impl FnOnce() -> V) -> Option<&mut V> {
         (self.0.len() < limits::COUNTED_TASKS || self.0.contains_key(&key)).then_some(())?;
-        let (value, is_used) = self.0.entry(key).or_insert_with(|| (new(), true));
-        *is_used = true;
+        let (value, age) = self.0.entry(key).or_insert_with(|| (new(), 0));
+        *age = 0;
         Some(value)
     }
 
     fn forget_unused(&mut self) {
-        self.0.retain(|_, (_, is_used)| std::mem::take(is_used));
+        self.0.retain(|_, (_, age)| std::mem::replace(age, *age + 1) < 2);
         self.0.shrink_to(2 * self.0.len());
     }
 }
@@ -140,7 +141,7 @@ impl Ledger {
         self.threads.forget_unused();
         self.processes.forget_unused();
         self.cgroups.forget_unused();
-        let part = |(&cgroup, (Throttle { counted, latest }, _)): (&u64, &mut (Throttle, bool))| {
+        let part = |(&cgroup, (Throttle { counted, latest }, _)): (&u64, &mut (Throttle, u8))| {
             let throttled = latest.throttled - std::mem::replace(counted, latest.throttled);
             (cgroup, QuotaReading { throttled, ..*latest })
         };
