@@ -87,7 +87,9 @@ fn an_agent_that_cannot_store_says_so() {
     agent.await_windows(1);
     browser.open(&agent.page());
     browser.run("[0, 1].forEach(() => document.getElementById('download').click())");
-    assert!(eventually(|| browser.run("return !document.getElementById('download').disabled") == true));
+    assert!(eventually(
+        || browser.run("return !document.getElementById('download').disabled") == true
+    ));
     assert_eq!(browser.text("#problem, #refusal"), "");
     scene.run(Cmd::shell("cat /dev/zero > store/ballast; true")).exited_with(0);
     await_text(&browser, "#notes", "The agent cannot store its windows");

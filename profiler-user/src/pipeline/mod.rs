@@ -19,6 +19,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod unwinding;
+mod vitals;
 mod waiting;
 mod waits;
 mod window;
@@ -30,6 +31,7 @@ use std::time::Duration;
 use growth::Growth;
 use rests::Rests;
 use task::Task;
+use vitals::Ledger;
 use waiting::{ProcessView, Waiting};
 use waits::Waits;
 use window::Window;
@@ -94,6 +96,7 @@ pub struct Pipeline {
     waits: Waits,
     rests: Rests,
     growth: Growth,
+    ledger: Ledger,
     window: Window,
     /// Closed windows that wait for their names, oldest first.
     closed: VecDeque<Window>,
@@ -135,6 +138,7 @@ impl Pipeline {
             waits: Waits::new(start),
             rests: Rests::default(),
             growth: Growth::default(),
+            ledger: Ledger::new(start),
             window: Window::new(0, start, wall_clock),
             closed: VecDeque::new(),
             ended: Time(0),
@@ -154,6 +158,7 @@ impl Pipeline {
         match event {
             Input::Sample(sample) => self.sample(sample),
             Input::Lost(first, samples) => self.lost(first, samples),
+            Input::Reading(reading) => self.take_reading(reading),
             Input::Record(_, Record::NotGrowth { tid, time }) => self.take_back(tid, time),
             Input::Record(_, Record::ModuleLoaded { name }) => {
                 self.kernel.module_loaded(Some(name))
@@ -252,6 +257,7 @@ impl Pipeline {
         counts.skipped_ticks += missed.skipped;
         counts.stolen += missed.stolen;
         counts.throttles += missed.throttles;
+        self.ledger.unread += missed.exits;
         if missed.modules > 0 {
             self.kernel.module_loaded(None);
         }

@@ -4,6 +4,7 @@ mod drawn_times;
 mod pool;
 mod times;
 mod validate;
+pub mod vitals;
 pub mod wire;
 mod written;
 

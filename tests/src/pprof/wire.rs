@@ -28,6 +28,14 @@ pub struct Profile {
     pub comments: Vec<i64>,
     #[prost(int64, tag = 14)]
     pub default_sample_type: i64,
+    #[prost(message, optional, tag = 1000)]
+    pub own: Option<Own>,
+}
+
+#[derive(Message)]
+pub struct Own {
+    #[prost(message, optional, tag = 10)]
+    pub vitals: Option<super::vitals::Vitals>,
 }
 
 #[derive(Message)]

@@ -32,6 +32,7 @@ mod symbolizer;
 mod table;
 mod toolchain;
 mod truth;
+mod vitals;
 mod wait;
 mod warm;
 mod week;
@@ -77,6 +78,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
     Benchmark { name: "agent", build: services::install, measure: agent::measure },
     Benchmark { name: "moments", build: services::install, measure: moments::measure },
+    Benchmark { name: "vitals", build: || Ok(()), measure: vitals::measure },
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },
     Benchmark { name: "week", build: week::build, measure: week::measure },
     Benchmark { name: "gate", build: || Ok(()), measure: gate::measure },

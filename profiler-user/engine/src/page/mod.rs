@@ -12,6 +12,7 @@ mod summary;
 mod tables;
 mod timeline;
 mod view;
+mod vitals;
 mod zone;
 
 use anyhow::{Context, Result};
@@ -65,6 +66,12 @@ enum Question {
     },
     HeatMap {
         view: View,
+    },
+    Vitals {
+        view: View,
+    },
+    Size {
+        bytes: u64,
     },
     /// Adds up what the view selects. The questions below are about that.
     Select {
@@ -152,6 +159,8 @@ impl Page {
             }
             Question::Rate { rate } => json(timeline::figure(rate, &self.measure)),
             Question::HeatMap { view } => json(reader?.heat_map(&view)?),
+            Question::Vitals { view } => json(vitals::of(self.timed().context(NO_DATA)?, &view)?),
+            Question::Size { bytes } => json(vitals::size(bytes)),
             Question::Select { view } => {
                 let reader = reader?;
                 reader.select(&view)?;

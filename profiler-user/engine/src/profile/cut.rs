@@ -49,6 +49,7 @@ impl Parsed {
         for left_out in &mut self.facts.left_out {
             (left_out.all, left_out.lost) = (by_time(left_out.all), by_time(left_out.lost));
         }
+        self.facts.vitals.keep_time(range, |sum| by_time(sum.min(i64::MAX as u64) as i64) as u64);
         self.facts.lives.iter_mut().for_each(|lives| lives.keep_time(range));
     }
 }

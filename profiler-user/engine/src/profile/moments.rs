@@ -138,7 +138,9 @@ fn pack(mut moments: Vec<Moment>) -> Bytes {
             }
             if moment.event != EventKind::Cpu {
                 let unit = unit(moment.event);
-                times.weights.push(moment.weight.saturating_add(unit / 2) / unit);
+                let weight = moment.weight.saturating_add(unit / 2) / unit;
+                let rest = (delay + 1).checked_sub(weight).filter(|&rest| rest < weight);
+                times.weights.push(rest.map_or(2 * weight, |rest| 2 * rest + 1));
             }
         }
     }
@@ -178,8 +180,14 @@ pub(super) fn unpack(packed: &[Bytes], samples: usize) -> Option<Vec<Moment>> {
                     .get((repeat as usize).checked_sub(1).unwrap_or(seen.len().wrapping_sub(1)))?;
                 let weight = match event {
                     EventKind::Cpu => times.period,
-                    // What was rounded to 0 still had some weight.
-                    _ => weights.next()?.saturating_mul(unit(event)).max(unit(event) / 16),
+                    _ => {
+                        let (code, unit) = (*weights.next()?, unit(event));
+                        let is_rest = code % 2 == 1;
+                        let units =
+                            if is_rest { (delay / 2 + 1).checked_sub(code / 2)? } else { code / 2 };
+                        // What was rounded to 0 still had some weight.
+                        units.saturating_mul(unit).max(unit / 16)
+                    }
                 };
                 time = time.checked_add_unsigned(delay / 2)?;
                 let (time, follows) = (time.checked_mul(MILLISECOND)?, delay % 2 == 1);

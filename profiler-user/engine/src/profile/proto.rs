@@ -42,6 +42,8 @@ pub struct Own {
     /// Encoded [`Times`]. A profile that has its samples' times has at least one.
     #[prost(bytes = "bytes", repeated, tag = "3")]
     pub times: Vec<bytes::Bytes>,
+    #[prost(message, optional, tag = "10")]
+    pub vitals: Option<super::vitals::Coded>,
 }
 
 /// Some [`super::Moment`]s, thread by thread and in the order of time. Stores keep them so: a field's
@@ -74,8 +76,9 @@ pub struct Times {
     /// For each new one: 0 for CPU, 1 for a wait and 2 for memory.
     #[prost(uint32, repeated, tag = "8")]
     pub events: Vec<u32>,
-    /// For each moment that is not of CPU, in milliseconds or KiB. A sample's value is shared out in
-    /// these proportions.
+    /// For each moment that is not of CPU: twice its milliseconds or KiB. A wait takes up most of the time
+    /// since its thread's last moment, so an odd number is twice what it leaves of that time and a
+    /// millisecond, plus 1. A sample's value is shared out in these proportions.
     #[prost(uint64, repeated, tag = "9")]
     pub weights: Vec<u64>,
 }
