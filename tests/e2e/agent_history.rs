@@ -163,7 +163,8 @@ fn store_of_format_2() {
     assert_eq!(figures(), [2_914_572_500, 2_914_572_500, 5_028_864]);
     let tenth = "--since 2027-01-04T05:18:57.300Z --until 2027-01-04T05:18:57.400Z";
     assert_eq!(time(&scene, tenth).as_nanos(), 100_502_500);
-    let (before, agent) = (figures(), scene.start_agent("--interval 1h --retain 99y --max-disk 8KiB"));
+    let (before, agent) =
+        (figures(), scene.start_agent("--interval 1h --retain 99y --max-disk 8KiB"));
     let is_done = || matches!(&files(&scene, ".history")[..], [it] if it.contains("common-stacks"));
     assert!(eventually(is_done), "{:?}", files(&scene, ""));
     assert_eq!((figures(), agent.metric(DELETED, "\"size\"")), (before, 0.0));

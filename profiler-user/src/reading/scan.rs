@@ -180,13 +180,7 @@ impl Scan<'_> {
         Ok(is_whole)
     }
 
-    fn add_sums(
-        &mut self,
-        file: SumFile,
-        memory: usize,
-        step: &Step,
-        side: Side,
-    ) -> Result<()> {
+    fn add_sums(&mut self, file: SumFile, memory: usize, step: &Step, side: Side) -> Result<()> {
         file.for_each_sum(memory, |mut sum| {
             let mut memo = Memo::default();
             for piece in self.aggregate.pieces(&sum, side, step.yields) {

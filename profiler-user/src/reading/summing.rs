@@ -5,7 +5,7 @@ use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use engine::query::{merge_rare_stacks, judge_activities};
+use engine::query::{judge_activities, merge_rare_stacks};
 
 use crate::model::limits;
 use crate::profile::{Grade, Origins, Parsed, Section, SumFile, SumWriter, origin_of};
@@ -120,16 +120,24 @@ impl Opened {
         }
     }
 
-    fn add_to_summary(self, sections: &[Section], writer: &mut SumWriter<impl Write>) -> Result<()> {
+    fn add_to_summary(
+        self,
+        sections: &[Section],
+        writer: &mut SumWriter<impl Write>,
+    ) -> Result<()> {
         let Self::Sums(mut file) = self else {
-            return self.for_each_slice(false, |it| sections.iter().try_for_each(|&to| writer.add(it, to)));
+            return self.for_each_slice(false, |it| {
+                sections.iter().try_for_each(|&to| writer.add(it, to))
+            });
         };
         while let Some(mut sum) = file.next(limits::PROFILE_MEMORY)? {
             let slices = Vec::from_iter(0..sum.slices.len());
             for &section in sections {
                 // The stacks have one slice in the end, and each is looked up only once this way.
                 let together = if section == Section::Stacks { slices.len().max(1) } else { 1 };
-                slices.chunks(together).try_for_each(|it| writer.add(sum.untimed_piece(it), section))?;
+                slices
+                    .chunks(together)
+                    .try_for_each(|it| writer.add(sum.untimed_piece(it), section))?;
             }
         }
         Ok(())

@@ -9,6 +9,7 @@ use std::time::UNIX_EPOCH;
 use foldhash::HashMap;
 
 use super::Name;
+use crate::profile::Grade;
 
 pub const SUMMARY_PREFIX: &str = "nsprof-summary-";
 /// Another layout of the file needs another number, and the old files are then replaced.
@@ -67,7 +68,8 @@ impl Block {
     }
 }
 
-/// Of what no coarsening changes: how many windows there are, which, and when the first began.
+/// Of how many windows there are, which, and when the first began. No coarsening changes it but the last:
+/// a summary that kept the rare stacks would be far larger than its files, and slower to read.
 fn checksum(files: &[Name]) -> u32 {
     let (mut windows, mut numbers) = (0u64, 0u64);
     for &Name { first, last, .. } in files {
@@ -78,7 +80,9 @@ fn checksum(files: &[Name]) -> u32 {
     }
     let start = files.iter().map(|name| name.start).min().unwrap_or(UNIX_EPOCH);
     let start = start.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-    crc32fast::hash(bytemuck::bytes_of(&[LAYOUT.into(), windows, numbers, start].map(u64::to_le)))
+    let is_coarsest = files.iter().all(|name| name.grade == Some(Grade::CommonStacks));
+    let facts = [LAYOUT.into(), windows, numbers, start, is_coarsest.into()];
+    crc32fast::hash(bytemuck::bytes_of(&facts.map(u64::to_le)))
 }
 
 /// The blocks of one store that have a summary.

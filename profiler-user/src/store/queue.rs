@@ -89,7 +89,9 @@ impl Queue {
         let read = || -> Result<_> {
             match name.grade {
                 Some(grade) => unpacking::as_profile(&path, grade),
-                None => Parsed::of(&Parsed::read(&fs::read(path)?, LARGEST_WINDOW)?.into_concealed()),
+                None => {
+                    Parsed::of(&Parsed::read(&fs::read(path)?, LARGEST_WINDOW)?.into_concealed())
+                }
             }
         };
         read().map_err(|error| match error.downcast_ref().and_then(io::Error::raw_os_error) {

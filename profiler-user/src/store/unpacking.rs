@@ -6,7 +6,9 @@ use anyhow::Result;
 use engine::query::merge_rare_stacks;
 
 use crate::model::limits;
-use crate::profile::{CodeKept, Detail, Grade, LabelsKept, Merger, Parsed, Section, Sum, SumFile, Summer};
+use crate::profile::{
+    CodeKept, Detail, Grade, LabelsKept, Merger, Parsed, Section, Sum, SumFile, Summer,
+};
 
 /// As pprof, history takes about 50 times its size of the agent's own memory. So a larger file than this
 /// goes without its threads, its lines and its rare stacks.
@@ -29,7 +31,11 @@ fn merge(file: SumFile, is_thinned: bool) -> Result<Parsed> {
             true => gathered.add(slice, false),
             false => merger.add(slice),
         }
-        if gathered.memory() > MOST_GATHERED { add_thinned(&mut gathered, &mut merger) } else { Ok(()) }
+        if gathered.memory() > MOST_GATHERED {
+            add_thinned(&mut gathered, &mut merger)
+        } else {
+            Ok(())
+        }
     })?;
     add_thinned(&mut gathered, &mut merger)?;
     Parsed::of(&merger.finish())
@@ -63,7 +69,8 @@ mod tests {
         }
         writer.finish(true).unwrap();
         let figures = [false, true].map(|is_thinned| {
-            let sent = merge(SumFile::open(file.path(), Section::Stacks).unwrap(), is_thinned).unwrap();
+            let sent =
+                merge(SumFile::open(file.path(), Section::Stacks).unwrap(), is_thinned).unwrap();
             let samples: i64 = sent.samples.iter().map(|it| sent.values(it)[0]).sum();
             (sent.samples.len(), samples, sent.length().as_secs())
         });

@@ -47,7 +47,8 @@ struct Times {
 
 /// The bytes to append to the profile's. For each of its samples, `origins` has a thread and a count.
 pub fn encoded(profile: &Profile, origins: &[(i64, i64)], random: &mut Rng) -> Vec<u8> {
-    let (length, mut threads) = (profile.duration_nanos / MILLISECOND, BTreeMap::<_, Vec<_>>::new());
+    let (length, mut threads) =
+        (profile.duration_nanos / MILLISECOND, BTreeMap::<_, Vec<_>>::new());
     for (sample, &(thread, count)) in origins.iter().enumerate() {
         let moments = (0..count).map(|_| (random.i64(0..length), sample));
         threads.entry(thread).or_default().extend(moments);
@@ -68,7 +69,9 @@ pub fn encoded(profile: &Profile, origins: &[(i64, i64)], random: &mut Rng) -> V
             if repeats[sample] == 0 {
                 seen += 1;
                 repeats[sample] = seen;
-                times.samples.push(sample as i64 - std::mem::replace(&mut last_sample, sample as i64));
+                times
+                    .samples
+                    .push(sample as i64 - std::mem::replace(&mut last_sample, sample as i64));
                 times.events.push(is_wait.into());
             }
             times.weights.extend(is_wait.then(|| random.i64(wait * 3 / 4..=wait * 5 / 4)));

@@ -112,7 +112,8 @@ impl Pool {
         for Sample { location_ids, values, mut labels } in std::mem::take(&mut tables.samples) {
             let values: [i64; 3] = values.try_into().expect("the columns of cpu and wait");
             labels.retain(|label| !pid_keys.contains(&label.key));
-            let text = |key| labels.iter().find(|it| tables.string(it.key) == key).map(|it| it.text);
+            let text =
+                |key| labels.iter().find(|it| tables.string(it.key) == key).map(|it| it.text);
             let Some(service) = text("service_name") else { continue };
             let thread = text("thread").unwrap_or_default();
             let kind = match values {
@@ -126,7 +127,15 @@ impl Pool {
                 known.values.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
             } else {
                 let (group, (rate, is_seen_once)) = ((service, kind), Default::default());
-                stacks.push(Stack { group, location_ids, labels, thread, values, rate, is_seen_once });
+                stacks.push(Stack {
+                    group,
+                    location_ids,
+                    labels,
+                    thread,
+                    values,
+                    rate,
+                    is_seen_once,
+                });
             }
         }
         set_rates(&mut stacks);
@@ -178,7 +187,10 @@ impl Pool {
                 let pids = self.pid_keys.iter().map(|&key| Label { key, text: 0, number });
                 let labels = pids.chain(stack.labels.iter().copied()).collect();
                 let sample = Sample { location_ids: parts.concat(), values: values.into(), labels };
-                samples.push((sample, (number * THREADS_OF_A_PROCESS + stack.thread % THREADS_OF_A_PROCESS, count)));
+                samples.push((
+                    sample,
+                    (number * THREADS_OF_A_PROCESS + stack.thread % THREADS_OF_A_PROCESS, count),
+                ));
             };
             let whole = [&stack.location_ids[..], &[]];
             let mean = stack.rate * f64::from(draw.cpus) * draw.length.as_secs_f64();
@@ -279,9 +291,11 @@ fn set_rates(stacks: &mut [Stack]) {
     let ticks = of_cpu.iter().map(|it| it.values[0]).sum::<i64>() as f64;
     let of_a_sample = f64::from(HERTZ) / ticks;
     for stack in &mut of_cpu {
-        (stack.rate, stack.is_seen_once) = (stack.values[0] as f64 * of_a_sample, stack.values[0] == 1);
+        (stack.rate, stack.is_seen_once) =
+            (stack.values[0] as f64 * of_a_sample, stack.values[0] == 1);
     }
-    let seen_once = of_cpu.iter().filter(|it| it.is_seen_once).count() * of_waits.len() / of_cpu.len();
+    let seen_once =
+        of_cpu.iter().filter(|it| it.is_seen_once).count() * of_waits.len() / of_cpu.len();
     of_waits.sort_by_key(|it| it.values[2]);
     let (light, heavy) = of_waits.split_at_mut(seen_once);
     light.iter_mut().for_each(|stack| (stack.rate, stack.is_seen_once) = (of_a_sample, true));

@@ -115,9 +115,7 @@ fn named(
     let [module, build_id] =
         mapping.map_or([0; 2], |it| [it.filename, it.build_id]).map(|it| profile.string(it));
     let kind = match module {
-        _ if mapping.is_none()
-            && [profile::TRUNCATED, profile::LOST].contains(&name) =>
-        {
+        _ if mapping.is_none() && [profile::TRUNCATED, profile::LOST].contains(&name) => {
             FrameKind::Missing
         }
         _ if is_in_kernel(location) => FrameKind::Kernel,

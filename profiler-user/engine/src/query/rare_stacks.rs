@@ -97,7 +97,8 @@ impl Totals<'_> {
         for &(position, time) in &samples {
             errors.allow(&self.of(position, state), time, MOST_ERROR * all);
         }
-        let likeness = |&(position, time)| (self.likeness(&self.profile.samples[position]), position, time);
+        let likeness =
+            |&(position, time)| (self.likeness(&self.profile.samples[position]), position, time);
         let mut samples: Vec<_> = samples.iter().map(likeness).collect();
         samples.sort_by_key(|it| it.0);
         for alike in samples.chunk_by(|one, next| one.0 == next.0) {

@@ -138,7 +138,11 @@ impl SumFile {
     }
 
     /// Another thread unpacks each of the later sums while the one before it is taken.
-    pub fn for_each_sum(mut self, memory: usize, mut take: impl FnMut(Sum) -> Result<()>) -> Result<()> {
+    pub fn for_each_sum(
+        mut self,
+        memory: usize,
+        mut take: impl FnMut(Sum) -> Result<()>,
+    ) -> Result<()> {
         let Some(first) = self.next(memory)? else { return Ok(()) };
         thread::scope(|scope| {
             let (unpacked, queue) = mpsc::sync_channel(0);

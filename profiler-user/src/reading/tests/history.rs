@@ -136,7 +136,8 @@ async fn rare_stacks_keep_every_share() {
     }
     let hours = history_of(&windows, Grade::Hours, 1 << 30);
     let cut = history_of(&hours, Grade::CommonStacks, 1 << 30);
-    let bytes = |folder| fs::read_dir(folder).unwrap().next().unwrap().unwrap().metadata().unwrap().len();
+    let bytes =
+        |folder| fs::read_dir(folder).unwrap().next().unwrap().unwrap().metadata().unwrap().len();
     assert!(bytes(&cut) < bytes(&hours) / 2, "{} of {}", bytes(&cut), bytes(&hours));
 
     let mut figures = Vec::new();

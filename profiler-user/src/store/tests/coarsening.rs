@@ -229,7 +229,7 @@ fn the_format_is_raised_with_the_first_history() {
     assert_eq!((work(&mut store, DAY), fs::read(&format).unwrap()), (vec![60], b"2\n".into()));
 }
 
-/// No coarsening puts a larger summary out of date. A block that has become one small file needs none.
+/// Coarsening leaves a larger summary as it is. A block that has become one small file needs none.
 #[test]
 fn summaries_outlast_their_windows() {
     let folder = folder();
@@ -240,4 +240,17 @@ fn summaries_outlast_their_windows() {
     store.limits = room_for(100);
     work(&mut store, DAY);
     assert_eq!((store.files(), summaries(&folder)), (37, Vec::from_iter(of_six_hours)));
+}
+
+/// But it is made again once all of its files have merged their rare stacks.
+#[test]
+fn summaries_do_not_outlast_rare_stacks() {
+    let summary = |grades: [Grade; 2]| {
+        let hour =
+            |(first, grade)| Name { last: first + 359, grade: Some(grade), ..Name::least(first) };
+        let names = Vec::from_iter([1, 361].into_iter().zip(grades).map(hour));
+        Block::all(&names).pop().unwrap().summary
+    };
+    assert_eq!(summary([Grade::NoLines; 2]), summary([Grade::CommonStacks, Grade::Hours]));
+    assert_ne!(summary([Grade::NoLines; 2]), summary([Grade::CommonStacks; 2]));
 }

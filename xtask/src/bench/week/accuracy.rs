@@ -55,7 +55,8 @@ impl Figures {
         for (key, whole) in &truth.0 {
             let coarse = self.0.get(key).unwrap_or(&nothing);
             error.services += usize::from(coarse.total != whole.total);
-            for (name, figures) in whole.functions.iter().filter(|it| it.1[1] * 100 >= whole.total) {
+            for (name, figures) in whole.functions.iter().filter(|it| it.1[1] * 100 >= whole.total)
+            {
                 let kept = coarse.functions.get(name).copied().unwrap_or_default();
                 let [own, total] = [0, 1]
                     .map(|it| 100.0 * figures[it].abs_diff(kept[it]) as f64 / whole.total as f64);

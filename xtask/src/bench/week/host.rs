@@ -70,10 +70,15 @@ impl<'a> Host<'a> {
             table.row(format!("an hour at the grade {grade}"), bytes as f64 / MIB, "MiB");
         }
         let error = Figures::of(self.scene, &folder)?.error_against(&truth);
-        table.row("  services with another total", error.services as f64, "").target(Target::AtMost(0.0));
+        table
+            .row("  services with another total", error.services as f64, "")
+            .target(Target::AtMost(0.0));
         table.row("  worst error of a function's self", error.own, "%").target(Target::AtMost(0.1));
         table.row("  of its total", error.total, "%").target(Target::AtMost(0.1));
-        table.note(format!("The errors are of {} functions with 1% of a service.\n", error.functions));
+        table.note(format!(
+            "The errors are of {} functions with 1% of a service.\n",
+            error.functions
+        ));
         self.scene.run(Cmd::nsprof(&format!("report {folder} -o {COARSEST_HOUR}"))).exited_with(0);
         self.move_into_store(&folder)?;
 
@@ -145,6 +150,7 @@ fn history_of(parts: &[String], grade: &str) -> Option<String> {
         let ((first, last), (start, rest)) = (numbers.split_once('-')?, times.split_once('_')?);
         Some([first, last, start, &rest[..=rest.find('Z')?]].map(String::from))
     };
-    let ([first, _, start, _], [_, last, _, end]) = (fields(parts.first()?)?, fields(parts.last()?)?);
+    let ([first, _, start, _], [_, last, _, end]) =
+        (fields(parts.first()?)?, fields(parts.last()?)?);
     Some(format!("{first}-{last}_{start}_{end}.{grade}.history"))
 }

@@ -94,7 +94,8 @@ fn take_over(host: &Host, group: &Cgroup, table: &mut Table) -> Result<Agent> {
     table.row("  the agent's memory", memory.peak_mib(..), "MiB").target(Target::AtMost(512.0));
     ensure!(agent.metric("nsprof_store_upkeep_failures_total", "") == 0.0, "a sum has failed");
 
-    let mib = |part| -> Result<_> { Ok(host.sizes("store", part)?.iter().sum::<u64>() as f64 / MIB) };
+    let mib =
+        |part| -> Result<_> { Ok(host.sizes("store", part)?.iter().sum::<u64>() as f64 / MIB) };
     table.row("the store", mib("")?, "MiB").target(Target::AtMost(1024.0));
     for (what, part) in [
         ("  pprof files", ".pb.gz"),
@@ -131,7 +132,10 @@ fn read(options: &Options, host: &Host, agent: &Agent, table: &mut Table) -> Res
         let parameters = format!("since={since}000&until={until}000");
         // As the agent runs it, but with no limit on its memory, so that this can be read.
         let process = format!("query --most-heap={} {route} store", u32::MAX);
-        (format!("/api/{route}?{parameters}"), Cmd::nsprof(&process).env(&format!("NSPROF_QUERY={parameters}")))
+        (
+            format!("/api/{route}?{parameters}"),
+            Cmd::nsprof(&process).env(&format!("NSPROF_QUERY={parameters}")),
+        )
     };
     let week = ragged(last(HOURS));
     let [timeline, stacks] = ["timeline", "stacks"].map(|route| query(route, week));
