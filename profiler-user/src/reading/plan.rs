@@ -143,6 +143,15 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Of the summaries and the history that it reads.
+    pub fn bytes_of_sums(&self) -> u64 {
+        let bytes = |step: &Step| match &step.summary {
+            Some(summary) => summary.path.metadata().map_or(0, |status| status.len()),
+            None => step.input.grade().map_or(0, |_| step.input.bytes()),
+        };
+        self.steps.iter().map(bytes).sum()
+    }
+
     pub fn has_summaries(&self) -> bool {
         self.steps.iter().any(|step| step.summary.is_some())
     }

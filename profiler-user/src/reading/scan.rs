@@ -6,7 +6,9 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use engine::query::{Aggregate, Claim, Coverage, Lack, Memo, Options, Portion, Side};
+use engine::query::{
+    Aggregate, Claim, Coverage, Lack, Memo, Need, Options, Portion, Side, merge_rare_stacks,
+};
 use foldhash::HashSet;
 
 use super::inputs::{Input, Source, cannot_read};
@@ -14,13 +16,16 @@ use super::late_names::LateNames;
 use super::plan::{Contents, Plan, Step, section_for};
 use crate::capture::usable_memory;
 use crate::model::limits;
-use crate::profile::{Grade, Parsed, SumFile, TooCostly};
+use crate::profile::{CodeKept, Grade, Parsed, SumFile, TooCostly};
 use crate::session::SymbolSources;
 
 /// One thread adds up, and more readers than this would only wait for it.
 const MOST_READERS: usize = 4;
 /// An agent may coarsen files between our listing and our reading them.
 const LISTINGS: usize = 3;
+/// A served page gets every distinct stack of its range. Past this part of its [`Query::read_limit`],
+/// sums have too many for a query's memory, so their rare ones are merged first.
+const PART_FOR_EXACT_STACKS: u64 = 8;
 
 pub struct Query {
     pub sources: Vec<Source>,
@@ -42,14 +47,16 @@ struct Scan<'a> {
     /// Summaries that could not be read, and why. Their windows are read in their place.
     unreadable: HashSet<PathBuf>,
     summary_notes: Vec<String>,
+    merges_rare_stacks: bool,
 }
 
 impl Query {
     /// Unnamed addresses are known only once everything is read, and keeping their stacks until
     /// then would take memory without bound. So if names turn up, everything is read again.
     pub async fn answer(&self) -> Result<Aggregate> {
-        let (aggregate, names, unreadable, summary_notes) = Default::default();
-        let mut scan = Scan { query: self, aggregate, names, unreadable, summary_notes };
+        let (aggregate, names, unreadable, summary_notes, merges_rare_stacks) = Default::default();
+        let mut scan =
+            Scan { query: self, aggregate, names, unreadable, summary_notes, merges_rare_stacks };
         scan.read_settled(&self.options)?;
         let default = scan.aggregate.measure();
         if self.options.has_functions() && scan.names.look_up(&self.symbols).await? {
@@ -127,6 +134,10 @@ impl Scan<'_> {
         self.names.are_of_functions =
             steps.any(|it| it.summary.is_some() || it.input.grade() >= Some(Grade::NoLines));
         let Some(bytes) = self.query.read_limit else { return Ok(()) };
+        let has_every_stack =
+            |need: &Need| matches!(need, Need::Archive(it) if it.code == CodeKept::Functions);
+        self.merges_rare_stacks = self.query.options.has(has_every_stack)
+            && plans.iter().map(Plan::bytes_of_sums).sum::<u64>() > bytes / PART_FOR_EXACT_STACKS;
         let cause = match section {
             Some(_) => "which the agent has yet to sum up",
             None => "whose summaries lack the detail that this needs",
@@ -232,6 +243,12 @@ impl Scan<'_> {
         self.aggregate.select(profile, side, portion);
         if self.names.apply(profile) {
             *memo = Memo::default();
+        }
+        if self.merges_rare_stacks && profile.summed.is_some() {
+            self.aggregate.survey.note_lack(Lack::RareCallers, &profile.span());
+            if profile.grade() < Grade::CommonStacks {
+                merge_rare_stacks(profile, &self.query.options.libraries);
+            }
         }
         if self.query.conceals_addresses {
             profile.conceal_addresses();

@@ -127,7 +127,8 @@ fn on_lacks(aggregate: &Aggregate, zone: &TimeZone) -> impl Iterator<Item = Stri
             Lack::Resolution(Grade::TenMinutes) => whole("10 minutes"),
             Lack::Resolution(_) => whole("a window"),
             Lack::RareCallers => {
-                "rare stacks merged, so a function's total may be off by 0.1% of its service".into()
+                let error = "a function's total may be off by 0.1% of its service";
+                return format!("the data from {span} has its rare stacks merged, so {error}");
             }
         };
         format!("to save room, the store's data from {span} has {kept}")

@@ -1,12 +1,13 @@
 //! History gives the answers that its windows gave, and says what it has given up.
 
+use engine::page::Archive;
 use engine::view::remarks::{Audience, warnings};
 use jiff::tz::TimeZone;
 use tempfile::TempDir;
 
 use super::summaries::{printed, window};
 use super::*;
-use crate::profile::Grade;
+use crate::profile::{CodeKept, Detail, Grade, LabelsKept};
 
 /// From the start of the clock's third hour, across a pause of an hour.
 const NUMBERS: std::ops::Range<i64> = 720..1440;
@@ -84,7 +85,10 @@ async fn whole_history_loses_nothing() {
         let needs = [Need::Pprof { has_every_window: true }];
         let mut aggregate = answer(folder, |it| it.options.needs = needs.to_vec()).await;
         let profile = Parsed::of(&aggregate.take_profile().unwrap().unwrap()).unwrap();
-        let samples = profile.samples.iter().map(|sample| {
+        // History keeps no sample that weighs nothing.
+        let samples =
+            profile.samples.iter().filter(|it| profile.values(it).iter().any(|&it| it != 0));
+        let samples = samples.map(|sample| {
             let labels = &profile.label_sets[sample.label_set as usize];
             let labels = labels.iter().map(|it| profile.label(labels, profile.string(it.key)));
             let lines = profile
@@ -139,6 +143,21 @@ async fn rare_stacks_keep_every_share() {
     let bytes =
         |folder| fs::read_dir(folder).unwrap().next().unwrap().unwrap().metadata().unwrap().len();
     assert!(bytes(&cut) < bytes(&hours) / 2, "{} of {}", bytes(&cut), bytes(&hours));
+
+    let served = async |read_limit| {
+        let detail = Detail::in_slices(LabelsKept::of_places(), CodeKept::Functions, 1);
+        let needs = vec![Need::Archive(detail)];
+        let mut page = answer(&hours, |it| {
+            (it.options.needs, it.read_limit) = (needs.clone(), Some(read_limit))
+        })
+        .await;
+        let size =
+            Archive::take(&mut page, CodeKept::Functions, true).unwrap().encode().unwrap().len();
+        (size, page.current.total, page.survey.lacks.len())
+    };
+    let (exact, merged) = (served(u64::MAX).await, served(4 * bytes(&hours)).await);
+    assert!(merged.0 < exact.0 / 2, "a page that would get too many: {merged:?} of {exact:?}");
+    assert_eq!((merged.1, merged.2, exact.2), (exact.1, 1, 0));
 
     let mut figures = Vec::new();
     for folder in [&windows, &cut] {
