@@ -8,7 +8,9 @@ use std::os::unix::fs::MetadataExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use nsprof_tests::{BpfStatistics, Cmd, Profile, Program, Response, Scene, Spin, eventually};
+use nsprof_tests::{
+    BpfStatistics, Browser, Cmd, Profile, Program, Response, Scene, Spin, eventually,
+};
 
 const PROFILE: &str = "/debug/pprof/profile";
 
@@ -182,9 +184,11 @@ fn profiles_hide_load_addresses() {
     agent.stop();
     recorder.interrupt();
     scene.run(Cmd::nsprof("report store -o read.pb.gz -o read.pgo -o read.html")).exited_with(0);
-    let embedded = r#"sed -n 's/.*id="pprof">\([^<]*\)<.*/\1/p' "$0" | base64 -d"#;
-    let pages = ["recorded.html", "read.html"]
-        .map(|file| Profile::decode(&scene.run(Cmd::shell(embedded).arg(file)).stdout_bytes));
+    let pages = ["recorded.html", "read.html"].map(|file| {
+        let browser = Browser::start();
+        browser.open_file(&scene.path(file));
+        Profile::decode(&browser.download("#download", "profile.pb.gz"))
+    });
     let files = ["recorded.pb.gz", "read.pb.gz"].map(|file| Profile::read(&scene.path(file)));
 
     let addresses = |profile: &Profile| -> HashSet<u64> {

@@ -48,9 +48,8 @@ fn record_writes_them_all() {
     let browser = Browser::start();
     browser.open_file(&scene.path("a.html"));
     assert!(browser.texts("#rows tr")[0].starts_with("spin_hot 2."), "{}", browser.text("#rows"));
-    // This stays within the first second, however long a busy machine made the recording.
-    browser.drag("#timeline", [0.035, 0.055], 40);
-    assert!(browser.text("#current-side").contains("over 1."), "{}", browser.text("#current-side"));
+    browser.drag("#timeline", [0.5, 0.55], 40);
+    assert!(browser.text("#current-side").contains("over 0."), "{}", browser.text("#current-side"));
     browser.visit(&format!("file://{}", scene.path("a.svg").display()));
     let titles =
         browser.run("return [...document.querySelectorAll('title')].map((it) => it.textContent)");

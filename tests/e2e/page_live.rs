@@ -93,6 +93,7 @@ fn an_agent_that_cannot_store_says_so() {
     assert_eq!(browser.text("#problem, #refusal"), "");
     scene.run(Cmd::shell("cat /dev/zero > store/ballast; true")).exited_with(0);
     await_text(&browser, "#notes", "The agent cannot store its windows");
+    scene.run(Cmd::shell("rm store/ballast")).exited_with(0);
     agent.stop();
 }
 
