@@ -186,7 +186,15 @@ const fn tool(purpose: Purpose, proof: Proof, debian_package: &'static str) -> T
 const ONLY_FOR: &[(&str, &[&str])] = &[
     (
         "chromium-driver",
-        &["comparisons::", "formats::", "moments::", "page", "summaries::", "tool_formats::"],
+        &[
+            "agent_http::",
+            "comparisons::",
+            "formats::",
+            "moments::",
+            "page",
+            "summaries::",
+            "tool_formats::",
+        ],
     ),
     ("clang", &["split_dwarf::"]),
     ("firefox-esr", &["page_firefox::"]),
