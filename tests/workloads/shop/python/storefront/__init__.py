@@ -1,0 +1,1 @@
+"""The shop's pages, from Django with PostgreSQL and Redis."""
