@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::wait::eventually;
-use crate::{Cmd, Scene};
+use crate::{Cmd, Process, Scene};
 
 /// Made below the test's own group, and removed when dropped, after its processes.
 pub struct Cgroup {
@@ -75,6 +75,16 @@ impl Cgroup {
         Cmd::shell(r#"echo 0 > "$0"/cgroup.procs && exec "$@""#).arg(&self.folder).then(cmd)
     }
 
+    /// Moves a running process into this group.
+    pub fn adopt(&self, process: &Process) {
+        move_into(&self.folder_from_outside, process);
+    }
+
+    /// Moves a running process into the group above, so that this one can be removed.
+    pub fn release(&self, process: &Process) {
+        move_into(self.folder_from_outside.parent().expect("a group above"), process);
+    }
+
     fn below_own(scene: &Scene, mount: &Path, controller: &str) -> Self {
         let groups = fs::read_to_string("/proc/self/cgroup").expect("our control groups");
         let own = groups.lines().find_map(|line| {
@@ -106,6 +116,11 @@ impl Drop for Cgroup {
             eprintln!("cannot remove {}: it is still in use", self.folder.display());
         }
     }
+}
+
+fn move_into(group: &Path, process: &Process) {
+    fs::write(group.join("cgroup.procs"), process.outer_pid().to_string())
+        .unwrap_or_else(|error| panic!("cannot move a process into {}: {error}", group.display()));
 }
 
 fn v2_mount() -> PathBuf {

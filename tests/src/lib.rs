@@ -23,6 +23,7 @@ mod cmd;
 pub mod conda;
 mod container;
 pub mod debian;
+pub mod demo;
 mod diagnosis;
 mod elf;
 mod entry;
