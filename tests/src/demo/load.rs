@@ -12,7 +12,7 @@ use crate::Scene;
 
 /// Each with its requests a second. The services' leaks are sized for these rates.
 pub(super) const ROUTES: &[(&str, u32)] = &[
-    ("/storefront/product", 5),
+    ("/storefront/product", 7),
     ("/storefront/orders", 2),
     ("/storefront/checkout", 2),
     ("/storefront/reserve", 1),
@@ -22,7 +22,7 @@ pub(super) const ROUTES: &[(&str, u32)] = &[
     ("/inventory/restock", 1),
     ("/inventory/transfer", 3),
     ("/pricing/quote", 7),
-    ("/shipping/estimate", 4),
+    ("/shipping/estimate", 2),
 ];
 
 /// A request beyond these is not sent, and counts as failed.
@@ -56,9 +56,7 @@ impl Load {
 }
 
 fn send_until(stop: &Receiver<()>, report: &Sender<Request>) {
-    // The routes are staggered, or one request of each would come at the start of every second.
-    let first = |index| Instant::now() + Duration::from_millis(17) * index;
-    let mut schedule = Vec::from_iter((0..).map(first).zip(ROUTES));
+    let mut schedule = Vec::from_iter(ROUTES.iter().map(|it| (Instant::now() + gap(it.1), it)));
     let mut in_flight: Vec<JoinHandle<_>> = Vec::new();
     while let Some((due, (route, rate))) = schedule.iter_mut().min_by_key(|(due, _)| *due) {
         let wait = due.saturating_duration_since(Instant::now());
@@ -66,7 +64,7 @@ fn send_until(stop: &Receiver<()>, report: &Sender<Request>) {
             return;
         }
         // After a suspension, the requests that were missed are not made up for.
-        *due = (*due + Duration::from_secs(1) / *rate).max(Instant::now());
+        *due = (*due + gap(*rate)).max(Instant::now());
         in_flight.retain(|request| !request.is_finished());
         let (route, report) = (*route, report.clone());
         if in_flight.len() < MOST_IN_FLIGHT {
@@ -75,6 +73,11 @@ fn send_until(stop: &Receiver<()>, report: &Sender<Request>) {
             let _ = report.send(Request { route, latency: Duration::ZERO, succeeded: false });
         }
     }
+}
+
+/// Even gaps would keep step with the sampling timer, which would always meet the same code.
+fn gap(rate: u32) -> Duration {
+    Duration::from_millis(fastrand::u64(750..=1250)) / rate
 }
 
 impl Request {

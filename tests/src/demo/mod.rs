@@ -12,7 +12,7 @@ mod database;
 mod incident;
 mod load;
 mod network;
-mod programs;
+pub mod programs;
 mod server;
 mod switches;
 
@@ -25,7 +25,7 @@ use database::RowLock;
 pub use incident::Incident;
 use load::{Load, ROUTES};
 pub use load::{Request, Requests};
-pub use programs::{Programs, source};
+use programs::Programs;
 use server::{NGINX_PORT, Recipe, Server};
 
 use crate::{Agent, Cgroup, Cmd, Output, Process, Scene, paths};

@@ -11,8 +11,7 @@ const FROM_PYPI: &str = "django==5.2.20 gunicorn==23.0.0 psycopg==3.3.11 psycopg
 const FROM_NPM: &str = "express@5.1.0 typescript@5.9.3 @types/express@5.0.6 @types/node@20.9.5";
 
 pub struct Programs {
-    /// The interpreter of an environment with Django, FastAPI and their servers.
-    pub python: PathBuf,
+    pub(super) python: PathBuf,
     pub(super) node_modules: PathBuf,
     pub(super) search: Program,
     pub(super) inventory: Program,
@@ -24,14 +23,13 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Only the first call takes long. A compiler's warning is an error.
+    /// Only the first call takes long.
     pub fn build() -> Self {
-        let node_modules = node::packages("shop", FROM_NPM);
         Self {
-            python: pypi::python_with(pypi::SYSTEM_PYTHON.as_ref(), FROM_PYPI),
-            search: Program::built_by("search.js", typescript().arg(&node_modules)),
-            node_modules,
-            inventory: Program::built_by("inventory.jar", java()),
+            python: python(),
+            search: search(),
+            node_modules: node_modules(),
+            inventory: inventory(),
             ledger: go("ledger", ""),
             pricing: go("pricing", ""),
             shipping: go("shipping", ""),
@@ -45,22 +43,30 @@ pub fn source(name: &str) -> PathBuf {
     paths::workload_sources().join("shop").join(name)
 }
 
-/// The arguments that follow are `node_modules`, which `tsc` wants beside the source, and `-o PATH`.
-fn typescript() -> Cmd {
+/// The interpreter of an environment with Django, FastAPI and their servers.
+pub fn python() -> PathBuf {
+    pypi::python_with(pypi::SYSTEM_PYTHON.as_ref(), FROM_PYPI)
+}
+
+fn node_modules() -> PathBuf {
+    node::packages("shop", FROM_NPM)
+}
+
+pub fn search() -> Program {
+    // `tsc` wants `node_modules` beside the source, and `built_by` adds `-o PATH`.
     let script = r#"set -e; built=$(mktemp -d); trap 'rm -r "$built"' EXIT; cd "$built"
         cp "$0" .; ln -s "$1" node_modules
         node node_modules/typescript/bin/tsc --strict --noUnusedLocals --noUnusedParameters \
             --skipLibCheck --target es2022 --module node16 search.ts >&2
         cp search.js "$3""#;
-    Cmd::shell(script).arg(source("search.ts"))
+    Program::built_by("search.js", Cmd::shell(script).arg(source("search.ts")).arg(node_modules()))
 }
 
-/// The arguments that follow are `-o PATH`.
-fn java() -> Cmd {
+pub fn inventory() -> Program {
     let script = r#"set -e; built=$(mktemp -d); trap 'rm -r "$built"' EXIT
         "$1"/bin/javac -Xlint:all -Werror -d "$built" "$0"
         "$1"/bin/jar --create --file "$3" --main-class Inventory -C "$built" ."#;
-    Cmd::shell(script).arg(source("Inventory.java")).arg(JDK)
+    Program::built_by("inventory.jar", Cmd::shell(script).arg(source("Inventory.java")).arg(JDK))
 }
 
 fn go(name: &str, flags: &str) -> Program {

@@ -11,8 +11,8 @@ use crate::{Cgroup, Cmd};
 
 pub(super) const FOLDER: &str = "switches";
 
-/// Shipping needs about 100 on average, so it keeps up, but no request fits in one period.
-const QUOTA_MILLICORES: u64 = 150;
+/// Shipping needs about 80 on average, so it keeps up, but each request takes several periods.
+const QUOTA_MILLICORES: u64 = 120;
 
 impl Shop {
     /// An incident is on while a file of its name is here. See [`Self::follow_switches`].

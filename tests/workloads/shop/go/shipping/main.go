@@ -8,8 +8,11 @@ import (
 	"shop/service"
 )
 
-// About 25 ms of work.
-const routeSteps = 12_000_000
+// About 40 ms of work.
+const routeSteps = 24_000_000
+
+// On a CPU that is too slow for the quota, requests would otherwise pile up without end.
+var slots = make(chan struct{}, 4)
 
 // The linker sets this to "2" in the build that is deployed.
 var release = "1"
@@ -31,6 +34,13 @@ func checkCustoms(cost uint64) uint64 {
 }
 
 func estimate(response http.ResponseWriter, _ *http.Request) {
+	select {
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
+	default:
+		http.Error(response, "too many estimates", http.StatusServiceUnavailable)
+		return
+	}
 	cost := planRoute(1)
 	if release != "1" {
 		cost = checkCustoms(cost)

@@ -1,5 +1,7 @@
 """The storefront's settings, and what gunicorn serves."""
 
+from importlib import import_module
+
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
@@ -30,3 +32,7 @@ settings.configure(
     ROOT_URLCONF="storefront.views",
 )
 application = get_wsgi_application()
+
+# A worker would otherwise import these in its first request, which would look like an incident.
+import_module("redis")
+import_module("storefront.views")
