@@ -1,7 +1,8 @@
 //! `cargo xtask lint`: the usual checks for each language in the repository.
 
 use anyhow::{Result, ensure};
-use nsprof_tests::paths::workspace_root;
+use nsprof_tests::demo::programs;
+use nsprof_tests::paths::{target_dir, workspace_root};
 use nsprof_tests::{ARM64_TARGET, C_FLAGS, conda, java};
 
 use crate::bpf_toolchain::{ARCHITECTURES, BpfToolchain};
@@ -31,6 +32,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("interpreters' offsets", || layouts::run(true)),
     ("shell", shell),
     ("JavaScript", javascript),
+    ("types in the shop", shop_types),
     ("systemd unit", lint_deploy::systemd_unit),
     ("Dockerfile", lint_deploy::dockerfile),
     ("DaemonSet", lint_deploy::daemonset),
@@ -136,11 +138,21 @@ fn javascript() -> Result<()> {
             .args(words)
             .run()
     };
-    on_workloads("prettier", &["--print-width=100", "--check", "."])?;
+    on_workloads("prettier", &["--print-width=100", "--check", ".", "../shop/search.ts"])?;
     on_workloads("eslint", &["--max-warnings=0"])
 }
 
-/// All of it is workloads for tests, which get a linter and no type checker.
+/// Building the services runs `tsc --strict` and `javac -Werror`. Django has no types of its own.
+fn shop_types() -> Result<()> {
+    programs::search();
+    programs::inventory();
+    let mut mypy = lint_deploy::from_pypi("mypy", "2.5.0", "mypy");
+    mypy.args(["--strict", "--ignore-missing-imports", "--allow-subclassing-any"]);
+    mypy.arg("--cache-dir").arg(target_dir().join("mypy"));
+    mypy.arg("--python-executable").arg(programs::python()).arg(programs::source("python")).run()
+}
+
+/// All of it is workloads, and only the shop's get a type checker too.
 fn python() -> Result<()> {
     let ruff = || lint_deploy::from_pypi("ruff", "0.17.8", "ruff");
     ruff().args(["check", "--no-cache"]).args(sources(&["*.py"])?).run()?;

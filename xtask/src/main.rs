@@ -14,6 +14,7 @@ mod pinned_rust;
 mod run;
 mod rustc_wrapper;
 mod shell;
+mod shop;
 mod test;
 mod test_deploy;
 mod tools;
@@ -34,6 +35,8 @@ enum Job {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Run a small shop of real servers under an agent, with incidents to switch on and off
+    Shop(shop::Options),
     /// Install what the tests need, then run the unit and end-to-end tests
     Test(test::Options),
     /// Deploy the package and the image in a Debian guest, under systemd, Docker and Podman
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
 fn do_job() -> Result<()> {
     match Job::parse() {
         Job::Run { args } => run::run(&args),
+        Job::Shop(options) => shop::run(&options),
         Job::Test(options) => test::run(&options),
         Job::TestDeploy => test_deploy::run(),
         Job::Bench(options) => bench::run(&options),

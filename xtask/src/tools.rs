@@ -13,6 +13,7 @@ use crate::shell::{Run, as_root, is_on_path};
 pub enum Purpose {
     Test,
     TestDeploy,
+    Shop,
     Fuzz,
     Lint,
     Bench,
@@ -39,6 +40,8 @@ enum Proof {
     PythonModule(&'static str),
 }
 
+const JAVAC_17: &str = "/usr/lib/jvm/java-17-openjdk-amd64/bin/javac";
+
 const TOOLS: &[Tool] = {
     use Proof::{Library, Program};
     use Purpose::*;
@@ -52,11 +55,7 @@ const TOOLS: &[Tool] = {
         tool(Test, Program("setpriv"), "util-linux"),
         tool(Test, Program("/sbin/setcap"), "libcap2-bin"),
         tool(Test, Program("eu-stack"), "elfutils"),
-        tool(
-            Test,
-            Program("/usr/lib/jvm/java-17-openjdk-amd64/bin/javac"),
-            "openjdk-17-jdk-headless",
-        ),
+        tool(Test, Program(JAVAC_17), "openjdk-17-jdk-headless"),
         tool(Test, Program("node"), "nodejs"),
         tool(Test, Program("pgrep"), "procps"),
         tool(Test, Program("/usr/bin/perl"), "perl-base"),
@@ -110,12 +109,23 @@ const TOOLS: &[Tool] = {
         tool(ForX86_64, Program("/usr/x86_64-linux-gnu/lib/libc.a"), "libc6-dev-amd64-cross"),
         tool(Dist, Library("libc.a"), "libc6-dev"),
         tool(Dist, Program("dpkg-deb"), "dpkg"),
+        tool(Shop, Program("ip"), "iproute2"),
+        tool(Shop, Program("mount"), "mount"),
+        tool(Shop, Program("/usr/sbin/nginx"), "nginx-light"),
+        tool(Shop, Program("node"), "nodejs"),
+        tool(Shop, Program(JAVAC_17), "openjdk-17-jdk-headless"),
+        tool(Shop, Program("/usr/lib/postgresql/15/bin/postgres"), "postgresql-15"),
+        tool(Shop, Proof::PythonModule("ensurepip"), "python3-venv"),
+        tool(Shop, Program("redis-server"), "redis-server"),
+        tool(Shop, Program("nsenter"), "util-linux"),
         tool(Fuzz, Program("g++"), "g++"),
         tool(Fuzz, Program("clang"), "clang"),
         tool(Lint, Program("systemd-analyze"), "systemd"),
         tool(Lint, Proof::PythonModule("ensurepip"), "python3-venv"),
         tool(Lint, Program("clang-tidy"), "clang-tidy"),
         tool(Lint, Program("checkstyle"), "checkstyle"),
+        tool(Lint, Program(JAVAC_17), "openjdk-17-jdk-headless"),
+        tool(Lint, Program("node"), "nodejs"),
         tool(Lint, Program("g++"), "g++"),
         tool(Lint, Program("git"), "git"),
         tool(Lint, Library("libfuse3.so"), "libfuse3-dev"),
