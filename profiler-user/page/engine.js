@@ -37,6 +37,8 @@
  * @property {string[]} notes
  * @property {string | null} whyEmpty
  * @property {{ activity: string, text: string, explanation: string, isOpen: boolean, isEmpty: boolean }[]} activities
+ * @property {string[]} headlines
+ * @property {boolean} hasWakers
  * @property {string[]} open
  * @property {{ title: string, figures: string, readings: [number, number][] }[] | null} residents
  * @property {Kind[]} kinds
@@ -45,7 +47,7 @@
 /** @typedef {{ start: number, parts: number, cells: number[], note: string }} Heat */
 
 /** @typedef {{ text: string, small: string, verdict: Verdict | null }} Cell */
-/** @typedef {{ name: string, detail: string, kind: Kind | null, state: string, choice: string, activity: string, cells: Cell[] }} Row */
+/** @typedef {{ name: string, detail: string, kind: Kind | null, state: string, notes: string[][], choice: string, activity: string, cells: Cell[] }} Row */
 /** @typedef {{ id: string, title: string, rows: Row[], more: number, isFolded: boolean }} Section */
 /** @typedef {{ columns: { title: string, sort: string, isSorted: boolean }[], sections: Section[] }} Table */
 /** @typedef {{ name: string, calls: Section[], lines: string | null }} Chosen */

@@ -107,6 +107,7 @@ async function render(state, isLatest) {
     scale,
     view.event,
     activity,
+    state.wakers,
     chosen,
   ];
   const summary = recall("summary", selection, () => ask("select", { view }));
@@ -131,7 +132,7 @@ async function render(state, isLatest) {
   recall("flame", [selection, search, zoom, isDark], () =>
     flame.show(zoom, summary.kinds, summary.comparison !== null),
   );
-  recall("scroll", [state.range, where, view.event, activity, zoom, search, chosen], () =>
+  recall("scroll", [state.range, where, view.event, activity, state.wakers, zoom, search, chosen], () =>
     flame.scrollToHottest(),
   );
   if (state.heat) {

@@ -17,6 +17,7 @@
  * @property {string} by The label of the timeline's series.
  * @property {string} event
  * @property {string} activity The waiting threads that were opened.
+ * @property {string} wakers "true" or "false", once it has been chosen.
  * @property {string} heat Not empty while the heat map is open.
  * @property {string} search
  * @property {string} chosen A function, as `KIND:NAME`.
@@ -34,6 +35,7 @@ const TEXTS = /** @type {const} */ ([
   "by",
   "event",
   "activity",
+  "wakers",
   "heat",
   "search",
   "chosen",

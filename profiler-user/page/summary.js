@@ -11,7 +11,7 @@ import { changeState } from "./state.js";
  * @param {Summary} summary
  * @param {string[]} otherNotes
  */
-export function showSummary({ sides, comparison, notes, activities }, otherNotes) {
+export function showSummary({ sides, comparison, notes, activities, headlines, hasWakers }, otherNotes) {
   /** @type {const} */ (["range", "base"]).forEach((key, at) => {
     const [line, side] = [byId(at ? "base-side" : "current-side", HTMLElement), sides[at]];
     line.hidden = !side;
@@ -41,8 +41,20 @@ export function showSummary({ sides, comparison, notes, activities }, otherNotes
       text,
     );
   });
-  byId("activities", HTMLElement).hidden = buttons.length === 0;
+  const wakers = make(
+    "button",
+    {
+      id: "wakers",
+      onclick: () => changeState({ wakers: String(!hasWakers), zoom: "" }),
+      title: "Who ended each wait",
+      ariaPressed: String(hasWakers),
+    },
+    "Wakers",
+  );
   refill("activities", [make("h2", {}, "Threads"), ...buttons]);
+  refill("waker-switch", [wakers]);
+  byId("waits", HTMLElement).hidden = buttons.length === 0;
+  say("headlines", headlines.join("\n"));
 }
 
 /**

@@ -74,11 +74,16 @@ function sectionRows({ id, title, rows, more, isFolded }, hasTitle, colSpan) {
   ];
 }
 
+/** @param {string[]} note A few words, and callers. */
+function note([words, callers]) {
+  return make("div", { className: "note" }, words, make("code", { title: callers }, callers));
+}
+
 /** @param {Row} row */
-function tableRow({ name, detail, kind, state, choice, activity, cells }) {
+function tableRow({ name, detail, kind, state, notes, choice, activity, cells }) {
   const what = kind
     ? [swatch(kindColour(kind)), name]
-    : [make("span", { className: state }, name), make("code", {}, detail)];
+    : [make("span", { className: state }, name), make("code", {}, detail), ...notes.map(note)];
   const figure = (/** @type {Cell} */ { text, small, verdict }) => {
     const title = verdict === "noise" ? "Within sampling noise" : "";
     return make(

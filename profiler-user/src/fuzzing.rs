@@ -132,7 +132,11 @@ pub fn pprof(bytes: &[u8]) -> Option<()> {
         [Side::Current, last].into_iter().try_for_each(|side| sum.add(&mut profile, side)).ok()?;
         sum.finish();
         view::heading(&sum);
-        tables(&sum, TableSize { rows: 5, name_columns: 20, ..TableSize::ALL });
+        tables(
+            &sum,
+            TableSize { rows: 5, name_columns: 20, ..TableSize::ALL },
+            &jiff::tz::TimeZone::UTC,
+        );
         let archive = Archive::take(&mut sum, CodeKept::Lines, false)?;
         _ = (write_folded(&sum, sink()), view::write_firefox(&sum, sink()));
         _ = view::write_svg(&sum, &archive, sink());

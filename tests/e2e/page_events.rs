@@ -8,7 +8,7 @@ use crate::page::assert_shows;
 use crate::report::{TWO_O_CLOCK, WINDOW, report};
 use crate::report_events::store_events;
 
-/// From the CPU to the lock, into the idle threads, and on to wall time and memory.
+/// From the CPU to the lock, into the free threads, and on to wall time and memory.
 fn investigate(browser: &Browser) {
     assert_eq!(browser.texts("#events button"), ["cpu", "wait", "wall", "memory"]);
     assert_eq!(browser.texts("#rows td:first-child"), ["compute", "main"]);
@@ -23,17 +23,19 @@ fn investigate(browser: &Browser) {
     assert_shows(
         browser,
         "#activities",
-        "5.00 active (4.50 sleeping, 0.50 uninterruptible) 1.00 background 21.00 idle",
+        "6.00 active (5.50 lock, 0.50 disk) 1.00 paused 20.00 free",
     );
     assert_shows(browser, "#notes", "2 of 4 profiles did not record wait");
     let first = &browser.texts("#places .open tr")[0];
-    assert_eq!(first, "shop: sleeping in futex reserve < main 4.50 90.00s 90.0%");
-    assert_shows(browser, "#places .folded", "refund < main");
-    assert!(!browser.text("#rows").contains("refund"));
+    assert_eq!(first, "shop: lock in futex reserve < main 4.50 90.00s 75.0%");
+    assert_shows(browser, "#places .folded", "heartbeat < main");
+    assert!(!browser.text("#rows").contains("runtime.run"));
     browser.click("#places .folded:last-child tr");
     browser.open(&browser.url());
-    assert_shows(browser, "#activities [aria-pressed=true]", "21.00 idle");
-    assert!(browser.text("#rows").contains("refund") && !browser.text("#rows").contains("reserve"));
+    assert_shows(browser, "#activities [aria-pressed=true]", "20.00 free");
+    assert!(
+        browser.text("#rows").contains("runtime.run") && !browser.text("#rows").contains("reserve")
+    );
 
     browser.click("#events button:nth-child(3)");
     assert_shows(browser, "#places .open", "shop: running compute 0.50");

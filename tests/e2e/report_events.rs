@@ -24,12 +24,18 @@ pub fn store_events(scene: &Scene, start: Duration) {
                 window.add(&stack, &[&shop, labels].concat(), 0).weighing(seconds * SECOND, WAIT);
             };
             let [sleeping, idle] = [("state", "sleeping"), ("idle", "true")];
+            let [lock, disk, timer, work] =
+                ["lock", "disk", "timer", "work"].map(|it| ("wait_kind", it));
             let futex = "k:__x64_sys_futex;k:futex_wait_queue";
-            wait(&format!("main;reserve;{futex}"), &[sleeping], 30 * (i64::from(number) - 1));
-            wait("main;commit;k:__x64_sys_fsync;k:io_schedule", &[("state", "uninterruptible")], 5);
-            wait("main;heartbeat;k:__x64_sys_nanosleep", &[sleeping], 10);
-            wait(&format!("runtime.run;{futex}"), &[sleeping, idle], 200);
-            wait(&format!("main;refund;{futex}"), &[sleeping, idle], 10);
+            wait(&format!("main;reserve;{futex}"), &[sleeping, lock], 30 * (i64::from(number) - 1));
+            wait(
+                "main;commit;k:__x64_sys_fsync;k:io_schedule",
+                &[("state", "uninterruptible"), disk],
+                5,
+            );
+            wait("main;heartbeat;k:__x64_sys_nanosleep", &[sleeping, timer], 10);
+            wait(&format!("runtime.run;{futex}"), &[sleeping, idle, work], 200);
+            wait(&format!("main;refund;{futex}"), &[sleeping, idle, lock], 10);
             let cache = [("comm", "cache"), ("service_name", "cache"), ("pid", "8")];
             window.add(&["main", "remember"], &cache, 0).weighing(64 << 20, ["growth", "bytes"]);
             let [from, to] = [began, began + WINDOW].map(|time| time.as_millis());
@@ -83,33 +89,34 @@ fn waits_by_place() {
     assert_eq!(
         shown(&scene, "store -e wait")[1..],
         [
-            "Threads: 5.00 active (4.50 sleeping, 0.50 uninterruptible), 1.00 background, 21.00 idle",
-            "time threads where, and from what callers",
-            "90.00s 4.50 90.0% shop: sleeping in futex",
+            "Threads: 6.00 active (5.50 lock, 0.50 disk), 1.00 paused, 20.00 free",
+            "time threads waits longest where, and from what callers",
+            "90.00s 4.50 shop: lock in futex",
             "reserve < main",
-            "10.00s 0.50 10.0% shop: uninterruptible in fsync",
-            "commit < main",
-            "20.00s 1.00 background (seemingly timers, or waiting for work)",
-            "20.00s 1.00 shop: sleeping in nanosleep",
-            "heartbeat < main",
-            "420.00s 21.00 idle (never woke: unused, or stuck)",
-            "20.00s 1.00 shop: sleeping in futex",
+            "20.00s 1.00 shop: lock in futex",
             "refund < main",
-            "400.00s 20.00 shop: sleeping in futex",
+            "10.00s 0.50 shop: disk in fsync",
+            "commit < main",
+            "20.00s 1.00 paused: for a timer, a child or something unknown",
+            "20.00s 1.00 shop: timer in nanosleep",
+            "heartbeat < main",
+            "400.00s 20.00 free: waiting for a client or for work",
+            "The free places",
+            "400.00s 20.00 shop: work in futex",
             "runtime.run",
         ]
     );
-    assert!(shown(&scene, "store -e wait -n 1").join("\n").contains("--where idle=true lists all"));
+    assert!(shown(&scene, "store -e wait -n 1").join("\n").contains("-n 99 lists them"));
     let idle = shown(&scene, "store -e wait --where idle=true");
-    assert!(idle.contains(&"400.00s 20.00 95.2% shop: sleeping in futex".into()), "{idle:#?}");
+    assert!(idle.contains(&"400.00s 20.00 shop: work in futex".into()), "{idle:#?}");
     let callers = shown(&scene, "store -e wall --callers commit");
     assert!(callers.contains(&"10.00s 100.0% main".into()), "{callers:#?}");
-    assert!(shown(&scene, "store -e wall").contains(&"10.00s 0.50 9.1% shop: running".into()));
+    assert!(shown(&scene, "store -e wall").contains(&"10.00s 0.50 shop: running".into()));
     let change = shown(
         &scene,
         "store -e wait --since 2026-12-25T14:00:30Z --base-until 2026-12-25T14:00:30Z",
     );
-    assert_eq!(change[6..8], ["+30.00s +100% 3.00 6.00 shop: sleeping in futex", "reserve < main"]);
+    assert_eq!(change[6..8], ["+30.00s +100% 3.00 6.00 shop: lock in futex", "reserve < main"]);
 }
 
 /// Growth says what it counts, and has the real size beside it for the processes that are chosen.

@@ -22,11 +22,13 @@ fn first_screen(scene: &Scene, flags: &str) -> String {
     table.lines().take(SCREEN_LINES).collect::<Vec<_>>().join("\n")
 }
 
-/// The place with this rank, from 0, has all of these words.
+/// The place with this rank, from 0, with all that stands under it, has all of these words.
 #[track_caller]
 fn assert_place(screen: &str, rank: usize, words: &[&str]) {
     let rows = screen.lines().skip_while(|line| !line.ends_with("callers")).skip(1);
-    let place = rows.skip(2 * rank).take(2).collect::<String>();
+    let is_under = |line: &&str| line.starts_with(&" ".repeat(12)) || line.contains("%  ");
+    let rows = Vec::from_iter(rows);
+    let place = rows.chunk_by(|_, next| is_under(next)).nth(rank).unwrap_or_default().concat();
     assert!(
         words.iter().all(|word| place.contains(word)),
         "no {words:?} in {place:?} of\n{screen}"
@@ -63,7 +65,7 @@ fn under_pgbench(clients: u32) -> String {
 #[test]
 fn postgresql_with_a_contended_row() {
     let screen = under_pgbench(8);
-    assert_place(&screen, 0, &["postgres: sleeping", "LockAcquire"]);
+    assert_place(&screen, 0, &["postgres: lock", "LockAcquire", "held by postgres"]);
 }
 
 /// One client waits for the disk, and for less time than any of the server's timers does.
@@ -72,7 +74,7 @@ fn postgresql_bound_by_fsync() {
     let screen = under_pgbench(1);
     // On a busy machine, it may wait longer yet for a CPU when the disk has answered.
     assert_place(&screen, 0, &["in fdatasync", "XLogFlush"]);
-    assert!(screen.contains("postgres: uninterruptible in fdatasync"), "{screen}");
+    assert!(screen.contains("postgres: disk in fdatasync"), "{screen}");
 }
 
 fn python(story: &str) -> Cmd {
@@ -97,7 +99,7 @@ fn with_peer() -> (Scene, Process) {
 fn python_at_a_lock() {
     let (scene, _peer) = with_peer();
     let screen = screen_of(&scene, python("lock"));
-    assert_place(&screen, 0, &["sleeping in futex", "reserve_stock"]);
+    assert_place(&screen, 0, &["lock in futex", "reserve_stock", "meanwhile: peer", "fetch_price"]);
     assert_place(&screen, 1, &["(socket)", "fetch_price < reserve_stock"]);
 }
 
@@ -112,8 +114,8 @@ fn python_with_a_slow_peer() {
 #[test]
 fn python_in_a_deadlock() {
     let screen = screen_of(&Scene::new(), python("deadlock"));
-    let (_, idle) = screen.split_once("never woke").expect("idle threads");
-    assert!(idle.contains("buy <") && idle.contains("refund <"), "{screen}");
+    (0..2).for_each(|rank| assert_place(&screen, rank, &["lock in futex", "none has ended"]));
+    assert!(screen.contains("buy <") && screen.contains("refund <"), "{screen}");
 }
 
 /// A monitor and a peer each come before the JVM's many timers.
@@ -124,7 +126,7 @@ fn java_at_a_lock_and_with_a_slow_peer() {
     let mut peer = scene.start_paused(service("peer"));
     let port = peer.await_output("a port", |_| true).stdout().replace("paused", "");
     let screen = screen_of(&scene, service(&format!("lock {port}")));
-    assert_place(&screen, 0, &["sleeping in futex", "WaitingService.reserveStock"]);
+    assert_place(&screen, 0, &["lock in futex", "WaitingService.reserveStock", "meanwhile: peer"]);
     assert_place(&screen, 1, &["WaitingService.fetchPrice < WaitingService.reserveStock"]);
     let screen = screen_of(&scene, service(&format!("ask {port}")));
     assert_place(&screen, 0, &["read", "WaitingService.fetchPrice"]);
@@ -140,12 +142,11 @@ fn go_at_a_lock_and_with_a_slow_peer() {
         Cmd::new("go").words("build -C").arg(folder).arg("-buildvcs=false"),
     );
     let screen = screen_of(&scene, service.steps("lock"));
-    assert_place(&screen, 0, &["sleeping in flock", "main.reserveStock"]);
+    assert_place(&screen, 0, &["lock in flock", "main.reserveStock"]);
     let screen = screen_of(&scene, service.steps("ask"));
-    assert!(
-        screen.contains("Goroutines that wait") && screen.contains("runtime.netpoll"),
-        "{screen}"
-    );
+    assert!(screen.contains("Goroutines that wait"), "{screen}");
+    let free = report(&scene, "profile.pb.gz -e wait --where wait_kind=work").stdout();
+    assert!(free.contains("runtime.netpoll"), "{free}");
 }
 
 /// A leak is the first row of memory, though CPU samples have the very same stack.
@@ -159,7 +160,7 @@ fn python_with_a_leak() {
     assert!(table.contains("█") && !table.contains("running"), "{table}");
 }
 
-/// `top` opens on the lock, unfolds the idle threads, and goes on to the other events.
+/// `top` opens on the lock, unfolds the free threads, and goes on to the other events.
 #[test]
 fn in_top() {
     let (scene, _peer) = with_peer();
@@ -168,12 +169,12 @@ fn in_top() {
     let terminal =
         Terminal::start(&scene, Cmd::nsprof("top -e wait,cpu,memory -d 3").words(&targets));
     let is_first = |screen: &str, text| screen.lines().nth(5).is_some_and(|it| it.contains(text));
-    terminal.await_screen("the lock", |it| is_first(it, "reserve_stock") && it.contains("▸ idle"));
+    terminal.await_screen("the lock", |it| is_first(it, "reserve_stock") && it.contains("▸ free"));
     terminal.press("Enter");
     terminal.await_text("callers of reserve_stock");
     terminal.press("i i");
     terminal
-        .await_screen("the pool", |it| it.contains("idle threads") && is_first(it, "Queue.get"));
+        .await_screen("the pool", |it| it.contains("free threads") && is_first(it, "Queue.get"));
     terminal.press("e");
     terminal.await_text("of wall time");
     terminal.press("e");

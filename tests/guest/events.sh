@@ -26,6 +26,11 @@ stop_recording
 
 record waits -e wait,cpu -- waits once two disk
 
+ip link set lo up
+record handoffs -e wait -- /programs/handoffs
+nsprof-static report handoffs.pb.gz --wakers -o /tmp/wakers.json
+run wakers cat /tmp/wakers.json
+
 echo madvise >/sys/kernel/mm/transparent_hugepage/enabled
 record small -e memory -- growth small:128 zeros:32
 record huge -e memory -- growth huge:128

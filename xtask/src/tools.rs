@@ -204,6 +204,7 @@ const ONLY_FOR: &[(&str, &[&str])] = &[
             "page",
             "summaries::",
             "tool_formats::",
+            "wakers::",
         ],
     ),
     ("clang", &["split_dwarf::"]),
@@ -219,6 +220,9 @@ const ONLY_FOR: &[(&str, &[&str])] = &[
 
 pub fn install_for_tests(tests: &[String]) -> Result<()> {
     let is_chosen = |start: &&str| tests.iter().any(|test| test.starts_with(start));
+    if is_chosen(&"incidents::") {
+        install_missing(Purpose::Shop)?;
+    }
     install(Purpose::Test, |package| {
         let users = ONLY_FOR.iter().find(|(large, _)| *large == package);
         users.is_none_or(|(_, users)| users.iter().any(is_chosen))

@@ -85,6 +85,40 @@ pub struct Offsets {
     /// All 0 unless [`setting::STOLEN_TIME`] is set.
     pub steal: StealOffsets,
     pub vitals: VitalOffsets,
+    /// All 0 unless waits are recorded.
+    pub waits: WaitOffsets,
+}
+
+/// The way to what a sleeping task waits for, and to when it last ran.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct WaitOffsets {
+    pub task_last_arrival: u32,
+    pub task_time_before_arrival: u32,
+    pub task_files: u32,
+    pub files_table: u32,
+    pub table_length: u32,
+    pub table_entries: u32,
+    pub file_inode: u32,
+    pub file_socket: u32,
+    pub inode_mode: u32,
+    pub socket_sock: u32,
+    pub sock_family: u32,
+    pub sock_state: u32,
+    pub sock_backlog: u32,
+    pub sock_port: u32,
+    pub sock_address: u32,
+    /// These five are 0 on a kernel that has no namespaces, IPv6 or Unix sockets built in.
+    pub sock_network: u32,
+    pub sock_address6: u32,
+    pub unix_address: u32,
+    pub unix_peer: u32,
+    pub unix_path: u32,
+    /// In a `poll_wqueues`: how many entries it has, and the first one's file and link back to it.
+    pub poll_count: u32,
+    pub poll_file: u32,
+    pub poll_owner: u32,
+    pub poll_stride: u32,
 }
 
 /// The way to a CPU's run queue, and to the timer of a tick.
@@ -178,6 +212,9 @@ pub struct Counters {
     pub unreported_modules: u64,
     /// Exits of threads whose reading could not be sent.
     pub unreported_exits: u64,
+    /// Set by user space when no later window could have the waits that a listing leaves out.
+    pub lists_every_wait: u64,
+    pub unused: [u64; 4],
 }
 
 /// A thread whose samples could not be sent. The kernel gives the slot to another thread only once
@@ -218,7 +255,9 @@ pub mod event {
     pub const CPU: u64 = 0;
     pub const WAIT: u64 = 1;
     pub const MEMORY: u64 = 2;
-    pub const COUNT: usize = 3;
+    /// The sample of a task that ends a wait. It weighs nothing.
+    pub const WAKING: u64 = 3;
+    pub const COUNT: usize = 4;
 }
 
 /// A record in the ring that is no sample. Its size tells it from one.

@@ -37,7 +37,7 @@ pub const SAMPLE_BODY_BYTES: usize = 2 * WALKED_FRAMES * 8
     + GO_LABEL_BYTES
     + CGROUP_TEXT_BYTES
     + RUNTIME_BYTES
-    + 1024;
+    + 2048;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -71,6 +71,8 @@ pub mod flag {
     pub const CROWDED: u32 = 1 << 4;
     /// The stack pointer is on the stack that the thread began with, and near its top.
     pub const THREAD_STACK: u32 = 1 << 5;
+    /// A waker that is no target. It has no user side, and no PID or name if we may not see it.
+    pub const OUTSIDER: u32 = 1 << 6;
 }
 
 /// Opens a section. Its contents follow, and the next section begins at a whole word.
@@ -111,6 +113,10 @@ pub mod tag {
     pub const RUNTIME: u32 = 12;
     /// A [`super::Scheduled`], in a CPU sample.
     pub const SCHEDULED: u32 = 13;
+    /// A [`super::Call`], in the sample of a sleep.
+    pub const CALL: u32 = 14;
+    /// A [`super::Waking`].
+    pub const WAKING: u32 = 15;
 }
 
 /// What the kernel knows of a thread's user side.
@@ -180,6 +186,12 @@ pub struct Wait {
     pub since: u64,
     /// The last part of it, after the thread was woken and before it got a CPU.
     pub runnable: u64,
+    /// What the sleep and that last part each stand for, in a wait that is [`wait_stage::SHORT`].
+    pub weights: [u64; 2],
+    /// How much of that last part its cgroups were throttled for, summed over their CPUs.
+    pub throttled: u64,
+    /// How long it had lasted at `since`, if it began before the profiler.
+    pub earlier: u64,
     /// For a task's first wait, the user's stack pointer of the task that created it. Else 0.
     pub creators_stack: u64,
     /// One of [`wait_state`]: how it began.
@@ -200,6 +212,50 @@ pub mod wait_stage {
     /// It is over, and the sample stands for other short waits too.
     pub const SHORT: u32 = 1;
     pub const PARKED: u32 = 2;
-    /// Parked, and now waiting only for a CPU.
-    pub const WOKEN: u32 = 3;
+    /// As [`SHORT`], by the thread's own threshold. Such a sample takes what makes the thread's total exact.
+    pub const COARSE: u32 = 3;
+}
+
+/// The system call that a thread sleeps in, and the files that it may be waiting for.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Call {
+    /// It is negative outside any call, and in a 32-bit one.
+    pub number: i64,
+    pub arguments: [u64; 3],
+    /// How many of the files are of each [`file_role`]. For a call other than `poll` and `select`, the
+    /// only file is the one that the first argument would name.
+    pub files: [u64; file_role::COUNT],
+    /// The other end of the last connection that the process has opened.
+    pub peer: Endpoint,
+}
+
+pub mod file_role {
+    pub const OTHER: usize = 0;
+    pub const PIPE: usize = 1;
+    /// A socket that listens, or was accepted.
+    pub const SERVED: usize = 2;
+    pub const OPENED: usize = 3;
+    pub const COUNT: usize = 4;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Endpoint {
+    /// Tells apart the ends that have one address: a network namespace, or a Unix socket's listener.
+    pub scope: u64,
+    pub family: u16,
+    /// In the network's byte order.
+    pub port: u16,
+    pub address_bytes: u32,
+    /// An IP address, or the path of a Unix socket.
+    pub address: [u8; 128],
+}
+
+/// The wait that a sample's task has ended.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Waking {
+    pub since: u64,
+    pub tid: u64,
 }

@@ -66,6 +66,7 @@ macro_rules! hooks {
         hook!(Tick, "tick", "perf_event", event::CPU, arch::interrupted_user, $($runtimes)+);
         hook!(Resume, "resume", "raw_tp", event::WAIT, |_| false, $($runtimes)+);
         hook!(ResumeProbe, "probe", "kprobe", event::WAIT, |_| false, $($runtimes)+);
+        hook!(WakeUp, "waking", "raw_tp", event::WAKING, |_| false, $($runtimes)+);
         hook!(Allocation, "page", "raw_tp", event::MEMORY, |_| false, $($runtimes)+);
     };
 }

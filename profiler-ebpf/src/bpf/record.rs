@@ -6,8 +6,8 @@ use aya_ebpf::bindings::{
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
-use profiler_common::Counters;
 use profiler_common::walkers::{Draft, Record};
+use profiler_common::{Counters, event};
 
 use super::hooks::Hook;
 use super::memory::{opaque, own_entry};
@@ -66,7 +66,10 @@ pub fn send(sample: &Draft) -> Option<()> {
         description::forget(&sample.header);
         stack_ids::forget(opaque(&sample.notes.new_stack_ids[0]));
         stack_ids::forget(opaque(&sample.notes.new_stack_ids[1]));
-        losses::count(&sample.header);
+        // Without its waker, a wait still counts.
+        if opaque(&sample.header.event) != event::WAKING {
+            losses::count(&sample.header);
+        }
     }
     Some(())
 }

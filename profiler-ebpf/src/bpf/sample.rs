@@ -46,12 +46,27 @@ pub fn identify(
     task: u64,
     wants_idle_task: impl FnOnce() -> bool,
 ) -> Option<()> {
+    identify_any(
+        header,
+        task,
+        #[inline(always)]
+        |pid| (pid != 0 || wants_idle_task()) && target::is_target(task, pid),
+    )
+}
+
+/// The same for a task in our PID namespace whose PID is wanted, be it a target or not.
+#[inline(always)]
+pub fn identify_any(
+    header: &mut SampleHeader,
+    task: u64,
+    is_wanted: impl FnOnce(u32) -> bool,
+) -> Option<()> {
     let leader = leader_of(task);
     let numbers = Numbers::of(leader);
     let innermost = numbers.innermost_level();
     let level = numbers.profiler_level(innermost)?;
     let pid = numbers.at(level);
-    if (pid == 0 && !wants_idle_task()) || !target::is_target(task, pid) {
+    if !is_wanted(pid) {
         return None;
     }
     header.pid = pid;
@@ -84,13 +99,18 @@ pub fn begin(sample: &mut Draft, task: Task, event: u64, in_user: bool) -> Optio
 }
 
 #[inline(always)]
+pub fn add_kernel_stack(sample: &mut Draft, hook: &impl Hook) {
+    let id = stack_ids::walk(sample, hook, tag::KERNEL_STACK, 0);
+    sample.notes.new_stack_ids[0] = id.unwrap_or(NO_STACK_ID);
+}
+
+#[inline(always)]
 fn add_stacks<H: Hook>(record: &mut Record, hook: &H) {
     let sample = &mut record.sample;
     let has_registers = |sample: &Draft| opaque(&sample.header.flags) & flag::USER_REGISTERS != 0;
     // Memory belongs to the code that touched it. The fault handler's frames are always the same.
     if !(hook.is_in_user() || (H::EVENT == event::MEMORY && has_registers(sample))) {
-        let id = stack_ids::walk(sample, hook, tag::KERNEL_STACK, 0);
-        sample.notes.new_stack_ids[0] = id.unwrap_or(NO_STACK_ID);
+        add_kernel_stack(sample, hook);
     }
     if !has_registers(sample) {
         return;

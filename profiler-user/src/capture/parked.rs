@@ -26,7 +26,7 @@ pub fn read_parked(mut threads: Vec<ParkedThread>, attachments: &[u8]) -> Vec<Pa
     threads
 }
 
-fn is_still_parked(ParkedThread { pid, tid, arrivals, .. }: &ParkedThread) -> bool {
+pub(super) fn is_still_parked(ParkedThread { pid, tid, arrivals, .. }: &ParkedThread) -> bool {
     let statistics = fs::read_to_string(format!("/proc/{pid}/task/{tid}/schedstat"));
     statistics.is_ok_and(|text| text.split_whitespace().nth(2) == Some(&arrivals.to_string()))
 }

@@ -15,7 +15,7 @@ use super::{UsageError, rules, values};
 use crate::agent::{self, Agent, Listeners, QueryConfig};
 use crate::export::{Destination, Exporters, Protocol};
 use crate::model::EventKind;
-use crate::profile::{IDLE, Labels, STATE};
+use crate::profile::{Labels, WAIT_LABELS};
 use crate::session::{Config, Session};
 use crate::store::{Limits, Store};
 
@@ -165,7 +165,7 @@ impl Options {
         let mut labels = Labels::default();
         let has_waits = self.sampling.events().contains(&EventKind::Wait);
         for (key, value) in &self.label {
-            if has_waits && [STATE, IDLE].contains(&key.as_str()) {
+            if has_waits && WAIT_LABELS.contains(&key.as_str()) {
                 bail!(UsageError(format!(
                     "with the wait event, nsprof sets the label `{key}` itself; choose another key"
                 )));

@@ -7,7 +7,9 @@ use toml::de::DeValue;
 
 use super::config::{Mistake, scalar, unknown_key};
 use crate::model::text::nearest;
-use crate::profile::{APP, GO_PREFIX, IDLE, Labels, Matcher, ROLE, Rule, STATE, Template};
+use crate::profile::{
+    APP, GO_PREFIX, IDLE, Labels, Matcher, ROLE, Rule, STATE, Template, WAIT_KIND, WAIT_LABELS,
+};
 
 /// `--label` cannot take these.
 pub const RESERVED: [&str; 15] = [
@@ -28,7 +30,7 @@ pub const RESERVED: [&str; 15] = [
     "service_name",
 ];
 /// Views count on these being what nsprof makes them.
-const FIXED: [&str; 5] = ["pid", "ns_pid", "tid", STATE, IDLE];
+const FIXED: [&str; 6] = ["pid", "ns_pid", "tid", STATE, IDLE, WAIT_KIND];
 
 #[derive(Default)]
 pub struct Rules {
@@ -52,7 +54,7 @@ fn own_keys<'a>() -> impl Iterator<Item = &'a str> {
 
 /// A condition on a key that no sample can have keeps everything or nothing, and so does a list.
 pub fn warn_of_unknown_keys(conditions: &[Matcher], added: &[String]) {
-    let known = || own_keys().chain([IDLE]).chain(added.iter().map(String::as_str));
+    let known = || own_keys().chain(WAIT_LABELS).chain(added.iter().map(String::as_str));
     for condition @ Matcher { key, .. } in conditions {
         warn_of_list(condition);
         if !key.starts_with(GO_PREFIX) && known().all(|known| known != key) {

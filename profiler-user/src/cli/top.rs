@@ -85,7 +85,8 @@ async fn print_once(recording: Recording, span: Duration, keeps_native: bool) ->
     aggregate.add(&mut Parsed::of(&finished.profile)?, Side::Current)?;
     aggregate.finish();
     warn_if_empty(&finished, frequency);
-    report::print(&format!("{}\n{}", view::heading(&aggregate), tables(&aggregate, SINGLE_TABLE)))
+    let tables = tables(&aggregate, SINGLE_TABLE, &jiff::tz::TimeZone::system());
+    report::print(&format!("{}\n{tables}", view::heading(&aggregate)))
 }
 
 async fn show(recording: Recording, span: Duration, keeps_native: bool) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::model::EventKind;
 use crate::profile::proto::Label;
 use crate::profile::{
     Builder, Copier, IDLE, Matcher, Measure, Moment, Parsed, Profile, ROLE, STATE, Sample,
-    TRUNCATED,
+    TRUNCATED, WAIT_KIND,
 };
 
 /// A server makes a series of each set of labels, so these are the ones that seldom change.
@@ -93,7 +93,7 @@ impl Selection {
         }
         ensure!(keys.len() <= MOST_KEYS, "more than {MOST_KEYS} labels: choose some with `labels`");
         if destination.labels.is_none() {
-            keys.extend([STATE, IDLE].map(|key| (key.to_owned(), key.to_owned())));
+            keys.extend([STATE, IDLE, WAIT_KIND].map(|key| (key.to_owned(), key.to_owned())));
         }
         let conditions = destination.conditions.iter().map(|text| {
             let condition: Matcher = text

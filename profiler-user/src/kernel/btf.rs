@@ -11,7 +11,7 @@ use bytemuck::Zeroable;
 
 use super::iterators::TASK_ITERATOR;
 use super::{Features, sys};
-use crate::abi::{Offsets, StealOffsets, VitalOffsets};
+use crate::abi::{Offsets, StealOffsets, VitalOffsets, WaitOffsets};
 use crate::model::EventKind;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
@@ -42,7 +42,7 @@ pub fn read(events: &[EventKind], features: Features) -> Result<Build> {
     let with_page_flags = events.contains(&EventKind::Memory);
     let uses_task_pt_regs = features.task_pt_regs(|| has("bpf_task_pt_regs"));
     Ok(Build {
-        offsets: offsets(&btf, uses_task_pt_regs)?,
+        offsets: offsets(&btf, uses_task_pt_regs, events.contains(&EventKind::Wait))?,
         uses_task_pt_regs,
         task_iterator: btf.function(TASK_ITERATOR),
         has_sched_exit: events.contains(&EventKind::Wait) && has("btf_trace_sched_exit_tp"),
@@ -51,7 +51,7 @@ pub fn read(events: &[EventKind], features: Features) -> Result<Build> {
     })
 }
 
-fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
+fn offsets(btf: &Types, uses_task_pt_regs: bool, has_waits: bool) -> Result<Offsets> {
     let task = btf.named("task_struct")?;
     let pid = btf.follow(&task, "thread_pid")?;
     let upid = btf.follow(&pid, "numbers")?;
@@ -104,6 +104,7 @@ fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
         steal: (tick.iter().find_map(|it| steal_offsets(btf, &task, it).ok()))
             .unwrap_or_else(StealOffsets::zeroed),
         vitals: vital_offsets(btf, &task, &mm, &signal),
+        waits: if has_waits { wait_offsets(btf, &task)? } else { WaitOffsets::zeroed() },
         css_set_links: btf.offset(&css_set, "cgrp_links")?,
         link_node: btf.offset(&link, "cgrp_link")?,
         link_cgroup: btf.offset(&link, "cgrp")?,
@@ -114,6 +115,45 @@ fn offsets(btf: &Types, uses_task_pt_regs: bool) -> Result<Offsets> {
         root_hierarchy: btf.offset(&btf.follow(&cgroup, "root")?, "hierarchy_id")?,
         node_id: btf.offset(&directory, "id")?,
         node_name: btf.offset(&directory, "name")?,
+    })
+}
+
+fn wait_offsets(btf: &Types, task: &Struct) -> Result<WaitOffsets> {
+    let files = btf.follow(task, "files")?;
+    let table = btf.follow(&files, "fdt")?;
+    let file = btf.follow(&table, "fd")?;
+    let socket = btf.named("socket")?;
+    let sock = btf.follow(&socket, "sk")?;
+    let common = |member| btf.offset(&sock, &format!("__sk_common.{member}"));
+    let unix = btf.named("unix_sock").ok();
+    let of_unix = |member| unix.iter().find_map(|it| btf.offset(it, member).ok()).unwrap_or(0);
+    let unix_address = unix.iter().find_map(|it| btf.follow(it, "addr").ok());
+    let poll = btf.named("poll_wqueues")?;
+    Ok(WaitOffsets {
+        task_last_arrival: btf.offset(task, "sched_info.last_arrival").unwrap_or(0),
+        task_time_before_arrival: btf.offset(task, "se.prev_sum_exec_runtime")?,
+        task_files: btf.offset(task, "files")?,
+        files_table: btf.offset(&files, "fdt")?,
+        table_length: btf.offset(&table, "max_fds")?,
+        table_entries: btf.offset(&table, "fd")?,
+        file_inode: btf.offset(&file, "f_inode")?,
+        file_socket: btf.offset(&file, "private_data")?,
+        inode_mode: btf.offset(&btf.follow(&file, "f_inode")?, "i_mode")?,
+        socket_sock: btf.offset(&socket, "sk")?,
+        sock_family: common("skc_family")?,
+        sock_state: common("skc_state")?,
+        sock_backlog: btf.offset(&sock, "sk_max_ack_backlog")?,
+        sock_port: common("skc_dport")?,
+        sock_address: common("skc_daddr")?,
+        sock_network: common("skc_net.net").unwrap_or(0),
+        sock_address6: common("skc_v6_daddr").unwrap_or(0),
+        unix_address: of_unix("addr"),
+        unix_peer: of_unix("peer"),
+        unix_path: unix_address.and_then(|it| btf.offset(&it, "name.sun_path").ok()).unwrap_or(0),
+        poll_count: btf.offset(&poll, "inline_index")?,
+        poll_file: btf.offset(&poll, "inline_entries.filp")?,
+        poll_owner: btf.offset(&poll, "inline_entries.wait.private")?,
+        poll_stride: btf.follow(&poll, "inline_entries")?.size().try_into()?,
     })
 }
 

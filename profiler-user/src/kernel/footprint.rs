@@ -18,7 +18,8 @@ pub struct Footprint {
     /// How many CPUs can be sampled at once. Some virtual machines declare hundreds that they never
     /// have, so a CPU is given its working memory when it comes online.
     pub workspaces: u32,
-    /// Each event has a record on each CPU. That of parked threads comes before them.
+    /// Each event has a record on each CPU, and wakers have one after those. That of parked threads
+    /// comes before them all.
     events: u32,
     first_record: u32,
     /// How many can have their waits followed.
@@ -45,7 +46,7 @@ impl Footprint {
         Self {
             possible_cpus,
             workspaces: possible_cpus.min(online + SPARE_CPUS.max(online / 4)),
-            events: events.len() as u32,
+            events: events.len() as u32 + u32::from(has_waits),
             first_record: has_waits.into(),
             threads: if has_waits { (most_memory / 4096).min(MOST_THREADS) as u32 } else { 1 },
             sample_ring: (wanted as u64).clamp(2 * MIB, largest).next_power_of_two(),
@@ -71,7 +72,7 @@ impl Footprint {
     pub fn bytes(&self) -> u64 {
         /// The programs, and the maps whose size is fixed.
         const FIXED: u64 = 3 * MIB;
-        const THREAD_BYTES: usize = 184;
+        const THREAD_BYTES: usize = 272;
         let record = SAMPLE_BODY_BYTES + STACK_SLOTS * SLOT_FRAMES * 8;
         let varying = self.workspaces as usize * (self.record_ring + 8192)
             + self.records() as usize * record

@@ -102,12 +102,12 @@ impl Program {
         let (sample, watchers) =
             load_programs(&mut ebpf, scope, &build).map_err(Step::LoadProgram.failed())?;
         for event in scope.events.iter().filter(|_| settings.flags & setting::RUNTIMES != 0) {
-            let hook = match event {
-                EventKind::Cpu => Hook("tick"),
-                EventKind::Wait => wait::hook(&build),
-                EventKind::Memory => memory::HOOK,
+            let hooks = match event {
+                EventKind::Cpu => vec![Hook("tick")],
+                EventKind::Wait => wait::hooks(&build),
+                EventKind::Memory => vec![memory::HOOK],
             };
-            hook.load_walkers(&mut ebpf);
+            hooks.into_iter().for_each(|hook| hook.load_walkers(&mut ebpf));
         }
         let vitals = scope.has_vitals.then(|| VitalHooks::load(&mut ebpf, &build)).flatten();
         Self::take_maps(ebpf, sample, watchers, vitals, scope, footprint)

@@ -17,6 +17,7 @@ use super::program::Program;
 use super::records::{self, Decoded};
 use super::samples::{self, SampleDecoder};
 use super::{Attachments, Failure, Marks, ParkedThread, Scope, Step, Witness, now, vitals};
+use crate::abi::event::WAKING;
 use crate::model::{Census, EventKind, Input, Missed, Pid, Reading, Record, Tally, Time};
 
 /// How long one drain may go on when samples come as fast as they are taken.
@@ -144,11 +145,12 @@ impl Sampler {
                 }
                 break;
             };
-            let record = |event| {
-                let position = self.events.iter().position(|&it| it == event)?;
+            let record = |event: usize| {
+                let position = self.events.iter().position(|&it| it == BY_NUMBER[event])?;
+                let position = if event as u64 == WAKING { self.events.len() } else { position };
                 Some(self.footprint.record(workspace, position as u32))
             };
-            counters.set_workspaces(number, BY_NUMBER.map(record));
+            counters.set_workspaces(number, std::array::from_fn(record));
             let program = self.program.sample.as_ref().map(AsFd::as_fd);
             cpu.clock = Some(Clock::start(number, self.period, program, &cpu.ring)?);
         }
@@ -172,6 +174,7 @@ impl Sampler {
     /// Waits are still followed, since a thread may wake before its stack has been read.
     pub fn stop(&mut self) {
         (self.is_stopped, self.program.page_hook) = (true, None);
+        self.program.counters.list_every_wait();
         for cpu in self.records.cpus.values_mut() {
             cpu.clock = None;
         }

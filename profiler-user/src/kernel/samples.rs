@@ -5,6 +5,7 @@ use std::rc::Rc;
 use bytemuck::Pod;
 
 use super::events::BY_NUMBER;
+use super::events::wait::calls;
 use crate::abi::{
     self, LaunchHeader, Notice, STACK_SLOTS, SampleHeader, Section, Snapshot, flag, launch_part,
     tag, wait_stage, wait_state, walk_end,
@@ -41,6 +42,7 @@ impl SampleDecoder {
             in_exec: has(flag::IN_EXEC),
             comm: header.comm,
             thread: header.thread,
+            is_outsider: has(flag::OUTSIDER),
             is_kernel_thread: has(flag::KERNEL_THREAD),
             cgroup_set: header.cgroup_set,
             ..Sample::default()
@@ -64,6 +66,11 @@ impl SampleDecoder {
                     user.registers = SavedRegisters(thread.registers);
                 }
                 tag::WAIT => sample.wait = Some(wait(*take(&mut contents)?)),
+                tag::CALL => sample.call = Some(calls::decode(take(&mut contents)?)),
+                tag::WAKING => {
+                    let &abi::Waking { since, tid } = take(&mut contents)?;
+                    sample.waking = Some((Pid(tid as u32), Time(since)));
+                }
                 tag::SCHEDULED => sample.scheduled = Some(*take(&mut contents)?),
                 tag::KERNEL_STACK => sample.kernel_stack = self.stack(contents)?,
                 tag::FRAME_POINTERS => user.chain = self.stack(contents)?,
@@ -72,6 +79,7 @@ impl SampleDecoder {
                 tag::TITLE => {
                     let title = text::until_nul(contents);
                     sample.role = (!title.is_empty()).then(|| launch::role(title));
+                    sample.is_in_transaction = launch::is_in_transaction(title);
                 }
                 tag::GOROUTINE => user.goroutine = Some(goroutine(take(&mut contents)?)),
                 tag::GO_LABELS => {
@@ -132,20 +140,21 @@ pub fn launch(mut bytes: &[u8]) -> Option<(Time, Record)> {
     Some((Time(time), Record::Launch { pid: Pid(pid), part, text }))
 }
 
-fn wait(abi::Wait { since, runnable, state, stage, creators_stack }: abi::Wait) -> Wait {
-    let state = match state {
+fn wait(wait: abi::Wait) -> Wait {
+    let abi::Wait { since, runnable, weights, throttled, earlier, creators_stack, .. } = wait;
+    let state = match wait.state {
         wait_state::RUNNABLE => WaitState::Runnable,
         wait_state::UNINTERRUPTIBLE => WaitState::Uninterruptible,
         _ => WaitState::Sleeping,
     };
-    let stage = match stage {
-        wait_stage::SHORT => WaitStage::Short,
+    let stage = match wait.stage {
+        wait_stage::WHOLE => WaitStage::Whole,
         wait_stage::PARKED => WaitStage::Parked,
-        wait_stage::WOKEN => WaitStage::Woken,
-        _ => WaitStage::Whole,
+        stage => WaitStage::Short { weights, is_coarse: stage == wait_stage::COARSE },
     };
     let creators_stack = (creators_stack != 0).then_some(Address(creators_stack));
-    Wait { since: Time(since), runnable, state, stage, creators_stack }
+    let is_throttled = throttled > runnable / 2;
+    Wait { since: Time(since), runnable, is_throttled, earlier, state, stage, creators_stack }
 }
 
 fn copied(mut contents: &[u8]) -> Option<StackBytes<'_>> {

@@ -60,6 +60,15 @@ impl CpuCounters {
         }
     }
 
+    /// From now on, a listing of parked threads leaves none for a later window.
+    pub fn list_every_wait(&self) {
+        for cpu in 0..self.0.len() / size_of::<Counters>() {
+            let counters = self.0.as_mut_ptr().cast::<Counters>().wrapping_add(cpu);
+            // SAFETY: in bounds and aligned, and the kernel's side only reads this word.
+            unsafe { (&raw mut (*counters).lists_every_wait).write_volatile(1) };
+        }
+    }
+
     pub fn read(&self) -> impl Iterator<Item = Counters> {
         (0..self.0.len() / size_of::<Counters>()).map(|cpu| {
             // SAFETY: in bounds and aligned, and any value of each word is valid.

@@ -17,7 +17,7 @@ use std::borrow::Cow;
 pub use interpreters::Launcher;
 pub use name::{OWN_NAME, running_as, script_name, started_as};
 pub use options::{Syntax, Token, is_among};
-pub use role::role;
+pub use role::{is_in_transaction, role};
 pub use service::declared_service;
 
 use crate::model::{Program, limits, text};

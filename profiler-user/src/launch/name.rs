@@ -5,7 +5,7 @@ use super::{base_name, is_descriptor, terminated};
 use crate::model::{limits, text};
 
 /// What nsprof's own processes are started as, and the name of their service.
-pub const OWN_NAME: &str = "nsprof";
+pub const OWN_NAME: &str = engine::profile::OWN_NAME;
 /// Many services on one host have a script of such a name, or keep it in such a folder.
 const COMMON_SCRIPTS: &str = "__main__ app application index main manage run server start www";
 const COMMON_FOLDERS: &str = "bin build dist lib out src target";

@@ -59,6 +59,11 @@ pub fn role(title: &[u8]) -> &'static str {
     TITLES.iter().find(fits).map_or("", |&(.., role)| role)
 }
 
+/// Such a session keeps its locks while it waits for its client.
+pub fn is_in_transaction(title: &[u8]) -> bool {
+    title.starts_with(b"postgres: ") && title.trim_ascii_end().ends_with(b" idle in transaction")
+}
+
 /// The cluster's name may come first. A user may have any name, so a client's address decides.
 fn postgresql(title: &str) -> &'static str {
     let after_cluster = title.split_once(": ").map_or(title, |(_, rest)| rest);

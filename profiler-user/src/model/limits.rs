@@ -90,6 +90,11 @@ pub const INTERPRETED_LINES: usize = 56 * KIB;
 pub const RUNTIME_READ_BYTES: usize = 32 * MIB;
 /// Entries in each of a JVM's tables of its own structs.
 pub const JVM_TABLE_ENTRIES: usize = 16 * KIB;
+/// In the search for its locks' owners: a JVM's threads, and the monitors that they are blocked on.
+pub const JVM_THREADS: usize = 16 * KIB;
+pub const JVM_MONITORS: usize = 64;
+/// The ends of connections whose services are remembered.
+pub const PEERS: usize = 4 * KIB;
 /// Addresses and methods that one query asks a JVM about, and the names and lines that it brings.
 pub const JVM_QUERY_ADDRESSES: usize = 4 * KIB;
 pub const JVM_ANSWER_BYTES: usize = 2 * MIB;

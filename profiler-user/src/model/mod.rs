@@ -12,6 +12,7 @@ mod sample;
 mod tables;
 mod trace;
 mod vitals;
+mod wait;
 
 pub use budget::*;
 pub use engine::model::*;
@@ -25,5 +26,6 @@ pub use sample::*;
 pub use tables::*;
 pub use trace::*;
 pub use vitals::*;
+pub use wait::*;
 
 pub use crate::walkers::Architecture;

@@ -47,7 +47,7 @@ pub struct Readable {
 }
 
 /// What a walker needs to read one runtime's frames in one process.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attachment {
     pub runtime: u16,
     /// This tells it from the process's other attachments.

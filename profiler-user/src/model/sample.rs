@@ -8,8 +8,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Architecture, EVENTS, EventKind, FileOffset, Inode, NsPid, Pid, Tally, Time,
-    WaitState, Walked,
+    Address, Architecture, Call, EVENTS, EventKind, FileOffset, Inode, NsPid, Pid, Tally, Time,
+    Wait, WaitId, WaitStage, Walked,
 };
 use crate::abi::Scheduled;
 
@@ -202,6 +202,12 @@ pub struct Sample<'a> {
     pub weight: u64,
     pub time: Time,
     pub wait: Option<Wait>,
+    /// With a wait that has a sleep.
+    pub call: Option<Call>,
+    /// The sleep that this task has ended. Such a sample weighs nothing.
+    pub waking: Option<WaitId>,
+    /// It is a waker that is no target. Its PID is 0 if it is not in our namespace either.
+    pub is_outsider: bool,
     pub scheduled: Option<Scheduled>,
     pub pid: Pid,
     pub ns_pid: NsPid,
@@ -214,6 +220,8 @@ pub struct Sample<'a> {
     pub is_kernel_thread: bool,
     /// What the process's title says, if it could be read. Most say nothing.
     pub role: Option<&'static str>,
+    /// Its title says that it is a database's session, idle in a transaction.
+    pub is_in_transaction: bool,
     pub go_labels: Option<GoLabelBytes>,
     /// Tasks with the same value are in the same cgroups.
     pub cgroup_set: u64,
@@ -231,30 +239,6 @@ pub struct GoLabelBytes {
     pub count: u32,
     /// For each, the lengths of its key and its value in two bytes each, and then those.
     pub bytes: Rc<[u8]>,
-}
-
-/// A stretch of time off the CPU, up to its sample's time.
-#[derive(Clone, Copy, Debug)]
-pub struct Wait {
-    pub since: Time,
-    /// The last nanoseconds of it, after the thread was woken and before it got a CPU.
-    pub runnable: u64,
-    /// How it began.
-    pub state: WaitState,
-    pub stage: WaitStage,
-    /// For a task's first wait: the stack pointer of the task that created it.
-    pub creators_stack: Option<Address>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum WaitStage {
-    /// It is over, and the weight is its length.
-    Whole,
-    /// It is over, and the sample stands for other short waits too.
-    Short,
-    Parked,
-    /// Parked, and now waiting only for a CPU.
-    Woken,
 }
 
 #[derive(Clone, Debug)]
@@ -333,7 +317,7 @@ impl std::fmt::Debug for StackBytes<'_> {
 impl Sample<'_> {
     /// Whether it is of a wait that has not ended.
     pub fn is_parked(&self) -> bool {
-        self.wait.is_some_and(|wait| matches!(wait.stage, WaitStage::Parked | WaitStage::Woken))
+        self.wait.is_some_and(|wait| wait.stage == WaitStage::Parked)
     }
 
     /// Without the description, which is taken in before a sample can have to wait.
@@ -377,6 +361,10 @@ impl Sample<'_> {
             weight,
             time,
             wait,
+            call: self.call.clone(),
+            waking: self.waking,
+            is_outsider: self.is_outsider,
+            is_in_transaction: self.is_in_transaction,
             scheduled,
             pid,
             ns_pid,

@@ -2,9 +2,13 @@
 
 use super::moments::Taken;
 use super::unwinding::{Cut, Unwound};
-use super::waits::Parts;
+use super::waits::{Part, Sampled, Session};
 use super::{Pipeline, ProcessView, Task};
-use crate::model::{EventKind, Origin, Sample, Shed, Tally, Time, Wait, WaitStage, WaitState};
+use crate::model::{
+    Cause, EventKind, Origin, Sample, Shed, Tally, Uninterpreted, Wait, WaitId, WaitStage,
+    WaitState,
+};
+use crate::process::Process;
 use crate::profile::Loss;
 use crate::unwind::{Registers, Site};
 
@@ -12,18 +16,24 @@ impl Pipeline {
     /// `None` for our own code, on its way to starting a command.
     pub(super) fn view(&mut self, sample: &Sample) -> Option<ProcessView> {
         let process = Some(self.processes.sampled(sample)).filter(|it| !it.is_launcher)?;
-        Some(ProcessView {
-            task: Task::new(sample, process, &self.settings),
-            space: process.space.clone(),
-            jit: process.jit.clone(),
-            runtimes: process.runtimes.clone(),
-            allowance: process.allowance.clone(),
-            follows: false,
-        })
+        Some(ProcessView::of(Task::new(sample, process, &self.settings), process))
     }
 
     pub(super) fn sample(&mut self, sample: &Sample) {
         if self.waits.is_past_the_end(sample) {
+            return;
+        }
+        if sample.is_outsider {
+            let Self { window, processes, settings, .. } = self;
+            let key = (
+                sample.tid,
+                sample.incarnation.started,
+                sample.cgroup_set,
+                sample.is_kernel_thread,
+            );
+            let task = || Task::new(sample, &processes.outsider(sample), settings);
+            let task = window.others.outsiders.entry(key).or_insert_with(task).clone();
+            self.record(sample, &ProcessView::of(task, &Process::default()), true).ok();
             return;
         }
         let Some(view) = self.view(sample) else { return };
@@ -67,6 +77,9 @@ impl Pipeline {
 
     /// Adds a sample to the open window, or says at which frame it is better to wait for a reply.
     fn record(&mut self, sample: &Sample, view: &ProcessView, last_try: bool) -> Result<(), Site> {
+        if let Some(ended) = sample.waking {
+            return self.record_waker(ended, sample, view, last_try);
+        }
         let go_labels = self.waits.go_labels(sample);
         let labelled =
             go_labels.map(|it| view.task.in_goroutine(self.window.go_labels.admit(sample.pid, it)));
@@ -90,8 +103,8 @@ impl Pipeline {
         match sample.wait {
             Some(wait) => self.count_wait(who, wait, sample, view, is_whole),
             None => {
-                let stack = self.count((task, sample.weight), sample, view, is_whole);
-                self.keep_moment((stack, sample.weight), sample, sample.time, view);
+                let stack = self.count((task, Some(sample.weight)), sample, view, is_whole);
+                self.keep_moment(Taken { follows: view.follows, ..Taken::of(sample, stack) });
                 if sample.event == EventKind::Memory {
                     self.window.recent_growth.add(sample, stack);
                 } else if self.settings.events.contains(&EventKind::Wait) {
@@ -102,23 +115,44 @@ impl Pipeline {
         Ok(())
     }
 
+    /// One that `--where` rules out keeps only its labels and the kernel's frames. What its stack lacks
+    /// is not counted, since it is no sample.
+    fn record_waker(
+        &mut self,
+        ended: WaitId,
+        sample: &Sample,
+        view: &ProcessView,
+        last_try: bool,
+    ) -> Result<(), Site> {
+        if self.window.is_overflowing(&self.settings) || self.window.moments.has_given_up() {
+            return Ok(());
+        }
+        let (task, mut is_whole) = (self.window.intern_task(&view.task, &self.settings), true);
+        self.frames.clear();
+        if sample.user.is_some() && !self.window.tasks[task as usize] {
+            let unwound = self.unwind(sample, view, last_try)?;
+            (is_whole, _) = self.add_runtimes(sample, view, unwound.is_whole);
+        }
+        let stack = self.count((task, None), sample, view, is_whole);
+        self.window
+            .others
+            .wakers
+            .insert(ended, Sampled { thread: sample.tid, stack, time: sample.time });
+        Ok(())
+    }
+
     /// For a sample that `--where` rules out, or that the window has no room for.
     fn leave_out(&mut self, sample: &Sample, who: &Task) {
-        let parts = sample.wait.map(|wait| self.waits.count(sample, wait).weights);
-        let weight = parts.map_or(sample.weight, |[one, other]| one.1 + other.1);
+        let parts = sample.wait.map(|wait| self.waits.count(sample, wait));
+        let weight = parts.map_or(sample.weight, |[one, other]| one.weight + other.weight);
         self.lose(Loss::WindowFull, who, Tally { samples: 1, weight });
     }
 
     /// Completes `self.frames`, counts what they lack, and says whether they reach their root. `None`
     /// is for a parked thread that is to be read again.
     fn weave(&mut self, sample: &Sample, view: &ProcessView, unwound: Unwound) -> Option<bool> {
-        let (Unwound { mut is_whole, cut }, mut problem) = (unwound, None);
-        if let Some(user) = sample.user.as_ref().filter(|user| !user.was_crowded_out) {
-            let Self { weaver, in_stack, frames, .. } = self;
-            let outcome = view.runtimes.weave(weaver, user, in_stack, frames, is_whole);
-            outcome.unattached_at.inspect(|&at| self.processes.notice_runtime(sample.pid, at));
-            (is_whole, problem) = (outcome.is_whole, outcome.problem);
-        }
+        let (cut, (is_whole, problem)) =
+            (unwound.cut, self.add_runtimes(sample, view, unwound.is_whole));
         self.waits.accept(sample, (&self.frames, is_whole), problem.is_some()).then_some(())?;
         let counts = &mut self.window.counts;
         counts.crowded_out += u64::from(cut == Some(Cut::FullRing));
@@ -128,6 +162,22 @@ impl Pipeline {
             *counts.uninterpreted.entry(problem).or_default() += 1;
         }
         Some(is_whole)
+    }
+
+    /// Says whether the frames then reach their root, and why some runtime's are missing.
+    fn add_runtimes(
+        &mut self,
+        sample: &Sample,
+        view: &ProcessView,
+        is_whole: bool,
+    ) -> (bool, Option<(Uninterpreted, String)>) {
+        let Some(user) = sample.user.as_ref().filter(|user| !user.was_crowded_out) else {
+            return (is_whole, None);
+        };
+        let Self { weaver, in_stack, frames, .. } = self;
+        let outcome = view.runtimes.weave(weaver, user, in_stack, frames, is_whole);
+        outcome.unattached_at.inspect(|&at| self.processes.notice_runtime(sample.pid, at));
+        (outcome.is_whole, outcome.problem)
     }
 
     /// As [`Self::weave`], for a thread that has made no call yet. The unwind tables describe its
@@ -147,38 +197,49 @@ impl Pipeline {
         view: &ProcessView,
         is_whole: bool,
     ) {
-        let Parts { mut weights, length } = self.waits.count(sample, wait);
-        let ended = self.waits.end.map_or(sample.time, |end| end.min(sample.time));
-        let woken = Time(ended.0.saturating_sub(weights[1].1));
-        weights.sort_by_key(|&(_, weight)| weight);
-        for (state, weight) in weights.into_iter().filter(|&(_, weight)| weight > 0) {
-            let task = self.window.intern_task(&who.in_wait(state, &length), &self.settings);
-            let stack = self.count((task, weight), sample, view, is_whole);
+        let mut parts = self.waits.count(sample, wait);
+        parts.sort_by_key(|part| part.weight);
+        for part in parts.iter().filter(|part| part.weight > 0) {
+            let cause = match part.state {
+                WaitState::Runnable => wait.is_throttled.then_some(Cause::Quota),
+                _ => sample.call.as_ref().map(|call| call.cause.clone()),
+            };
+            let who = who.in_wait(part, cause.unwrap_or_default());
+            let task = self.window.intern_task(&who, &self.settings);
+            let &Part { weight, end, length, goes_on: follows, .. } = part;
+            let stack = self.count((task, Some(weight)), sample, view, is_whole);
             self.window.threads.insert(sample.tid, task);
-            let end = if state == WaitState::Runnable { ended } else { woken };
-            let moment = self.keep_moment((stack, weight), sample, end, view);
-            if wait.stage == WaitStage::Short {
+            let taken = Taken {
+                weight,
+                end,
+                since: wait.since,
+                length,
+                follows,
+                ..Taken::of(sample, stack)
+            };
+            let moment = self.keep_moment(taken);
+            if let WaitStage::Short { is_coarse: true, .. } = wait.stage {
                 self.window.short_waits.insert(sample.tid, (stack, moment));
+            }
+            if let Some((moment, user)) =
+                moment.zip(sample.user.as_ref()).filter(|_| follows && who.is_session())
+            {
+                let (server, is_in_transaction) =
+                    (user.layout.start_stack, self.waits.is_in_transaction(sample));
+                self.window.others.sessions.push(Session { moment, server, is_in_transaction });
             }
         }
     }
 
     /// Returns its index, if moments are kept.
-    fn keep_moment(
-        &mut self,
-        (stack, weight): (usize, u64),
-        &Sample { tid: thread, time, .. }: &Sample,
-        end: Time,
-        &ProcessView { follows, .. }: &ProcessView,
-    ) -> Option<usize> {
-        let taken = Taken { stack: stack as u32, thread, time, end, weight, follows };
+    fn keep_moment(&mut self, taken: Taken) -> Option<usize> {
         self.settings.keeps_moments.then(|| self.window.moments.push(taken))
     }
 
     /// Returns the stack's index. When memory is short, only the leaf is kept.
     fn count(
         &mut self,
-        who: (u32, u64),
+        who: (u32, Option<u64>),
         sample: &Sample,
         view: &ProcessView,
         is_whole: bool,

@@ -7,6 +7,7 @@
 mod counting;
 mod go_labels;
 mod growth;
+mod labelling;
 mod live;
 mod losses;
 mod meter;
@@ -24,6 +25,7 @@ mod waiting;
 mod waits;
 mod window;
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
@@ -33,11 +35,12 @@ use rests::Rests;
 use task::Task;
 use vitals::Ledger;
 use waiting::{ProcessView, Waiting};
-use waits::Waits;
+use waits::{Peers, Waits};
 use window::Window;
 
 use crate::model::{
-    Budget, EVENTS, EventKind, Input, Missed, Pid, Record, Sample, Time, UserFrame, limits,
+    Attachment, Blocked, Budget, EVENTS, EventKind, Input, Missed, Pid, Record, Sample, Time,
+    UserFrame, limits,
 };
 use crate::process::{Allowance, Files, Membership, Outbox, Processes, Reply, Request};
 use crate::profile::{Counts, Labels, Loss, Matcher, Profile, Rule};
@@ -94,6 +97,8 @@ pub struct Pipeline {
     kernel: KernelNames,
     waiting: Waiting,
     waits: Waits,
+    /// It learns as each window is named.
+    peers: RefCell<Peers>,
     rests: Rests,
     growth: Growth,
     ledger: Ledger,
@@ -136,6 +141,7 @@ impl Pipeline {
             kernel: KernelNames::default(),
             waiting: Waiting::default(),
             waits: Waits::new(start),
+            peers: RefCell::default(),
             rests: Rests::default(),
             growth: Growth::default(),
             ledger: Ledger::new(start),
@@ -203,6 +209,16 @@ impl Pipeline {
         needs_no_stack
     }
 
+    /// The attachments of a process's runtimes whose locks record their owners.
+    pub fn with_lock_owners(&self, pid: Pid) -> Vec<Attachment> {
+        self.processes.with_lock_owners(pid)
+    }
+
+    /// What some process's locks record, as the open window is about to close.
+    pub fn note_blocked(&mut self, blocked: Vec<Blocked>) {
+        self.window.others.blocked.extend(blocked);
+    }
+
     pub fn has_waiting_parked(&self) -> bool {
         self.waiting.samples().any(Sample::is_parked)
     }
@@ -225,7 +241,7 @@ impl Pipeline {
             Reply::Surveyed => self.processes.surveyed(),
             Reply::Gone(pid, time) => self.processes.gone(pid, time),
             Reply::Resident(pid, bytes) => self.resident_read(pid, bytes),
-            Reply::Parked(..) => {}
+            Reply::Parked(..) | Reply::Locks(_) => {}
             Reply::Located(ticket, result) => {
                 if let Some((pid, address)) = self.files.located(ticket, result, self.now) {
                     self.processes.notice_runtime(pid, address);
@@ -372,7 +388,13 @@ impl Pipeline {
 
     fn profile_of(&self, window: &Window) -> Finished {
         let idle_after = self.waits.idle_after(self.closed.back().unwrap_or(window).end);
-        naming::to_profile(window, &self.kernel, &self.settings, idle_after)
+        naming::to_profile(
+            window,
+            &self.kernel,
+            &self.settings,
+            idle_after,
+            &mut self.peers.borrow_mut(),
+        )
     }
 
     fn is_awaited(&self, window: &Window) -> bool {

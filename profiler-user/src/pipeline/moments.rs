@@ -1,7 +1,10 @@
 //! When each of a window's samples was taken, and on which thread.
 
-use crate::model::{Pid, Time};
+use crate::model::{Pid, Sample, Time};
 use crate::profile::MOST_MOMENTS;
+
+/// Of microseconds: a wait of up to 16 ms is too brief for a weight in milliseconds to give its length.
+const BRIEF_BITS: u32 = 14;
 
 pub struct Taken {
     /// An index into the window's stacks.
@@ -12,7 +15,52 @@ pub struct Taken {
     /// For a wait, the end of this part of it.
     pub end: Time,
     pub weight: u64,
+    /// With its thread, this tells one wait from another.
+    pub since: Time,
+    /// These two are as in a [`crate::profile::Moment`].
+    pub length: u64,
     pub follows: bool,
+}
+
+impl Taken {
+    /// Of a sample that has no length.
+    pub fn of(&Sample { tid: thread, time, weight, .. }: &Sample, stack: usize) -> Self {
+        Self {
+            stack: stack as u32,
+            thread,
+            time,
+            end: time,
+            weight,
+            since: time,
+            length: 0,
+            follows: false,
+        }
+    }
+
+    /// Of the part of a wait that it is of.
+    pub fn start(&self) -> Time {
+        Time(self.end.0.saturating_sub(self.length.min(self.weight)))
+    }
+
+    /// Each bit of it takes room in a file. That of a wait for a lock keeps its milliseconds, which say who
+    /// blocked first, and that of a brief one only has to give a count.
+    pub fn stored_length(&self, is_of_lock: bool) -> u64 {
+        let microseconds = self.length / 1000;
+        let bits = u64::BITS - microseconds.leading_zeros();
+        let spare_bits = match bits {
+            ..=BRIEF_BITS => bits.saturating_sub(4),
+            _ if self.length == self.weight => return 0,
+            _ if is_of_lock => (bits - 7).min(10),
+            _ => bits - 7,
+        };
+        let step = 1 << spare_bits;
+        ((microseconds + step / 2) / step * step * 1000).max(self.length.min(1))
+    }
+
+    /// How many waits like it.
+    pub fn stands_for(&self) -> f64 {
+        (self.weight as f64 / self.length.max(1) as f64).max(1.0)
+    }
 }
 
 /// A window that has too many keeps none, and all of its samples.
@@ -49,7 +97,12 @@ impl Moments {
         size_of_val(&*self.all) / size_of::<u32>()
     }
 
-    pub fn all(&self) -> Option<impl Iterator<Item = &Taken>> {
-        (!self.has_given_up).then(|| self.all.iter().filter(|taken| taken.weight > 0))
+    pub fn has_given_up(&self) -> bool {
+        self.has_given_up
+    }
+
+    /// One that has been taken back weighs nothing.
+    pub fn as_slice(&self) -> &[Taken] {
+        &self.all
     }
 }

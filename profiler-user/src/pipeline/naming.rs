@@ -4,16 +4,21 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
+use super::labelling::Labeller;
 use super::moments::Taken;
 use super::stays::Stays;
+use super::waits::{Kinds, Link, Links, Party, Peers};
 use super::window::{Frame, LOST, STOLEN, Source, TRUNCATED, UNSAMPLED, Window};
 use super::{Finished, Settings};
 use crate::model::{
-    Address, ElfAddress, EventKind, FileOffset, Line, Name, Pid, Region, Tally, Time, Unnamed, text,
+    Address, ElfAddress, EventKind, FileOffset, Line, Name, Pid, Region, Tally, Time, Unnamed,
+    WaitKind, text,
 };
 use crate::process::Module;
-use crate::profile::{self, Builder, Counts, Labels, MappedCode, Moment, Resident, Times};
+use crate::profile::{self, Builder, Counts, Labels, MappedCode, Moment, Parties, Resident, Times};
 use crate::runtimes::perf_map::{Jit, JitFunction};
 use crate::symbols::KernelNames;
 
@@ -35,12 +40,15 @@ struct Named {
 struct Namer<'a> {
     window: &'a Window,
     kernel: &'a KernelNames,
+    labeller: Labeller<'a>,
     builder: Builder,
     counts: Counts,
     frames: Vec<Option<Named>>,
     /// Frames in generated code, which can be in one function at one time and another later.
     generated: HashMap<(u32, Option<*const JitFunction>), Option<Named>>,
     is_hook: HashMap<u32, bool>,
+    /// Their numbers in the profile.
+    parties: HashMap<Party, u32>,
     stays: Stays,
 }
 
@@ -50,55 +58,62 @@ pub fn to_profile(
     kernel: &KernelNames,
     settings: &Settings,
     idle_after: u64,
+    peers: &mut Peers,
 ) -> Finished {
-    let (builder, counts) =
-        (Builder::new(&settings.events, settings.period), window.counts.clone());
+    let mut kinds = Kinds::new(window, kernel);
+    let links = Links::find(&mut kinds);
+    peers.learn(&mut kinds, &links, settings);
     let mut namer = Namer {
         window,
         kernel,
-        builder,
-        counts,
+        labeller: Labeller { window, settings, kinds, peers, idle_after },
+        builder: Builder::new(&settings.events, settings.period),
+        counts: window.counts.clone(),
         frames: vec![None; window.frames.len()],
         generated: HashMap::default(),
         is_hook: HashMap::default(),
+        parties: HashMap::default(),
         stays: Stays::default(),
     };
     let wanted =
         |labels: &Labels| settings.conditions.iter().all(|condition| condition.holds(labels));
-    let mut label_sets = vec![None; window.tasks.len()];
+    let (all_moments, mut label_sets) = (window.moments.as_slice(), HashMap::default());
+    let mut linked = HashMap::<_, Vec<_>>::default();
+    for (index, link) in links.0.iter().enumerate() {
+        if link.waker.or(link.holder).is_some() {
+            linked.entry(all_moments[index].stack as usize).or_default().push(index);
+        }
+    }
 
-    // By stack, and by time where that decides its names.
-    let mut positions = HashMap::default();
-    for (index, (stack, &tally)) in window.stacks.iter().enumerate() {
-        let [number, frames @ ..] = &**stack else { continue };
-        let Some((task, _)) = window.tasks.get_index(*number as usize) else { continue };
-        let labels = label_sets[*number as usize].get_or_insert_with(|| {
-            let mut labels = task.labels(settings);
-            if task.is_idle(idle_after) {
-                labels.text(profile::IDLE, "true");
-            }
-            let labels = Some(labels).filter(wanted)?;
+    // By stack, by time where that decides its names, and by parties.
+    let (mut positions, mut parties_of) =
+        (HashMap::default(), vec![Parties::default(); links.0.len()]);
+    for (index, (stack, &tally)) in window.stacks.iter().enumerate().filter(|it| it.1.1.samples > 0)
+    {
+        let (task, frames) = window.stack(index);
+        let key = (stack[0], namer.labeller.kinds.of(index));
+        let labels = *label_sets.entry(key).or_insert_with(|| {
+            let labels = Some(namer.labeller.of_stack(index)).filter(wanted)?;
             namer.stays.add(window, task, &labels);
             Some(namer.builder.labels(&labels))
         });
-        let Some(labels) = *labels else {
+        let Some(labels) = labels else {
             namer.counts.filtered += tally.samples;
             continue;
         };
         let frames = if task.event == EventKind::Cpu { frames } else { namer.below_hook(frames) };
-        let times = window.times.get(&index).map_or(&[][..], Vec::as_slice);
-        let untimed = Tally {
-            samples: tally.samples - times.len() as u64,
-            weight: tally.weight - times.iter().map(|(_, weight)| weight).sum::<u64>(),
-        };
-        let timed = times.iter().map(|&(time, weight)| (time, Tally { samples: 1, weight }));
-        for (time, part) in timed.chain([(Time(0), untimed)]).filter(|(_, it)| it.samples > 0) {
-            let location = |&frame| namer.location(frame, time, part.samples);
-            let mut locations: Vec<_> = frames.iter().rev().map(location).collect();
-            locations.reverse();
-            let position = namer.builder.add(labels, locations, task.event, part);
+        let mut parts = Parts::new(tally, window.times.get(&index).map_or(&[], Vec::as_slice));
+        for &moment in linked.get(&index).into_iter().flatten() {
+            let Link { waker, holder } = links.of(moment);
+            let [waker, holder] = [waker, holder].map(|it| it.map_or(0, |it| namer.party(it)));
+            parties_of[moment] = Parties { waker, holder };
+            parts.set_apart(&all_moments[moment], parties_of[moment]);
+        }
+        for ((time, parties), part) in parts.0.into_iter().filter(|(_, it)| it.samples > 0) {
+            let locations = namer.locations(frames, time, part.samples);
+            let position = namer.builder.add(labels.with(parties), locations, task.event, part);
             if settings.keeps_moments {
-                positions.insert((index as u32, time), (position as u32, task.event));
+                positions.insert((index as u32, time, parties), (position as u32, task.event));
             }
         }
         namer.counts.taken += if frames == [LOST] { 0 } else { tally.samples };
@@ -108,16 +123,48 @@ pub fn to_profile(
     let mut resident: Vec<_> = resident.map(|(_, resident)| resident).collect();
     resident.sort_by_key(|it| (Reverse(it.readings.iter().map(|it| it.1).max()), it.pid));
     resident.truncate(RESIDENT_PROCESSES);
-    let moment = |&Taken { stack, thread: Pid(thread), time, end, weight, follows }| {
-        let &(sample, event) = positions.get(&(stack, time)).or(positions.get(&(stack, Time(0))))?;
-        Some(Moment { sample, thread, event, time: window.dated(end), weight, follows })
+    let moment = |(index, taken): (usize, &Taken)| {
+        let &Taken { stack, thread: Pid(thread), time, end, weight, follows, .. } = taken;
+        let at = |time| {
+            positions.get(&(stack, time, parties_of.get(index).copied().unwrap_or_default()))
+        };
+        let &(sample, event) = at(time).or(at(Time(0))).filter(|_| weight > 0)?;
+        let length = taken.stored_length(namer.labeller.kinds.is(stack as usize, WaitKind::Lock));
+        Some(Moment { sample, thread, event, time: window.dated(end), weight, length, follows })
     };
-    let (moments, mut times) =
-        (window.moments.all().filter(|_| settings.keeps_moments), Times::default());
-    times.add(moments.map(|all| without_evident_weights(all.filter_map(moment).collect())));
+    let (has_moments, mut times) =
+        (settings.keeps_moments && !window.moments.has_given_up(), Times::default());
+    let moments = has_moments.then(|| all_moments.iter().enumerate().filter_map(moment).collect());
+    times.add(moments.map(without_evident_weights));
     let mut finished = namer.finish(settings, &resident);
     finished.profile.set_times(times);
     finished
+}
+
+/// One stack's samples, by their time where that decides their names, and by their parties.
+struct Parts(IndexMap<(Time, Parties), Tally, RandomState>);
+
+impl Parts {
+    fn new(tally: Tally, times: &[(Time, u64)]) -> Self {
+        let mut parts = Self(IndexMap::from_iter([((Time(0), Parties::default()), tally)]));
+        times
+            .iter()
+            .for_each(|&(time, weight)| parts.shift(Time(0), (time, Parties::default()), weight));
+        parts
+    }
+
+    fn set_apart(&mut self, &Taken { time, weight, .. }: &Taken, parties: Parties) {
+        let time = if self.0.contains_key(&(time, Parties::default())) { time } else { Time(0) };
+        self.shift(time, (time, parties), weight);
+    }
+
+    /// Moves one sample from those of a time that have no parties.
+    fn shift(&mut self, from: Time, to: (Time, Parties), weight: u64) {
+        let from = self.0.entry((from, Parties::default())).or_default();
+        let weight = weight.min(from.weight);
+        (from.samples, from.weight) = (from.samples.saturating_sub(1), from.weight - weight);
+        *self.0.entry(to).or_default() += Tally { samples: 1, weight };
+    }
 }
 
 /// A reader gives a sample's only moment all of its value, so that weight need take no room.
@@ -148,6 +195,31 @@ impl Namer<'_> {
         };
         let innermost = &frames[..HOOK_DEPTH.min(frames.len().saturating_sub(1))];
         &frames[innermost.iter().rposition(is_hooks).map_or(0, |last| last + 1)..]
+    }
+
+    fn locations(&mut self, frames: &[u32], time: Time, samples: u64) -> Vec<u64> {
+        let mut locations =
+            Vec::from_iter(frames.iter().rev().map(|&it| self.location(it, time, samples)));
+        locations.reverse();
+        locations
+    }
+
+    /// Its frames count for no sample.
+    fn party(&mut self, party: Party) -> u32 {
+        let window = self.window;
+        let party = party.alike(|stack| window.has_generated_code(stack));
+        if let Some(&number) = self.parties.get(&party) {
+            return number;
+        }
+        let locations = match (party, party.sampled()) {
+            (Party::Device(name), _) => vec![self.builder.synthetic(name)],
+            (_, sampled) => sampled.map_or(Vec::new(), |it| {
+                let frames = self.below_hook(window.stack(it.stack).1);
+                self.locations(frames, it.time, 0)
+            }),
+        };
+        let number = self.builder.party(&self.labeller.of_party(party), locations);
+        *self.parties.entry(party).or_insert(number)
     }
 
     fn location(&mut self, index: u32, time: Time, samples: u64) -> u64 {
@@ -199,7 +271,7 @@ impl Namer<'_> {
             frames.into_iter().chain(generated.into_values()).flatten()
         {
             counts.frames += uses;
-            if let Some(key) = unnamed {
+            if let Some(key) = unnamed.filter(|_| uses > 0) {
                 *counts.unnamed.entry(key).or_default() += uses;
             }
         }

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use super::Settings;
 use super::go_labels::GoLabels;
-use super::waits::Length;
+use super::waits::{Length, Part};
 use crate::launch::OWN_NAME;
-use crate::model::{Comm, EventKind, NsPid, Pid, Sample, WaitState, text};
+use crate::model::{Cause, Comm, EventKind, NsPid, Pid, Sample, WaitState, text};
 use crate::process::{Executable, Lifetime, Process, ProcessLabels};
-use crate::profile::{self, GO_PREFIX, IDLE, Labels, ROLE, STATE};
+use crate::profile::{self, GO_PREFIX, Labels, ROLE, STATE, WAIT_LABELS};
 
 /// Labels that are known with the first sample. The others can come later.
 const EARLY_LABELS: [&str; 5] = ["pid", "ns_pid", "tid", "comm", "thread"];
@@ -20,7 +20,7 @@ pub type Progress = (Option<bool>, [bool; 7]);
 #[derive(Clone)]
 pub struct Task {
     pub event: EventKind,
-    pid: Pid,
+    pub pid: Pid,
     ns_pid: NsPid,
     /// Absent unless it is to be a label.
     tid: Option<Pid>,
@@ -28,7 +28,7 @@ pub struct Task {
     thread: Comm,
     /// Absent while the process's title has not been read.
     role: Option<&'static str>,
-    is_kernel_thread: bool,
+    pub is_kernel_thread: bool,
     pub executable: Rc<Executable>,
     process_labels: Rc<ProcessLabels>,
     pub lifetime: Rc<Lifetime>,
@@ -39,18 +39,18 @@ pub struct Task {
 #[derive(Clone, Default)]
 struct SampleLabels {
     go: Option<Rc<GoLabels>>,
-    state: Option<WaitState>,
+    wait: Option<(WaitState, Cause)>,
     /// The length of a sleep that may turn out to be idle.
     sleep: Option<Length>,
 }
 
 impl SampleLabels {
     fn key(&self) -> impl Hash + Eq + '_ {
-        (&self.go, self.state, self.sleep.as_ref().map(Rc::as_ptr))
+        (&self.go, &self.wait, self.sleep.as_ref().map(Rc::as_ptr))
     }
 
     fn add_to(&self, labels: &mut Labels) {
-        self.state.inspect(|&state| labels.text(STATE, <&str>::from(state)));
+        self.wait.as_ref().inspect(|&&(state, _)| labels.text(STATE, <&str>::from(state)));
         for (key, value) in self.go.iter().flat_map(|labels| &labels.pairs) {
             labels.text(&format!("{GO_PREFIX}{key}"), &**value);
         }
@@ -84,9 +84,34 @@ impl Task {
         self.own.go.as_ref().is_some_and(|labels| labels.is_partial)
     }
 
-    pub fn in_wait(&self, state: WaitState, length: &Option<Length>) -> Self {
-        let sleep = length.clone().filter(|_| state == WaitState::Sleeping);
-        Self { own: SampleLabels { state: Some(state), sleep, ..self.own.clone() }, ..self.clone() }
+    pub fn in_wait(&self, part: &Part, cause: Cause) -> Self {
+        let (wait, sleep) = (Some((part.state, cause)), part.sleep.clone());
+        Self { own: SampleLabels { wait, sleep, ..self.own.clone() }, ..self.clone() }
+    }
+
+    /// The same thread, kept from its CPU.
+    pub fn runnable(&self) -> Self {
+        let wait = Some((WaitState::Runnable, Cause::Unknown));
+        Self {
+            event: EventKind::Wait,
+            own: SampleLabels { wait, ..SampleLabels::default() },
+            ..self.clone()
+        }
+    }
+
+    /// Absent for any other sample, and for a waker's.
+    pub fn wait(&self) -> Option<(WaitState, &Cause)> {
+        self.own.wait.as_ref().map(|(state, cause)| (*state, cause))
+    }
+
+    /// Whether it serves a client of a database.
+    pub fn is_session(&self) -> bool {
+        self.role == Some("backend")
+    }
+
+    /// Whether it is a process in our namespace.
+    pub fn is_visible(&self) -> bool {
+        self.pid != Pid(0)
     }
 
     /// The same thread, on a CPU.
@@ -173,7 +198,7 @@ impl Task {
             "exe" if self.executable.get().is_some_and(|(_, file)| file.is_being_located()) => {
                 false
             }
-            STATE | IDLE if self.event == EventKind::Wait => false,
+            _ if WAIT_LABELS.contains(&key) && self.event == EventKind::Wait => false,
             "exe" | "build_id" => !labels.get(key).is_empty(),
             _ => {
                 EARLY_LABELS.contains(&key)

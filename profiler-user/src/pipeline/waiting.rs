@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Task;
 use crate::model::{EventKind, Pid, Sample, Time};
-use crate::process::{AddressSpace, Allowance};
+use crate::process::{AddressSpace, Allowance, Process};
 use crate::runtimes::Runtimes;
 use crate::runtimes::perf_map::Jit;
 use crate::unwind::Site;
@@ -24,6 +24,19 @@ pub struct ProcessView {
     pub allowance: Rc<Allowance>,
     /// See [`crate::profile::Moment::follows`].
     pub follows: bool,
+}
+
+impl ProcessView {
+    pub fn of(task: Task, process: &Process) -> Self {
+        Self {
+            task,
+            space: process.space.clone(),
+            jit: process.jit.clone(),
+            runtimes: process.runtimes.clone(),
+            allowance: process.allowance.clone(),
+            follows: false,
+        }
+    }
 }
 
 /// A sample, its process, and the frame that it waits for.

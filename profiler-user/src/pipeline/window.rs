@@ -14,10 +14,11 @@ use super::growth::RecentGrowth;
 use super::live::Shown;
 use super::moments::Moments;
 use super::vitals::Roll;
+use super::waits::Others;
 use super::{ProcessView, Settings, Task};
 use crate::model::{
-    Address, Described, EventKind, FileOffset, Function, Line, Origin, Pid, Region, Sample, Tally,
-    Time, Unnamed, UserFrame, WaitState, limits,
+    Address, Described, FileOffset, Function, Line, Origin, Pid, Region, Sample, Tally, Time,
+    Unnamed, UserFrame, limits,
 };
 use crate::process::{Backing, CopiedCode, Lookup, Mapping, Module};
 use crate::profile::{Counts, Loss, Resident};
@@ -101,10 +102,11 @@ pub struct Window {
     /// By index into `stacks`, the time and weight of each sample whose names depend on its time.
     pub times: HashMap<usize, Vec<(Time, u64)>>,
     pub moments: Moments,
-    /// By thread, the indices into `stacks` and `moments` of its last short wait.
+    /// By thread, the indices into `stacks` and `moments` of its last coarse wait.
     pub short_waits: HashMap<Pid, (usize, Option<usize>)>,
     /// By thread, the index into `tasks` of its last wait or tick, if waits are recorded.
     pub threads: HashMap<Pid, u32>,
+    pub others: Others,
     pub recent_growth: RecentGrowth,
     /// By process and its start, with the task whose labels `--where` goes by.
     pub resident: HashMap<(Pid, Time), (Task, Resident)>,
@@ -128,11 +130,25 @@ impl Window {
 
     /// A measure of its memory, in frames.
     pub fn words(&self) -> usize {
-        self.stack_words + self.moments.words()
+        self.stack_words + self.moments.words() + self.others.words()
     }
 
     pub fn source(&self, frame: Frame) -> &Source {
         &self.sources[frame.source as usize]
+    }
+
+    /// The task and the frames of the stack at this index.
+    pub fn stack(&self, index: usize) -> (&Task, &[u32]) {
+        let (stack, _) = self.stacks.get_index(index).expect("it is one of the window's");
+        let (task, _) = self.tasks.get_index(stack[0] as usize).expect("it is one of the window's");
+        (task, &stack[1..])
+    }
+
+    /// Whether the names in the stack at this index depend on its time.
+    pub fn has_generated_code(&self, index: usize) -> bool {
+        let mut frames =
+            self.stack(index).1.iter().filter_map(|&it| self.frames.get_index(it as usize));
+        frames.any(|&frame| self.source(frame).jit().is_some())
     }
 
     pub fn is_overflowing(&self, settings: &Settings) -> bool {
@@ -174,9 +190,7 @@ impl Window {
     /// The thread could have run, so this is a wait for a CPU.
     pub fn add_stolen(&mut self, tid: Pid, weight: u64, settings: &Settings) {
         let Some(task) = self.last_task(tid) else { return };
-        let mut task = task.running().in_wait(WaitState::Runnable, &None);
-        task.event = EventKind::Wait;
-        let stack = [self.intern_task(&task, settings), STOLEN];
+        let stack = [self.intern_task(&task.runnable(), settings), STOLEN];
         *self.stacks.entry(stack.into()).or_default() += Tally { samples: 1, weight };
     }
 
@@ -202,10 +216,10 @@ impl Window {
         self.moments.take_back(stack, time);
     }
 
-    /// Returns the stack's index.
+    /// Returns the stack's index. Without a weight it is a waker's, and counts for nothing.
     pub fn add(
         &mut self,
-        (task, weight): (u32, u64),
+        (task, weight): (u32, Option<u64>),
         sample @ &Sample { time, .. }: &Sample,
         (kernel_stack, user): (&[u64], &[UserFrame]),
         view: &ProcessView,
@@ -273,6 +287,7 @@ impl Window {
             self.stack_words += STACK_WORDS + self.stack.len();
             self.stacks.insert_full(self.stack.as_slice().into(), Tally::default()).0
         });
+        let Some(weight) = weight else { return index };
         self.stacks[index] += Tally { samples: 1, weight };
         self.samples += 1;
         if is_timed {

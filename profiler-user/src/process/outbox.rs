@@ -67,6 +67,8 @@ pub enum Reply {
     Resident(Pid, Option<u64>),
     /// One job's threads, with their stacks if those could be read. The session takes these in.
     Parked(Pid, Vec<ParkedThread>),
+    /// Of one process. The session takes these in too.
+    Locks(Vec<crate::model::Blocked>),
     Located(Ticket, Result<Arc<HeldFile>, Unnamed>),
     Tables(Ticket, Result<UnwindTables, Unnamed>),
     Traced(Ticket, Result<Vec<Trace>, Unnamed>),

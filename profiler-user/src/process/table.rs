@@ -13,7 +13,7 @@ use super::labels::{Membership, Placements, ScriptSearches};
 use super::space::Baseline;
 use super::state::Process;
 use super::{Files, Lookup, Mapping, Outbox, Request};
-use crate::model::{Address, Pid, Record, Sample, Scan, Time};
+use crate::model::{Address, Attachment, Pid, Record, Sample, Scan, Time};
 use crate::runtimes::perf_map::Jit;
 use crate::runtimes::{Attached, Instance, Loaded, News, Runtimes};
 use crate::unwind::instruction_pointer;
@@ -190,6 +190,19 @@ impl Processes {
     /// What has been attached to a program by now. Its `jit` tells it from others with its PID.
     pub fn runtimes(&self, pid: Pid, jit: &Rc<OnceCell<Rc<Jit>>>) -> Option<&Runtimes> {
         Some(&self.processes.get(&pid).filter(|it| Rc::ptr_eq(&it.jit, jit))?.runtimes)
+    }
+
+    /// The attachments of a live process's runtimes whose locks record their owners.
+    pub fn with_lock_owners(&self, pid: Pid) -> Vec<Attachment> {
+        let runtimes = self.processes.get(&pid).into_iter().flat_map(|it| it.runtimes.iter());
+        runtimes.filter_map(|it| it.loaded.with_lock_owners()).collect()
+    }
+
+    /// All that is known of a waker that is no target. Nothing is read of it, and it is not followed.
+    pub fn outsider(&mut self, sample: &Sample) -> Process {
+        let mut process = Process::default();
+        self.placements.update(&mut process.process_labels, sample);
+        process
     }
 
     /// Whether nothing has been mapped over `mapping` in the process, which may have ended.

@@ -5,7 +5,7 @@ use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use engine::query::{judge_activities, merge_rare_stacks};
+use engine::query::merge_rare_stacks;
 
 use crate::model::limits;
 use crate::profile::{Grade, Origins, Parsed, Section, SumFile, SumWriter, origin_of};
@@ -102,8 +102,7 @@ impl Summing<'_> {
             return Ok((Opened::Sums(history), SumFile::origins(&path)?));
         }
         let contents = fs::read(path)?;
-        let mut window = Parsed::read(&contents, limits::PROFILE_BYTES)?;
-        judge_activities(&mut window, &crate::runtimes::libraries());
+        let window = Parsed::read(&contents, limits::PROFILE_BYTES)?;
         Ok((Opened::Window(window.into()), [origin_of(name.first, &contents)].into()))
     }
 }

@@ -65,6 +65,11 @@ impl Loaded {
         })
     }
 
+    /// Its attachment, if its locks record their owners.
+    pub fn with_lock_owners(&self) -> Option<Attachment> {
+        self.runtime()?.blocked_threads.and_then(|_| self.attachment())
+    }
+
     /// Whether the address is in the function that runs its frames, if that is known.
     pub(super) fn has_evaluator_at(&self, address: Address) -> Option<bool> {
         let evaluator = self.readable().ok()?.evaluator.as_ref()?;

@@ -16,6 +16,7 @@ mod reader;
 mod script;
 mod sightings;
 mod unread;
+pub mod waiting;
 mod weave;
 
 pub use attached::{Attached, Runtimes};
@@ -27,8 +28,9 @@ pub use loaded::Loaded;
 use plugin::{Frames, Library, Runtime};
 
 use crate::binary::Elf;
+use crate::capture::ProcessMemory;
 use crate::launch::Launcher;
-use crate::model::{Architecture, RuntimeFile, Uninterpreted};
+use crate::model::{Architecture, Attachment, NsPid, RuntimeFile, Uninterpreted};
 
 macro_rules! declare {
     ($($runtime:ident,)+) => {
@@ -57,6 +59,12 @@ pub fn recognise(file: &Elf) -> Option<RuntimeFile> {
     let unread = || Some((None, unread::recognise(file)?));
     let (number, found) = (0..).zip(RUNTIMES).find_map(read).or_else(unread)?;
     Some(RuntimeFile { number, found, code: file.code_segments().collect() })
+}
+
+/// Each waiter and owner that a runtime's own locks record, by their ids in the process's namespace.
+pub fn blocked_threads(attachment: &Attachment, memory: &ProcessMemory) -> Vec<[NsPid; 2]> {
+    let read = RUNTIMES.get(usize::from(attachment.runtime)).and_then(|it| it.blocked_threads);
+    read.and_then(|read| read(attachment, memory)).unwrap_or_default()
 }
 
 /// What reading back needs to know of the runtimes.

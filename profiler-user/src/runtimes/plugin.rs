@@ -2,9 +2,11 @@
 
 use super::interpreter::Interpreter;
 use super::reader::Unwinding;
+use super::waiting::WaitList;
 use crate::binary::Elf;
+use crate::capture::ProcessMemory;
 use crate::launch::Launcher;
-use crate::model::{Architecture, Recognised};
+use crate::model::{Architecture, Attachment, NsPid, Recognised};
 
 pub struct Runtime {
     /// The mapping that its frames have in a profile.
@@ -18,7 +20,14 @@ pub struct Runtime {
     /// What a user can do when code that it generates has no names.
     pub advice: Option<Advice>,
     pub library: Library,
+    /// What its scripts' functions, and its own native ones, say of a wait.
+    pub waits: WaitList,
+    pub native_waits: WaitList,
+    /// Present if its locks record their owners. It runs in a worker: see [`super::blocked_threads`].
+    pub blocked_threads: Option<BlockedThreads>,
 }
+
+type BlockedThreads = fn(&Attachment, &ProcessMemory) -> Option<Vec<[NsPid; 2]>>;
 
 pub enum Frames {
     /// They are in the runtime's own memory. Its walker copies them, and they are woven in.

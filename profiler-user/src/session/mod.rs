@@ -32,8 +32,10 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
 
 use crate::doctor::{self, Machine, Status};
-use crate::kernel::{self, Features, Marks, Sampler, Scope, privileges};
-use crate::model::{Budget, Census, Death, EventKind, Handle, Input, Pid, Reading, Shed, Time};
+use crate::kernel::{self, Features, Marks, ParkedThread, Sampler, Scope, privileges};
+use crate::model::{
+    Address, Budget, Census, Death, EventKind, Handle, Input, Pid, Reading, Shed, Time,
+};
 use crate::pipeline::{self, Finished, Pipeline, Progress};
 use crate::process::{Reply, Request};
 use crate::profile::{Labels, Matcher, Rule};
@@ -93,6 +95,9 @@ pub struct Session {
     has_waits: bool,
     /// By process, the jobs that are reading its parked threads.
     parked_jobs: HashMap<Pid, usize>,
+    /// The threads of the last listing that may be at a lock, until their locks' owners are asked for.
+    at_locks: Vec<(ParkedThread, Option<Address>)>,
+    lock_jobs: usize,
     /// Absent unless someone waits for the result.
     deaths: Option<Vec<Death>>,
     pub budget: Budget,
@@ -144,7 +149,8 @@ impl Session {
             events: config.events,
             period: config.period,
             has_tids: config.is_attended,
-            keeps_moments: config.keeps_moments,
+            // A wait's count, length and waker all go by its moment.
+            keeps_moments: config.keeps_moments || has_waits,
             labels: with_node(config.labels),
             rules: config.rules,
             conditions: config.conditions,
@@ -177,6 +183,8 @@ impl Session {
             pressure: Pressure::new(budget),
             has_waits,
             parked_jobs: HashMap::default(),
+            at_locks: Vec::new(),
+            lock_jobs: 0,
             deaths: config.is_attended.then(Vec::new),
             budget,
             open_files_limit,
@@ -293,6 +301,7 @@ impl Session {
             for reply in std::mem::take(&mut self.arrived) {
                 match reply {
                     Reply::Parked(pid, threads) => self.take_in_parked(pid, &threads),
+                    Reply::Locks(blocked) => self.take_in_locks(blocked),
                     reply => self.pipeline.reply(reply),
                 }
             }

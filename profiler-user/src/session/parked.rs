@@ -6,7 +6,8 @@ use foldhash::HashMap;
 
 use super::Session;
 use crate::kernel::{self, ParkedThread, Sampler};
-use crate::model::{Input, Pid};
+use crate::model::{Blocked, Cause, Input, Pid};
+use crate::workers::jobs::ReadLocks;
 
 /// Threads that one job reads. Their stacks may be half a megabyte each.
 const IN_A_JOB: usize = 32;
@@ -22,9 +23,17 @@ impl Session {
             Vec::new()
         });
         // Before the ring is drained, where the end of one of these waits may be.
-        let since =
-            |it: &ParkedThread| it.with_sample(|sample| Some((it.tid, sample.wait?.since)))?;
-        self.pipeline.listed_parked(threads.iter().filter_map(since));
+        let mut waits = Vec::new();
+        self.at_locks.clear();
+        for thread in &threads {
+            thread.with_sample(|sample| {
+                waits.extend(sample.wait.map(|wait| (thread.tid, wait.since)));
+                let call =
+                    sample.call.iter().filter(|it| matches!(it.cause, Cause::Futex | Cause::Lock));
+                self.at_locks.extend(call.map(|call| (thread.clone(), call.owner_at)));
+            });
+        }
+        self.pipeline.listed_parked(waits.into_iter());
         let listed = kernel::now();
         while self.drained < listed {
             self.work();
@@ -58,7 +67,30 @@ impl Session {
         }
     }
 
-    /// Whether stacks of parked threads are still to come. It asks for those that need a second look.
+    /// It comes after the stacks, since it is their reading that has a runtime attached.
+    fn read_locks(&mut self) {
+        let mut jobs = HashMap::default();
+        for (thread, owner_at) in std::mem::take(&mut self.at_locks) {
+            let job = jobs.entry(thread.pid).or_insert_with(|| ReadLocks {
+                process: (thread.pid, thread.tid),
+                at_mutexes: Vec::new(),
+                runtimes: self.pipeline.with_lock_owners(thread.pid),
+            });
+            job.at_mutexes.extend(owner_at.map(|address| (thread, address)));
+        }
+        for job in jobs.into_values().filter(|it| it.at_mutexes.len() + it.runtimes.len() > 0) {
+            self.services.read_locks(job);
+            self.lock_jobs += 1;
+        }
+    }
+
+    pub(super) fn take_in_locks(&mut self, blocked: Vec<Blocked>) {
+        self.lock_jobs -= 1;
+        self.pipeline.note_blocked(blocked);
+    }
+
+    /// Whether stacks of parked threads or their locks' owners are still to come. It asks for the stacks
+    /// that need a second look, and then for the owners.
     pub(super) fn awaits_parked(&mut self, looks_left: &mut u32) -> bool {
         let is_reading = |it: &Self| !it.parked_jobs.is_empty() || it.pipeline.has_waiting_parked();
         if !is_reading(self) && *looks_left > 0 && self.pipeline.take_second_look() {
@@ -66,20 +98,23 @@ impl Session {
             let unknown = self.count_parked();
             self.read_parked(unknown);
         }
-        is_reading(self)
+        if !is_reading(self) {
+            self.read_locks();
+        }
+        is_reading(self) || self.lock_jobs > 0
     }
 
     /// Samples on while the stacks are read. A wait whose stack comes later counts in a later window.
     pub(super) async fn settle_parked(&mut self, patience: Duration) {
         let unknown = self.count_parked();
-        if unknown.is_empty() {
-            return;
-        }
+        let has_unknown = !unknown.is_empty();
         self.read_parked(unknown);
         let (until, mut looks_left) = (kernel::now() + patience, 1);
         while self.awaits_parked(&mut looks_left) && kernel::now() < until {
             self.step().await;
         }
-        self.count_parked();
+        if has_unknown {
+            self.count_parked();
+        }
     }
 }

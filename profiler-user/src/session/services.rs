@@ -22,8 +22,8 @@ use crate::process::{Reply, Request};
 use crate::symbols::{Kallsyms, ProgramSizes, program_sizes};
 use crate::workers::Pool;
 use crate::workers::jobs::{
-    CompareText, ListPods, Locate, NameFile, NameKernel, NameScript, ReadParked, ReadRuntime,
-    ReadTables, ScanProcess, TraceFrames, Unpack,
+    CompareText, ListPods, Locate, NameFile, NameKernel, NameScript, ReadLocks, ReadParked,
+    ReadRuntime, ReadTables, ScanProcess, TraceFrames, Unpack,
 };
 
 /// How long the survey waits for one process before it goes on to the next.
@@ -237,6 +237,13 @@ impl Services {
         self.later(async move |services| {
             let read = services.pool.run(pid, ReadParked(threads.clone(), attachments)).await;
             Reply::Parked(pid, read.unwrap_or(threads))
+        });
+    }
+
+    pub fn read_locks(self: &Rc<Self>, job: ReadLocks) {
+        let (pid, _) = job.process;
+        self.later(async move |services| {
+            Reply::Locks(services.pool.run(pid, job).await.unwrap_or_default())
         });
     }
 

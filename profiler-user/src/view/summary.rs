@@ -30,7 +30,9 @@ pub fn advice_on_waiting(aggregate: &Aggregate) -> String {
 
 /// It takes an aggregate for each event.
 pub fn summary(events: &[Aggregate], counts: &Counts) -> String {
-    let tables = events.iter().map(|event| tables(event, HOTTEST)).filter(|it| !it.is_empty());
+    let zone = jiff::tz::TimeZone::system();
+    let tables =
+        events.iter().map(|event| tables(event, HOTTEST, &zone)).filter(|it| !it.is_empty());
     let mut summary: String = tables.map(|table| format!("\n{table}")).collect();
     if !summary.is_empty() {
         summary.push('\n');

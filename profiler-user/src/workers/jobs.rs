@@ -10,8 +10,8 @@ use super::wire::Message;
 use crate::capture::{self, Located, OpenFiles, Search};
 use crate::kernel::ParkedThread;
 use crate::model::{
-    Address, Comparison, ElfAddress, Handle, HeldFile, KernelName, Pid, Scan, SharedNames,
-    TextQuery, Trace, TraceQuery, Unnamed, UnwindTables,
+    Address, Attachment, Blocked, Comparison, ElfAddress, Handle, HeldFile, KernelName, Pid, Scan,
+    SharedNames, TextQuery, Trace, TraceQuery, Unnamed, UnwindTables,
 };
 use crate::{binary, runtimes, symbols, unwind};
 
@@ -57,6 +57,7 @@ jobs!(
     NameKernel,
     ReadRuntime,
     ReadParked,
+    ReadLocks,
     CompareText,
     ListSources,
     ListPods,
@@ -220,6 +221,26 @@ impl Job for ReadParked {
 
     fn run(self) -> Result<Self::Output, Unnamed> {
         Ok(capture::read_parked(self.0, &self.1))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadLocks {
+    /// A process, and one of its threads that is alive.
+    pub process: (Pid, Pid),
+    pub at_mutexes: Vec<(ParkedThread, Address)>,
+    pub runtimes: Vec<Attachment>,
+}
+
+impl Job for ReadLocks {
+    const DOING: &str = "reading who holds a process's locks";
+    type Output = Vec<Blocked>;
+
+    fn run(self) -> Result<Self::Output, Unnamed> {
+        let of_runtimes = |memory: &_| {
+            self.runtimes.iter().flat_map(|it| runtimes::blocked_threads(it, memory)).collect()
+        };
+        Ok(capture::read_locks(self.process, &self.at_mutexes, of_runtimes).unwrap_or_default())
     }
 }
 

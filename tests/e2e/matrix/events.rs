@@ -9,13 +9,19 @@ use nsprof_tests::guest::{Guest, Kernel, arm64_kernels, kernels};
 use crate::growth::{MIB, assert_grew, assert_had_huge_pages, growth};
 use crate::stacks::is_whole;
 use crate::waits::{assert_waited, lives, waits};
+use crate::wakers::{assert_handoffs, handoffs};
 
 static GUESTS: LazyLock<Vec<Guest>> = LazyLock::new(|| {
     let boot = |kernel: Kernel| {
         // QEMU can leave one x86 CPU with a breakpoint that the other has patched away, and a kprobe
         // in the scheduler then crashes the guest, whoever sets it.
         let options = if kernel.machine().name() == "x86_64" { "maxcpus=1" } else { "" };
-        Guest::boot(kernel, "events", options, &kernel.machine().building(|| [waits(), growth()]))
+        Guest::boot(
+            kernel,
+            "events",
+            options,
+            &kernel.machine().building(|| [waits(), growth(), handoffs()]),
+        )
     };
     kernels().into_iter().chain(arm64_kernels()).map(boot).collect()
 });
@@ -53,6 +59,16 @@ fn waits_add_up() {
     }
 }
 
+/// The kernel's frames tell an interrupt from a sender, and its sockets a peer from a client.
+#[test]
+fn waits_have_their_kinds_and_wakers() {
+    for guest in &*GUESTS {
+        let table: serde_json::Value =
+            serde_json::from_str(&guest.output("wakers").stdout()).unwrap();
+        assert_handoffs(&table["groups"][0]["places"]);
+    }
+}
+
 /// Python's frames are in the waits of a thread that never runs and of one that does, and in growth.
 #[test]
 fn python() {
@@ -87,6 +103,7 @@ fn throttling_is_runnable() {
         assert!(cpu < life / 2, "it was not throttled");
         let profile = guest.profile("throttled").labelled("thread", "busy0");
         assert_waited(&profile.labelled("state", "runnable"), life - cpu);
+        assert_waited(&profile.labelled("wait_kind", "quota"), life - cpu);
     }
 }
 

@@ -8,7 +8,7 @@ import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 
 /**
- * WaitingService peer | lock PORT | ask PORT
+ * WaitingService peer | lock PORT | ask PORT | deadlock
  *
  * <p>A service with an idle pool and a timer, whose workers are held up by a monitor or by a slow
  * peer. The peer prints its port.
@@ -21,6 +21,13 @@ public final class WaitingService {
             ServerSocket server = new ServerSocket(0, 0, InetAddress.getLoopbackAddress());
             start(4, () -> answer(server.accept()));
             System.out.println(server.getLocalPort());
+        } else if (words[0].equals("deadlock")) {
+            Object stock = new Object();
+            Object ledger = new Object();
+            start(1, () -> transfer(stock, ledger));
+            start(1, () -> transfer(ledger, stock));
+            Thread.sleep(300);
+            start(6, () -> audit(stock));
         } else {
             ((ThreadPoolExecutor) Executors.newFixedThreadPool(16)).prestartAllCoreThreads();
             Executors.newScheduledThreadPool(1).scheduleAtFixedRate(Thread::yield, 0, 200, TimeUnit.MILLISECONDS);
@@ -48,6 +55,21 @@ public final class WaitingService {
 
     private static synchronized int reserveStock(int port) throws IOException {
         return fetchPrice(port);
+    }
+
+    private static int transfer(Object from, Object to) throws InterruptedException {
+        synchronized (from) {
+            Thread.sleep(200);
+            synchronized (to) {
+                return 0;
+            }
+        }
+    }
+
+    private static int audit(Object account) {
+        synchronized (account) {
+            return 0;
+        }
     }
 
     private static int fetchPrice(int port) throws IOException {

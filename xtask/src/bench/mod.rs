@@ -18,6 +18,7 @@ mod node;
 mod page;
 mod peers;
 mod perf_map;
+mod pollers;
 mod processes;
 mod python;
 mod replay;
@@ -78,6 +79,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "perf-map", build: || Ok(()), measure: perf_map::measure },
     Benchmark { name: "agent", build: services::install, measure: agent::measure },
     Benchmark { name: "moments", build: services::install, measure: moments::measure },
+    Benchmark { name: "pollers", build: || Ok(()), measure: pollers::measure },
     Benchmark { name: "vitals", build: || Ok(()), measure: vitals::measure },
     Benchmark { name: "report", build: || Ok(()), measure: report::measure },
     Benchmark { name: "week", build: week::build, measure: week::measure },

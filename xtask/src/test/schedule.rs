@@ -6,8 +6,8 @@ use std::thread;
 /// Most tests keep one CPU busy. More at a time would starve the profiler that they judge.
 const BUSY_LANES: usize = 2;
 /// These wait for timeouts and windows, and use at most a third of a CPU. They have a lane of their own.
-const MOSTLY_ASLEEP: [&str; 5] =
-    ["agent_http", "export_faults", "page_limits", "wait_stories", "waits"];
+const MOSTLY_ASLEEP: [&str; 6] =
+    ["agent_http", "export_faults", "incidents", "page_limits", "wait_stories", "waits"];
 /// These are long, and a crowded machine only slows them. So they go first, beside that lane.
 const FIRST: [&str; 6] =
     ["page_firefox", "page_live", "summaries", "page_functions", "page", "install"];

@@ -36,8 +36,9 @@ pub fn user_stack_pointer(task: Task) -> u64 {
     kernel(user_registers(task) + SP as u64 * 8)
 }
 
+/// Where the task's kernel stack has them.
 #[inline(always)]
-fn user_registers(task: Task) -> u64 {
+pub fn user_registers(task: Task) -> u64 {
     if enabled(flags::TASK_PT_REGS) {
         // SAFETY: the helpers exist when the flag is set, and take a task.
         unsafe { bpf_task_pt_regs(task.typed.unwrap_or_else(|| bpf_get_current_task_btf())) as u64 }

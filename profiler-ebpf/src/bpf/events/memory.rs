@@ -17,7 +17,8 @@ use crate::bpf::memory::{kernel, opaque};
 use crate::bpf::settings::{offset, setting};
 use crate::bpf::{record, sample};
 
-/// The lowest threshold is 128 KiB.
+/// The threshold runs from 128 KiB to 1 GiB.
+const HIGHEST: u64 = 30;
 const LOWEST: u64 = 17;
 /// Growth comes in bursts, which few stacks would misjudge. Between them it uses no budget.
 const FEWEST: u64 = 400;
@@ -25,7 +26,7 @@ const FEWEST: u64 = 400;
 /// Every task's pages are thinned together, so that whose they are is asked only of those that remain.
 #[repr(C)]
 struct Pages {
-    threshold: Threshold<LOWEST, FEWEST>,
+    threshold: Threshold<LOWEST, HIGHEST, FEWEST>,
     stratum: Stratum,
     bytes: u64,
 }

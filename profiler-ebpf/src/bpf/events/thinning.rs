@@ -9,31 +9,34 @@ use profiler_common::STACKS_IN_A_PERIOD;
 
 use crate::bpf::settings::setting;
 
-/// How many stacks over or under the budget it takes to double or halve the threshold.
+/// How many stacks over or under the budget it takes to double or halve a CPU's threshold.
 const SLACK: u64 = 32;
-/// A threshold is a power of two, up to this one: a second, or a GiB.
-const HIGHEST: u64 = 30;
-const STRATUM_BITS: u64 = 32;
+/// No threshold may be higher than 2 to this power.
+const STRATUM_BITS: u64 = 40;
 
-/// One CPU's threshold for one event. The lowest is 2 to the power of `LOWEST`. The budget is at least
-/// `FEWEST` stacks a second, whatever the frequency.
-#[repr(C)]
-pub struct Threshold<const LOWEST: u64, const FEWEST: u64> {
-    /// The time up to which the budget has been spent.
-    spent_until: u64,
-    doublings: u64,
+/// A budget of stacks.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    /// The nanoseconds that pay for one stack.
+    pub cost: u64,
+    /// How many stacks over or under it lead to a doubling or a halving.
+    pub slack: u64,
+    pub most_doublings: u64,
 }
 
-impl<const LOWEST: u64, const FEWEST: u64> Threshold<LOWEST, FEWEST> {
-    #[inline(always)]
-    pub fn exponent(&self) -> u64 {
-        LOWEST + self.doublings
-    }
+/// How often something has had to double, so that a budget holds.
+#[repr(C)]
+pub struct Pace {
+    /// The time up to which the budget has been spent.
+    pub spent_until: u64,
+    pub doublings: u64,
+}
 
-    /// Lowers it by the budget that has gone unused.
+impl Pace {
+    /// Halves by the budget that has gone unused.
     #[inline(always)]
-    pub fn relax(&mut self, now: u64) {
-        let slack = SLACK * Self::cost();
+    pub fn relax(&mut self, now: u64, budget: Budget) {
+        let slack = budget.slack * budget.cost;
         let unused = now.saturating_sub(self.spent_until);
         if unused > 2 * slack {
             let halvings = unused.checked_div(slack).unwrap_or(0) - 1;
@@ -44,17 +47,40 @@ impl<const LOWEST: u64, const FEWEST: u64> Threshold<LOWEST, FEWEST> {
 
     /// For a stack that is taken.
     #[inline(always)]
-    pub fn spend(&mut self, now: u64) {
-        self.spent_until += Self::cost();
+    pub fn spend(&mut self, now: u64, budget: Budget) {
+        self.spent_until += budget.cost;
         if self.spent_until > now {
-            self.doublings = (self.doublings + 1).min(HIGHEST - LOWEST);
-            self.spent_until = now.saturating_sub(SLACK * Self::cost());
+            self.doublings = (self.doublings + 1).min(budget.most_doublings);
+            self.spent_until = now.saturating_sub(budget.slack * budget.cost);
         }
+    }
+}
+
+/// One CPU's threshold for one event, from 2 to the power of `LOWEST` to that of `HIGHEST`. The budget
+/// is at least `FEWEST` stacks a second, whatever the frequency.
+#[repr(C)]
+pub struct Threshold<const LOWEST: u64, const HIGHEST: u64, const FEWEST: u64>(Pace);
+
+impl<const LOWEST: u64, const HIGHEST: u64, const FEWEST: u64> Threshold<LOWEST, HIGHEST, FEWEST> {
+    #[inline(always)]
+    pub fn exponent(&self) -> u64 {
+        LOWEST + self.0.doublings
     }
 
     #[inline(always)]
-    fn cost() -> u64 {
-        (setting!(period_ns) / STACKS_IN_A_PERIOD).min(1_000_000_000 / FEWEST)
+    pub fn relax(&mut self, now: u64) {
+        self.0.relax(now, Self::budget());
+    }
+
+    #[inline(always)]
+    pub fn spend(&mut self, now: u64) {
+        self.0.spend(now, Self::budget());
+    }
+
+    #[inline(always)]
+    fn budget() -> Budget {
+        let cost = (setting!(period_ns) / STACKS_IN_A_PERIOD).min(1_000_000_000 / FEWEST);
+        Budget { cost, slack: SLACK, most_doublings: HIGHEST - LOWEST }
     }
 }
 
@@ -70,7 +96,8 @@ impl Stratum {
     #[inline(always)]
     pub fn new() -> Self {
         // SAFETY: the helper takes no arguments.
-        Self { filled: 0, point: unsafe { bpf_get_prandom_u32() }.into() }
+        let random = unsafe { bpf_get_prandom_u32() };
+        Self { filled: 0, point: u64::from(random) << (STRATUM_BITS - u64::from(u32::BITS)) }
     }
 
     /// The weight for an amount that is less than the threshold. It is mostly 0.

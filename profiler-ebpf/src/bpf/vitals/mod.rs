@@ -6,6 +6,7 @@ mod quotas;
 
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use profiler_common::{CGROUP_TEXT_BYTES, ProcessReading, reading};
+pub use quotas::Quotas;
 
 use super::memory::{kernel, opaque};
 use super::settings::offset;

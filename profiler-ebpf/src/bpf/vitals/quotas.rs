@@ -25,6 +25,47 @@ fn group_of(task: u64) -> u64 {
     }
 }
 
+/// The two groups with a quota that are nearest to a task, as a container's and its pod's are.
+#[repr(C)]
+pub struct Quotas {
+    own_group: u64,
+    /// 0 where there is none.
+    limited: [u64; 2],
+}
+
+impl Quotas {
+    #[inline(always)]
+    pub fn find(&mut self, task: u64) {
+        let mut group = group_of(task);
+        (self.own_group, self.limited[0], self.limited[1]) = (group, opaque(&0), opaque(&0));
+        for _ in 0..LEVELS {
+            if opaque(&group) == 0 || opaque(&self.limited[1]) != 0 {
+                break;
+            }
+            if kernel::<u64>(group + offset!(vitals.group_quota)) != UNLIMITED {
+                (self.limited[1], self.limited[0]) = (opaque(&self.limited[0]), group);
+            }
+            group = kernel(group + offset!(vitals.group_parent));
+        }
+    }
+
+    /// Whether the task is still in those groups.
+    #[inline(always)]
+    pub fn are_of(&self, task: u64) -> bool {
+        self.own_group == group_of(task)
+    }
+
+    /// Nanoseconds, on all CPUs together. The kernel adds each stretch as it ends.
+    #[inline(always)]
+    pub fn throttled(&self) -> u64 {
+        if self.limited[0] == 0 {
+            return 0;
+        }
+        let of = |group: u64| kernel::<u64>(group + offset!(vitals.group_throttled));
+        of(self.limited[0]).wrapping_add(of(self.limited[1]))
+    }
+}
+
 /// `None` unless the group has a quota.
 #[inline(always)]
 fn read(group: u64) -> Option<QuotaReading> {

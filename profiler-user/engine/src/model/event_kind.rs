@@ -53,12 +53,52 @@ pub const EVENTS: [EventInfo; 3] = [
 ];
 
 /// Why a thread was off its CPU: the label `state`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum WaitState {
     Runnable,
     Sleeping,
     Uninterruptible,
+}
+
+/// What a thread waited for: the label `wait_kind`.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum WaitKind {
+    Cpu,
+    /// Its cgroup was throttled.
+    Quota,
+    Lock,
+    Disk,
+    Peer,
+    Child,
+    Timer,
+    Other,
+    /// With these two it had nothing to do.
+    Client,
+    Work,
 }
 
 impl EventKind {

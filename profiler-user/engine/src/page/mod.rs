@@ -169,7 +169,7 @@ impl Page {
             Question::Search { text } => json(reader?.search(&text)),
             Question::Matches => json(flame::matches(reader?)),
             Question::Tables { view, columns, rows } => {
-                json(tables::of(reader?, &view, columns, &rows))
+                json(tables::of(reader?, &view, columns, &rows, &self.zone))
             }
             Question::Flame { zoom, columns, pixels } => {
                 json(flame::lay_out(reader?, &zoom, columns, pixels))

@@ -73,7 +73,7 @@ impl Reader {
         let settings = &self.archive.settings;
         let are_apart = self.archive.has_base() && !settings.is_selected;
         let sides = view.sides(are_apart)?;
-        // A place may be active on one side, and seem to be in the background on the other.
+        // What grew may be a pause.
         let lively = if sides.base.is_some() { 2 } else { 1 };
         let mut needs = vec![Need::Table, Need::Stacks];
         if !view.chosen.is_empty() {
@@ -85,6 +85,7 @@ impl Reader {
             event: Some(self.archive.event(&view.event).to_owned()),
             scale: view.scale.parse().ok().or(settings.scale),
             activities: view.opened().unwrap_or(Activity::ALL[..lively].to_vec()),
+            has_wakers: view.wakers.parse().unwrap_or(settings.has_wakers),
             keeps_native: settings.keeps_native,
             keeps_tiers: settings.keeps_tiers,
             libraries: settings.libraries.clone(),
@@ -168,7 +169,9 @@ impl Reader {
 impl Reading {
     fn read(&mut self, archive: &mut Opened, options: Options) -> Result<()> {
         let last = std::mem::take(&mut self.aggregate);
-        self.aggregate = if last.stacks.is_some() && last.options.event == options.event {
+        let is_alike =
+            (&last.options.event, last.options.has_wakers) == (&options.event, options.has_wakers);
+        self.aggregate = if last.stacks.is_some() && is_alike {
             last.again(options)
         } else {
             (self.memos, self.tree) = Default::default();

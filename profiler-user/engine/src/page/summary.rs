@@ -10,7 +10,7 @@ use super::{span_in_milliseconds, zone};
 use crate::model::{EventKind, text};
 use crate::query::{Activity, Aggregate, Coverage, FrameKind, Side, Verdict};
 use crate::view::remarks::{self, Audience};
-use crate::view::{heading, places, resident, units};
+use crate::view::{causes, heading, places, resident, units};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +20,9 @@ pub struct Summary {
     notes: Vec<String>,
     why_empty: Option<String>,
     activities: Vec<ActivityButton>,
+    /// What held them up, where that takes words.
+    headlines: Vec<String>,
+    has_wakers: bool,
     /// The waiting threads that are shown.
     open: Vec<&'static str>,
     /// Present when memory is shown.
@@ -81,6 +84,10 @@ pub fn of(reader: &Reader, zone: &TimeZone) -> Summary {
         notes: notes.iter().map(|note| sentence(note)).collect(),
         why_empty: why_empty.as_deref().map(sentence),
         activities: activities(reader),
+        headlines: (reader.group().filter(|_| aggregate.has_waits()))
+            .map(|group| causes::headlines(aggregate, &places::sections(aggregate, group)))
+            .unwrap_or_default(),
+        has_wakers: aggregate.options.has_wakers,
         open: aggregate.options.activities.iter().map(|it| it.into()).collect(),
         residents: aggregate.is_of_memory().then(|| charts(aggregate)),
         kinds: kinds.into_iter().collect(),

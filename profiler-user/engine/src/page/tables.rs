@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::reader::Reader;
@@ -9,12 +10,14 @@ use super::view::View;
 use crate::model::text;
 use crate::query::{Activity, Aggregate, Change, FrameKind, Group, Judge, Place, Verdict};
 use crate::view::comparison::{self, TABLES};
-use crate::view::{Order, calls, names, places, source, table, units};
+use crate::view::{Order, calls, causes, names, places, source, table, units, wakers};
 
 /// Until more are asked for: of all functions, of those with one verdict, and of other rows.
 const FUNCTIONS: usize = 50;
 const CHANGES: usize = 12;
 const OTHERS: usize = 8;
+/// Of each role, under a place.
+const CULPRITS: usize = 3;
 
 /// By a section's id, how many rows it is to have beyond the usual.
 pub type Limits = BTreeMap<String, usize>;
@@ -61,6 +64,8 @@ struct Row {
     kind: Option<FrameKind>,
     /// Of a place.
     state: &'static str,
+    /// What stands under a place: a few words, and callers if it has any.
+    notes: Vec<[String; 2]>,
     /// What a click chooses, and which threads it opens.
     choice: String,
     activity: &'static str,
@@ -88,9 +93,16 @@ struct Maker<'a> {
     judge: Option<Judge<'a>>,
     columns: usize,
     limits: &'a Limits,
+    zone: &'a TimeZone,
 }
 
-pub fn of(reader: &mut Reader, view: &View, columns: usize, limits: &Limits) -> Tables {
+pub fn of(
+    reader: &mut Reader,
+    view: &View,
+    columns: usize,
+    limits: &Limits,
+    zone: &TimeZone,
+) -> Tables {
     let usual = if reader.aggregate().has_places() { "total" } else { "self" };
     let sort = ["self", "total", "name"].into_iter().find(|it| *it == view.sort).unwrap_or(usual);
     if reader.ranked.as_ref().is_none_or(|ranked| ranked.0 != sort) {
@@ -99,7 +111,7 @@ pub fn of(reader: &mut Reader, view: &View, columns: usize, limits: &Limits) -> 
     }
     let (aggregate, no_samples) = (reader.aggregate(), Group::default());
     let (maker, group) = (
-        Maker { aggregate, judge: aggregate.judge(), columns, limits },
+        Maker { aggregate, judge: aggregate.judge(), columns, limits, zone },
         reader.group().unwrap_or(&no_samples),
     );
     let (ranked, found) =
@@ -242,19 +254,54 @@ impl Maker<'_> {
         let threads = aggregate
             .has_waits()
             .then(|| Cell { text: places::threads(aggregate, value), ..Cell::default() });
-        let is_open = place.activity.is_among(&aggregate.options.activities);
+        let activity = place.setting.activity;
+        let is_open = activity.is_among(&aggregate.options.activities);
         Row {
             name: places::manner(aggregate, place),
             detail: places::callers(aggregate, place),
-            state: place.state.name(),
+            state: place.setting.state.name(),
             choice: place
                 .function()
                 .map(|frame| aggregate.frames.choice(frame))
                 .unwrap_or_default(),
-            activity: if is_open { "" } else { place.activity.into() },
+            activity: if is_open { "" } else { activity.into() },
             cells: threads.into_iter().chain([figure]).collect(),
             ..Row::default()
         }
+    }
+
+    fn full_place_row(&self, row: &places::Row, figure: Cell) -> Row {
+        let aggregate = self.aggregate;
+        let count = row.count(aggregate).map(|(count, longest)| {
+            let waits =
+                if count == 1 { "1 wait".into() } else { format!("{count} waits, the longest") };
+            format!("{waits} of {}", self.amount(longest).text)
+        });
+        let remarks = count.into_iter().chain(causes::remark(aggregate, row, self.zone));
+        let culprits = wakers::shown(aggregate, row, CULPRITS).into_iter().map(|culprit| {
+            let [who, callers] = culprit.lines(aggregate);
+            [format!("{} {who}", units::share(culprit.value, row.value)), callers]
+        });
+        let notes = remarks.map(|remark| [remark, String::new()]).chain(culprits).collect();
+        Row { notes, ..self.place_row(row.place, row.value, figure) }
+    }
+
+    /// Absent unless wakers are shown, and some service waits for one.
+    fn services(&self, sections: &[places::Section]) -> Option<Section> {
+        let aggregate = Some(self.aggregate).filter(|it| it.options.has_wakers)?;
+        let pairs =
+            Some(wakers::between_services(aggregate, sections)).filter(|it| !it.is_empty())?;
+        let row = |(pair, value): &([String; 2], i64)| {
+            let threads = Cell { text: places::threads(aggregate, *value), ..Cell::default() };
+            Row {
+                name: wakers::dependency(pair),
+                cells: vec![threads, self.amount(*value)],
+                ..Row::default()
+            }
+        };
+        let section =
+            self.section("services", &pairs, OTHERS / 2, |it| it.iter().map(row).collect());
+        Some(Section { title: "Which service waits for which".into(), ..section })
     }
 
     fn places(&self, group: &Group) -> Table {
@@ -281,7 +328,7 @@ impl Maker<'_> {
             let all: Vec<_> = changes.iter().filter(|it| it.change.verdict() == verdict).collect();
             let notable = all.iter().filter(|it| it.is_notable).count().min(OTHERS);
             let row = |it: &&places::Changed| {
-                self.place_row(&it.place, it.change.now, self.changed(it.change))
+                self.place_row(it.place, it.change.now, self.changed(it.change))
             };
             let section = self.section(&format!("places-{title}"), &all, notable, |rows| {
                 rows.iter().map(row).collect()
@@ -292,26 +339,26 @@ impl Maker<'_> {
     }
 
     fn places_by_activity(&self, group: &Group) -> Vec<Section> {
-        let sections = places::sections(self.aggregate, group).into_iter().map(|section| {
-            let places::Section { activity, total, rows: all, notable } = section;
+        let sections = places::sections(self.aggregate, group);
+        let services = self.services(&sections);
+        let sections = sections.iter().map(|section| {
+            let &places::Section { activity, total, rows: ref all, notable } = section;
             let is_folded = !activity.is_among(&self.aggregate.options.activities);
             let figure =
                 |value| if is_folded { self.amount(value) } else { self.cell([value, 0], total) };
-            let rows = |rows: &[(&Place, i64)]| {
-                rows.iter().map(|&(it, value)| self.place_row(it, value, figure(value))).collect()
+            let rows = |rows: &[places::Row]| {
+                rows.iter().map(|it| self.full_place_row(it, figure(it.value))).collect()
             };
-            let usual = if is_folded {
-                notable.min(places::PREVIEWED)
-            } else {
-                notable.clamp(places::PREVIEWED, OTHERS)
-            };
+            let usual =
+                if is_folded { section.previewed() } else { notable.clamp(OTHERS / 2, OTHERS) };
             let title = match activity {
                 Activity::Active if !is_folded => "Where, and from what callers".into(),
+                Activity::Nsprof => capitalised(places::explanation(activity)),
                 _ => format!("{}: {}", capitalised(activity.into()), places::explanation(activity)),
             };
-            Section { title, is_folded, ..self.section(activity.into(), &all, usual, rows) }
+            Section { title, is_folded, ..self.section(activity.into(), all, usual, rows) }
         });
-        let mut sections: Vec<_> = sections.collect();
+        let mut sections: Vec<_> = services.into_iter().chain(sections).collect();
         sections.sort_by_key(|section| section.is_folded);
         sections
     }

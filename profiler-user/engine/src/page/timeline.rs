@@ -78,16 +78,16 @@ fn count(
         let tables = sum.tables();
         let (columns, measure) = (choice.offer(tables)?, choice.measure());
         let Some(columns) = columns.as_ref().map(Columns::positions) else { continue };
-        let kept = |set: &Vec<_>| {
-            tables.matches(set, &conditions).then(|| owners.insert_full(Some(owner(tables, set))).0)
+        let kept = |(set, activity): (&Vec<_>, Activity)| {
+            let owner = tables.matches(set, &conditions).then(|| owner(tables, set))?;
+            Some(owners.insert_full(Some(owner)).0).filter(|_| activity.is_among(open))
         };
-        let kept: Vec<_> = tables.label_sets.iter().map(kept).collect();
+        let sets = tables.label_sets.iter().zip(Activity::of_each(tables, &measure));
+        let kept: Vec<_> = sets.map(kept).collect();
         let mut values = vec![0i64; owners.len()];
         for slice in &sum.slices {
             for (sample, value) in columns.iter().flat_map(|&column| sum.samples(slice, column)) {
-                let owner = kept[sample.label_set as usize];
-                if let Some(owner) = owner.filter(|_| Activity::of(sample, &measure).is_among(open))
-                {
+                if let Some(owner) = kept[sample.label_set as usize] {
                     let sum =
                         &mut values[if tables.marker(sample) == Some(LOST) { 0 } else { owner }];
                     *sum = sum.saturating_add(value);

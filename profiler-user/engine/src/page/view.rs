@@ -24,6 +24,8 @@ pub struct View {
     pub event: String,
     /// The waiting threads that were opened, or `all`.
     pub activity: String,
+    /// Whether wakers are shown: `true` or `false`.
+    pub wakers: String,
     pub chosen: String,
     pub sort: String,
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
+use prost::Message;
 
-use super::{Labels, Measure, Parsed, Profile, Value, main_mapping, proto};
+use super::{Labels, Measure, Parsed, Parties, Profile, Value, main_mapping, proto};
 use crate::model::{Address, EVENTS, ElfAddress, EventKind, FileOffset, Function, Line, Tally};
 
 /// A stretch of code, as the process saw it.
@@ -33,15 +34,26 @@ pub struct Builder {
     pub(super) functions: IndexSet<proto::Function, RandomState>,
     pub(super) locations: IndexSet<proto::Location, RandomState>,
     label_sets: IndexSet<Vec<proto::Label>, RandomState>,
-    /// A set of labels, then locations.
+    parties: IndexSet<proto::Sample, RandomState>,
+    /// A set of labels, a waker and a holder, then locations.
     samples: IndexSet<Box<[u32]>, RandomState>,
     /// For each sample, one for each column.
     values: Vec<i64>,
     key: Vec<u32>,
 }
 
+/// A sample's labels, and for a wait the other threads that had a part in it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct LabelSet(usize);
+pub struct LabelSet(usize, Parties);
+
+/// What a sample's key has before its locations.
+const KEY_HEAD: usize = 3;
+
+impl LabelSet {
+    pub fn with(self, parties: Parties) -> Self {
+        Self(self.0, parties)
+    }
+}
 
 pub(super) fn id_of<T: Hash + Eq>(table: &mut IndexSet<T, RandomState>, entry: T) -> u64 {
     table.insert_full(entry).0 as u64 + 1
@@ -86,7 +98,7 @@ impl Builder {
     }
 
     pub(super) fn label_set(&mut self, labels: Vec<proto::Label>) -> LabelSet {
-        LabelSet(self.label_sets.insert_full(labels).0)
+        LabelSet(self.label_sets.insert_full(labels).0, Parties::default())
     }
 
     /// `lines` is empty for an address without a name. Such addresses get a mapping of their own,
@@ -142,6 +154,21 @@ impl Builder {
     }
 
     pub fn labels(&mut self, labels: &Labels) -> LabelSet {
+        let encoded = self.label_list(labels);
+        self.label_set(encoded)
+    }
+
+    /// Returns its number. `locations` run leaf first.
+    pub fn party(&mut self, labels: &Labels, locations: Vec<u64>) -> u32 {
+        let labels = self.label_list(labels);
+        self.copied_party(labels, locations)
+    }
+
+    pub(super) fn copied_party(&mut self, label: Vec<proto::Label>, location_id: Vec<u64>) -> u32 {
+        id_of(&mut self.parties, proto::Sample { location_id, label, ..Default::default() }) as u32
+    }
+
+    fn label_list(&mut self, labels: &Labels) -> Vec<proto::Label> {
         let encoded = labels.iter().map(|(key, value)| {
             let key = self.string(key);
             match value {
@@ -155,8 +182,7 @@ impl Builder {
                 }
             }
         });
-        let encoded = encoded.collect();
-        self.label_set(encoded)
+        encoded.collect()
     }
 
     /// `locations` run leaf first. `event` is one of those that the builder was made for.
@@ -187,7 +213,7 @@ impl Builder {
         values: impl IntoIterator<Item = i64>,
     ) -> usize {
         self.key.clear();
-        self.key.push(labels.0 as u32);
+        self.key.extend([labels.0 as u32, labels.1.waker, labels.1.holder]);
         self.key.extend(locations.iter().map(|&id| id as u32));
         let position = self.samples.get_index_of(self.key.as_slice()).unwrap_or_else(|| {
             self.values.resize(self.values.len() + self.columns.len(), 0);
@@ -214,12 +240,16 @@ impl Builder {
             + self.mappings.len()
             + self.functions.len()
             + self.locations.len()
+            + self.parties.len()
             + self.samples.len();
         let label_bytes = |labels: &Vec<proto::Label>| size_of_val(labels.as_slice());
         let sample_bytes = |key: &[u32]| {
             label_bytes(&self.label_sets[key[0] as usize]) + key.len() * size_of::<u64>()
         };
+        let party_bytes =
+            |it: &proto::Sample| label_bytes(&it.label) + size_of_val(&*it.location_id);
         entries * PER_ENTRY
+            + self.parties.iter().map(party_bytes).sum::<usize>()
             + self.strings.iter().map(String::len).sum::<usize>()
             + self.label_sets.iter().map(label_bytes).sum::<usize>()
             + self.samples.iter().map(|key| sample_bytes(key)).sum::<usize>()
@@ -239,10 +269,13 @@ impl Builder {
         let default_sample_type = if is_before_last { sample_type[self.shown].kind } else { 0 };
         let sample = self.samples.into_iter().zip(self.values.chunks(columns.len()));
         let sample = sample.map(|(key, values)| proto::Sample {
-            location_id: key[1..].iter().map(|&id| id.into()).collect(),
+            location_id: key[KEY_HEAD..].iter().map(|&id| id.into()).collect(),
             value: values.to_vec(),
             label: self.label_sets[key[0] as usize].clone(),
+            waker: key[1],
+            holder: key[2],
         });
+        let parties = Vec::from_iter(self.parties.iter().map(|it| it.encode_to_vec().into()));
         let mut profile = Profile {
             sample_type,
             sample: sample.collect(),
@@ -264,6 +297,7 @@ impl Builder {
             period_type: Some(period_type),
             period: self.period,
             default_sample_type,
+            own: (!parties.is_empty()).then(|| proto::Own { parties, ..Default::default() }),
             ..Profile::default()
         };
         set_detail_flags(&mut profile);

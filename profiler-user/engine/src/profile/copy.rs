@@ -1,7 +1,7 @@
 //! Copies locations and labels from a parsed profile into a builder.
 
 use super::builder::{LabelSet, id_of};
-use super::{Builder, Parsed, proto};
+use super::{Builder, Parsed, Parties, proto};
 
 /// The vectors say what each of the profile's entries has become, or 0 before its first use.
 pub struct Copier<'a> {
@@ -12,6 +12,7 @@ pub struct Copier<'a> {
     mappings: Vec<[u64; 2]>,
     functions: Vec<u64>,
     locations: Vec<u64>,
+    parties: Vec<u32>,
 }
 
 impl<'a> Copier<'a> {
@@ -23,6 +24,7 @@ impl<'a> Copier<'a> {
             mappings: vec![[0; 2]; from.mappings.len()],
             functions: vec![0; from.functions.len()],
             locations: vec![0; from.locations.len()],
+            parties: vec![0; from.parties.len() + 1],
         }
     }
 
@@ -41,6 +43,24 @@ impl<'a> Copier<'a> {
             proto::Label { key, str, num: label.num, num_unit }
         });
         copied.collect()
+    }
+
+    /// With those of their labels whose keys are kept, which are to be the same in each call.
+    #[inline]
+    pub fn parties(&mut self, parties: Parties, is_kept: impl Fn(&str) -> bool) -> Parties {
+        let [waker, holder] = [parties.waker, parties.holder].map(|number| {
+            if self.parties[number as usize] == 0
+                && let Some((labels, stack)) = self.from.party(number)
+            {
+                let from = self.from;
+                let labels =
+                    self.label_list(labels.iter().filter(|it| is_kept(from.string(it.key))));
+                let stack = stack.iter().map(|&location| self.location(location)).collect();
+                self.parties[number as usize] = self.builder.copied_party(labels, stack);
+            }
+            self.parties[number as usize]
+        });
+        Parties { waker, holder }
     }
 
     /// Takes a position in the profile, and gives an id in the builder.

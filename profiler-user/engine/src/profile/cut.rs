@@ -22,7 +22,12 @@ impl Parsed {
                 *timed[moment.sample as usize * width + column].get_or_insert(0) += weight;
             }
             if moment.event == EventKind::Wait {
-                moment.time = span.end.min(range.end);
+                let end = span.end.min(range.end);
+                if end < span.end {
+                    let cut_off = moment.time.abs_diff(end);
+                    (moment.length, moment.follows) = (moment.length.saturating_sub(cut_off), true);
+                }
+                moment.time = end;
             }
             moment.weight = weight as u64;
             weight > 0

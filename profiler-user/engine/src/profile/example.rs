@@ -63,6 +63,7 @@ pub fn with_times(profile: Profile) -> Profile {
             let count = column.map_or(0, |column| parsed.values(sample)[column] / SECOND);
             let lateness = if event.kind == EventKind::Wait { 2 } else { 1 };
             moments.extend((0..count).map(|at| Moment {
+                length: 0,
                 sample: sample.row,
                 thread: sample.row + 1,
                 event: event.kind,

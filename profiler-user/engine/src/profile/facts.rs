@@ -107,8 +107,8 @@ impl Facts {
         let own = proto::Own {
             stays: self.stays.clone(),
             gaps: gaps.collect(),
-            times: Vec::new(),
             vitals: self.vitals.encode(None),
+            ..proto::Own::default()
         };
         Some(own).filter(|own| *own != proto::Own::default())
     }

@@ -58,6 +58,7 @@ impl Merger {
             let set = sample.label_set as usize;
             let labels =
                 *label_sets[set].get_or_insert_with(|| copier.labels(&profile.label_sets[set]));
+            let labels = labels.with(copier.parties(sample.parties, |_| true));
             stack.clear();
             stack.extend(profile.stack(sample).iter().map(|&location| copier.location(location)));
             let values = profile.values(sample);

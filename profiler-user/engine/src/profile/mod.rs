@@ -26,6 +26,7 @@ mod merge;
 mod moments;
 mod parse;
 mod parsed;
+mod parties;
 mod pgo;
 pub mod proto;
 mod resident;
@@ -50,6 +51,7 @@ pub use merge::Merger;
 pub use moments::{MOST_MOMENTS, Moment, Times, share_within};
 pub use parse::TooCostly;
 pub use parsed::{Location, Measure, Parsed, Sample};
+pub use parties::{DEADLOCKED_WITH, Parties, Party, SUSPECTED};
 use prost::Message;
 pub use proto::Profile;
 pub use resident::{Resident, Residents};
@@ -79,6 +81,15 @@ pub const STOLEN: &str = "[stolen]";
 pub const STATE: &str = "state";
 /// The label, always `true`, of a sleep so long that its thread did nothing else.
 pub const IDLE: &str = "idle";
+/// The labels of a wait's [`crate::model::WaitKind`], and of the other end of its connection.
+pub const WAIT_KIND: &str = "wait_kind";
+pub const PEER: &str = "peer";
+/// The label, always `held`, of a wait that kept an event loop from its other work.
+pub const EVENT_LOOP: &str = "event_loop";
+/// The labels that only waits have.
+pub const WAIT_LABELS: [&str; 5] = [STATE, IDLE, WAIT_KIND, PEER, EVENT_LOOP];
+/// The `service_name` of the profiler's own processes.
+pub const OWN_NAME: &str = "nsprof";
 
 /// What frames without a name are called, where it is not known which function they are in.
 pub fn unknown_in(path: &str) -> String {

@@ -16,7 +16,9 @@ const MILLISECOND: i64 = 1_000_000;
 /// A delay and a repeat take a byte each at least.
 const LEAST_BYTES: usize = 2;
 /// With a thread, a sample and a weight of its own, a moment takes less than this.
-const MOST_BYTES: usize = 48;
+const MOST_BYTES: usize = 64;
+/// See [`proto::Times::lengths`].
+const DOUBLING_BITS: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Moment {
@@ -27,7 +29,11 @@ pub struct Moment {
     /// Nanoseconds since 1970, rounded down to a millisecond in a file. For a wait it is the end.
     pub time: i64,
     pub weight: u64,
-    /// Of a CPU sample: whether its thread has had work to do ever since its last one.
+    /// Of a wait: how long it had lasted at `time`. It weighs more if it stands for others too, and less
+    /// if it began in an earlier profile. A writer may give 0 for as long as it weighs.
+    pub length: u64,
+    /// Of a CPU sample: whether its thread has had work to do ever since its last one. Of a wait:
+    /// whether more of it follows.
     pub follows: bool,
 }
 
@@ -44,7 +50,32 @@ fn unit(event: EventKind) -> u64 {
     if event == EventKind::Memory { 1024 } else { MILLISECOND as u64 }
 }
 
+fn length_code(Moment { length, weight, .. }: &Moment) -> u64 {
+    let microseconds = (length / 1000).max(1);
+    let doublings = microseconds.trailing_zeros().min((1 << DOUBLING_BITS) - 1);
+    let code = (microseconds >> doublings) << DOUBLING_BITS | u64::from(doublings);
+    if [0, *weight].contains(length) { 0 } else { code }
+}
+
+fn length_of(code: u64) -> u64 {
+    let doublings = code % (1 << DOUBLING_BITS);
+    (code >> DOUBLING_BITS).saturating_mul(1000 << doublings).min(i64::MAX as u64)
+}
+
 impl Moment {
+    /// How many waits it stands for. One that goes on counts at its end.
+    pub fn ended_waits(&self) -> f64 {
+        let ratio = self.weight as f64 / self.length.max(1) as f64;
+        // A weight and a length are each rounded in a file.
+        if self.follows {
+            0.0
+        } else if ratio < 1.1 {
+            1.0
+        } else {
+            ratio
+        }
+    }
+
     /// When it counts in a profile of this span, which is never outside that. Only a wait has a length.
     pub fn span_in(&self, whole: &Range<i64>) -> Range<i64> {
         let length = if self.event == EventKind::Wait { self.weight } else { 0 };
@@ -142,6 +173,7 @@ fn pack(mut moments: Vec<Moment>) -> Bytes {
                 let rest = (delay + 1).checked_sub(weight).filter(|&rest| rest < weight);
                 times.weights.push(rest.map_or(2 * weight, |rest| 2 * rest + 1));
             }
+            times.lengths.extend((moment.event == EventKind::Wait).then(|| length_code(moment)));
         }
     }
     times.encode_to_vec().into()
@@ -163,6 +195,7 @@ pub(super) fn unpack(packed: &[Bytes], samples: usize) -> Option<Vec<Moment>> {
         let mut entries = times.delays.iter().zip(&times.repeats);
         let (mut new, mut weights) =
             (times.samples.iter().zip(&times.events), times.weights.iter());
+        let mut lengths = times.lengths.iter();
         let (mut thread, mut position, mut seen) = (0u32, 0i64, Vec::new());
         for (&step, &count) in times.threads.iter().zip(&times.counts) {
             let mut time = times.start;
@@ -191,7 +224,9 @@ pub(super) fn unpack(packed: &[Bytes], samples: usize) -> Option<Vec<Moment>> {
                 };
                 time = time.checked_add_unsigned(delay / 2)?;
                 let (time, follows) = (time.checked_mul(MILLISECOND)?, delay % 2 == 1);
+                let length = if event == EventKind::Wait { length_of(*lengths.next()?) } else { 0 };
                 moments.push(Moment {
+                    length,
                     sample,
                     thread,
                     event,
@@ -229,6 +264,9 @@ impl Parsed {
             if all != value {
                 moment.weight = share_within(value, &(0..all), &(before..sums[cell][1])) as u64;
             }
+            if moment.event == EventKind::Wait && moment.length == 0 {
+                moment.length = moment.weight;
+            }
         }
         self.moments = Some(moments);
     }
@@ -264,7 +302,8 @@ mod tests {
             let event = EVENTS[event].kind;
             let weight = if event == EventKind::Cpu { 52_631_578 } else { units * unit(event) };
             let time = (1_800_000_000_000 + time) * MILLISECOND;
-            Moment { sample, thread: thread << 30, event, time, weight, follows }
+            let length = if event == EventKind::Wait { units % 7 * 3_072_000 } else { 0 };
+            Moment { sample, thread: thread << 30, event, time, weight, length, follows }
         });
         prop::collection::vec(moment, 0..40).prop_map(|mut moments| {
             moments.sort_by_key(|it| (it.thread, it.time));

@@ -3,13 +3,14 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use foldhash::HashMap;
 use prost::Message;
 
 use super::fields::Fields;
 use super::parsed::{Location, Measure, Parsed, Sample};
-use super::{Facts, Profile, folded, moments, proto};
+use super::{Facts, Parties, Party, Profile, folded, moments, proto};
 use crate::model::{Address, limits};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -17,6 +18,9 @@ const MOST_COLUMNS: usize = 64;
 const MOST_LABELS: usize = 1024;
 const MOST_LINES: usize = 1024;
 const MOST_COMMENTS: usize = 4096;
+/// The numbers of these fields of a [`proto::Sample`].
+const WAKER: u64 = 1000;
+const HOLDER: u64 = 1001;
 
 /// Positions by id.
 enum Ids {
@@ -159,8 +163,10 @@ impl Parsed {
         for &comment in head.comment.iter().take(MOST_COMMENTS) {
             budget.take(parsed.string(comment).len())?;
         }
+        let parties = head.own.as_mut().map(|own| std::mem::take(&mut own.parties));
         parsed.take_head(&head)?;
         let ids = parsed.take_locations(&locations, &mut budget)?;
+        parsed.take_parties(&parties.unwrap_or_default(), &ids, &mut budget)?;
         parsed.take_samples(&samples, &ids, &mut budget)?;
         parsed.check_strings()?;
         parsed.drop_frames(dropped, kept)?;
@@ -225,6 +231,28 @@ impl Parsed {
         Ids::of(ids.into_iter(), "location")
     }
 
+    #[inline]
+    fn take_frame(&mut self, id: u64, ids: &Ids, budget: &mut MemoryBudget) -> Result<()> {
+        let location = ids.position(id).context("a location is missing")?;
+        self.stacks.push(location);
+        budget.take(NUMBER_BYTES * self.locations[location as usize].lines.len().max(1))
+    }
+
+    fn take_parties(&mut self, all: &[Bytes], ids: &Ids, budget: &mut MemoryBudget) -> Result<()> {
+        for bytes in all {
+            budget.take(ENTRY_BYTES)?;
+            let (first, mut fields) = (self.stacks.len() as u32, Fields(bytes));
+            while let Some((number, field)) = fields.next()? {
+                if number == 1 {
+                    field.each(|id| self.take_frame(id, ids, budget))?;
+                }
+            }
+            let (labels, _) = decode_labels(bytes, budget)?;
+            self.parties.push(Party { labels, stack: first..self.stacks.len() as u32 });
+        }
+        Ok(())
+    }
+
     fn take_samples(
         &mut self,
         samples: &[&[u8]],
@@ -234,19 +262,14 @@ impl Parsed {
         let mut sets = HashMap::<&[u8], u32>::default();
         for bytes in samples {
             let (first, first_value) = (self.stacks.len(), self.values.len());
+            let (bytes, parties) = self.split_off_parties(bytes);
             let mut fields = Fields(bytes);
             // From the first label to the end.
             let (mut labels, mut rest) = (&[][..], fields.0);
             let mut known = None;
             while let Some((number, field)) = fields.next()? {
                 match number {
-                    1 => field.each(|id| {
-                        let location = ids.position(id).context("a location is missing")?;
-                        self.stacks.push(location);
-                        budget.take(
-                            NUMBER_BYTES * self.locations[location as usize].lines.len().max(1),
-                        )
-                    })?,
+                    1 => field.each(|id| self.take_frame(id, ids, budget))?,
                     2 => field.each(|value| {
                         self.values.push(value.cast_signed());
                         budget.take(NUMBER_BYTES)
@@ -275,20 +298,36 @@ impl Parsed {
                 }
             };
             let stack = first as u32..self.stacks.len() as u32;
-            self.samples.push(Sample {
-                label_set,
-                judged: 0,
-                stack,
-                row: self.samples.len() as u32,
-            });
+            self.samples.push(Sample { label_set, parties, stack, row: self.samples.len() as u32 });
         }
         Ok(())
+    }
+
+    /// Ours follow the labels, which are looked up by their bytes and would differ with each party.
+    fn split_off_parties<'a>(&self, sample: &'a [u8]) -> (&'a [u8], Parties) {
+        let (mut fields, mut parties, mut end) = (Fields(sample), Parties::default(), sample.len());
+        while !self.parties.is_empty() {
+            let left = fields.0.len();
+            let (party, field) = match fields.next() {
+                Ok(Some((WAKER, field))) => (&mut parties.waker, field),
+                Ok(Some((HOLDER, field))) => (&mut parties.holder, field),
+                Ok(Some(_)) => {
+                    end = sample.len();
+                    continue;
+                }
+                _ => break,
+            };
+            let number = field.number().ok().filter(|&it| it <= self.parties.len() as u64);
+            (*party, end) = (number.unwrap_or(0) as u32, end.min(sample.len() - left));
+        }
+        (&sample[..end], parties)
     }
 
     fn check_strings(&self) -> Result<()> {
         let mappings = self.mappings.iter().flat_map(|it| [it.filename, it.build_id]);
         let functions = self.functions.iter().flat_map(|it| [it.name, it.system_name, it.filename]);
-        let labels = self.label_sets.iter().flatten().flat_map(|it| [it.key, it.str, it.num_unit]);
+        let sets = self.label_sets.iter().chain(self.parties.iter().map(|it| &it.labels));
+        let labels = sets.flatten().flat_map(|it| [it.key, it.str, it.num_unit]);
         let known = 0..self.strings.len() as i64;
         let mut all = mappings.chain(functions).chain(labels);
         ensure!(all.all(|index| known.contains(&index)), "a string is missing");

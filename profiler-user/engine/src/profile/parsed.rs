@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Covered, Facts, Grade, Matcher, Moment, Summed, Unit, proto};
+use super::{Covered, Facts, Grade, Matcher, Moment, Parties, Party, Summed, Unit, proto};
 use crate::model::{Address, EVENTS, EventInfo, EventKind, FileOffset, Line, text};
 
 /// What a value counts: `cpu` in `nanoseconds`, say.
@@ -68,8 +68,7 @@ pub struct Parsed {
     pub moments: Option<Vec<Moment>>,
     /// Only in a piece of a sum.
     pub summed: Option<Summed>,
-    /// Whether its samples have their [`Sample::judged`].
-    pub is_judged: bool,
+    pub(super) parties: Vec<Party>,
     pub(super) strings: Strings,
     /// A function's position, and a line number.
     pub(super) lines: Vec<(u32, i64)>,
@@ -89,8 +88,7 @@ pub struct Location {
 #[derive(Clone)]
 pub struct Sample {
     pub label_set: u32,
-    /// What was concluded of it from the whole of its window, before any filter or sum.
-    pub judged: u8,
+    pub parties: Parties,
     pub(super) stack: Range<u32>,
     /// Its position before any sample was taken out.
     pub row: u32,

@@ -42,6 +42,9 @@ pub struct Own {
     /// Encoded [`Times`]. A profile that has its samples' times has at least one.
     #[prost(bytes = "bytes", repeated, tag = "3")]
     pub times: Vec<bytes::Bytes>,
+    /// Each is an encoded [`Sample`] without values. See [`super::Party`].
+    #[prost(bytes = "bytes", repeated, tag = "4")]
+    pub parties: Vec<bytes::Bytes>,
     #[prost(message, optional, tag = "10")]
     pub vitals: Option<super::vitals::Coded>,
 }
@@ -81,6 +84,10 @@ pub struct Times {
     /// millisecond, plus 1. A sample's value is shared out in these proportions.
     #[prost(uint64, repeated, tag = "9")]
     pub weights: Vec<u64>,
+    /// For each wait: 0 if it lasted as long as it weighs. Otherwise its microseconds are the number
+    /// without its five lowest bits, doubled as often as those say.
+    #[prost(uint64, repeated, tag = "10")]
+    pub lengths: Vec<u64>,
 }
 
 /// The life of a process that began or ended during the profile, in nanoseconds since 1970.
@@ -122,6 +129,11 @@ pub struct Sample {
     pub value: Vec<i64>,
     #[prost(message, repeated, tag = "3")]
     pub label: Vec<Label>,
+    /// Our own fields, which other readers pass over: see [`super::Parties`].
+    #[prost(uint32, tag = "1000")]
+    pub waker: u32,
+    #[prost(uint32, tag = "1001")]
+    pub holder: u32,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]

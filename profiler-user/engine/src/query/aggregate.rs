@@ -11,8 +11,8 @@ use super::located::Located;
 use super::moves::Moves;
 use super::places::Places;
 use super::{
-    Columns, Coverage, Frames, LabelValues, Lack, Need, Options, Shown, Side, Sources, StackTable,
-    Stalls, Steps, Totals, Tracks,
+    Columns, Coverage, Frames, HoldUps, LabelValues, Lack, Need, Options, Shown, Side, Sources,
+    StackTable, Stalls, Steps, Totals, Tracks,
 };
 use crate::model::EventKind;
 use crate::profile::{CodeKept, Facts, Measure, Merger, Parsed, Profile, Summer, hull};
@@ -52,6 +52,7 @@ pub struct Aggregate {
     pub choice: Choice,
     pub frames: Frames,
     pub places: Places,
+    pub hold_ups: HoldUps,
     pub current: Coverage,
     pub base: Option<Coverage>,
     pub totals: Option<Totals>,
@@ -100,6 +101,8 @@ impl Aggregate {
             Need::Archive(detail) => Some([(); 2].map(|()| Summer::new(detail.clone()))),
             _ => None,
         });
+        let mut frames = Frames::new(&options);
+        let divider = options.has_wakers.then(|| frames.divider());
         Self {
             survey: Survey {
                 has_stack_filter: options.stack_filter.is_given(),
@@ -108,14 +111,14 @@ impl Aggregate {
                 ..Survey::default()
             },
             choice: Choice::new(options.event.clone()),
-            frames: Frames::new(&options),
+            frames,
             base: sides.base.as_ref().map(|_| Coverage::default()),
             totals: has_table.then(Totals::default),
             stacks: options
                 .has(|it| matches!(it, Need::Stacks))
-                .then(|| StackTable::new(by, false)),
+                .then(|| StackTable::new(by, false, divider)),
             whole_stacks: (options.has(|it| matches!(it, Need::WholeStacks)))
-                .then(|| StackTable::new(by, true)),
+                .then(|| StackTable::new(by, true, divider)),
             tracks: options.has(|it| matches!(it, Need::Tracks)).then(Tracks::default),
             steps: options.needs.iter().find_map(|need| match need {
                 Need::Steps(stepping) => Some(Steps::new(stepping.clone())),
@@ -132,7 +135,7 @@ impl Aggregate {
         }
     }
 
-    /// An empty one, for which the [`Memo`]s of this one hold. It must be of the same event.
+    /// An empty one, for which the [`Memo`]s of this one hold. It must be of the same event and wakers.
     pub fn again(self, options: Options) -> Self {
         let (Self { frames, places, stacks, .. }, new) = (self, Self::new(options));
         Self { frames, places, stacks: stacks.map(StackTable::emptied), ..new }
@@ -173,7 +176,7 @@ impl Aggregate {
 
     pub fn add_again(&mut self, profile: &mut Parsed, side: Side, memo: &mut Memo) -> Result<()> {
         let columns = self.choice.columns(profile)?;
-        self.settle(profile, self.options.stack_filter.is_given());
+        self.settle(profile);
         let has_frames = self.totals.is_some()
             || self.stalls.is_some()
             || self.options.stack_filter.is_given()
@@ -196,7 +199,8 @@ impl Aggregate {
         match &columns {
             None => self.coverage(side).without_event += profile.count(),
             Some(columns) => {
-                let (mut samples, measure) = (Shown::all(profile, columns), self.measure());
+                let measure = self.measure();
+                let mut samples = Shown::all(profile, columns, &measure);
                 let is_compared = self.base.is_some();
                 let coverage = self.coverage(side);
                 coverage.add(profile, &samples, columns, &measure);
@@ -234,7 +238,7 @@ impl Aggregate {
         side: Side,
         known_stacks: &mut Vec<Option<u32>>,
     ) {
-        let has_places = self.has_places();
+        let (has_places, has_waits) = (self.has_places(), self.has_waits());
         if side == Side::Current && self.options.has(|it| matches!(it, Need::Labels)) {
             self.labels.add(profile, samples);
         }
@@ -246,11 +250,18 @@ impl Aggregate {
             stacks.add(profile, located, counted(), side, &mut Vec::new());
         }
         if let Some(totals) = &mut self.totals {
-            let known = |row: u32| {
-                Some(&self.stacks.as_ref()?.paths[known_stacks[row as usize]? as usize][1..])
+            let stacks = self.stacks.as_ref().filter(|_| !self.options.has_wakers);
+            let known = |row: u32| Some(&stacks?.paths[known_stacks[row as usize]? as usize][1..]);
+            let waits = |groups: &[usize]| {
+                if !has_waits || side == Side::Base {
+                    return Default::default();
+                }
+                let code = (profile, located, &self.frames);
+                self.hold_ups.note_cpus(profile);
+                self.hold_ups.find(code, (samples, groups), &self.places, self.options.has_wakers)
             };
             totals.reserve(self.frames.len(), has_places);
-            totals.add((profile, located), known, samples, &self.options, side);
+            totals.add((profile, located), known, samples, (&self.options, side), waits);
         }
     }
 
@@ -267,7 +278,9 @@ impl Aggregate {
             tracks.add(profile, located, samples, &measure);
         }
         if let Some(stalls) = &mut self.stalls {
-            stalls.add(profile, (located, &self.frames));
+            let is_any = self.options.event.is_none();
+            let has_cpu = is_any || measure != EventKind::Wait.into();
+            stalls.add(profile, (located, &self.frames), [has_cpu, is_any || measure.has_waits()]);
             if profile.moments.is_none() {
                 self.survey.note_lack(Lack::Times, &profile.span());
             }
@@ -298,13 +311,14 @@ impl Aggregate {
                 self.places.all[place as usize].frames.iter().for_each(|&it| note(it, values));
             }
         }
-        let shown = self.stacks.iter().filter(|_| self.totals.is_none());
+        let shown = self.stacks.iter().filter(|_| self.totals.is_none() || self.options.has_wakers);
         for (_, stack, values) in shown.chain(&self.whole_stacks).flat_map(StackTable::iter) {
             stack.iter().for_each(|&frame| note(frame, values));
         }
         let tracked = self.tracks.iter().flat_map(|tracks| &tracks.stacks).flatten();
         let stalled = self.stalls.iter().flat_map(|stalls| &stalls.all).flat_map(|it| &it.stack);
-        tracked.chain(stalled).for_each(|&frame| note(frame, [1, 0]));
+        let parties = self.hold_ups.parties.iter().flat_map(|party| &party.place.frames);
+        tracked.chain(stalled).chain(parties).for_each(|&frame| note(frame, [1, 0]));
         present
     }
 

@@ -3,8 +3,7 @@
 use foldhash::HashSet;
 
 use super::located::Located;
-use super::places::judge_activities;
-use super::{Aggregate, Claim, Need, Pattern, Portion, Side, StackFilter};
+use super::{Aggregate, Claim, Pattern, Portion, Side, StackFilter};
 use crate::profile::{
     CodeKept, LOST, LeftOut, Measure, Parsed, SAMPLES_LOST, SAMPLES_TAKEN, STACKS_TRUNCATED,
     Sample, TRUNCATED,
@@ -16,7 +15,7 @@ impl Aggregate {
         self.survey_labels(profile);
         if let Some(time) = &portion.time {
             self.choice.offer(profile).ok();
-            self.settle(profile, true);
+            self.settle(profile);
             profile.keep_time(time);
             retain(profile, |profile, sample| profile.values(sample).iter().any(|&it| it != 0));
         }
@@ -36,7 +35,7 @@ impl Aggregate {
     pub fn select_sets(&mut self, profile: &mut Parsed, is_kept: &[bool]) {
         // A profile that has no such event is refused when it is added.
         self.choice.offer(profile).ok();
-        self.settle(profile, true);
+        self.settle(profile);
         if let Some(lives) = &mut profile.facts.lives {
             lives.all.retain(|&(_, set), _| is_kept[set as usize]);
         }
@@ -49,15 +48,9 @@ impl Aggregate {
     }
 
     /// Works out what takes the whole of a window, before any of it is gone.
-    pub(super) fn settle(&self, profile: &mut Parsed, is_filtered: bool) {
+    pub(super) fn settle(&self, profile: &mut Parsed) {
         if self.needs_lives() {
             profile.settle_lives();
-        }
-        let has_every_event =
-            self.options.has(|it| matches!(it, Need::Archive(it) if it.code == CodeKept::Lines));
-        let is_taken_apart = is_filtered || !self.archives.is_empty() || self.steps.is_some();
-        if has_every_event || (self.has_waits() && is_taken_apart) {
-            judge_activities(profile, &self.options.libraries);
         }
     }
 

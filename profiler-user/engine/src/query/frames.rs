@@ -149,6 +149,11 @@ impl Frames {
         self.by_name.values().map(Vec::as_slice).filter(|frames| frames.len() > 1)
     }
 
+    /// It stands between a sleeper's frames and its waker's.
+    pub(super) fn divider(&mut self) -> u32 {
+        self.intern(&Sighting::plain("--", FrameKind::Native))
+    }
+
     pub(super) fn intern(&mut self, seen: &Sighting) -> u32 {
         let home = timeless(seen.home());
         let (home, line) = self.moves.follow(seen.name, &home, seen.telling_line());

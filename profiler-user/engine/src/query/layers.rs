@@ -115,6 +115,18 @@ impl Libraries {
         self.0.iter().any(|(mapping, _)| mapping == name)
     }
 
+    /// Whether a file, by its path, runs some runtime's scripts.
+    pub fn is_machinery(&self, module: &str) -> bool {
+        self.run_by(module).is_some()
+    }
+
+    /// Of a function in user space, by its name, its source file and its mapping.
+    pub fn layer(&self, name: &str, file: &str, module: &str) -> Layer {
+        let kind =
+            if self.has_mapping(module) { FrameKind::Interpreted } else { FrameKind::Native };
+        self.layer_of(&Sighting { file, module, ..Sighting::plain(name, kind) })
+    }
+
     /// The runtime whose scripts this module runs.
     pub(super) fn run_by(&self, module: &str) -> Option<&Library> {
         let stem = stem(module);

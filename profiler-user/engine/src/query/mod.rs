@@ -1,11 +1,13 @@
 //! Which samples a query wants, and what they add up to.
 
+mod activity;
 mod aggregate;
 mod choice;
 mod comparison;
 mod coverage;
 mod filter;
 mod frames;
+mod hold_ups;
 mod identity;
 mod label_values;
 mod layers;
@@ -27,17 +29,19 @@ mod times;
 mod totals;
 mod tracks;
 
+pub use activity::{Activity, State};
 pub use aggregate::{Aggregate, Memo, Survey};
 pub use choice::{Choice, Columns, event_names, name_of};
 pub use comparison::{Change, Judge, Scale, Scaling, Verdict, scaled};
 pub use coverage::Coverage;
 pub use frames::{FrameKind, Frames};
+pub use hold_ups::{HoldUps, LONG_HOLD, Party, Role, Thread, Waits};
 pub use label_values::LabelValues;
-pub use layers::{Libraries, Library};
+pub use layers::{Layer, Libraries, Library};
 pub use options::{Need, Options};
 pub use pattern::{Pattern, StackFilter};
 pub use pieces::{Lack, Piece, Portion};
-pub use places::{Activity, Place, State, judge_activities};
+pub use places::Place;
 pub use processes::{Lifetimes, Lived};
 pub use questions::{SourceLine, Sources};
 pub use rare_stacks::merge_rare_stacks;
@@ -50,9 +54,11 @@ pub use times::{parse_length, parse_time};
 pub use totals::{Amount, Cost, Group, Totals};
 pub use tracks::Tracks;
 
+use crate::profile::{Measure, Parsed, Sample};
+
 /// A sample that has some of what is shown.
 struct Shown<'a> {
-    sample: &'a crate::profile::Sample,
+    sample: &'a Sample,
     value: i64,
     /// A position in [`Aggregate::places`], if it has any.
     place: u32,
@@ -60,9 +66,15 @@ struct Shown<'a> {
 }
 
 impl<'a> Shown<'a> {
-    fn all(profile: &'a crate::profile::Parsed, columns: &Columns) -> Vec<Self> {
+    fn all(profile: &'a Parsed, columns: &Columns, measure: &Measure) -> Vec<Self> {
+        let activities = Activity::of_each(profile, measure);
         let values = profile.samples.iter().map(|sample| (sample, columns.value(profile, sample)));
-        let shown = |(sample, value)| Self { sample, value, place: 0, activity: Activity::Active };
+        let shown = |(sample, value): (&'a Sample, _)| Self {
+            sample,
+            value,
+            place: 0,
+            activity: activities[sample.label_set as usize],
+        };
         values.filter(|it| it.1 != 0).map(shown).collect()
     }
 }

@@ -15,6 +15,8 @@ pub struct Options {
     pub scale: Option<Scale>,
     /// The waiting threads whose functions and stacks count. With none given, all do.
     pub activities: Vec<Activity>,
+    /// Whether each place has its wakers, and each stack goes on into its waker's.
+    pub has_wakers: bool,
     /// Whether people see an interpreter's own frames.
     pub keeps_native: bool,
     /// For a file that programs read: each tier of a JavaScript function keeps its own name.
@@ -42,7 +44,7 @@ pub enum Need {
     Tracks,
     /// The total in each step of time.
     Steps(Stepping),
-    /// Those of at least this many nanoseconds.
+    /// Those of at least this many nanoseconds: in the event, if one is given, and else on a CPU and off it.
     Stalls(i64),
     /// The merged profile. Unless it is to have every window, it has those that recorded the event.
     Pprof {

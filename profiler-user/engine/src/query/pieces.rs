@@ -77,7 +77,10 @@ impl Aggregate {
             Need::Archive(detail) => detail.slicing != Slicing::AtMost(1),
             need => matches!(need, Need::Tracks | Need::Steps(_) | Need::Stalls(_)),
         });
-        let needs_times = self.options.has(Need::has_times);
+        // A table of waits has their counts. A sum that has no such event is refused when it is added.
+        self.choice.offer(sum.tables()).ok();
+        let needs_times =
+            self.options.has(Need::has_times) || (self.has_waits() && self.totals.is_some());
         let together = |claim| Piece {
             slices: Vec::new(),
             portion: Portion { claim, time: None },

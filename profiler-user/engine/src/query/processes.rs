@@ -7,7 +7,7 @@ use foldhash::fast::{FixedState, RandomState};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use crate::profile::{Covered, IDLE, Life, Parsed, ROLE, SERVICE_NAME, STATE, is_fleeting};
+use crate::profile::{Covered, Life, Parsed, ROLE, SERVICE_NAME, WAIT_LABELS, is_fleeting};
 
 /// Past this many on a side, a process counts only for its program's presence.
 const MOST_PROCESSES: usize = 200_000;
@@ -76,7 +76,7 @@ impl Processes {
             let is_brief = life.is_brief || self.all.len() >= MOST_PROCESSES;
             let identity = if pid.is_empty() || is_brief {
                 let keys = set.iter().map(|label| profile.string(label.key));
-                let keys = keys.filter(|key| !is_fleeting(key) && ![STATE, IDLE].contains(key));
+                let keys = keys.filter(|key| !is_fleeting(key) && !WAIT_LABELS.contains(key));
                 hasher.hash_one((
                     host,
                     is_brief,

@@ -12,7 +12,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::located::Located;
 use super::{Frames, Libraries, Options, Place, State};
 use crate::model::EventKind;
-use crate::profile::{Measure, Parsed, SERVICE_NAME, STATE, Sample};
+use crate::profile::{Measure, Parsed, SERVICE_NAME, Sample};
 
 /// These are shares of a [`Kind`]'s time: the most that a rare stack has, and may come to have.
 const RARE: f64 = 1e-4;
@@ -20,9 +20,9 @@ const HEAVIEST: f64 = 5e-4;
 /// The most by which a total may be off. The manual promises a thousandth.
 const MOST_ERROR: f64 = 9e-4;
 
-/// A service, what its threads were doing, and how that was judged. Each is measured against itself, so
+/// A service, and what its threads were doing. Each is measured against itself, so
 /// that idle threads do not make all other waits rare.
-type Kind = (usize, State, u8);
+type Kind = (usize, State);
 
 /// A sample, with those that it has taken over.
 struct Held {
@@ -51,7 +51,7 @@ pub fn merge_rare_stacks(profile: &mut Parsed, libraries: &Libraries) {
     let places = profile.column(&EventKind::Wait.into()).map(|_| IndexSet::default());
     let located = Located::of(profile, &mut frames);
     let (mut totals, mut moves) = (Totals { profile, located, frames, places }, Vec::new());
-    for ((_, state, _), samples) in by_kind(profile) {
+    for ((_, state), samples) in by_kind(profile) {
         totals.choose_moves(samples, state, &mut moves);
     }
     moves.into_iter().for_each(|(from, to)| profile.move_values(from, to));
@@ -67,7 +67,7 @@ fn by_kind(profile: &Parsed) -> IndexMap<Kind, Vec<(usize, f64)>, RandomState> {
     let of_labels = profile.label_sets.iter().map(|set| {
         let next = services.len();
         let service = *services.entry(profile.label(set, SERVICE_NAME)).or_insert(next);
-        (service, State::called(&profile.label(set, STATE)))
+        (service, State::of(profile, set))
     });
     let (of_labels, mut kinds) = (Vec::from_iter(of_labels), IndexMap::<_, Vec<_>, _>::default());
     for (position, sample) in profile.samples.iter().enumerate() {
@@ -78,7 +78,7 @@ fn by_kind(profile: &Parsed) -> IndexMap<Kind, Vec<(usize, f64)>, RandomState> {
         {
             let (service, state) = of_labels[sample.label_set as usize];
             let state = if Some(column) == cpu { State::Running } else { state };
-            kinds.entry((service, state, sample.judged)).or_default().push((position, time as f64));
+            kinds.entry((service, state)).or_default().push((position, time as f64));
         }
     }
     kinds

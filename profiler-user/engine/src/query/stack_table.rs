@@ -11,6 +11,8 @@ pub struct StackTable {
     by: Vec<String>,
     /// Whether an interpreter's own frames are kept, whatever people are shown.
     has_every_frame: bool,
+    /// The frame between a sleeper's stack and its waker's, if stacks go on into those.
+    divider: Option<u32>,
     /// The values of those keys.
     pub groups: IndexSet<Vec<String>, RandomState>,
     /// A position in `groups`, and then frames, root first.
@@ -20,9 +22,9 @@ pub struct StackTable {
 }
 
 impl StackTable {
-    pub(super) fn new(by: &[String], has_every_frame: bool) -> Self {
+    pub(super) fn new(by: &[String], has_every_frame: bool, divider: Option<u32>) -> Self {
         let (groups, paths, sums) = Default::default();
-        Self { by: by.to_vec(), has_every_frame, groups, paths, sums }
+        Self { by: by.to_vec(), has_every_frame, divider, groups, paths, sums }
     }
 
     /// Each path keeps its position.
@@ -62,6 +64,15 @@ impl StackTable {
                         located.stack(stack).rev().for_each(|it| path.push(it))
                     }
                     stack => located.shown(stack).rev().for_each(|it| path.push(it)),
+                }
+                if let Some((divider, (_, stack))) =
+                    self.divider.zip(profile.party(sample.parties.waker))
+                {
+                    path.push(divider);
+                    match self.has_every_frame {
+                        true => path.extend(located.stack(stack)),
+                        false => path.extend(located.shown(stack)),
+                    }
                 }
                 self.paths.get_index_of(path.as_slice()).unwrap_or_else(|| {
                     self.sums.push([0; 2]);

@@ -112,13 +112,13 @@ impl Steps {
         // By row: its group, whether it counts, and how much of its value no moment has had.
         let (mut keys, mut rows) = (IndexSet::new(), vec![None; profile.rows()]);
         let mut groups = vec![None; profile.label_sets.len()];
-        for &Shown { sample, value, .. } in samples {
+        for &Shown { sample, value, activity, .. } in samples {
             let set = sample.label_set as usize;
             let group = *groups[set].get_or_insert_with(|| {
                 let values = by.iter().map(|key| profile.label(&profile.label_sets[set], key));
                 keys.insert_full(Vec::from_iter(values)).0
             });
-            let counts = Activity::of(sample, measure).is_among(&self.stepping.activities);
+            let counts = activity.is_among(&self.stepping.activities);
             rows[sample.row as usize] = Some((group, counts, value));
         }
         // Thousands of threads may wait through the same steps.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::located::Located;
 use super::questions::{Answers, Files};
-use super::{Activity, Options, Shown, Side, add_on};
+use super::{Activity, Options, Shown, Side, Waits, add_on};
 use crate::profile::proto::Label;
 use crate::profile::{APP, Parsed, ROLE, SERVICE_NAME};
 
@@ -19,7 +19,7 @@ pub struct Cost {
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
     pub total: [i64; 2],
-    /// Without the waits of background and idle threads.
+    /// The part that is [`Activity::Active`].
     pub active: [i64; 2],
 }
 
@@ -32,6 +32,8 @@ pub struct Group {
     pub functions: HashMap<u32, [Cost; 2]>,
     /// For waiting and memory.
     pub places: HashMap<u32, [i64; 2]>,
+    /// By place, on the current side.
+    pub waits: HashMap<u32, Waits>,
     pub answers: Answers,
     /// Whose it is, where the label's value does not say: see [`owner`].
     pub owners: HashMap<[String; 2], Amount>,
@@ -93,14 +95,15 @@ impl Totals {
         self.has_places = has_places;
     }
 
-    /// `known` may have a row's frames, from the root, which saves looking each up.
+    /// `known` may have a row's frames, from the root, which saves looking each up. `waits` gets each
+    /// set of labels' group, and gives those groups' waits.
     pub(super) fn add<'a>(
         &mut self,
         (profile, located): (&Parsed, &Located),
         known: impl Fn(u32) -> Option<&'a [u32]>,
         samples: &[Shown],
-        options: &Options,
-        side: Side,
+        (options, side): (&Options, Side),
+        waits: impl FnOnce(&[usize]) -> HashMap<(usize, u32), Waits>,
     ) {
         let mut amounts = vec![None; profile.label_sets.len()];
         for shown in samples {
@@ -120,6 +123,11 @@ impl Totals {
                 group.owners.entry(owner).or_default().add(amount);
             }
             group_of[position] = keys.insert_full(values).0;
+        }
+        for ((group, place), waits) in waits(&group_of) {
+            if let Some(group) = self.groups.get_mut(&keys[group]) {
+                group.waits.entry(place).or_default().add(&waits);
+            }
         }
         let mut members = vec![Vec::new(); keys.len()];
         samples.iter().for_each(|it| members[group_of[it.sample.label_set as usize]].push(it));

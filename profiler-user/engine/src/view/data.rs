@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::table::{TableSize, functions};
-use super::{comparison, over_time, stalls};
+use super::{comparison, over_time, stalls, wakers};
 use crate::model::text;
 use crate::query::{Aggregate, Cost, Coverage, FrameKind, Group, Verdict, name_of};
 
@@ -41,6 +41,8 @@ struct Part<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     verdict: Option<Verdict>,
     functions: Vec<Row<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    places: Option<Vec<wakers::PlaceData<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -88,6 +90,7 @@ fn parts<'a>(aggregate: &'a Aggregate, size: TableSize) -> Vec<Part<'a>> {
         base_total: change(group).map(|it| it.base),
         verdict: change(group).map(|it| it.verdict()),
         functions: rows(aggregate, group, size),
+        places: wakers::data(aggregate, group),
     });
     let mut parts: Vec<_> = parts.collect();
     parts.sort_by(|one, other| {

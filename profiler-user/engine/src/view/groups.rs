@@ -11,6 +11,7 @@ use crate::query::{Aggregate, Amount, Group, Totals};
 
 /// Unless a table has no limit.
 const MOST_SERVICES: usize = 6;
+const MOST_SERVICES_IN_A_LINE: usize = 3;
 
 /// What grew comes first. Outside a comparison, a large idle pool is not to put its group first.
 fn rank(aggregate: &Aggregate, amount: Amount) -> impl Ord + use<> {
@@ -94,4 +95,16 @@ pub fn list_of_services(aggregate: &Aggregate, services: &[Service], size: Table
         TableSize { rows: if size.rows == usize::MAX { size.rows } else { MOST_SERVICES }, ..size };
     let lines = services.iter().take(size.rows).map(|it| line(aggregate, it.amount, &it.title));
     titles(aggregate, "service") + &String::from_iter(lines) + &more(services.len(), size)
+}
+
+/// For waits, whose rows name their services and need the room.
+pub fn line_of_services(aggregate: &Aggregate, services: &[Service]) -> String {
+    let parts = services.iter().take(MOST_SERVICES_IN_A_LINE).map(|it| {
+        format!("{} {}", it.title, super::places::threads(aggregate, it.amount.active[0]))
+    });
+    let more = services
+        .len()
+        .checked_sub(MOST_SERVICES_IN_A_LINE + 1)
+        .map(|it| format!("{} more", it + 1));
+    format!("Active threads by service: {}\n", Vec::from_iter(parts.chain(more)).join(", "))
 }

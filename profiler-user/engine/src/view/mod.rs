@@ -1,6 +1,7 @@
 //! What is shown of an aggregate: its rows in their order, and the words for them.
 
 pub mod calls;
+pub mod causes;
 pub mod comparison;
 mod data;
 pub mod flame;
@@ -20,6 +21,7 @@ pub mod stalls;
 pub mod table;
 pub mod units;
 mod waits;
+pub mod wakers;
 
 pub use data::{write_csv, write_json};
 pub use folded::write_folded;

@@ -1,15 +1,14 @@
 //! Waiting and memory by place: the rows in their order, and the words for them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use super::{owners, units};
+use crate::model::{WaitKind, text};
+use crate::query::{
+    Activity, Aggregate, Change, Group, LONG_HOLD, Place, Role, State, Verdict, Waits,
+};
 
-use super::units;
-use crate::model::text;
-use crate::query::{Activity, Aggregate, Change, Group, Place, State, Verdict, sum_of_pairs};
-
-/// Of a folded section.
-pub const PREVIEWED: usize = 4;
 /// Less than this share of its section, or than this many threads, is no cause of anything.
 const LEAST_SHARE: f64 = 0.02;
 const LEAST_THREADS: f64 = 0.01;
@@ -20,16 +19,91 @@ const LONGEST_CALLER: usize = 60;
 pub struct Section<'a> {
     pub activity: Activity,
     pub total: i64,
-    pub rows: Vec<(&'a Place, i64)>,
+    pub rows: Vec<Row<'a>>,
     /// How many of the rows are large enough to matter.
     pub notable: usize,
 }
 
-/// A place in a comparison. It has the liveliest of the activities that it had on either side.
-pub struct Changed {
-    pub place: Place,
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub place: &'a Place,
+    pub value: i64,
+    pub waits: Option<&'a Waits>,
+}
+
+/// What puts a place before those with more time, or after those with less.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Deadlock,
+    /// One thread's time, for which all of a service's requests wait.
+    HeldEventLoop,
+    Usual,
+    /// A connection on which nothing ever came is more often a subscription than a peer that hangs.
+    SilentPeer,
+    Minor,
+}
+
+/// A place in a comparison.
+pub struct Changed<'a> {
+    pub place: &'a Place,
     pub change: Change,
     pub is_notable: bool,
+}
+
+impl Section<'_> {
+    /// How many of its rows are shown while it is folded.
+    pub fn previewed(&self) -> usize {
+        match self.activity {
+            Activity::Active | Activity::Paused => self.notable.clamp(1, 2),
+            Activity::Free | Activity::Nsprof => 0,
+        }
+    }
+}
+
+impl Row<'_> {
+    /// Its waits, if all of them have their times.
+    pub fn timed(&self) -> Option<&Waits> {
+        self.waits.filter(|it| it.timed as f64 >= 0.98 * self.value as f64 && it.timed > 0)
+    }
+
+    /// How many waits it had, and the longest.
+    pub fn count(&self, aggregate: &Aggregate) -> Option<(u64, i64)> {
+        let unended = self.unended(aggregate).map_or(0, |(count, _)| count);
+        self.timed()
+            .map(|it| ((it.ended.round() as u64).saturating_add(unended.into()).max(1), it.longest))
+    }
+
+    fn unended(&self, aggregate: &Aggregate) -> Option<(u32, i64)> {
+        self.waits?.unended(aggregate.current.span()?.end)
+    }
+
+    /// When the first of its waits began, if none has ended.
+    pub fn stuck_since(&self, aggregate: &Aggregate) -> Option<i64> {
+        self.unended(aggregate)
+            .filter(|_| self.timed().is_some_and(|it| it.ended == 0.0))
+            .map(|it| it.1)
+    }
+
+    /// Whether its threads are in a deadlock themselves, and not only behind one.
+    fn is_deadlocked(&self, aggregate: &Aggregate) -> bool {
+        let all = &aggregate.hold_ups.parties;
+        let holders = self.waits.iter().flat_map(|it| it.parties.keys());
+        let mut holders = holders.filter(|(role, _)| *role == Role::Holder);
+        holders.any(|&(_, party)| !all[party as usize].thread.deadlocked_with.is_empty())
+    }
+
+    fn urgency(&self, aggregate: &Aggregate, least: f64) -> Urgency {
+        let holds_long = || self.waits.is_some_and(|it| it.longest >= LONG_HOLD);
+        match self.place {
+            _ if self.is_deadlocked(aggregate) => Urgency::Deadlock,
+            place if place.setting.holds_event_loop && holds_long() => Urgency::HeldEventLoop,
+            _ if (self.value as f64) < least => Urgency::Minor,
+            place if place.is_for(WaitKind::Peer) && self.stuck_since(aggregate).is_some() => {
+                Urgency::SilentPeer
+            }
+            _ => Urgency::Usual,
+        }
+    }
 }
 
 fn least_value(aggregate: &Aggregate) -> f64 {
@@ -37,7 +111,7 @@ fn least_value(aggregate: &Aggregate) -> f64 {
 }
 
 /// Breaks ties, whatever order the profiles came in.
-fn words(aggregate: &Aggregate, place: &Place) -> impl Ord + use<> {
+pub(super) fn words(aggregate: &Aggregate, place: &Place) -> impl Ord + use<> {
     (
         manner(aggregate, place),
         Vec::from_iter(place.frames.iter().map(|&it| aggregate.frames.rank(it))),
@@ -45,71 +119,71 @@ fn words(aggregate: &Aggregate, place: &Place) -> impl Ord + use<> {
 }
 
 /// Those that are not empty.
-pub fn sections<'a>(aggregate: &'a Aggregate, group: &Group) -> Vec<Section<'a>> {
+pub fn sections<'a>(aggregate: &'a Aggregate, group: &'a Group) -> Vec<Section<'a>> {
     let section = |activity| {
-        let rows = group
-            .places
-            .iter()
-            .map(|(&it, &[value, _])| (&aggregate.places.all[it as usize], value));
-        let mut rows: Vec<_> =
-            rows.filter(|&(place, value)| place.activity == activity && value != 0).collect();
-        let total = sum(rows.iter().map(|row| row.1));
-        // A stuck thread is a small share of a thousand idle ones.
-        let least_share = if activity == Activity::Active { LEAST_SHARE } else { 0.0 };
-        let is_notable =
-            |value: i64| value as f64 >= least_value(aggregate).max(least_share * total as f64);
-        rows.sort_by_cached_key(|&(place, value)| {
-            (
-                !is_notable(value),
-                place.rank(&aggregate.frames),
-                Reverse(value),
-                words(aggregate, place),
-            )
+        let rows = group.places.iter().map(|(place, &[value, _])| Row {
+            place: &aggregate.places.all[*place as usize],
+            value,
+            waits: group.waits.get(place),
         });
-        let notable = rows.iter().filter(|row| is_notable(row.1)).count();
+        let mut rows: Vec<_> =
+            rows.filter(|row| row.place.setting.activity == activity && row.value != 0).collect();
+        let total = sum(rows.iter().map(|row| row.value));
+        // A stuck thread is a small share of a thousand that are not.
+        let least_share = if activity == Activity::Active { LEAST_SHARE } else { 0.0 };
+        let least = least_value(aggregate).max(least_share * total as f64);
+        let urgency = |row: &Row| match row.stuck_since(aggregate) {
+            Some(_) if row.place.is_for(WaitKind::Lock) => row.urgency(aggregate, 0.0),
+            _ => row.urgency(aggregate, least),
+        };
+        rows.sort_by_cached_key(|row| {
+            (urgency(row), Reverse(row.value), words(aggregate, row.place))
+        });
+        let notable = rows.iter().filter(|row| urgency(row) != Urgency::Minor).count();
+        put_first_blocked_first(aggregate, &mut rows);
         Section { activity, total, rows, notable }
     };
     Activity::ALL.into_iter().map(section).filter(|section| !section.rows.is_empty()).collect()
 }
 
-/// What grew, and then what shrank. Within each, pools that only wait for work come last.
-pub fn changes(aggregate: &Aggregate, group: &Group) -> Vec<Changed> {
+/// Among the locks that nobody ever got, those who came later only pile up behind the first.
+fn put_first_blocked_first(aggregate: &Aggregate, rows: &mut [Row]) {
+    let since = |row: &Row| {
+        let is_unexplained = row.place.is_for(WaitKind::Lock) && !row.is_deadlocked(aggregate);
+        row.stuck_since(aggregate).filter(|_| is_unexplained)
+    };
+    let mut stuck = Vec::from_iter(rows.iter().copied().filter(|row| since(row).is_some()));
+    stuck.sort_by_key(since);
+    rows.iter_mut().filter(|row| since(row).is_some()).zip(stuck).for_each(|(row, it)| *row = it);
+}
+
+/// What grew, and then what shrank. Within each, threads with nothing to do come last.
+pub fn changes<'a>(aggregate: &'a Aggregate, group: &Group) -> Vec<Changed<'a>> {
     let Some(judge) = aggregate.judge() else { return Vec::new() };
-    let mut places = HashMap::<_, (Activity, [i64; 2])>::default();
-    for (&place, &values) in &group.places {
-        let place = &aggregate.places.all[place as usize];
-        let (activity, sums) =
-            places.entry(place.with_activity(Activity::Active)).or_insert((place.activity, [0; 2]));
-        (*activity, *sums) =
-            (place.activity.min(*activity), sum_of_pairs([*sums, values].into_iter()));
-    }
-    let rows = places.into_iter().map(|(place, (activity, values))| Changed {
-        place: place.with_activity(activity),
+    let rows = group.places.iter().map(|(&place, &values)| Changed {
+        place: &aggregate.places.all[place as usize],
         change: judge.change(values),
         is_notable: false,
     });
     let mut rows: Vec<_> = rows.filter(|row| row.change.verdict() != Verdict::Same).collect();
-    let is_pool = |place: &Place| match place.activity {
-        Activity::Idle => place.rank(&aggregate.frames) > 0,
-        _ => place.rank(&aggregate.frames) > 1,
-    };
+    let is_folded = |place: &Place| place.setting.activity > Activity::Paused;
     let size = |row: &Changed| row.change.growth().saturating_abs();
-    let whole = sum(rows.iter().filter(|row| !is_pool(&row.place)).map(size));
+    let whole = sum(rows.iter().filter(|row| !is_folded(row.place)).map(size));
     let least = least_value(aggregate).max(LEAST_SHARE * whole as f64);
     rows.iter_mut().for_each(|row| row.is_notable = size(row) as f64 >= least);
     rows.sort_by_cached_key(|row| {
         (
             row.change.verdict(),
             !row.is_notable,
-            is_pool(&row.place),
+            is_folded(row.place),
             Reverse(size(row)),
-            words(aggregate, &row.place),
+            words(aggregate, row.place),
         )
     });
     rows
 }
 
-fn sum(values: impl Iterator<Item = i64>) -> i64 {
+pub(super) fn sum(values: impl Iterator<Item = i64>) -> i64 {
     values.fold(0, i64::saturating_add)
 }
 
@@ -122,26 +196,34 @@ pub fn leading(sections: &[Section]) -> Activity {
 pub fn explanation(activity: Activity) -> &'static str {
     match activity {
         Activity::Active => "at work, or held up in it",
-        Activity::Background => "seemingly timers, or waiting for work",
-        Activity::Idle => "never woke: unused, or stuck",
+        Activity::Paused => "for a timer, a child or something unknown",
+        Activity::Free => "waiting for a client or for work",
+        Activity::Nsprof => "the profiler's own threads",
     }
 }
 
-/// As in "7.00 active (6.90 sleeping, 0.10 runnable)".
+/// The time of each kind of wait, the most first.
+pub(super) fn by_kind(section: &Section) -> Vec<(State, i64)> {
+    let mut sums = BTreeMap::<_, i64>::new();
+    for Row { place, value, .. } in &section.rows {
+        let sum = sums.entry(place.setting.state).or_default();
+        *sum = sum.saturating_add(*value);
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|&(_, value)| Reverse(value));
+    sums
+}
+
+/// As in "7.00 active (6.90 lock, 0.10 cpu)".
 pub fn share_of_threads(aggregate: &Aggregate, section: &Section) -> String {
-    let in_state = |state: State| {
-        let rows = section.rows.iter().filter(|(place, _)| place.state == state);
-        (sum(rows.map(|row| row.1)), state.name())
-    };
-    let mut states = State::ALL.map(in_state);
-    states.sort_by_key(|&(value, _)| Reverse(value));
     let least = aggregate.current.covered() / 200;
-    let states = states.into_iter().filter(|&(value, _)| value > least);
-    let states: Vec<_> =
-        states.map(|(value, name)| format!("{} {name}", threads(aggregate, value))).collect();
+    let kinds = by_kind(section).into_iter().filter(|it| it.1 > least && it.0 != State::Unknown);
+    let kinds: Vec<_> = kinds
+        .map(|(state, value)| format!("{} {}", threads(aggregate, value), state.name()))
+        .collect();
     let whole = format!("{} {}", threads(aggregate, section.total), <&str>::from(section.activity));
     match section.activity {
-        Activity::Active if !states.is_empty() => format!("{whole} ({})", states.join(", ")),
+        Activity::Active if !kinds.is_empty() => format!("{whole} ({})", kinds.join(", ")),
         _ => whole,
     }
 }
@@ -167,14 +249,20 @@ pub fn threads(aggregate: &Aggregate, value: i64) -> String {
     units::rate(value, aggregate.current.covered(), &aggregate.measure())
 }
 
-/// As in "postgres: uninterruptible in fdatasync". Safe for a terminal.
+/// As in "postgres: disk in fdatasync". Safe for a terminal.
 pub fn manner(aggregate: &Aggregate, place: &Place) -> String {
-    let how = match (place.state.name(), place.call(&aggregate.frames)) {
-        (state, call) if state.is_empty() || call.is_empty() => format!("{state}{call}"),
-        (state, call) => format!("{state} in {call}"),
+    let parts = [owners::title(&place.setting.owner), doing(aggregate, place)];
+    Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(": ")
+}
+
+/// As in "peer pricing in recvfrom (socket)". Safe for a terminal.
+pub(super) fn doing(aggregate: &Aggregate, place @ Place { setting, .. }: &Place) -> String {
+    let what = format!("{} {}", setting.state.name(), setting.peer);
+    let how = match (what.trim_end(), place.call(&aggregate.frames)) {
+        (what, call) if what.is_empty() || call.is_empty() => format!("{what}{call}"),
+        (what, call) => format!("{what} in {call}"),
     };
-    let parts: Vec<_> = [&*place.process, &how].into_iter().filter(|it| !it.is_empty()).collect();
-    text::printable(&parts.join(": "))
+    text::printable(&(how + if setting.holds_event_loop { ", holding its event loop" } else { "" }))
 }
 
 /// Innermost first. Safe for a terminal.

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
+use jiff::tz::TimeZone;
+
 use super::units::{self, amount, change, share};
 use super::{calls, comparison, groups, owners, places, resident, source, waits};
 use crate::model::text;
@@ -43,8 +45,8 @@ pub enum Order {
 }
 
 /// One table, or with a label to group by, a list of the groups and then a table for each.
-pub fn tables(aggregate: &Aggregate, size: TableSize) -> String {
-    let tables = by_group(aggregate, size);
+pub fn tables(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String {
+    let tables = by_group(aggregate, size, zone);
     match places::note_on_goroutines(aggregate) {
         _ if aggregate.totals.is_none() => tables,
         Some(note) => format!("{note}\n{tables}"),
@@ -65,12 +67,14 @@ fn beside_resident_sizes(tables: String, aggregate: &Aggregate, size: TableSize)
     blocks.fold(format!("{}\n", resident::WHAT_IS_COUNTED), |text, block| text + "\n" + block)
 }
 
-fn by_group(aggregate: &Aggregate, size: TableSize) -> String {
+fn by_group(aggregate: &Aggregate, size: TableSize, zone: &TimeZone) -> String {
     let Some(totals) = &aggregate.totals else { return String::new() };
     let table = |group: &Group| match (aggregate.options.calls(), aggregate.options.lines()) {
         (Some(pattern), _) => calls::tables(aggregate, group, pattern, size),
         (_, Some(pattern)) => source::listings(aggregate, group, pattern, size),
-        _ if aggregate.has_places() && size.order.is_none() => waits::table(aggregate, group, size),
+        _ if aggregate.has_places() && size.order.is_none() => {
+            waits::table(aggregate, group, size, zone)
+        }
         _ if aggregate.base.is_some() => comparison::table(aggregate, group, size),
         _ => table(aggregate, group, size),
     };
@@ -80,6 +84,9 @@ fn by_group(aggregate: &Aggregate, size: TableSize) -> String {
     let Some(all) = totals.groups.values().next() else { return String::new() };
     match groups::services(aggregate) {
         services if services.is_empty() || !size.has_services => owners::line(all) + &table(all),
+        services if aggregate.has_waits() => {
+            groups::line_of_services(aggregate, &services) + &table(all)
+        }
         services => {
             format!("{}\n{}", groups::list_of_services(aggregate, &services, size), table(all))
         }

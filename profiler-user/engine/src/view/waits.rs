@@ -1,41 +1,66 @@
-//! The table of places as text, with idle and background threads folded.
+//! The table of places as text, with the threads that nothing holds up folded.
 
 use std::fmt::Write;
 
+use jiff::tz::TimeZone;
+
 use super::comparison::TABLES;
-use super::places::{self, Changed, PREVIEWED, Section, callers, explanation, manner, threads};
+use super::places::{self, Changed, Row, Section, callers, explanation, manner, threads};
 use super::table::{TableSize, more};
 use super::units::{self, amount, change, relative_change, share};
+use super::{causes, wakers};
 use crate::query::{Activity, Aggregate, Group, Place, Verdict};
 
 /// Of the open section, before the folded ones. With more room, the remaining rows come last.
 const FIRST_SCREEN: usize = 10;
-/// What a row's second line has beyond the room for a function's name.
+/// Of each role under a place, and of the pairs of services, unless there is more room.
+const FIRST_CULPRITS: usize = 2;
+const FIRST_SERVICES: usize = 5;
+/// What a row's further lines have beyond the room for a function's name.
 const EXTRA_COLUMNS: usize = 32;
 const WHERE: &str = "where, and from what callers";
 
 /// How many rows leave the first one on a screen of this height. Folded sections follow them.
-pub fn places_fitting(lines: usize) -> usize {
-    (lines.saturating_sub(20) / 3).clamp(2, FIRST_SCREEN)
+pub fn places_fitting(lines: usize, has_wakers: bool) -> usize {
+    (lines.saturating_sub(18) / if has_wakers { 6 } else { 3 }).clamp(2, FIRST_SCREEN)
 }
 
-pub(super) fn table(aggregate: &Aggregate, group: &Group, size: TableSize) -> String {
-    let sections = places::sections(aggregate, group);
-    let split = aggregate.has_waits().then(|| places::split(aggregate, &sections) + "\n\n");
-    let table = match aggregate.base {
-        Some(_) => of_changes(aggregate, &places::changes(aggregate, group), size),
-        None => of_sections(aggregate, &sections, size),
-    };
-    split.unwrap_or_default() + &table
+pub(super) fn table(
+    aggregate: &Aggregate,
+    group: &Group,
+    size: TableSize,
+    zone: &TimeZone,
+) -> String {
+    let (sections, mut text) = (places::sections(aggregate, group), String::new());
+    if aggregate.has_waits() {
+        writeln!(text, "{}", places::split(aggregate, &sections)).ok();
+        for line in causes::headlines(aggregate, &sections) {
+            writeln!(
+                text,
+                "{}",
+                units::shortened(line, size.name_columns.saturating_add(2 * EXTRA_COLUMNS))
+            )
+            .ok();
+        }
+        text += "\n";
+    }
+    if aggregate.base.is_some() {
+        return text + &of_changes(aggregate, &places::changes(aggregate, group), size);
+    }
+    text.extend(aggregate.options.has_wakers.then(|| of_services(aggregate, &sections, size)));
+    text + &of_sections(aggregate, &sections, size, zone)
+}
+
+/// A line under a row, with something before it in the figures' room.
+fn indented(before: &str, line: String, size: TableSize) -> String {
+    match units::shortened(line, size.name_columns.saturating_add(EXTRA_COLUMNS)) {
+        line if line.is_empty() => line,
+        line => format!("{before:>10}  {line}\n"),
+    }
 }
 
 /// For waits it has two lines.
-fn row(
-    aggregate: &Aggregate,
-    figures: &str,
-    (place, mark): (&Place, &str),
-    size: TableSize,
-) -> String {
+fn row(aggregate: &Aggregate, figures: &str, place: &Place, size: TableSize) -> String {
     let (manner, callers) = (manner(aggregate, place), callers(aggregate, place));
     if !aggregate.has_waits() {
         let separator = if manner.is_empty() { "" } else { ": " };
@@ -45,9 +70,24 @@ fn row(
             units::shortened([manner, callers].join(separator), columns)
         );
     }
-    let callers = units::shortened(callers, size.name_columns.saturating_add(EXTRA_COLUMNS));
-    let second = if callers.is_empty() { callers } else { format!("{:12}{callers}\n", "") };
-    format!("{figures}  {manner}{mark}\n{second}")
+    format!("{figures}  {manner}\n{}", indented("", callers, size))
+}
+
+fn of_services(aggregate: &Aggregate, sections: &[Section], size: TableSize) -> String {
+    let pairs = wakers::between_services(aggregate, sections);
+    if pairs.is_empty() {
+        return String::new();
+    }
+    let size = TableSize {
+        rows: if size.rows > FIRST_SCREEN { size.rows } else { FIRST_SERVICES },
+        ..size
+    };
+    let mut table = format!("{:>10} {:>7}  which service waits for which\n", "time", "threads");
+    for (pair, value) in pairs.iter().take(size.rows) {
+        let (time, threads) = (amount(*value, &aggregate.measure()), threads(aggregate, *value));
+        writeln!(table, "{time:>10} {threads:>7}  {}", wakers::dependency(pair)).ok();
+    }
+    table + &more(pairs.len(), size) + "\n"
 }
 
 fn of_changes(aggregate: &Aggregate, changes: &[Changed], size: TableSize) -> String {
@@ -71,68 +111,89 @@ fn of_changes(aggregate: &Aggregate, changes: &[Changed], size: TableSize) -> St
             ),
         }
         .ok();
-        for &&Changed { ref place, change: it, .. } in rows.iter().take(shown) {
+        for &&Changed { place, change: it, .. } in rows.iter().take(shown) {
             let figures = cells([
                 &change(it.growth(), &measure),
                 &relative_change(it),
                 &level(it.base),
                 &level(it.now),
             ]);
-            let mark = if place.activity == Activity::Idle { " (idle)" } else { "" };
-            table += &row(aggregate, &figures, (place, mark), size);
+            table += &row(aggregate, &figures, place, size);
         }
         table.extend((shown > 0).then(|| more(rows.len(), TableSize { rows: shown, ..size })));
     }
     table
 }
 
-fn of_sections(aggregate: &Aggregate, sections: &[Section], size: TableSize) -> String {
-    let (leading, has_waits) = (places::leading(sections), aggregate.has_waits());
-    let cells = |[value, threads, share]: [&str; 3]| {
-        let threads = if has_waits { format!(" {threads:>7}") } else { String::new() };
-        format!("{value:>10}{threads} {share:>6}")
-    };
-    let figures = |value: i64, whole: Option<i64>| {
-        let share = whole.map(|whole| share(value, whole)).unwrap_or_default();
-        cells([&amount(value, &aggregate.measure()), &threads(aggregate, value), &share])
-    };
-    let row = |&(place, value): &(&Place, i64), whole| {
-        row(aggregate, &figures(value, whole), (place, ""), size)
-    };
+fn cells(aggregate: &Aggregate, [value, threads, count, longest]: [&str; 4]) -> String {
+    match aggregate.has_waits() {
+        true => format!("{value:>10} {threads:>7} {count:>6} {longest:>8}"),
+        false => format!("{value:>10} {count:>6}"),
+    }
+}
 
-    let mut table = format!(
-        "{}  {WHERE}\n",
-        cells([if has_waits { "time" } else { "touched" }, "threads", ""])
-    );
-    let (mut rest, mut room) = (String::new(), size.rows);
-    for section in sections {
-        let Section { activity, total, rows, notable } = section;
-        let (is_open, is_alone) = (*activity == leading, sections.len() == 1);
-        let shown = match is_open {
-            true if is_alone => size.rows,
-            true => (*notable).max(1).min(size.rows.min(FIRST_SCREEN)),
-            false => (*notable).min(size.rows.min(PREVIEWED)),
-        };
+/// With all that stands under it. `whole` is its section's total.
+fn full_row(
+    aggregate: &Aggregate,
+    it: &Row,
+    whole: i64,
+    size: TableSize,
+    zone: &TimeZone,
+) -> String {
+    let time = |value| amount(value, &aggregate.measure());
+    let (count, longest) = match it.count(aggregate) {
+        Some((count, longest)) => (count.to_string(), time(longest)),
+        None if aggregate.has_waits() => Default::default(),
+        None => (share(it.value, whole), String::new()),
+    };
+    let figures =
+        cells(aggregate, [&time(it.value), &threads(aggregate, it.value), &count, &longest]);
+    let mut text = row(aggregate, &figures, it.place, size);
+    text.extend(causes::remark(aggregate, it, zone).map(|remark| indented("", remark, size)));
+    let most = if size.rows > FIRST_SCREEN { size.rows } else { FIRST_CULPRITS };
+    for culprit in wakers::shown(aggregate, it, most) {
+        let [who, callers] = culprit.lines(aggregate);
+        writeln!(text, "{:>10}  {who}", share(culprit.value, it.value)).ok();
+        text +=
+            &indented("", if callers.is_empty() { callers } else { format!("  {callers}") }, size);
+    }
+    text
+}
+
+fn of_sections(
+    aggregate: &Aggregate,
+    sections: &[Section],
+    size: TableSize,
+    zone: &TimeZone,
+) -> String {
+    let titles = match aggregate.has_waits() {
+        true => ["time", "threads", "waits", "longest"],
+        false => ["touched", "", "", ""],
+    };
+    let (leading, has_room) = (places::leading(sections), size.rows > FIRST_SCREEN);
+    let (mut table, mut rest) = (format!("{}  {WHERE}\n", cells(aggregate, titles)), String::new());
+    for section @ Section { activity, total, rows, notable } in sections {
+        let (is_alone, title) = (sections.len() == 1, <&str>::from(*activity));
+        let shown = size.rows.min(rows.len()).min(match *activity == leading {
+            true if is_alone => usize::MAX,
+            true => (*notable).clamp(1, FIRST_SCREEN),
+            false => section.previewed().min(size.rows.div_ceil(3)),
+        });
         if *activity != Activity::Active {
-            let (title, explanation) = (<&str>::from(activity), explanation(*activity));
-            let hint = match activity {
-                _ if shown >= rows.len() || is_alone => "",
-                Activity::Idle => "; --where idle=true lists all",
-                _ if size.rows > FIRST_SCREEN => "",
-                _ => "; -n 99 lists more",
-            };
-            writeln!(table, "\n{}  {title} ({explanation}){hint}", figures(*total, None)).ok();
+            let (time, threads) =
+                (amount(*total, &aggregate.measure()), threads(aggregate, *total));
+            let hint = if shown < rows.len() && !has_room { "; -n 99 lists them" } else { "" };
+            let figures = format!("{time:>10} {threads:>7}");
+            let gap = if shown > 0 || *activity == Activity::Free { "\n" } else { "" };
+            writeln!(table, "{gap}{figures}  {title}: {}{hint}", explanation(*activity)).ok();
         }
-        let whole = is_open.then_some(*total);
-        table.extend(rows.iter().take(shown).map(|it| row(it, whole)));
-        room = room.saturating_sub(shown);
-        let left = rows.get(shown..).unwrap_or_default();
-        if size.rows > FIRST_SCREEN && room > 0 && !left.is_empty() && *activity != Activity::Idle {
-            writeln!(rest, "\nOther {} places", <&str>::from(activity)).ok();
-            rest.extend(left.iter().take(room).map(|it| row(it, whole)));
-            rest += &more(left.len(), TableSize { rows: room, ..size });
-            room = room.saturating_sub(left.len());
-        } else if shown > 0 && (*activity == Activity::Active || is_alone) {
+        let row = |it| full_row(aggregate, it, *total, size, zone);
+        table.extend(rows[..shown].iter().map(row));
+        if has_room && !is_alone && shown < rows.len() {
+            writeln!(rest, "\n{} {title} places", if shown > 0 { "Other" } else { "The" }).ok();
+            rest.extend(rows.iter().take(size.rows).skip(shown).map(row));
+            rest += &more(rows.len(), size);
+        } else if *activity == Activity::Active || is_alone {
             table += &more(rows.len(), TableSize { rows: shown, ..size });
         }
     }

@@ -16,10 +16,14 @@ use crate::cli::agent::DEFAULT_FOLDER;
 use crate::cli::output::{self, Output};
 use crate::cli::record::DEFAULT_FILE;
 use crate::cli::{UsageError, help, symbols, values};
+use crate::model::{EVENTS, EventKind};
 use crate::profile::Matcher;
 use crate::reading::{Query, Source};
 
-const CPU: &str = crate::model::EVENTS[crate::model::EventKind::Cpu as usize].flag;
+const WAIT: &str = EVENTS[EventKind::Wait as usize].flag;
+/// The events that have waits, and those that have stalls.
+const WITH_WAITS: [&str; 2] = [WAIT, "wall"];
+const WITH_STALLS: [&str; 3] = [EVENTS[EventKind::Cpu as usize].flag, WAIT, "wall"];
 /// On a terminal: in one table, and in each of several.
 const ROWS: usize = 30;
 const ROWS_OF_A_PART: usize = 10;
@@ -90,10 +94,13 @@ pub struct Arguments {
     /// that suits the range]
     #[arg(long, value_name = "STEP", value_parser = step, conflicts_with_all = OTHER_VIEWS)]
     pub(super) over_time: Option<Option<i64>>,
-    /// Print each time that a thread ran in one place for this long without a rest, such as 100ms
+    /// Print each time that a thread with work to do was held in one place for this long, such as 100ms
     #[arg(long, value_name = "DURATION", value_parser = length, conflicts_with_all = OTHER_VIEWS)]
     #[arg(conflicts_with_all = ["over_time", "by"])]
     pub(super) stalls: Option<i64>,
+    /// Show who ended each wait, and which service waits for which
+    #[arg(long, conflicts_with_all = OTHER_VIEWS, conflicts_with_all = ["over_time", "stalls"])]
+    wakers: bool,
     /// The order of the table's functions [default: self]
     #[arg(long, value_name = "ORDER")]
     sort: Option<Order>,
@@ -158,10 +165,14 @@ impl Arguments {
         if self.is_of_time() && !self.output.iter().all(Output::is_json) {
             bail!(UsageError("with --over-time or --stalls, -o can only be a .json file".into()));
         }
-        if self.stalls.is_some()
-            && self.event.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case(CPU))
-        {
-            bail!(UsageError("--stalls goes by CPU samples; leave out -e".into()));
+        let lacks = |events: &[&str]| {
+            self.event.as_ref().is_some_and(|it| !events.contains(&&*it.trim().to_lowercase()))
+        };
+        if self.stalls.is_some() && lacks(&WITH_STALLS) {
+            bail!(UsageError("--stalls goes by CPU samples and waits; leave out -e".into()));
+        }
+        if self.wakers && lacks(&WITH_WAITS) {
+            bail!(UsageError("--wakers goes by waits; leave out -e".into()));
         }
         match self.paths.iter().chain(&self.base).filter(|path| *path == Path::new("-")).count() {
             0 => {}
@@ -211,7 +222,8 @@ impl Arguments {
         options.needs.extend(needs.into_iter().flatten());
         Options {
             sides,
-            event: self.event.clone().or(self.stalls.map(|_| CPU.into())),
+            event: self.event.clone().or(self.wakers.then(|| WAIT.into())),
+            has_wakers: self.wakers,
             by: self.by.clone(),
             stack_filter: StackFilter { focus: self.focus.clone(), ignore: self.ignore.clone() },
             scale: self.scale,
@@ -237,10 +249,7 @@ impl Arguments {
                 && !has_question
                 && !self.is_of_time() =>
             {
-                view::places_fitting(
-                    usize::from(lines)
-                        .saturating_sub(usize::from(has_services) * OVERVIEW_LINES / 2),
-                )
+                view::places_fitting(lines.into(), self.wakers)
             }
             true => ROWS_OF_A_PART,
             false if has_services => {

@@ -37,7 +37,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             Arguments { stalls: Some(_), .. } => {
                 stalls::tables(&aggregate, size, &TimeZone::system())
             }
-            _ => tables(&aggregate, size),
+            _ => tables(&aggregate, size, &TimeZone::system()),
         };
         print(&format!("{heading}\n{view}"))?;
         view::explain_unnamed(&aggregate).iter().for_each(|line| log::info!("{line}"));

@@ -8,4 +8,4 @@ use crate::model::EventKind;
 
 /// By the numbers in [`crate::abi::event`].
 pub const BY_NUMBER: [EventKind; crate::abi::event::COUNT] =
-    [EventKind::Cpu, EventKind::Wait, EventKind::Memory];
+    [EventKind::Cpu, EventKind::Wait, EventKind::Memory, EventKind::Wait];

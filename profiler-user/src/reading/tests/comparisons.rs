@@ -139,7 +139,7 @@ async fn a_place_is_the_same_on_both_sides() {
         ("work;get", other, 980),
     ];
     let after = [("work;charge_card", one, 900), ("work;get", one, 50), ("work;get", other, 950)];
-    let table = tables(&halves([&before, &after], "wait").await, TableSize::ALL);
+    let table = tables(&halves([&before, &after], "wait").await, TableSize::ALL, &TimeZone::UTC);
     let [grew, charge, shrank, get] =
         ["grew:", "charge_card <", "shrank:", "get <"].map(|it| table.find(it).unwrap());
     assert!(

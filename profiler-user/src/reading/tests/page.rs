@@ -21,8 +21,9 @@ fn sample() -> impl Strategy<Value = (String, String, u64)> {
     let kinds = prop::sample::select(&[
         "",
         "",
-        "event=wait state=sleeping",
-        "event=wait state=sleeping idle=true",
+        "event=wait state=sleeping wait_kind=lock",
+        "event=wait state=sleeping wait_kind=timer",
+        "event=wait state=sleeping idle=true wait_kind=work",
         "event=memory",
     ]);
     let stack = r"(main|\[truncated\])(;[fg][1-3](@/srv/(a|b)/x\.py)?){0,4}";
@@ -165,13 +166,12 @@ fn places_in(report: &Aggregate) -> Vec<[String; 2]> {
             .filter(|it| it.change.verdict() != Verdict::Same);
         return changes
             .map(|it| {
-                [places::callers(report, &it.place), units::change(it.change.growth(), &measure)]
+                [places::callers(report, it.place), units::change(it.change.growth(), &measure)]
             })
             .collect();
     }
     let rows = places::sections(report, group).into_iter().flat_map(|section| section.rows);
-    rows.map(|(place, value)| [places::callers(report, place), units::amount(value, &measure)])
-        .collect()
+    rows.map(|it| [places::callers(report, it.place), units::amount(it.value, &measure)]).collect()
 }
 
 async fn assert_agreement(store: &Path, asked: &Asked, page: &mut Page) {
@@ -193,8 +193,8 @@ async fn assert_agreement(store: &Path, asked: &Asked, page: &mut Page) {
         "shrank",
         "noise",
         "active",
-        "background",
-        "idle",
+        "paused",
+        "free",
         "places-grew",
         "places-shrank",
     ];

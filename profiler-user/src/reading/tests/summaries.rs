@@ -69,7 +69,7 @@ pub fn printed(aggregate: &Aggregate) -> String {
     let (heading, gaps) = (heading(aggregate, &TimeZone::UTC), aggregate.current.time.outages());
     let mut warnings = warnings(aggregate, Audience::Command, &TimeZone::UTC);
     warnings.retain(|warning| !warning.contains("passed over"));
-    format!("{heading}{warnings:?}{gaps:?}\n{}", tables(aggregate, TableSize::ALL))
+    format!("{heading}{warnings:?}{gaps:?}\n{}", tables(aggregate, TableSize::ALL, &TimeZone::UTC))
 }
 
 /// Says whether summaries were used.

@@ -12,9 +12,11 @@ mod launch;
 mod layout;
 mod machine;
 mod methods;
+mod monitors;
 mod reading;
 mod streams;
 mod tables;
+mod waits;
 mod walk;
 mod x86_64;
 
@@ -53,6 +55,9 @@ pub const RUNTIME: Runtime = Runtime {
         standard_packages: &["java.", "javax.", "jdk.", "sun.", "com.sun."],
         ..Library::NONE
     },
+    waits: waits::JAVA,
+    native_waits: waits::NATIVE,
+    blocked_threads: Some(monitors::blocked_threads),
 };
 
 fn recognise(file: &Elf) -> Option<Recognised> {

@@ -46,6 +46,9 @@ pub const RUNTIME: Runtime = Runtime {
         ],
         ..Library::NONE
     },
+    waits: &[],
+    native_waits: &[],
+    blocked_threads: None,
 };
 
 fn name(Parts { name, owner, .. }: Parts) -> Option<String> {

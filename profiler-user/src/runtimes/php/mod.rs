@@ -34,6 +34,9 @@ pub const RUNTIME: Runtime = Runtime {
         installed_sources: &["/vendor/"],
         ..Library::NONE
     },
+    waits: &[],
+    native_waits: &[],
+    blocked_threads: None,
 };
 
 /// The evaluator jumps to compiled code, which is in shared memory and runs in the evaluator's frame.

@@ -7,6 +7,7 @@ mod layouts;
 mod lines;
 mod reader;
 mod trampolines;
+mod waits;
 
 use super::interpreter::Interpreter;
 use super::{Frames, Library, Runtime};
@@ -39,6 +40,9 @@ pub const RUNTIME: Runtime = Runtime {
         installed_sources: &["-packages/"],
         ..Library::NONE
     },
+    waits: waits::SCRIPTS,
+    native_waits: waits::NATIVE,
+    blocked_threads: None,
 };
 
 fn minor_version(settings: &[u8]) -> u32 {

@@ -4,6 +4,7 @@ mod build;
 mod launch;
 #[rustfmt::skip]
 mod layouts;
+mod waits;
 mod x86_64;
 
 use super::interpreter::{GeneratedFrame, Interpreter, OwnedCode};
@@ -36,6 +37,9 @@ pub const RUNTIME: Runtime = Runtime {
         installed_sources: &["/gems/", "/vendor/"],
         ..Library::NONE
     },
+    waits: waits::SCRIPTS,
+    native_waits: waits::NATIVE,
+    blocked_threads: None,
 };
 
 /// The evaluator calls YJIT's code, which keeps Ruby's own frames too.

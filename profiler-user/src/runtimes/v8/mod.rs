@@ -14,6 +14,7 @@ mod launch;
 mod layout;
 mod positions;
 mod reading;
+mod waits;
 mod walk;
 mod x86_64;
 
@@ -52,6 +53,9 @@ pub const RUNTIME: Runtime = Runtime {
         installed_sources: &["/node_modules/"],
         ..Library::NONE
     },
+    waits: &[],
+    native_waits: waits::NATIVE,
+    blocked_threads: None,
 };
 
 fn recognise(file: &Elf) -> Option<Recognised> {

@@ -109,7 +109,7 @@ fn tab_line(screen: &Screen) -> Line<'static> {
 fn remarks(screen: &Screen) -> Text<'static> {
     if screen.aggregate.has_waits() {
         let note = places::note_on_goroutines(&screen.aggregate).map(|it| Line::from(it.dim()));
-        return [Line::from(screen.split.clone())].into_iter().chain(note).collect();
+        return screen.remarks.iter().cloned().map(Line::from).chain(note).collect();
     }
     let mut text = Text::default();
     if screen.aggregate.is_of_memory() {
@@ -176,7 +176,8 @@ fn key_line(screen: &Screen) -> Line<'static> {
             Some(("/", "search")),
             Some(("s", sort)),
             (screen.aggregate.choice.events().len() > 1).then_some(("e", "event")),
-            screen.aggregate.has_waits().then_some(("i", "idle")),
+            screen.aggregate.has_waits().then_some(("i", "threads")),
+            screen.aggregate.has_waits().then_some(("w", "wakers")),
             Some(("p", "pause")),
             Some(("q", "quit")),
         ],

@@ -2,13 +2,16 @@
 
 use std::cmp::Reverse;
 
-use engine::query::{Activity, Aggregate, Cost, FrameKind, Group, Place};
+use engine::query::{Activity, Aggregate, Cost, FrameKind, Group};
 use engine::view::places::{self, Section};
-use engine::view::{Order, calls, table, units};
+use engine::view::{Order, calls, table, units, wakers};
 use foldhash::HashMap;
 
 use crate::model::text;
 use crate::profile::{APP, LOST, ROLE};
+
+/// Of each role, under a place.
+const CULPRITS: usize = 2;
 
 /// The labels by which a process or a container is shown.
 pub const OWNER_KEYS: [&str; 11] = [
@@ -34,7 +37,9 @@ pub enum Tab {
 }
 
 pub struct Row {
-    /// Safe for a terminal, and the same from one second to the next. A place's has two lines.
+    /// The same from one second to the next, and no other row's.
+    pub id: String,
+    /// Safe for a terminal. A place's has two lines.
     pub name: String,
     pub kind: FrameKind,
     pub cost: Cost,
@@ -47,6 +52,7 @@ pub struct Row {
 impl Row {
     fn plain(name: String, value: i64) -> Self {
         Self {
+            id: name.clone(),
             name,
             kind: FrameKind::Native,
             cost: Cost { own: value, total: value },
@@ -58,7 +64,7 @@ impl Row {
     fn of_function(aggregate: &Aggregate, frame: u32, cost: Cost) -> Self {
         let (name, kind) =
             (units::function(&aggregate.frames, frame), aggregate.frames.kind(frame));
-        Self { name, kind, cost, frame: Some(frame), folded: None }
+        Self { id: name.clone(), name, kind, cost, frame: Some(frame), folded: None }
     }
 }
 
@@ -94,22 +100,34 @@ pub fn places(
     open: Activity,
     is_searching: bool,
 ) -> Vec<Row> {
-    let row = |&(place, value): &(&Place, i64)| {
-        let name = [places::manner, places::callers].map(|part| part(aggregate, place));
-        let folded = Some(place.activity).filter(|activity| *activity != open);
-        Row { frame: place.function(), folded, ..Row::plain(name.join("\n"), value) }
+    let rows_of = |all: &[places::Row]| {
+        Vec::from_iter(all.iter().flat_map(|it| with_culprits(aggregate, it, open)))
     };
     let (open, folded): (Vec<_>, Vec<_>) = sections.iter().partition(|it| it.activity == open);
-    let mut rows: Vec<_> = open.iter().flat_map(|section| &section.rows).map(row).collect();
-    let minor = rows.split_off(open.first().map_or(0, |section| section.notable));
-    for &Section { activity, total, rows: ref all, notable } in folded {
+    let (notable, minor) = open.first().map(|it| it.rows.split_at(it.notable)).unwrap_or_default();
+    let mut rows = rows_of(notable);
+    for section in folded {
+        let &Section { activity, total, rows: ref all, .. } = section;
         let name = format!("▸ {}\n{}", <&str>::from(activity), places::explanation(activity));
         rows.push(Row { folded: Some(activity), ..Row::plain(name, total) });
-        let shown = if is_searching { all.len() } else { notable.min(places::PREVIEWED) };
-        rows.extend(all[..shown].iter().map(row));
+        rows.extend(rows_of(if is_searching { all } else { &all[..section.previewed()] }));
     }
-    rows.extend(minor);
+    rows.extend(rows_of(minor));
     rows
+}
+
+/// A place, and under it those who held it up.
+fn with_culprits(aggregate: &Aggregate, row: &places::Row, open: Activity) -> Vec<Row> {
+    let name = [places::manner, places::callers].map(|part| part(aggregate, row.place)).join("\n");
+    let folded = Some(row.place.setting.activity).filter(|activity| *activity != open);
+    let culprits = wakers::shown(aggregate, row, CULPRITS).into_iter().enumerate();
+    let culprits = culprits.map(|(position, culprit)| {
+        let [who, callers] = culprit.lines(aggregate);
+        let row = Row::plain(format!("↳ {who}\n  {callers}"), culprit.value);
+        Row { id: format!("{name} {position}"), folded, frame: culprit.place.function(), ..row }
+    });
+    let place = Row { frame: row.place.function(), folded, ..Row::plain(name.clone(), row.value) };
+    [place].into_iter().chain(culprits).collect()
 }
 
 /// Of an aggregate that goes by [`OWNER_KEYS`].

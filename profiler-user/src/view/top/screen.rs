@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use engine::query::{Activity, Aggregate, Group, Need, Options, Pattern, Search, Side, name_of};
-use engine::view::{Order, places, units};
+use engine::view::{Order, causes, places, units};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::rows::{self, OWNER_KEYS, Row, Scope, Tab};
@@ -22,6 +22,7 @@ struct Question {
     scopes: Vec<Scope>,
     is_by_owner: bool,
     activity: Activity,
+    has_wakers: bool,
     /// The function whose calls are shown.
     choice: Option<String>,
 }
@@ -40,8 +41,9 @@ pub struct Screen {
     opened: Option<Activity>,
     /// Those that are shown, which are the leading ones until others are opened.
     pub activity: Activity,
-    /// The waiting threads in scope, by activity and state.
-    pub split: String,
+    has_wakers: bool,
+    /// The waiting threads in scope by activity and kind, and then any headlines.
+    pub remarks: Vec<String>,
     pub tab: Tab,
     pub scopes: Vec<Scope>,
     pub search: String,
@@ -52,7 +54,7 @@ pub struct Screen {
     pub rows: Vec<Row>,
     /// The sum of the samples in scope.
     pub total: i64,
-    /// The selected row, by name because rows change places. At first it is the top one.
+    /// The selected row, by its id because rows change places. At first it is the top one.
     chosen: Option<String>,
     /// Callers and callees of the chosen function, while they are shown.
     pub neighbours: Option<[Vec<Row>; 2]>,
@@ -77,6 +79,7 @@ impl Screen {
             event: question.event.map(str::to_owned),
             by: OWNER_KEYS.iter().filter(|_| question.is_by_owner).map(|&key| key.into()).collect(),
             activities: vec![question.activity],
+            has_wakers: question.has_wakers,
             keeps_native: self.keeps_native,
             ..reading::options(vec![need])
         });
@@ -110,16 +113,20 @@ impl Screen {
                 .places
                 .iter()
                 .for_each(|(&it, [value, _])| whole.places.entry(it).or_default()[0] += value);
+            group
+                .waits
+                .iter()
+                .for_each(|(&it, waits)| whole.waits.entry(it).or_default().add(waits));
         }
         whole
     }
 
     pub fn position(&self) -> usize {
-        self.rows.iter().position(|row| Some(&row.name) == self.chosen.as_ref()).unwrap_or(0)
+        self.rows.iter().position(|row| Some(&row.id) == self.chosen.as_ref()).unwrap_or(0)
     }
 
     pub fn chosen_name(&self) -> Option<String> {
-        self.rows.get(self.position()).map(|row| row.name.clone())
+        self.rows.get(self.position()).map(|row| row.id.clone())
     }
 
     /// Whether the rows are places. Sorting by total gives their functions.
@@ -144,6 +151,7 @@ impl Screen {
             scopes: self.scopes.clone(),
             is_by_owner: self.tab != Tab::Functions,
             activity: self.opened.unwrap_or(self.activity),
+            has_wakers: self.has_wakers,
             choice: self.summed_for.as_ref().and_then(|it| it.choice.clone()),
         };
         self.sum_up(question.clone())?;
@@ -190,8 +198,9 @@ impl Screen {
             let mut is_found = search.matches.into_iter();
             rows.retain(|_| is_found.next() == Some(true));
         }
-        (self.split, self.total, self.rows) =
-            (places::split(aggregate, &sections), whole.counted[0], rows);
+        let split = places::split(aggregate, &sections);
+        let remarks = [split].into_iter().chain(causes::headlines(aggregate, &sections)).collect();
+        (self.remarks, self.total, self.rows) = (remarks, whole.counted[0], rows);
     }
 
     pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
@@ -209,6 +218,7 @@ impl Screen {
             KeyCode::Char('p' | ' ') => self.is_paused ^= true,
             KeyCode::Char('s') => self.is_by_total ^= true,
             KeyCode::Char('e') => self.switch_event(),
+            KeyCode::Char('w') if self.aggregate.has_waits() => self.has_wakers ^= true,
             KeyCode::Char('i') if self.aggregate.has_waits() => {
                 self.unfold(Some(
                     Activity::ALL[(self.activity as usize + 1) % Activity::ALL.len()],
@@ -252,7 +262,7 @@ impl Screen {
 
     fn step(&mut self, rows: isize) {
         let position = self.position().saturating_add_signed(rows);
-        self.chosen = self.rows.get(position).or(self.rows.last()).map(|row| row.name.clone());
+        self.chosen = self.rows.get(position).or(self.rows.last()).map(|row| row.id.clone());
     }
 
     fn enter(&mut self) {

@@ -1,43 +1,48 @@
 //! Time off a CPU.
 //!
-//! A wait's length is known only at its end, when the thread's stack is still as it was. So the switch
-//! to a thread decides whether its wait is kept, and the sample is taken a moment later, in the
-//! thread's own memory. [`parked`] finds the waits that have not ended.
+//! A wait is a sleep and then a wait for a CPU. The length of each is known only at its end, so the
+//! wake-up decides whether the sleep is kept, and the switch to the thread whether the rest is. The
+//! sample is taken a moment later, in the thread's own memory, whose stack is still as it was.
+//! [`parked`] finds the waits that have not ended.
 
+mod budget;
+mod call;
 mod outsiders;
 mod parked;
 mod threads;
+mod wakers;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_ktime_get_ns};
 use aya_ebpf::macros::{kprobe, map, raw_tracepoint};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
+use budget::CpuBudget;
 use profiler_common::{Wait, event, tag, wait_stage, wait_state};
 use threads::Thread;
 
-use super::thinning::Threshold;
-use crate::bpf::hooks::{Hook, Resume, ResumeProbe};
+use crate::bpf::hooks::{Hook, Resume, ResumeProbe, WakeUp};
 use crate::bpf::identity::Task;
 use crate::bpf::memory::opaque;
 use crate::bpf::run_queue::RunQueue;
 use crate::bpf::{arch, losses, record, sample};
 
-/// The lowest threshold is a quarter of a millisecond.
-const LOWEST: u64 = 18;
+/// Stands for the place of every wait for a CPU.
+const RUN_QUEUE: u64 = 1 << 8;
 
 #[repr(C)]
 struct Cpu {
-    threshold: Threshold<LOWEST, 1>,
+    budget: CpuBudget,
     /// When the current thread got this CPU, or 0 if that is not known, and its ticks since then.
     arrived: u64,
     ticks: u64,
     /// The run queue's stolen time at `arrived`.
     stolen: u64,
-    /// Of the wait that has just ended, or 0 if that is not kept.
+    /// Of the wait that has just ended, or 0 if that is not kept. The rest is as in [`Wait`].
     weight: u64,
+    weights: [u64; 2],
     since: u64,
-    until: u64,
+    runnable: u64,
     stage: u32,
 }
 
@@ -46,7 +51,7 @@ static RESUMED: PerCpuArray<Cpu> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
 fn this_cpu() -> Option<&'static mut Cpu> {
-    // SAFETY: the entry is this CPU's, and the scheduler does not nest.
+    // SAFETY: the entry is this CPU's, and the scheduler does not nest. A wake-up uses only the budget.
     RESUMED.get_ptr_mut(0).map(|cpu| unsafe { &mut *cpu })
 }
 
@@ -73,9 +78,17 @@ pub fn nsprof_born(context: RawTracePointContext) -> u32 {
     if let Some(tid) = outsiders::target_tid(task, 0)
         && let Some(thread) = Thread::add(task, tid)
     {
-        thread.begin_wait(task, wait_state::RUNNABLE, now());
+        thread.begin_wait(wait_state::RUNNABLE, now());
         thread.creators_stack = arch::user_stack_pointer(Task::current());
     }
+    0
+}
+
+/// This runs in whatever ends a sleep: another task, or an interrupt.
+#[raw_tracepoint(tracepoint = "sched_waking")]
+#[inline(always)]
+pub fn nsprof_waking(context: RawTracePointContext) -> u32 {
+    wake(&WakeUp(context.as_ptr()), context.arg(0));
     0
 }
 
@@ -106,13 +119,37 @@ fn leave(cpu: &Cpu, task: u64, is_preempted: bool) -> Option<u64> {
         thread.count_run(now - cpu.arrived, stolen(task).wrapping_sub(cpu.stolen), cpu.ticks);
     }
     let Some(state) = state else { return threads::forget(task).and(None) };
-    thread.begin_wait(task, state, now);
+    thread.find_registers(Task::current());
+    thread.begin_wait(state, now);
     Some(now)
 }
 
 #[inline(always)]
 fn stolen(task: u64) -> u64 {
     RunQueue::of(task).map_or(0, RunQueue::stolen)
+}
+
+#[inline(always)]
+fn wake(hook: &WakeUp, task: u64) -> Option<()> {
+    let thread = Thread::find(task)?;
+    let since = opaque(&thread.since);
+    if since == 0 || thread.state == wait_state::RUNNABLE || thread.woken != 0 {
+        return None;
+    }
+    let now = now();
+    thread.wake(now);
+    let length = now.saturating_sub(since);
+    // User space may have been told of its first part already.
+    if thread.seen_parked == since {
+        thread.choice.keep_whole(length);
+    } else {
+        this_cpu()?.budget.choose(thread, (length, now), |it| it.note_place(task))?;
+    }
+    thread.usual_threshold = opaque(&thread.choice.threshold);
+    if opaque(&thread.choice.weight) == 0 {
+        return None;
+    }
+    wakers::sample(hook, thread, now)
 }
 
 #[inline(always)]
@@ -127,20 +164,31 @@ fn arrive(cpu: &mut Cpu, task: u64, time: u64) -> Option<u64> {
         return None;
     }
     let now = if time == 0 { now() } else { time };
-    cpu.threshold.relax(now);
-    let (length, exponent) = (now.saturating_sub(since), opaque(&cpu.threshold.exponent()));
-    (cpu.since, cpu.until, cpu.stolen) = (since, now, stolen(task));
-    // User space may have been told of its first part already.
-    if length >> exponent != 0 || thread.seen_parked == since {
-        (cpu.weight, cpu.stage) = (length, wait_stage::WHOLE);
-    } else {
-        (cpu.weight, cpu.stage) = (thread.weigh_short_wait(length, exponent), wait_stage::SHORT);
+    let length = now.saturating_sub(since);
+    // A sleep that no wake-up has ended had its wake-up on the way to the switch.
+    let runnable = opaque(&now.saturating_sub(opaque(&thread.woken).max(since)));
+    (cpu.since, cpu.runnable, cpu.stolen) = (since, runnable, stolen(task));
+    (cpu.weights[0], cpu.weights[1]) = (opaque(&thread.choice.weight), opaque(&runnable));
+    if thread.seen_parked == since {
+        cpu.weights[0] = length - runnable;
+        thread.choice.keep_whole(length);
+    } else if opaque(&cpu.weights[0]) == 0 {
+        cpu.budget.choose(thread, (runnable, now), |_| RUN_QUEUE)?;
+        cpu.weights[1] = opaque(&thread.choice.weight);
     }
+    cpu.weight = opaque(&cpu.weights[0]) + opaque(&cpu.weights[1]);
+    cpu.stage = match opaque(&thread.choice.is_coarse) {
+        0 if opaque(&cpu.weight) == length => wait_stage::WHOLE,
+        0 => wait_stage::SHORT,
+        _ => wait_stage::COARSE,
+    };
+    thread.count_wait(length, opaque(&cpu.weight));
     Some(now)
 }
 
 /// From Linux 6.16.
 #[raw_tracepoint(tracepoint = "sched_exit_tp")]
+#[inline(always)]
 pub fn nsprof_resume(context: RawTracePointContext) -> u32 {
     resume(&Resume(context.as_ptr()));
     0
@@ -148,6 +196,7 @@ pub fn nsprof_resume(context: RawTracePointContext) -> u32 {
 
 /// On `finish_task_switch`.
 #[kprobe]
+#[inline(always)]
 pub fn nsprof_finish(context: ProbeContext) -> u32 {
     resume(&ResumeProbe(context.as_ptr()));
     0
@@ -158,15 +207,19 @@ fn resume(hook: &impl Hook) -> Option<()> {
     let cpu = this_cpu().filter(|cpu| cpu.weight != 0)?;
     let (record, task) = (record::of(hook)?, Task::current());
     let sample = &mut record.sample;
-    (sample.header.weight, sample.header.time) = (core::mem::take(&mut cpu.weight), cpu.until);
+    (sample.header.weight, sample.header.time) = (core::mem::take(&mut cpu.weight), cpu.arrived);
     let thread = Thread::find(task.address)?;
     if sample::identify(&mut sample.header, task.address, || false).is_none() {
         return threads::forget(task.address);
     }
-    cpu.threshold.spend(sample.header.time);
     sample::begin(sample, task, event::WAIT, false);
     let wait = sample.add::<Wait>(tag::WAIT)?;
+    (wait.since, wait.runnable, wait.stage) = (cpu.since, cpu.runnable, cpu.stage);
+    (wait.weights[0], wait.weights[1]) = (opaque(&cpu.weights[0]), opaque(&cpu.weights[1]));
     thread.describe_wait(wait, task.address);
-    (wait.since, wait.stage) = (cpu.since, cpu.stage);
+    thread.look_again(task.address);
+    if opaque(&cpu.weights[0]) != 0 {
+        call::add(sample, task.address, thread.registers);
+    }
     sample::finish(record, hook, task)
 }

@@ -10,15 +10,18 @@ use profiler_common::{
     NO_STACK_ID, Parked, WALKED_FRAMES, Wait, event, tag, wait_stage, wait_state,
 };
 
+use super::call;
 use super::threads::{self, Thread};
 use crate::bpf::identity::Task;
 use crate::bpf::memory::{kernel, opaque, own_entry};
-use crate::bpf::record::RECORDS;
+use crate::bpf::record::{self, RECORDS};
 use crate::bpf::settings::offset;
 use crate::bpf::{description, sample};
 
 /// A younger wait would mostly be over before a worker got to it.
 const YOUNGEST: u64 = 10_000_000;
+/// An older one is listed, however usual it is.
+const OLDEST_USUAL: u64 = 10_000_000_000;
 /// No CPU is given this workspace.
 const WORKSPACE: u32 = 0;
 
@@ -42,6 +45,23 @@ fn nsprof_parked(context: &Context) -> u32 {
     0
 }
 
+/// By the scheduler's clock, when a task was last on a CPU.
+#[inline(always)]
+fn last_ran(task: u64) -> u64 {
+    let ran = kernel::<u64>(task + offset!(task_time_on_cpu))
+        .wrapping_sub(kernel(task + offset!(waits.task_time_before_arrival)));
+    kernel::<u64>(task + offset!(waits.task_last_arrival)).wrapping_add(ran)
+}
+
+/// Whether the wait is like those that the thread has been ending without a stack. It then counts at
+/// its end: to read thousands of pollers' stacks in each window would cost more than all else.
+#[inline(always)]
+fn is_usual(thread: &Thread, task: u64, age: u64) -> bool {
+    age < thread.usual_threshold.min(OLDEST_USUAL)
+        && thread.place(task) == thread.usual_place
+        && record::counters().is_some_and(|it| it.lists_every_wait == 0)
+}
+
 /// The kernel visits a task again if its output did not fit, so this must do the same each time.
 #[inline(always)]
 fn visit(task: Task, output: *mut seq_file) -> Option<()> {
@@ -55,7 +75,9 @@ fn visit(task: Task, output: *mut seq_file) -> Option<()> {
     header.time = super::now();
     let Some(thread) = Thread::find(address) else {
         let thread = Thread::add(address, header.tid).filter(|it| !is_running && it.since == 0)?;
-        thread.begin_wait(address, state, header.time);
+        thread.find_registers(task);
+        thread.begin_wait(state, header.time);
+        thread.earlier = last_ran(Task::current().address).saturating_sub(last_ran(address));
         return None;
     };
     thread.settle();
@@ -63,14 +85,22 @@ fn visit(task: Task, output: *mut seq_file) -> Option<()> {
     if is_running || since == 0 || since + YOUNGEST > header.time {
         return None;
     }
-    thread.seen_parked = since;
     header.weight = header.time - since;
+    if thread.seen_parked != since && is_usual(thread, address, header.weight) {
+        return None;
+    }
+    thread.seen_parked = since;
+    let wakeful_since = match opaque(&thread.woken) {
+        0 if state == wait_state::RUNNABLE => since,
+        0 => header.time,
+        woken => woken,
+    };
+    let runnable = opaque(&header.time.saturating_sub(wakeful_since));
     sample::begin(sample, task, event::WAIT, false);
     let wait = sample.add::<Wait>(tag::WAIT)?;
     thread.describe_wait(wait, address);
-    let is_woken = state == wait_state::RUNNABLE;
-    (wait.since, wait.stage) =
-        (since, if is_woken { wait_stage::WOKEN } else { wait_stage::PARKED });
+    (wait.since, wait.runnable, wait.stage) = (since, runnable, wait_stage::PARKED);
+    call::add(sample, address, thread.registers);
 
     const ROOM: usize = WALKED_FRAMES * 8;
     let (bytes, contents) = sample.open(tag::KERNEL_STACK, 8 + ROOM)?;

@@ -2,16 +2,20 @@
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::HashMap;
+use aya_ebpf::maps::{Array, HashMap};
 use profiler_common::{Notice, Wait, notice, setting as flags, wait_state};
 
 use super::super::thinning::Stratum;
+use super::budget::{Choice, SCATTER};
+use crate::bpf::identity::Task;
 use crate::bpf::memory::{kernel, opaque};
-use crate::bpf::record;
 use crate::bpf::settings::{enabled, offset, setting};
+use crate::bpf::vitals::Quotas;
+use crate::bpf::{arch, record};
 
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 const TASK_DEAD: u32 = 0x80;
+const TASK_WAKING: u32 = 0x200;
 /// With `TASK_UNINTERRUPTIBLE`, a kernel thread that waits for work.
 const TASK_NOLOAD: u32 = 0x400;
 
@@ -24,14 +28,27 @@ const LEAST_STOLEN: u64 = 1_000_000;
 pub struct Thread {
     /// When its wait began, or 0 while it runs.
     pub since: u64,
+    /// When the sleep of that wait ended, or 0.
+    pub woken: u64,
     /// The beginning of the last wait that the task iterator reported.
     pub seen_parked: u64,
-    /// As in [`Wait`].
+    /// These two are as in [`Wait`].
     pub creators_stack: u64,
-    /// The scheduler's sum of its waits for a CPU, at `since`.
-    run_delay: u64,
-    stratum: Stratum,
-    /// The length of its short waits less the weights of their samples, and how many samples those are.
+    pub earlier: u64,
+    /// Where its kernel stack has the user's registers, or 0 before it has run.
+    pub registers: u64,
+    /// A number that it shares with the other threads and forks of its program.
+    pub program: u64,
+    /// The last place that was read for a sleep, and the threshold that its last sleep fell short of.
+    pub usual_place: u64,
+    pub usual_threshold: u64,
+    /// For the part of its wait that ended last.
+    pub choice: Choice,
+    quotas: Quotas,
+    /// How long those had been throttled when it last came to want a CPU.
+    throttled: u64,
+    pub stratum: Stratum,
+    /// The length of its waits less the weights of their samples, and how many of those were coarse.
     balance: i64,
     short_samples: u64,
     /// Its time on a CPU, in how many runs, and how many ticks sampled it.
@@ -40,19 +57,23 @@ pub struct Thread {
     ticks: u64,
     /// What a hypervisor took out of those runs. It is not in `ran`.
     stolen: u64,
-    tid: u32,
-    state: u32,
+    pub tid: u32,
+    pub state: u32,
 }
 
 /// By the address of the task.
 #[map]
 static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, 0);
 
+/// All zeros, to begin a new one with. The BPF stack has no room for that.
+#[map]
+static BLANK: Array<Thread> = Array::with_max_entries(1, 0);
+
 /// One of [`wait_state`], or `None` for a task that will never run again.
 #[inline(always)]
 pub fn state(task: u64) -> Option<u32> {
     match kernel::<u32>(task + offset!(task_state)) {
-        0 => Some(wait_state::RUNNABLE),
+        0 | TASK_WAKING => Some(wait_state::RUNNABLE),
         state if state & TASK_DEAD != 0 => None,
         state if state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE => {
             Some(wait_state::UNINTERRUPTIBLE)
@@ -76,48 +97,73 @@ impl Thread {
 
     #[inline(always)]
     pub fn add(task: u64, tid: u32) -> Option<&'static mut Self> {
-        // Plain zeros side by side would become a call to `memset`.
-        let zero = || opaque(&0u64);
-        let thread = Self {
-            since: zero(),
-            seen_parked: zero(),
-            creators_stack: zero(),
-            run_delay: zero(),
-            stratum: Stratum::new(),
-            balance: zero() as i64,
-            short_samples: zero(),
-            ran: zero(),
-            runs: zero(),
-            ticks: zero(),
-            stolen: zero(),
-            tid,
-            state: 0,
-        };
-        THREADS.insert(task, &thread, BPF_NOEXIST.into()).ok();
-        Self::find(task).or_else(|| {
+        THREADS.insert(task, BLANK.get(0)?, BPF_NOEXIST.into()).ok();
+        let Some(thread) = Self::find(task) else {
             record::counters()?.unfollowed += 1;
-            None
-        })
+            return None;
+        };
+        (thread.tid, thread.stratum) = (tid, Stratum::new());
+        thread.look_again(task);
+        Some(thread)
+    }
+
+    /// Reads what seldom changes, and would cost too much at each switch.
+    #[inline(always)]
+    pub fn look_again(&mut self, task: u64) {
+        self.program = kernel(kernel::<u64>(task + offset!(task_mm)) + offset!(mm_start_stack));
+        self.quotas.find(task);
     }
 
     #[inline(always)]
-    pub fn begin_wait(&mut self, task: u64, state: u32, now: u64) {
-        (self.run_delay, self.state) = (kernel(task + offset!(task_run_delay)), state);
-        (self.since, self.creators_stack) = (now, 0);
+    pub fn find_registers(&mut self, task: Task) {
+        if self.registers == 0 {
+            self.registers = arch::user_registers(task);
+        }
+    }
+
+    #[inline(always)]
+    pub fn begin_wait(&mut self, state: u32, now: u64) {
+        (self.state, self.woken, self.creators_stack) = (state, opaque(&0), opaque(&0));
+        (self.earlier, self.choice.weight) = (opaque(&0), opaque(&0));
+        self.throttled = self.quotas.throttled();
+        // SAFETY: it is a word of a map value. It comes last, since a waker on another CPU goes by it.
+        unsafe { (&raw mut self.since).write_volatile(now) };
+    }
+
+    #[inline(always)]
+    pub fn wake(&mut self, now: u64) {
+        (self.woken, self.throttled) = (now, self.quotas.throttled());
+    }
+
+    /// The same for the threads that sleep in one function. The thread pointer is at the top of a stack.
+    #[inline(always)]
+    pub fn place(&self, task: u64) -> u64 {
+        let [address, stack] = [arch::IP, arch::SP].map(|at| self.registers + at as u64 * 8);
+        let depth = kernel::<u64>(task + offset!(task_thread_pointer)).wrapping_sub(kernel(stack));
+        (kernel::<u64>(address) ^ depth.rotate_left(32)).wrapping_mul(SCATTER)
+    }
+
+    #[inline(always)]
+    pub fn note_place(&mut self, task: u64) -> u64 {
+        self.usual_place = self.place(task);
+        self.usual_place
     }
 
     #[inline(always)]
     pub fn describe_wait(&self, wait: &mut Wait, task: u64) {
         (wait.state, wait.creators_stack) = (self.state, self.creators_stack);
-        wait.runnable = kernel::<u64>(task + offset!(task_run_delay)).wrapping_sub(self.run_delay);
+        (wait.earlier, wait.throttled) = (self.earlier, 0);
+        if self.quotas.are_of(task) {
+            wait.throttled = self.quotas.throttled().wrapping_sub(self.throttled);
+        }
     }
 
     #[inline(always)]
-    pub fn weigh_short_wait(&mut self, length: u64, exponent: u64) -> u64 {
-        let weight = self.stratum.weigh(length, exponent);
+    pub fn count_wait(&mut self, length: u64, weight: u64) {
         self.balance += length as i64 - weight as i64;
-        self.short_samples += u64::from(weight != 0);
-        weight
+        if weight != 0 {
+            self.short_samples += opaque(&self.choice.is_coarse);
+        }
     }
 
     #[inline(always)]

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use slice::Slice;
 pub use write::Summer;
 
-use super::{APP, Covered, GO_PREFIX, STATE};
+use super::{APP, Covered, GO_PREFIX, SERVICE_NAME, WAIT_LABELS};
 
 /// The labels that come and go. One that ends in a dot stands for all that begin so.
 pub const FLEETING_LABELS: [&str; 5] = ["pid", "ns_pid", "tid", "thread", GO_PREFIX];
@@ -73,7 +73,14 @@ pub enum CodeKept {
 impl LabelsKept {
     /// Those by which places are told apart.
     pub fn of_places() -> Self {
-        Self::Only([STATE, APP, "comm"].map(String::from).into())
+        Self::Only(
+            [SERVICE_NAME, APP, "comm"].iter().chain(&WAIT_LABELS).map(|&it| it.into()).collect(),
+        )
+    }
+
+    /// A party has few labels, and they are all that says who it was.
+    pub fn has_for_parties(&self, key: &str) -> bool {
+        !matches!(self, Self::Lasting) || !is_fleeting(key)
     }
 
     pub fn has(&self, key: &str) -> bool {

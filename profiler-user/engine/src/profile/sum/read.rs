@@ -5,7 +5,7 @@ use prost::Message;
 
 use super::{CodeKept, Detail, LabelsKept, Part, Slice, Summed, Summer, wire};
 use crate::profile::vitals::ServiceLabels;
-use crate::profile::{MOST_MOMENTS, Moment, Parsed, Sample, TooCostly, moments};
+use crate::profile::{MOST_MOMENTS, Moment, Parsed, Parties, Sample, TooCostly, moments};
 
 const MOST_SLICES: usize = 1 << 16;
 const DEEPEST_STACK: usize = 1 << 16;
@@ -32,7 +32,7 @@ impl Sum {
         let slices =
             slices.map(|coded| Slice::decode(coded, &piece, rows.len(), &label_sets, &services));
         let slices = slices.collect::<Option<_>>().context("a slice is wrong")?;
-        (piece.values, piece.is_judged) = (vec![0; rows.len() * piece.columns.len()], true);
+        piece.values = vec![0; rows.len() * piece.columns.len()];
         Ok(Self { piece, rows, present: Vec::new(), slices })
     }
 
@@ -108,12 +108,14 @@ fn take_rows(
 ) -> Result<Vec<Sample>> {
     const WRONG: &str = "a row is wrong";
     let (changes, count) = (part.changes.as_chunks().0, part.labels.len());
-    ensure!(changes.len() == count && part.judged.len() == count, WRONG);
+    ensure!(changes.len() == count && [0, 2 * count].contains(&part.parties.len()), WRONG);
+    ensure!(part.parties.iter().all(|&it| it as usize <= piece.parties.len()), WRONG);
+    let parties = part.parties.as_chunks().0.iter().chain(std::iter::repeat(&[0; 2]));
+    let parties = parties.map(|&[waker, holder]| Parties { waker, holder });
     ensure!(part.locations.iter().all(|&it| (it as usize) < piece.locations.len()), WRONG);
     let row_bytes = size_of::<Sample>() + piece.columns.len() * size_of::<i64>();
     let (mut rows, mut rest, mut stack) = (Vec::new(), &part.locations[..], 0..0);
-    for ((&labels, &judged), &[dropped, added]) in part.labels.iter().zip(&part.judged).zip(changes)
-    {
+    for ((&labels, parties), &[dropped, added]) in part.labels.iter().zip(parties).zip(changes) {
         // Rows that differ only in their labels share a stack.
         if (dropped, added) != (0, 0) {
             let (first, inner) = (piece.stacks.len(), rest.split_off(..added as usize));
@@ -124,7 +126,7 @@ fn take_rows(
             stack = first as u32..piece.stacks.len() as u32;
         }
         let label_set = *label_sets.get(labels as usize).context(WRONG)?;
-        rows.push(Sample { label_set, judged, stack: stack.clone(), row: rows.len() as u32 });
+        rows.push(Sample { label_set, parties, stack: stack.clone(), row: rows.len() as u32 });
         let bytes = size_of_val(&*piece.stacks) + rows.len() * row_bytes;
         ensure!(bytes <= memory.min(u32::MAX as usize), TooCostly(memory));
     }

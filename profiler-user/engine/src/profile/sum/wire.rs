@@ -13,9 +13,9 @@ pub struct Part {
     /// For each distinct sample, or row: the position of its labels' sample in the tables.
     #[prost(uint32, repeated, tag = "2")]
     pub labels: Vec<u32>,
-    /// Each row's [`crate::profile::Sample::judged`].
-    #[prost(bytes = "vec", tag = "3")]
-    pub judged: Vec<u8>,
+    /// Each row's waker and then its holder, among the tables' parties. It is empty if no row has either.
+    #[prost(uint32, repeated, tag = "3")]
+    pub parties: Vec<u32>,
     /// For each row, how many inner locations of the one before it drops, and how many it adds.
     #[prost(uint32, repeated, tag = "4")]
     pub changes: Vec<u32>,

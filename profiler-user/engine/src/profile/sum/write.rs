@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::{CodeKept, Detail, Grade, LabelsKept, Part, Slice, Slicing, Summed, wire};
 use crate::profile::vitals::LabelTable;
-use crate::profile::{Builder, Copier, Facts, Lives, Parsed, Times, proto};
+use crate::profile::{Builder, Copier, Facts, Lives, Parsed, Parties, Times, proto};
 
 /// What each row and each stack costs in its tables, besides values and frames.
 const ENTRY_BYTES: usize = 64;
@@ -41,8 +41,8 @@ struct PartSum {
     positions: Vec<u32>,
 }
 
-/// A stack, a set of labels, and how the sample was judged.
-type Row = (u32, u32, u8);
+/// A stack, a set of labels, and the parties to a wait.
+type Row = (u32, u32, Parties);
 
 #[derive(Default)]
 struct SliceSum {
@@ -167,7 +167,11 @@ impl PartSum {
                 self.frames += stack.len();
                 self.stacks.insert_full(stack.as_slice().into()).0
             });
-            let row = self.rows.insert_full((stack as u32, labels, sample.judged)).0;
+            let parties = match detail.code {
+                CodeKept::Markers => Parties::default(),
+                _ => copier.parties(sample.parties, |key| detail.labels.has_for_parties(key)),
+            };
+            let row = self.rows.insert_full((stack as u32, labels, parties)).0;
             self.positions.resize(self.rows.len(), 0);
             slice.add(row as u32, profile.values(sample), &mut self.positions);
             if let Some(slot) = row_of.get_mut(sample.row as usize) {
@@ -254,13 +258,13 @@ impl PartSum {
         (0..).zip(sorted).for_each(|(rank, (_, stack)): (_, (_, usize))| stack_ranks[stack] = rank);
         let mut order = Vec::from_iter(0..self.rows.len() as u32);
         order.sort_by_cached_key(|&row| {
-            let (stack, labels, judged) = self.rows[row as usize];
-            (stack_ranks[stack as usize], labels, judged)
+            let (stack, labels, parties) = self.rows[row as usize];
+            (stack_ranks[stack as usize], labels, parties)
         });
         let (mut part, mut last) = (wire::Part::default(), &[][..]);
         let mut ranks = vec![0; order.len()];
         for (rank, &row) in (0..).zip(&order) {
-            let (_, labels, judged) = self.rows[row as usize];
+            let (_, labels, parties) = self.rows[row as usize];
             let shared =
                 stack(row).iter().zip(last).take_while(|(one, other)| one == other).count();
             part.changes
@@ -268,8 +272,11 @@ impl PartSum {
             last = stack(row);
             part.locations.extend(&last[shared..]);
             part.labels.push(labels);
-            part.judged.push(judged);
+            part.parties.extend([parties.waker, parties.holder]);
             ranks[row as usize] = rank;
+        }
+        if part.parties.iter().all(|&number| number == 0) {
+            part.parties.clear();
         }
         let columns = self.model.columns.len();
         let slices =

@@ -45,6 +45,15 @@ impl Path {
         Self { frames: stack, own }
     }
 
+    /// All of it, as a stall's stack and place.
+    pub fn whole(&self) -> (Vec<u32>, Vec<u32>) {
+        let place = match self.own.is_empty() {
+            true => self.frames.iter().rev().copied().collect(),
+            false => self.own.iter().rev().map(|&at| self.frames[at]).collect(),
+        };
+        (self.frames.clone(), place)
+    }
+
     fn own_at(&self, depth: usize) -> Option<u32> {
         Some(self.frames[*self.own.get(depth)?])
     }

@@ -1,11 +1,12 @@
 //! Each time that a thread with work to do was held in one place.
 //!
 //! A thread's CPU samples that [follow](crate::profile::Moment::follows) each other are a run, in
-//! which it never rested. [`held`] finds the stalls in a run.
+//! which it never rested. [`held`] finds the stalls in a run. Off a CPU, each long wait is one.
 
 mod held;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -13,10 +14,10 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use held::{Path, Tick};
 
-use super::Frames;
 use super::located::Located;
+use super::{Activity, Frames};
 use crate::model::EventKind;
-use crate::profile::{Covered, Parsed};
+use crate::profile::{Covered, Moment, Parsed};
 
 /// Past this many, only longer ones are kept.
 const MOST_STALLS: usize = 100_000;
@@ -39,6 +40,10 @@ pub struct Stall {
     pub stack: Vec<u32>,
     /// The program's own frames in that, or else all of them. Innermost first.
     pub place: Vec<u32>,
+    pub activity: Activity,
+    /// How many it stands for, and their time. Of waits that are alike, only some are sampled or listed.
+    pub count: f64,
+    pub total: i64,
 }
 
 pub struct Stalls {
@@ -46,12 +51,16 @@ pub struct Stalls {
     pub shortest: i64,
     /// In the order of time, once all profiles are in.
     pub all: Vec<Stall>,
-    /// The time that has its samples' times, and their longest period.
+    /// The time that has its samples' times, and the longest period of its CPU samples, if any count.
     pub watched: Covered,
     pub period: i64,
     /// By host, process and thread.
     runs: HashMap<(u32, u32), Run>,
     processes: HashMap<[String; 2], u32>,
+    /// By the same, each wait that has not ended.
+    going_on: HashMap<(u32, u32), Stall>,
+    /// By host, process and place: how many pauses are in `all`, and where the last is.
+    pauses: HashMap<(u32, Vec<u32>), (usize, usize)>,
 }
 
 struct Run {
@@ -77,6 +86,9 @@ impl Run {
             labels: self.labels.clone(),
             stack: it.stack,
             place: it.place,
+            activity: Activity::Active,
+            count: 1.0,
+            total: it.span.end.saturating_sub(it.span.start),
         };
         held::find(&self.ticks, self.period, shortest).into_iter().map(stall).collect()
     }
@@ -102,13 +114,32 @@ impl Run {
 
 impl Stalls {
     pub(super) fn new(shortest: i64) -> Self {
-        let (all, watched, period, runs, processes) = Default::default();
-        Self { shortest, all, watched, period, runs, processes }
+        let (all, watched, period, runs, processes, going_on, pauses) = Default::default();
+        Self { shortest, all, watched, period, runs, processes, going_on, pauses }
     }
 
-    pub(super) fn add(&mut self, profile: &Parsed, (located, frames): (&Located, &Frames)) {
+    pub(super) fn add(
+        &mut self,
+        profile: &Parsed,
+        code: (&Located, &Frames),
+        [on_cpu, off_cpu]: [bool; 2],
+    ) {
         let Some(moments) = &profile.moments else { return };
         self.watched.add(&profile.covered());
+        if on_cpu && profile.column(&EventKind::Cpu.into()).is_some() {
+            self.add_runs(profile, moments, code);
+        }
+        if off_cpu {
+            self.add_waits(profile, moments, code);
+        }
+    }
+
+    fn add_runs(
+        &mut self,
+        profile: &Parsed,
+        moments: &[Moment],
+        (located, frames): (&Located, &Frames),
+    ) {
         self.period = self.period.max(profile.period);
         // Another host's profiles may begin again at an earlier time.
         let is_over =
@@ -174,11 +205,13 @@ impl Stalls {
         while self.all.len() > MOST_STALLS {
             self.shortest = self.shortest.saturating_mul(2);
             self.all.retain(|stall| stall.nanoseconds > self.shortest);
+            self.pauses.clear();
         }
     }
 
     pub(super) fn finish(&mut self) {
         std::mem::take(&mut self.runs).iter().for_each(|(&(_, thread), run)| self.end(thread, run));
+        self.end_waits();
         self.all.sort_by(|one, other| {
             (one.start, one.thread, &one.labels).cmp(&(other.start, other.thread, &other.labels))
         });

@@ -29,6 +29,7 @@ fn stalls(words: &str, shortest: i64, window: usize) -> Vec<(i64, i64, String)> 
             *entry.or_default() += 1;
             let (time, weight) = (second * SECOND + SECOND / 2, SECOND as u64);
             moments.push(Moment {
+                length: 0,
                 sample,
                 thread: 7,
                 event: EventKind::Cpu,

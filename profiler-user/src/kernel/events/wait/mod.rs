@@ -1,5 +1,6 @@
 //! Time off a CPU.
 
+pub mod calls;
 mod parked;
 
 use std::fs;
@@ -19,13 +20,14 @@ use crate::kernel::iterators;
 
 const SWITCH: &str = "nsprof_switch";
 const BIRTH: &str = "nsprof_born";
+const WAKING: &str = "nsprof_waking";
 const ITERATOR: &str = "nsprof_parked";
 /// The first function that a thread calls when it has a CPU again.
 const RESUMING: &str = "finish_task_switch";
 
-/// Where a thread's sample is taken as it resumes.
-pub fn hook(build: &Build) -> Hook {
-    Hook(if build.has_sched_exit { "resume" } else { "probe" })
+/// Where a thread's sample is taken as it resumes, and where its waker's is.
+pub fn hooks(build: &Build) -> Vec<Hook> {
+    vec![Hook(if build.has_sched_exit { "resume" } else { "probe" }), Hook("waking")]
 }
 
 /// Does all that is slow. The hook that it attaches has nothing to do until [`start`].
@@ -35,6 +37,7 @@ pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Link> {
     iterators::load(ebpf, ITERATOR, build)?;
     load_for_tracepoint(ebpf, SWITCH)?;
     load_for_tracepoint(ebpf, BIRTH)?;
+    load_for_tracepoint(ebpf, WAKING)?;
     match build.has_sched_exit {
         true => watch_tracepoint(ebpf, "nsprof_resume", "sched_exit_tp"),
         false => {
@@ -44,11 +47,13 @@ pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Link> {
 }
 
 pub fn start(ebpf: &mut Ebpf) -> Result<Link> {
+    // First, since a sleep whose wake-up is missed counts as a wait for a CPU.
+    let wakings = attach_tracepoint(ebpf, WAKING, "sched_waking")?;
     let switches = attach_tracepoint(ebpf, SWITCH, "sched_switch")?;
-    // Second, since only a switch ends a wait or forgets a thread.
+    // Last, since only a switch ends a wait or forgets a thread.
     let births = attach_tracepoint(ebpf, BIRTH, "sched_wakeup_new")?;
     list_parked(ebpf)?;
-    Ok(Box::new([births, switches]))
+    Ok(Box::new([births, switches, wakings]))
 }
 
 fn attach_probe(ebpf: &mut Ebpf) -> Result<Link> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::waiting::LONGEST_WAIT;
-use crate::model::{GoLabelBytes, Pid, Sample, Time, UserFrame, Wait, WaitStage, WaitState};
+use crate::model::{GoLabelBytes, Sample, Time, UserFrame, Wait, WaitId, WaitStage, WaitState};
+use crate::pipeline::waiting::LONGEST_WAIT;
 
 /// A sleep of this long is idle, and so is one of this share of a shorter recording.
 const ALWAYS_IDLE: Duration = Duration::from_secs(10);
@@ -19,13 +19,12 @@ pub type Length = Rc<Cell<u64>>;
 #[derive(Default)]
 struct Parked {
     length: Length,
-    counted: u64,
-    counted_runnable: u64,
-    /// When it was first seen to be waiting only for a CPU.
-    woken: Option<Time>,
+    /// Of its sleep, and of the rest.
+    counted: [u64; 2],
     /// Its frames, and whether they reach their root.
     stack: Option<(Vec<UserFrame>, bool)>,
     go_labels: Option<GoLabelBytes>,
+    is_in_transaction: bool,
     has_been_read: bool,
     /// The first listing that lacked it. Its last sample may still be on its way.
     missed: Option<Time>,
@@ -33,8 +32,7 @@ struct Parked {
 
 #[derive(Default)]
 pub struct Waits {
-    /// By thread, and the wait's beginning.
-    parked: HashMap<(Pid, Time), Parked>,
+    parked: HashMap<WaitId, Parked>,
     /// When sampling began and stopped.
     start: Time,
     pub end: Option<Time>,
@@ -42,11 +40,16 @@ pub struct Waits {
     pub wants_second_look: bool,
 }
 
-/// The part of a wait that a sample adds.
-pub struct Parts {
-    pub weights: [(WaitState, u64); 2],
-    /// Absent for a wait that is too short to be idle.
-    pub length: Option<Length>,
+/// What a sample adds to a wait's sleep, or to its wait for a CPU.
+pub struct Part {
+    pub state: WaitState,
+    pub weight: u64,
+    /// Where it ends for now, how long it has been by then, and whether it goes on.
+    pub end: Time,
+    pub length: u64,
+    pub goes_on: bool,
+    /// Of the whole wait. Absent unless it is a sleep that may turn out to be idle.
+    pub sleep: Option<Length>,
 }
 
 impl Waits {
@@ -60,7 +63,7 @@ impl Waits {
     }
 
     /// Takes in a listing of all parked threads. Every sample up to `drained` has arrived.
-    pub fn listed(&mut self, waits: impl Iterator<Item = (Pid, Time)>, drained: Time) {
+    pub fn listed(&mut self, waits: impl Iterator<Item = WaitId>, drained: Time) {
         let is_expected =
             |it: &mut Parked| *it.missed.get_or_insert(drained) + 2 * LONGEST_WAIT > drained;
         self.parked.retain(|_, parked| is_expected(parked));
@@ -72,7 +75,11 @@ impl Waits {
     /// Whether a sample is of a wait that the recording has no part of.
     pub fn is_past_the_end(&self, sample: &Sample) -> bool {
         self.end.zip(sample.wait).is_some_and(|(end, wait)| {
-            end < if wait.stage == WaitStage::Short { sample.time } else { wait.since }
+            end < if matches!(wait.stage, WaitStage::Short { .. }) {
+                sample.time
+            } else {
+                wait.since
+            }
         })
     }
 
@@ -89,6 +96,14 @@ impl Waits {
         let Some(parked) = self.of(sample) else { return sample.go_labels.as_ref() };
         parked.go_labels = sample.go_labels.clone().or(parked.go_labels.take());
         parked.go_labels.as_ref()
+    }
+
+    /// So is its title.
+    pub fn is_in_transaction(&mut self, sample: &Sample) -> bool {
+        self.of(sample).is_some_and(|parked| {
+            parked.is_in_transaction |= sample.is_in_transaction;
+            parked.is_in_transaction
+        })
     }
 
     /// Takes the stack that a sample has, and says whether to count it now. A runtime is often
@@ -113,62 +128,67 @@ impl Waits {
     }
 
     /// What the sample adds to what has been counted of its wait. It is counted from now on.
-    pub fn count(
-        &mut self,
-        sample: &Sample,
-        Wait { since, runnable, state, stage, .. }: Wait,
-    ) -> Parts {
+    pub fn count(&mut self, sample: &Sample, wait: Wait) -> [Part; 2] {
         let until = self.end.map_or(sample.time, |end| end.min(sample.time));
-        let mut length = until.since(since).as_nanos() as u64;
-        let mut runnable = match state {
+        let (length, is_cut) = (until.since(wait.since).as_nanos() as u64, until < sample.time);
+        let runnable = match wait.state {
             WaitState::Runnable => length,
-            _ => runnable.saturating_sub(sample.time.since(until).as_nanos() as u64).min(length),
+            _ => {
+                wait.runnable.saturating_sub(sample.time.since(until).as_nanos() as u64).min(length)
+            }
         };
-        let split = |all: u64, runnable| [(state, all - runnable), (WaitState::Runnable, runnable)];
-        if stage == WaitStage::Short {
-            let scaled =
-                u128::from(runnable) * u128::from(sample.weight) / u128::from(length.max(1));
-            return Parts { weights: split(sample.weight, scaled as u64), length: None };
-        }
-        let may_be_idle = length >= self.idle_after(until);
-        let Some(parked) = self.of(sample) else {
-            let weights = split(length, runnable);
-            return Parts { weights, length: may_be_idle.then(|| Rc::new(length.into())) };
+        let (lengths, may_be_idle) =
+            ([length - runnable, runnable], length >= self.idle_after(until));
+        let (weights, sleep) = match (wait.stage, self.of(sample)) {
+            (WaitStage::Short { weights, .. }, _) => (weights, None),
+            (_, None) => (lengths, may_be_idle.then(|| Rc::new(length.into()))),
+            (_, Some(parked)) => {
+                parked.length.update(|known| known.max(length));
+                let added = [0, 1].map(|part| lengths[part].saturating_sub(parked.counted[part]));
+                parked.counted = [0, 1].map(|part| parked.counted[part] + added[part]);
+                (added, Some(parked.length.clone()))
+            }
         };
-        parked.length.update(|known| known.max(length));
-        // When it was woken is known only once it runs, so the time before that is left until then.
-        if stage == WaitStage::Woken && state != WaitState::Runnable {
-            runnable = until.since(*parked.woken.get_or_insert(until)).as_nanos() as u64;
-            length = parked.counted - parked.counted_runnable + runnable;
-        }
-        let added = length.saturating_sub(parked.counted);
-        let runnable = runnable.saturating_sub(parked.counted_runnable).min(added);
-        parked.counted += added;
-        parked.counted_runnable += runnable;
-        Parts { weights: split(added, runnable), length: Some(parked.length.clone()) }
+        let (is_unended, first) = (sample.is_parked() || is_cut, usize::from(lengths[0] == 0));
+        [(0, wait.state, Time(until.0 - runnable)), (1, WaitState::Runnable, until)].map(
+            |(part, state, end)| Part {
+                state,
+                weight: weights[part],
+                end,
+                length: lengths[part].saturating_add(if part == first { wait.earlier } else { 0 }),
+                goes_on: is_unended && end == until,
+                sleep: sleep.clone().filter(|_| state == WaitState::Sleeping),
+            },
+        )
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use WaitStage::{Parked, Short, Whole, Woken};
+    use WaitStage::{Parked, Short, Whole};
 
     use super::*;
+    use crate::model::Pid;
 
     const SINCE: Time = Time(100);
 
-    /// The sleeping and the runnable time that a sample adds to a sleep which began at [`SINCE`].
-    fn count(waits: &mut Waits, stage: WaitStage, time: u64, runnable: u64) -> [u64; 2] {
+    /// Of a sleep which began at [`SINCE`].
+    fn parts(waits: &mut Waits, stage: WaitStage, time: u64, runnable: u64) -> [Part; 2] {
         let wait = Wait {
             since: SINCE,
             runnable,
+            is_throttled: false,
+            earlier: 0,
             state: WaitState::Sleeping,
             stage,
             creators_stack: None,
         };
-        let sample =
-            Sample { time: Time(time), weight: 1000, wait: Some(wait), ..Sample::default() };
-        waits.count(&sample, wait).weights.map(|(_, weight)| weight)
+        waits.count(&Sample { time: Time(time), wait: Some(wait), ..Sample::default() }, wait)
+    }
+
+    /// The sleeping and the runnable time that a sample adds.
+    fn count(waits: &mut Waits, stage: WaitStage, time: u64, runnable: u64) -> [u64; 2] {
+        parts(waits, stage, time, runnable).map(|part| part.weight)
     }
 
     fn listed() -> Waits {
@@ -182,23 +202,20 @@ mod tests {
     fn each_part_counts_once_in_any_order() {
         let mut waits = listed();
         assert_eq!(count(&mut waits, Parked, 300, 0), [200, 0]);
-        assert_eq!(count(&mut waits, Whole, 600, 50), [250, 50]);
+        assert_eq!(count(&mut waits, Parked, 570, 20), [250, 20]);
+        assert_eq!(count(&mut waits, Whole, 600, 50), [0, 30]);
         assert_eq!(count(&mut waits, Parked, 400, 0), [0, 0]);
     }
 
-    /// Between two listings, a thread that has been woken may have slept or waited for a CPU.
     #[test]
-    fn time_of_an_unknown_state_is_left_until_the_end() {
+    fn a_length_is_the_waits_own_whatever_it_weighs() {
+        let short = Short { weights: [1000, 3], is_coarse: false };
+        let [sleep, _] = parts(&mut Waits::default(), short, 110, 3);
+        assert_eq!((sleep.weight, sleep.length, sleep.end), (1000, 7, Time(107)));
         let mut waits = listed();
-        assert_eq!(count(&mut waits, Parked, 300, 0), [200, 0]);
-        assert_eq!(count(&mut waits, Woken, 400, 0), [0, 0]);
-        assert_eq!(count(&mut waits, Woken, 500, 0), [0, 100]);
-        assert_eq!(count(&mut waits, Whole, 600, 230), [70, 130]);
-    }
-
-    #[test]
-    fn a_short_wait_shares_its_weight_between_its_states() {
-        assert_eq!(count(&mut Waits::default(), Short, 110, 3), [700, 300]);
+        assert!(parts(&mut waits, Parked, 300, 0)[0].goes_on);
+        let [sleep, _] = parts(&mut waits, Whole, 600, 50);
+        assert_eq!((sleep.weight, sleep.length, sleep.goes_on), (250, 450, false));
     }
 
     #[test]
