@@ -53,10 +53,7 @@ fn the_first_screen_is_the_answer() {
     assert_leads(&first_screen(&shop, &slow_peer), &["storefront", "peer ledger", "charge_card"]);
     let held = ["inventory", ": lock", "held by inventory", "meanwhile: peer ledger", "restock"];
     assert_leads(&first_screen(&shop, &monitor), &held);
-    assert_leads(
-        &first_screen(&shop, &throttle),
-        &["shipping", ": quota", "at a quota of 0.12 cores"],
-    );
+    assert_leads(&first_screen(&shop, &throttle), &["shipping", ": quota", "quota of 0.12 cores"]);
     let stalled = ["recommend", "holding its event loop", "reload_model", "0.30s", " or more, at "];
     assert_leads(&first_screen(&shop, &blocked_loop), &stalled);
     let screen = first_screen(&shop, &row_lock);

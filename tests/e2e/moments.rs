@@ -136,7 +136,7 @@ fn assert_heat_map_picks(browser: &Browser, page: &str, [start, length]: Stall) 
     browser.drag("#heat", [0.5; 2], 6 + part as u32 / 10);
     eventually(|| browser.text("#current-side").contains("over 0.10s"));
     let [figures, rows] = ["#current-side", "#rows"].map(|it| browser.text(it));
-    assert!(figures.contains("over 0.10s"), "{figures}");
+    assert!(figures.contains("over 0.10s"), "{}", browser.text("body"));
     assert!(rows.contains("rebuildIndex") && !rows.contains("answerQuery"), "{rows}");
     browser.click("#whole");
 }

@@ -186,6 +186,9 @@ pub struct Wait {
     pub since: u64,
     /// The last part of it, after the thread was woken and before it got a CPU.
     pub runnable: u64,
+    /// The same by the scheduler's own count. It is for a sleep whose wake-up was not seen, of which
+    /// `runnable` is all. From Linux 6.12 it can take in some of the sleep.
+    pub queued: u64,
     /// What the sleep and that last part each stand for, in a wait that is [`wait_stage::SHORT`].
     pub weights: [u64; 2],
     /// How much of that last part its cgroups were throttled for, summed over their CPUs.

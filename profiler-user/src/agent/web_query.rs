@@ -112,11 +112,15 @@ impl WebQuery {
         mut output: impl Write,
     ) -> Result<()> {
         let Parameters { current, base, event, scale, function, by, activities } = parameters;
-        let archive =
-            |labels, code, most_slices| Need::Archive(Detail::in_slices(labels, code, most_slices));
         let need = match self {
-            Self::Timeline => archive(LabelsKept::All, CodeKept::Markers, MOST_SLICES),
-            Self::Stacks => archive(LabelsKept::of_places(), CodeKept::Functions, 1),
+            Self::Timeline => {
+                Need::Archive(Detail::in_slices(LabelsKept::All, CodeKept::Markers, MOST_SLICES))
+            }
+            Self::Stacks => Need::Archive(Detail {
+                // Each place's count and longest wait go by them.
+                keeps_times: matches!(event.as_deref(), Some("wait" | "wall")),
+                ..Detail::in_slices(LabelsKept::of_places(), CodeKept::Functions, 1)
+            }),
             Self::Lines => Need::Lines(Pattern::choice(&function)),
             Self::HeatMap => heat_map::need(current.range, activities)?,
             Self::Pprof => Need::Pprof { has_every_window: false },

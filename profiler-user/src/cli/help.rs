@@ -12,6 +12,7 @@ Examples:
   nsprof report profile.pb.gz --callers '^parse$'    who calls it
   nsprof report profile.pb.gz --list '^parse$'       which line
   sudo nsprof report --since 15m --stalls 100ms      what held a thread, and when
+  sudo nsprof report --since 15m --wakers            what it waited for, and who held it up
   nsprof report new.pb.gz --base old.pb.gz           what regressed
   sudo nsprof report --since 10m --base-since 1h     the last ten minutes against the time before";
 

@@ -65,7 +65,7 @@ impl SampleDecoder {
                     user.layout = ProgramBounds { start_stack, end_code };
                     user.registers = SavedRegisters(thread.registers);
                 }
-                tag::WAIT => sample.wait = Some(wait(*take(&mut contents)?)),
+                tag::WAIT => sample.wait = Some(wait(*take(&mut contents)?, sample.time)),
                 tag::CALL => sample.call = Some(calls::decode(take(&mut contents)?)),
                 tag::WAKING => {
                     let &abi::Waking { since, tid } = take(&mut contents)?;
@@ -140,8 +140,16 @@ pub fn launch(mut bytes: &[u8]) -> Option<(Time, Record)> {
     Some((Time(time), Record::Launch { pid: Pid(pid), part, text }))
 }
 
-fn wait(wait: abi::Wait) -> Wait {
-    let abi::Wait { since, runnable, weights, throttled, earlier, creators_stack, .. } = wait;
+fn wait(wait: abi::Wait, until: Time) -> Wait {
+    let abi::Wait { since, mut runnable, mut weights, throttled, earlier, creators_stack, .. } =
+        wait;
+    let length = until.0.saturating_sub(since);
+    if wait.state != wait_state::RUNNABLE && runnable >= length {
+        runnable = wait.queued.min(length);
+        let queued =
+            (u128::from(weights[1]) * u128::from(runnable) / u128::from(length.max(1))) as u64;
+        weights = [weights[1] - queued, queued];
+    }
     let state = match wait.state {
         wait_state::RUNNABLE => WaitState::Runnable,
         wait_state::UNINTERRUPTIBLE => WaitState::Uninterruptible,

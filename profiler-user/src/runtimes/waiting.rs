@@ -78,7 +78,8 @@ const NATIVE: WaitList = &[
 pub fn meaning(function: &str, file: &str, mapping: &str) -> Option<Meaning> {
     let own = RUNTIMES.iter().find(|runtime| runtime.mapping == mapping);
     let function = match function.split_once('(') {
-        Some((name, _)) if own.is_none() && name.contains("::") => name,
+        // These are parameters, unless they are a Go method's receiver.
+        Some((name, _)) if own.is_none() && !name.ends_with('.') => name,
         _ => function,
     };
     let is_it = |entry: &&str| {
@@ -112,6 +113,10 @@ mod tests {
         assert_eq!(
             meaning("Queue.get", "/lib/python3.12/queue.py", "[python]"),
             Some(Meaning::Mostly(Work))
+        );
+        assert_eq!(
+            meaning("thread_native_entry(Thread*)", "", "/libjvm.so"),
+            Some(Meaning::Is(Work))
         );
         assert_eq!(meaning("Cart.get", "/srv/cart.py", "[python]"), None);
         assert_eq!(meaning("insecure_read", "", "/app"), None);

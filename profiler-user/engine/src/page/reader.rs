@@ -102,7 +102,8 @@ impl Reader {
         let sections = self
             .group()
             .filter(|_| is_default && aggregate.has_waits() && aggregate.base.is_none());
-        let leading = sections.map(|group| places::leading(&places::sections(aggregate, group)));
+        let leading =
+            sections.map(|group| places::leading(aggregate, &places::sections(aggregate, group)));
         if let Some(leading) = leading.filter(|&it| it != Activity::Active) {
             options.activities = vec![leading];
             self.read(&options)?;

@@ -63,9 +63,9 @@ pub struct Waits {
 #[derive(Default)]
 pub struct HoldUps {
     pub parties: IndexSet<Party, RandomState>,
-    /// By service: its CPU time; and its quota in millicores, with how long that throttled it.
+    /// By service: its CPU time, and its last quota in millicores.
     pub cpu: BTreeMap<String, i64>,
-    pub quotas: BTreeMap<String, (u64, u64)>,
+    pub quotas: BTreeMap<String, u64>,
 }
 
 impl Waits {
@@ -124,10 +124,8 @@ impl HoldUps {
             }
         }
         for (labels, service) in profile.facts.vitals.services() {
-            if service.figures.throttled > 0 {
-                let (quota, time) = self.quotas.entry(labels.get(SERVICE_NAME).into()).or_default();
-                *quota = service.figures.millicores;
-                *time = time.saturating_add(service.figures.throttled);
+            if service.figures.millicores > 0 {
+                self.quotas.insert(labels.get(SERVICE_NAME).into(), service.figures.millicores);
             }
         }
     }

@@ -38,7 +38,7 @@ pub struct Piece {
 
 impl Piece {
     pub fn whole(slices: Vec<usize>) -> Self {
-        Self { slices, portion: Portion { claim: Claim::Whole, time: None }, needs_times: false }
+        Self { slices, portion: Portion { claim: Claim::Whole, time: None }, needs_times: true }
     }
 
     pub fn of<'a>(&self, sum: &'a mut Sum) -> &'a mut Parsed {

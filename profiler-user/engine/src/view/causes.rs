@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::heading::{clock, length, typed_length};
 use super::places::{self, Row, Section, by_kind, callers, sum, threads};
-use super::{owners, units, wakers};
+use super::{units, wakers};
 use crate::model::{WaitKind, text};
 use crate::query::{Activity, Aggregate, LONG_HOLD, Party, State};
 
@@ -33,7 +33,7 @@ fn deadlocks(aggregate: &Aggregate, active: &Section) -> Vec<String> {
     members.sort_by_cached_key(|it| (it.thread.clone(), places::words(aggregate, &it.place)));
     let mut processes = BTreeMap::<_, Vec<&Party>>::new();
     for member in members.into_iter().take(MOST_DEADLOCKED) {
-        let owner = owners::title(&member.place.setting.owner);
+        let owner = places::owner(&member.place);
         processes.entry((owner, &member.thread.pid)).or_default().push(member);
     }
     let mut lines = Vec::new();
@@ -72,14 +72,8 @@ fn starvation(aggregate: &Aggregate, active: &Section) -> Option<String> {
 pub fn remark(aggregate: &Aggregate, row: &Row, zone: &TimeZone) -> Option<String> {
     if row.place.is_for(WaitKind::Quota) {
         let quota = aggregate.hold_ups.quotas.get(&row.place.setting.owner[0]);
-        return Some(quota.map_or(
-            "throttled by its cgroup's CPU quota".into(),
-            |&(quota, time)| {
-                let (cores, time) =
-                    (quota as f64 / 1000.0, length(time.min(i64::MAX as u64) as i64));
-                format!("throttled for {time}, at a quota of {} cores", units::decimal(cores))
-            },
-        ));
+        let cores = quota.map(|&it| format!(" of {} cores", units::decimal(it as f64 / 1000.0)));
+        return Some(format!("throttled by its cgroup's CPU quota{}", cores.unwrap_or_default()));
     }
     let is_blocked = row.place.is_for(WaitKind::Lock) || row.place.is_for(WaitKind::Peer);
     if let Some(since) = row.stuck_since(aggregate).filter(|_| is_blocked) {

@@ -100,7 +100,11 @@ pub fn list_of_services(aggregate: &Aggregate, services: &[Service], size: Table
 /// For waits, whose rows name their services and need the room.
 pub fn line_of_services(aggregate: &Aggregate, services: &[Service]) -> String {
     let parts = services.iter().take(MOST_SERVICES_IN_A_LINE).map(|it| {
-        format!("{} {}", it.title, super::places::threads(aggregate, it.amount.active[0]))
+        format!(
+            "{} {}",
+            it.title.split(" (").next().unwrap_or_default(),
+            super::places::threads(aggregate, it.amount.active[0])
+        )
     });
     let more = services
         .len()

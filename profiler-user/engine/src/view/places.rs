@@ -12,6 +12,7 @@ use crate::query::{
 /// Less than this share of its section, or than this many threads, is no cause of anything.
 const LEAST_SHARE: f64 = 0.02;
 const LEAST_THREADS: f64 = 0.01;
+const LEAST_QUEUED: f64 = 0.25;
 /// A longer name would leave no room for those that called it.
 const LONGEST_CALLER: usize = 60;
 
@@ -41,6 +42,8 @@ enum Urgency {
     /// A connection on which nothing ever came is more often a subscription than a peer that hangs.
     SilentPeer,
     Minor,
+    /// Every service waits a little for a CPU.
+    Queueing,
 }
 
 /// A place in a comparison.
@@ -93,10 +96,16 @@ impl Row<'_> {
     }
 
     fn urgency(&self, aggregate: &Aggregate, least: f64) -> Urgency {
-        let holds_long = || self.waits.is_some_and(|it| it.longest >= LONG_HOLD);
+        let holds_long = || self.timed().map_or(self.value, |it| it.longest) >= LONG_HOLD;
+        let covered = aggregate.current.covered() as f64;
         match self.place {
             _ if self.is_deadlocked(aggregate) => Urgency::Deadlock,
             place if place.setting.holds_event_loop && holds_long() => Urgency::HeldEventLoop,
+            place
+                if place.is_for(WaitKind::Cpu) && (self.value as f64) < LEAST_QUEUED * covered =>
+            {
+                Urgency::Queueing
+            }
             _ if (self.value as f64) < least => Urgency::Minor,
             place if place.is_for(WaitKind::Peer) && self.stuck_since(aggregate).is_some() => {
                 Urgency::SilentPeer
@@ -139,7 +148,7 @@ pub fn sections<'a>(aggregate: &'a Aggregate, group: &'a Group) -> Vec<Section<'
         rows.sort_by_cached_key(|row| {
             (urgency(row), Reverse(row.value), words(aggregate, row.place))
         });
-        let notable = rows.iter().filter(|row| urgency(row) != Urgency::Minor).count();
+        let notable = rows.iter().filter(|row| urgency(row) < Urgency::Minor).count();
         put_first_blocked_first(aggregate, &mut rows);
         Section { activity, total, rows, notable }
     };
@@ -188,8 +197,12 @@ pub(super) fn sum(values: impl Iterator<Item = i64>) -> i64 {
 }
 
 /// The one that is shown unless another is asked for.
-pub fn leading(sections: &[Section]) -> Activity {
-    let notable = sections.iter().find(|section| section.notable > 0);
+pub fn leading(aggregate: &Aggregate, sections: &[Section]) -> Activity {
+    let is_queueing = |row: &&Row| row.place.is_for(WaitKind::Cpu);
+    let held =
+        |it: &Section| sum(it.rows.iter().filter(|row| !is_queueing(row)).map(|row| row.value));
+    let notable =
+        sections.iter().find(|it| it.notable > 0 || held(it) as f64 > least_value(aggregate));
     notable.or(sections.first()).map(|section| section.activity).unwrap_or_default()
 }
 
@@ -249,9 +262,18 @@ pub fn threads(aggregate: &Aggregate, value: i64) -> String {
     units::rate(value, aggregate.current.covered(), &aggregate.measure())
 }
 
+/// Its service, and its program unless that is named for the service, as `shop.jar` is. Safe for a terminal.
+pub(super) fn owner(place: &Place) -> String {
+    let [service, program] = &*place.setting.owner;
+    match program.strip_prefix(service).is_some_and(|rest| rest.starts_with(['.', ':'])) {
+        true => text::printable(service),
+        false => owners::title(&place.setting.owner),
+    }
+}
+
 /// As in "postgres: disk in fdatasync". Safe for a terminal.
 pub fn manner(aggregate: &Aggregate, place: &Place) -> String {
-    let parts = [owners::title(&place.setting.owner), doing(aggregate, place)];
+    let parts = [owner(place), doing(aggregate, place)];
     Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(": ")
 }
 

@@ -13,6 +13,7 @@ use crate::query::{Activity, Aggregate, Group, Place, Verdict};
 
 /// Of the open section, before the folded ones. With more room, the remaining rows come last.
 const FIRST_SCREEN: usize = 10;
+const FEWEST: usize = 3;
 /// Of each role under a place, and of the pairs of services, unless there is more room.
 const FIRST_CULPRITS: usize = 2;
 const FIRST_SERVICES: usize = 5;
@@ -22,7 +23,7 @@ const WHERE: &str = "where, and from what callers";
 
 /// How many rows leave the first one on a screen of this height. Folded sections follow them.
 pub fn places_fitting(lines: usize, has_wakers: bool) -> usize {
-    (lines.saturating_sub(18) / if has_wakers { 6 } else { 3 }).clamp(2, FIRST_SCREEN)
+    (lines.saturating_sub(14) / if has_wakers { 6 } else { 3 }).clamp(2, FIRST_SCREEN)
 }
 
 pub(super) fn table(
@@ -170,21 +171,22 @@ fn of_sections(
         true => ["time", "threads", "waits", "longest"],
         false => ["touched", "", "", ""],
     };
-    let (leading, has_room) = (places::leading(sections), size.rows > FIRST_SCREEN);
+    let (leading, has_room) = (places::leading(aggregate, sections), size.rows > FIRST_SCREEN);
     let (mut table, mut rest) = (format!("{}  {WHERE}\n", cells(aggregate, titles)), String::new());
     for section @ Section { activity, total, rows, notable } in sections {
         let (is_alone, title) = (sections.len() == 1, <&str>::from(*activity));
         let shown = size.rows.min(rows.len()).min(match *activity == leading {
             true if is_alone => usize::MAX,
-            true => (*notable).clamp(1, FIRST_SCREEN),
-            false => section.previewed().min(size.rows.div_ceil(3)),
+            true => (*notable).clamp(FEWEST, FIRST_SCREEN),
+            false if *activity < leading => section.previewed(),
+            false => section.previewed().min(size.rows / 4),
         });
         if *activity != Activity::Active {
             let (time, threads) =
                 (amount(*total, &aggregate.measure()), threads(aggregate, *total));
             let hint = if shown < rows.len() && !has_room { "; -n 99 lists them" } else { "" };
             let figures = format!("{time:>10} {threads:>7}");
-            let gap = if shown > 0 || *activity == Activity::Free { "\n" } else { "" };
+            let gap = if shown > 0 || *activity == Activity::Paused { "\n" } else { "" };
             writeln!(table, "{gap}{figures}  {title}: {}{hint}", explanation(*activity)).ok();
         }
         let row = |it| full_row(aggregate, it, *total, size, zone);

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::places::{self, Row, Section, callers, doing, sum};
-use super::{owners, units};
+use super::units;
 use crate::model::{WaitKind, text};
 use crate::query::{Activity, Aggregate, Group, Place, Role, Thread};
 
@@ -36,7 +36,7 @@ impl Culprit<'_> {
         let owner = &self.place.setting.owner;
         let has_own_name = !owner.iter().any(|it| it.starts_with(&first.name));
         let parts = [
-            Some(owners::title(owner)),
+            Some(places::owner(self.place)),
             (!first.pid.is_empty()).then(|| format!("PID {}", first.pid)),
             has_own_name.then(|| format!("thread {}", first.name)),
         ];

@@ -87,8 +87,9 @@ impl Waits {
         self.parked.get_mut(&(sample.tid, sample.wait?.since))
     }
 
+    /// The sample of a wait's end has the same stack, and may come when its process can no longer be read.
     pub fn known_stack(&mut self, sample: &Sample) -> Option<&(Vec<UserFrame>, bool)> {
-        self.of(sample).filter(|_| sample.is_parked())?.stack.as_ref()
+        self.of(sample)?.stack.as_ref().filter(|(_, is_whole)| *is_whole || sample.is_parked())
     }
 
     /// A parked thread's are read once, with its stack.
@@ -144,7 +145,9 @@ impl Waits {
             (_, None) => (lengths, may_be_idle.then(|| Rc::new(length.into()))),
             (_, Some(parked)) => {
                 parked.length.update(|known| known.max(length));
-                let added = [0, 1].map(|part| lengths[part].saturating_sub(parked.counted[part]));
+                let left = length.saturating_sub(parked.counted.iter().sum());
+                let slept = lengths[0].saturating_sub(parked.counted[0]).min(left);
+                let added = [slept, left - slept];
                 parked.counted = [0, 1].map(|part| parked.counted[part] + added[part]);
                 (added, Some(parked.length.clone()))
             }

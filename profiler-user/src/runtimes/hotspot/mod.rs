@@ -50,7 +50,14 @@ pub const RUNTIME: Runtime = Runtime {
     }),
     library: Library {
         machinery_files: &["jvm"],
-        glue: &["call_stub", "$$Lambda"],
+        glue: &[
+            "call_stub",
+            "$$Lambda",
+            "Runtime1 stub",
+            "C1 Runtime ",
+            "C2 Runtime ",
+            "_monitor_locking",
+        ],
         standard_files: &["jvm", "jli", "java"],
         standard_packages: &["java.", "javax.", "jdk.", "sun.", "com.sun."],
         ..Library::NONE

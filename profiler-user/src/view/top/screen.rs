@@ -155,7 +155,8 @@ impl Screen {
             choice: self.summed_for.as_ref().and_then(|it| it.choice.clone()),
         };
         self.sum_up(question.clone())?;
-        let leading = places::leading(&places::sections(&self.aggregate, &self.whole()));
+        let leading =
+            places::leading(&self.aggregate, &places::sections(&self.aggregate, &self.whole()));
         self.activity = self.opened.unwrap_or(leading);
         question.activity = self.activity;
         self.sum_up(question.clone())?;

@@ -78,7 +78,7 @@ pub fn nsprof_born(context: RawTracePointContext) -> u32 {
     if let Some(tid) = outsiders::target_tid(task, 0)
         && let Some(thread) = Thread::add(task, tid)
     {
-        thread.begin_wait(wait_state::RUNNABLE, now());
+        thread.begin_wait(task, wait_state::RUNNABLE, now());
         thread.creators_stack = arch::user_stack_pointer(Task::current());
     }
     0
@@ -120,7 +120,7 @@ fn leave(cpu: &Cpu, task: u64, is_preempted: bool) -> Option<u64> {
     }
     let Some(state) = state else { return threads::forget(task).and(None) };
     thread.find_registers(Task::current());
-    thread.begin_wait(state, now);
+    thread.begin_wait(task, state, now);
     Some(now)
 }
 
@@ -165,7 +165,7 @@ fn arrive(cpu: &mut Cpu, task: u64, time: u64) -> Option<u64> {
     }
     let now = if time == 0 { now() } else { time };
     let length = now.saturating_sub(since);
-    // A sleep that no wake-up has ended had its wake-up on the way to the switch.
+    // A wake-up can come on the way to the switch, or be hidden from us. User space then splits the wait.
     let runnable = opaque(&now.saturating_sub(opaque(&thread.woken).max(since)));
     (cpu.since, cpu.runnable, cpu.stolen) = (since, runnable, stolen(task));
     (cpu.weights[0], cpu.weights[1]) = (opaque(&thread.choice.weight), opaque(&runnable));
@@ -218,7 +218,7 @@ fn resume(hook: &impl Hook) -> Option<()> {
     (wait.weights[0], wait.weights[1]) = (opaque(&cpu.weights[0]), opaque(&cpu.weights[1]));
     thread.describe_wait(wait, task.address);
     thread.look_again(task.address);
-    if opaque(&cpu.weights[0]) != 0 {
+    if opaque(&thread.state) != wait_state::RUNNABLE {
         call::add(sample, task.address, thread.registers);
     }
     sample::finish(record, hook, task)

@@ -6,9 +6,7 @@ use core::ffi::c_void;
 
 use aya_ebpf::bindings::{seq_file, task_struct};
 use aya_ebpf::helpers::generated::{bpf_get_task_stack, bpf_seq_write};
-use profiler_common::{
-    NO_STACK_ID, Parked, WALKED_FRAMES, Wait, event, tag, wait_stage, wait_state,
-};
+use profiler_common::{NO_STACK_ID, Parked, WALKED_FRAMES, Wait, event, tag, wait_stage};
 
 use super::call;
 use super::threads::{self, Thread};
@@ -76,7 +74,7 @@ fn visit(task: Task, output: *mut seq_file) -> Option<()> {
     let Some(thread) = Thread::find(address) else {
         let thread = Thread::add(address, header.tid).filter(|it| !is_running && it.since == 0)?;
         thread.find_registers(task);
-        thread.begin_wait(state, header.time);
+        thread.begin_wait(address, state, header.time);
         thread.earlier = last_ran(Task::current().address).saturating_sub(last_ran(address));
         return None;
     };
@@ -91,7 +89,6 @@ fn visit(task: Task, output: *mut seq_file) -> Option<()> {
     }
     thread.seen_parked = since;
     let wakeful_since = match opaque(&thread.woken) {
-        0 if state == wait_state::RUNNABLE => since,
         0 => header.time,
         woken => woken,
     };

@@ -44,6 +44,8 @@ pub struct Thread {
     pub usual_threshold: u64,
     /// For the part of its wait that ended last.
     pub choice: Choice,
+    /// The scheduler's sum of its waits for a CPU, at `since`.
+    run_delay: u64,
     quotas: Quotas,
     /// How long those had been throttled when it last came to want a CPU.
     throttled: u64,
@@ -122,10 +124,11 @@ impl Thread {
     }
 
     #[inline(always)]
-    pub fn begin_wait(&mut self, state: u32, now: u64) {
+    pub fn begin_wait(&mut self, task: u64, state: u32, now: u64) {
         (self.state, self.woken, self.creators_stack) = (state, opaque(&0), opaque(&0));
         (self.earlier, self.choice.weight) = (opaque(&0), opaque(&0));
-        self.throttled = self.quotas.throttled();
+        (self.run_delay, self.throttled) =
+            (kernel(task + offset!(task_run_delay)), self.quotas.throttled());
         // SAFETY: it is a word of a map value. It comes last, since a waker on another CPU goes by it.
         unsafe { (&raw mut self.since).write_volatile(now) };
     }
@@ -153,6 +156,7 @@ impl Thread {
     pub fn describe_wait(&self, wait: &mut Wait, task: u64) {
         (wait.state, wait.creators_stack) = (self.state, self.creators_stack);
         (wait.earlier, wait.throttled) = (self.earlier, 0);
+        wait.queued = kernel::<u64>(task + offset!(task_run_delay)).wrapping_sub(self.run_delay);
         if self.quotas.are_of(task) {
             wait.throttled = self.quotas.throttled().wrapping_sub(self.throttled);
         }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::query::layers::Ownership;
+use crate::query::layers::{Layer, Ownership};
 use crate::query::{FrameKind, Frames};
 
 /// A stall is named for the innermost function that has this many quarters of its samples.
@@ -46,8 +46,12 @@ impl Path {
     }
 
     /// All of it, as a stall's stack and place.
-    pub fn whole(&self) -> (Vec<u32>, Vec<u32>) {
+    pub fn whole(&self, frames: &Frames) -> (Vec<u32>, Vec<u32>) {
+        let is_telling = |&frame: &u32| frames.layer(frame) != Layer::System;
         let place = match self.own.is_empty() {
+            true if self.frames.iter().any(is_telling) => {
+                self.frames.iter().rev().copied().filter(is_telling).collect()
+            }
             true => self.frames.iter().rev().copied().collect(),
             false => self.own.iter().rev().map(|&at| self.frames[at]).collect(),
         };

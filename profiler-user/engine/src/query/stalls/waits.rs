@@ -36,7 +36,7 @@ impl Stalls {
                 continue;
             }
             let path = Path::of(located.shown(profile.stack(sample)).rev().collect(), frames);
-            let ((stack, place), count) = (path.whole(), moment.ended_waits().max(1.0));
+            let ((stack, place), count) = (path.whole(frames), moment.ended_waits().max(1.0));
             let (start, total) =
                 (moment.time.saturating_sub(nanoseconds), (count * nanoseconds as f64) as i64);
             let stall =

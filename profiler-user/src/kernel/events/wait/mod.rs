@@ -47,7 +47,7 @@ pub fn load(ebpf: &mut Ebpf, build: &Build) -> Result<Link> {
 }
 
 pub fn start(ebpf: &mut Ebpf) -> Result<Link> {
-    // First, since a sleep whose wake-up is missed counts as a wait for a CPU.
+    // First, so that no sleep lacks its waker.
     let wakings = attach_tracepoint(ebpf, WAKING, "sched_waking")?;
     let switches = attach_tracepoint(ebpf, SWITCH, "sched_switch")?;
     // Last, since only a switch ends a wait or forgets a thread.
