@@ -48,9 +48,12 @@ fn an_event_loops_stalls_are_found_in_every_view() {
     );
 
     for input in ["store", "merged.pb.gz"] {
-        assert_stalls(&as_json(&scene, &format!("{input} --stalls 200ms"))["stalls"], &truth);
+        assert_stalls(
+            &as_json(&scene, &format!("{input} -e cpu --stalls 200ms"))["stalls"],
+            &truth,
+        );
     }
-    let table = report(&scene, &format!("{SEARCH} --stalls 200ms")).exited_with(0).stdout();
+    let table = report(&scene, &format!("{SEARCH} -e cpu --stalls 200ms")).exited_with(0).stdout();
     assert!(
         table.contains(&format!("{STALLS} stalls of 200ms")) && table.contains("< rebuildIndex"),
         "{table}"

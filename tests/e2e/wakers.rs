@@ -4,7 +4,9 @@ use std::fs;
 use std::time::Duration;
 
 use nsprof_tests::java::java;
-use nsprof_tests::{Browser, Cmd, Program, Scene, Terminal, conda, oldest_and_newest, paths};
+use nsprof_tests::{
+    Agent, Browser, Cmd, Program, Scene, Terminal, conda, oldest_and_newest, paths,
+};
 use serde_json::Value;
 
 use crate::comparisons::as_json;
@@ -68,7 +70,7 @@ pub fn assert_handoffs(places: &Value) {
     assert!(held >= 0.9 * nanoseconds(at_lock.clone()), "{:#}", Value::from_iter(at_lock.cloned()));
 }
 
-/// The same in a recording, in its merged copy and in an agent's store, and in each view.
+/// The same in a recording, in its merged copy and in a store of brief windows, and in each view.
 #[test]
 fn each_wait_has_its_kind_and_its_waker() {
     let scene = Scene::new();
@@ -77,6 +79,8 @@ fn each_wait_has_its_kind_and_its_waker() {
     agent.stop();
     report(&scene, "profile.pb.gz -o copy.pb.gz").exited_with(0);
     for input in ["profile.pb.gz", "copy.pb.gz", "store"] {
+        // The test runner shows this only if the test fails.
+        eprintln!("{}", report(&scene, &format!("{input} --wakers")).stdout());
         assert_handoffs(&as_json(&scene, &format!("{input} --wakers"))["groups"][0]["places"]);
     }
     let table = report(&scene, "profile.pb.gz --wakers").exited_with(0).stdout();
@@ -133,7 +137,7 @@ fn assert_deadlock(scene: &Scene, stuck: Cmd, members: [&str; 2], victim: &str) 
     let table = report(scene, "profile.pb.gz").exited_with(0).stdout();
     let cycle = Vec::from_iter(table.lines().filter(|line| line.contains(" waits for thread ")));
     assert!(
-        table.lines().nth(2).unwrap().starts_with("Deadlock in ") && cycle.len() == 2,
+        table.lines().nth(3).unwrap().starts_with("Deadlock in ") && cycle.len() == 2,
         "{table}"
     );
     assert!(members.iter().all(|it| cycle.iter().any(|line| line.contains(it))), "{table}");
@@ -171,11 +175,15 @@ fn a_deadlock_of_monitors() {
     }
 }
 
+fn at_its_defaults(scene: &Scene, flags: &str) -> Agent {
+    Agent::start(scene, Cmd::nsprof("agent -e wait --dir store").words(flags))
+}
+
 /// Under an agent at its defaults, 200 pollers would use up the budget of stacks many times over.
 #[test]
 fn rare_stalls_among_pollers_are_all_kept() {
     let scene = Scene::new();
-    let agent = scene.start_agent("-e wait");
+    let agent = at_its_defaults(&scene, "");
     let script = paths::workload_sources().join("python/pollers.py");
     let printed = scene.run(Cmd::new("/usr/bin/python3").arg(script)).exited_with(0).stdout();
     agent.stop();
@@ -201,7 +209,7 @@ fn rare_stalls_among_pollers_are_all_kept() {
 fn thousands_of_pollers() {
     let scene = Scene::new();
     let mut pollers = scene.start_paused(handoffs().steps("pollers 5000"));
-    let agent = scene.start_agent("-e wait --interval 5s");
+    let agent = at_its_defaults(&scene, "--interval 5s");
     let stalled =
         |count| move |it: &nsprof_tests::Output| it.stdout().matches("stalled").count() >= count;
     for count in [5, 10, 15] {
@@ -212,8 +220,10 @@ fn thousands_of_pollers() {
     let lived = scene.windows().iter().map(|it| it.profile.duration).sum::<Duration>() * 5000;
     let share = stored.under(&["poll_for_ever"]).wait().div_duration_f64(lived);
     assert!((0.9..=1.1).contains(&share), "{share}");
-    let taken = scene.windows()[2].profile.counted("samples taken");
-    assert!(taken < 2500, "{taken} samples of 12,500 waits and 5,000 parked threads");
+    // The first windows find the thresholds, and the last one lists every wait.
+    let [.., settled, _] = &scene.windows()[..] else { panic!("there are too few windows") };
+    let taken = settled.profile.counted("samples taken");
+    assert!(taken < 4000, "{taken} samples, where 12,500 waits in two parts each would be 25,000");
     let stalls = &as_json(&scene, "store --stalls 280ms --focus ^stall$")["stalls"];
     assert!(all(stalls).count() >= 13 && all(stalls).all(|it| it["count"].is_null()), "{stalls:#}");
 }

@@ -109,7 +109,9 @@ pub fn to_profile(
             parties_of[moment] = Parties { waker, holder };
             parts.set_apart(&all_moments[moment], parties_of[moment]);
         }
-        for ((time, parties), part) in parts.0.into_iter().filter(|(_, it)| it.samples > 0) {
+        for ((time, parties), part) in
+            parts.0.into_iter().filter(|(_, it)| it.samples > 0 && it.weight > 0)
+        {
             let locations = namer.locations(frames, time, part.samples);
             let position = namer.builder.add(labels.with(parties), locations, task.event, part);
             if settings.keeps_moments {

@@ -12,7 +12,7 @@ use super::{Activity, Frames, Place, Shown, State};
 use crate::model::{EventKind, WaitKind};
 use crate::profile::{DEADLOCKED_WITH, Moment, Parsed, SERVICE_NAME, SUSPECTED};
 
-/// Past this many, further ones go without their threads' names and numbers.
+/// Past this many, further ones go without their threads' names and numbers. It also bounds unended waits.
 const MOST_PARTIES: usize = 1 << 16;
 /// In nanoseconds. One window's waits that go on were all listed within this time.
 const ONE_LISTING: i64 = 500_000_000;
@@ -66,6 +66,8 @@ pub struct HoldUps {
     /// By service: its CPU time, and its last quota in millicores.
     pub cpu: BTreeMap<String, i64>,
     pub quotas: BTreeMap<String, u64>,
+    /// By thread and place, the parts of a wait that had no waker or no holder since it had not ended.
+    unended: HashMap<(u32, u32), [i64; 2]>,
 }
 
 impl Waits {
@@ -143,28 +145,60 @@ impl HoldUps {
         let mut rows = vec![None; profile.rows()];
         for &Shown { sample, value, place, .. } in samples {
             let key = (groups[sample.label_set as usize], place);
-            rows[sample.row as usize] = Some(key);
-            if !has_all_wakers && !places.all[place as usize].is_for(WaitKind::Lock) {
-                continue;
-            }
-            let parties =
+            let is_wanted = has_all_wakers || places.all[place as usize].is_for(WaitKind::Lock);
+            let numbers =
                 [(Role::Waker, sample.parties.waker), (Role::Holder, sample.parties.holder)];
-            for (role, number) in parties.into_iter().filter(|it| it.1 != 0) {
+            let parties = numbers.map(|(role, number)| {
+                (is_wanted && number != 0).then_some(())?;
                 let party =
-                    *known.entry((role, number)).or_insert_with(|| self.intern(code, role, number));
+                    known.entry((role, number)).or_insert_with(|| self.intern(code, role, number));
                 add_to(
-                    found.entry(key).or_default().parties.entry((role, party)).or_default(),
+                    found.entry(key).or_default().parties.entry((role, *party)).or_default(),
                     value,
                 );
-            }
+                Some((role, *party))
+            });
+            rows[sample.row as usize] = Some((key, is_wanted.then_some(parties)));
         }
         for moment in profile.moments.iter().flatten().filter(|it| it.event == EventKind::Wait) {
-            if let Some(key @ (_, place)) = rows[moment.sample as usize] {
-                let holds_event_loop = places.all[place as usize].setting.holds_event_loop;
-                found.entry(key).or_default().count(moment, holds_event_loop);
+            let Some((key @ (_, place), parties)) = rows[moment.sample as usize] else { continue };
+            let waits = found.entry(key).or_default();
+            waits.count(moment, places.all[place as usize].setting.holds_event_loop);
+            if let Some(parties) = parties {
+                self.join_parts(waits, (moment, place), parties);
             }
         }
         found
+    }
+
+    /// Gives a wait's earlier parts, which are in earlier profiles, to the parties of its last.
+    fn join_parts(
+        &mut self,
+        waits: &mut Waits,
+        (moment, place): (&Moment, u32),
+        parties: [Option<(Role, u32)>; 2],
+    ) {
+        let before = moment.length.saturating_sub(moment.weight).cast_signed();
+        if before == 0 && !moment.follows {
+            return;
+        }
+        // Those of another wait, whose end was not seen, are no longer than this one's own.
+        let mut earlier = self
+            .unended
+            .remove(&(moment.thread, place))
+            .unwrap_or_default()
+            .map(|it| it.min(before));
+        for (earlier, party) in earlier.iter_mut().zip(parties) {
+            match party {
+                Some(party) => {
+                    add_to(waits.parties.entry(party).or_default(), std::mem::take(earlier))
+                }
+                None => add_to(earlier, moment.weight.cast_signed()),
+            }
+        }
+        if moment.follows && self.unended.len() < MOST_PARTIES {
+            self.unended.insert((moment.thread, place), earlier);
+        }
     }
 
     fn intern(

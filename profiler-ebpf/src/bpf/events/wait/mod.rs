@@ -139,13 +139,12 @@ fn wake(hook: &WakeUp, task: u64) -> Option<()> {
     let now = now();
     thread.wake(now);
     let length = now.saturating_sub(since);
+    this_cpu()?.budget.choose(thread, (length, now), |it| it.note_place(task))?;
+    thread.usual_threshold = opaque(&thread.choice.threshold);
     // User space may have been told of its first part already.
     if thread.seen_parked == since {
         thread.choice.keep_whole(length);
-    } else {
-        this_cpu()?.budget.choose(thread, (length, now), |it| it.note_place(task))?;
     }
-    thread.usual_threshold = opaque(&thread.choice.threshold);
     if opaque(&thread.choice.weight) == 0 {
         return None;
     }
