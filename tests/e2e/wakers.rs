@@ -29,6 +29,11 @@ fn has(place: &Value, function: &str) -> bool {
     all(&place["functions"]).any(|it| it == function)
 }
 
+/// The program's exit ends each thread's last wait.
+fn cut_short<'a>(places: impl Iterator<Item = &'a Value>) -> f64 {
+    nanoseconds(places.flat_map(|it| all(&it["wakers"])).filter(|it| it["call"] == "exit_group"))
+}
+
 /// `places` are those of `--wakers`, for `handoffs`. At least 95% of each kind of sleep has its kind,
 /// its peer and its waker.
 pub fn assert_handoffs(places: &Value) {
@@ -45,7 +50,7 @@ pub fn assert_handoffs(places: &Value) {
         let wakers = right.flat_map(|it| all(&it["wakers"]));
         let woken =
             nanoseconds(wakers.filter(|it| it["service_name"] == service && has(it, waker)));
-        let waited = nanoseconds(own.clone());
+        let waited = nanoseconds(own.clone()) - cut_short(own.clone());
         assert!(
             waited > 1e9 && woken >= 0.95 * waited,
             "{function}: {:#}",
@@ -67,7 +72,11 @@ pub fn assert_handoffs(places: &Value) {
     let at_lock = all(places).filter(|it| has(it, "need_stock") && it["wait_kind"] == "lock");
     let holders = at_lock.clone().flat_map(|it| all(&it["holders"]));
     let held = nanoseconds(holders.filter(|it| has(it, "count_slowly")));
-    assert!(held >= 0.9 * nanoseconds(at_lock.clone()), "{:#}", Value::from_iter(at_lock.cloned()));
+    assert!(
+        held >= 0.95 * (nanoseconds(at_lock.clone()) - cut_short(at_lock.clone())),
+        "{:#}",
+        Value::from_iter(at_lock.cloned())
+    );
 }
 
 /// The same in a recording, in its merged copy and in a store of brief windows, and in each view.

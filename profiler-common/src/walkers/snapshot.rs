@@ -65,11 +65,12 @@ fn copy<const PAGES: usize>(
                 break;
             }
             let from = opaque(&snapshot.start).wrapping_add(done);
-            let length = PAGE - from % PAGE;
+            // It is worked out again after the read: Linux 5.10 forgets the bounds of what is kept on the stack.
+            let length = |from: u64| PAGE - opaque(&from) % PAGE;
             let page = into.get_mut(done as usize..)?.first_chunk_mut::<PAGE_BYTES>()?;
-            let is_copied = memory.read(from, page.get_mut(..length as usize)?);
+            let is_copied = memory.read(from, page.get_mut(..length(from) as usize)?);
             snapshot.holes |= u64::from(!is_copied) << (done.div_ceil(PAGE) % 64);
-            *bytes = (done + length) as u32;
+            *bytes = (done + length(from)) as u32;
         }
         *bytes = total;
     }

@@ -85,11 +85,12 @@ pub fn culprits<'a>(aggregate: &'a Aggregate, row: &Row) -> Vec<Culprit<'a>> {
 }
 
 /// Those that stand under a row: up to this many of each role if wakers were asked for, and else
-/// the one that most held its lock.
+/// the one that most held its lock, or failing that most released it.
 pub fn shown<'a>(aggregate: &'a Aggregate, row: &Row, most: usize) -> Vec<Culprit<'a>> {
     let mut all = culprits(aggregate, row);
     if !aggregate.options.has_wakers {
-        return all.into_iter().find(|it| !it.is_device()).into_iter().collect();
+        let is_holder = |it: &Culprit| it.role == Role::Holder || it.value > row.value / 2;
+        return all.into_iter().find(|it| !it.is_device() && is_holder(it)).into_iter().collect();
     }
     let wakers = all.split_off(all.partition_point(|it| it.role == Role::Holder));
     all.into_iter().take(most).chain(wakers.into_iter().take(most)).collect()

@@ -3,6 +3,8 @@
 //! A lock's waker is its last holder. While that one was itself waiting for a lock, its own waker had
 //! it, and so on back to the start of the wait. A wait that has not ended has only what its lock records.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -22,7 +24,7 @@ struct Threads<'a, 'k> {
     kinds: &'k mut Kinds<'a>,
     moments: &'a [Taken],
     /// Indices into those, in the order of time.
-    by_thread: HashMap<Pid, Vec<usize>>,
+    by_thread: Rc<HashMap<Pid, Vec<usize>>>,
 }
 
 /// The waits at one place that one process has ended, and estimates of what the holders did in them.
@@ -48,7 +50,7 @@ pub(super) fn add(kinds: &mut Kinds, links: &mut [Link]) {
         }
     }
     by_thread.values_mut().for_each(|all| all.sort_by_key(|&index| moments[index].end));
-    let mut threads = Threads { kinds, moments, by_thread };
+    let mut threads = Threads { kinds, moments, by_thread: by_thread.into() };
     threads.add_last_holders(&at_locks, links);
     threads.add_owners(&window.others.blocked, links);
     threads.add_suspects(&window.others.sessions, links);
@@ -64,12 +66,17 @@ impl Threads<'_, '_> {
         Sampled { thread, stack: stack as usize, time }
     }
 
+    /// The thread that ended a wait at a lock, unless it did so with a signal.
+    fn releaser(&mut self, link: Link) -> Option<Sampled> {
+        link.waker?.sampled().filter(|it| !self.kinds.signs.marks(it.stack).contains(Marks::SIGNAL))
+    }
+
     /// Holders are sampled thinly, so one wait may have none of their samples. The waits of a queue
     /// share all that its holders were seen doing, in its proportions.
     fn add_last_holders(&mut self, at_locks: &[usize], links: &mut [Link]) {
         let (window, mut queues) = (self.kinds.signs.window, HashMap::<_, Queue>::default());
         for &wait in at_locks {
-            let Some(Party::Thread(waker)) = links[wait].waker else { continue };
+            let Some(waker) = self.releaser(links[wait]) else { continue };
             let key = (
                 window.stack(self.moments[wait].stack as usize).1,
                 window.stack(waker.stack).0.pid,
@@ -99,9 +106,9 @@ impl Threads<'_, '_> {
     }
 
     fn look_back(&mut self, wait: usize, mut holder: Pid, links: &[Link], queue: &mut Queue) {
-        let (moments, mut steps) = (self.moments, 0);
+        let (moments, by_thread, mut steps) = (self.moments, self.by_thread.clone(), 0);
         let (start, mut end) = (moments[wait].start(), moments[wait].end);
-        'chain: while let Some(all) = self.by_thread.get(&holder) {
+        'chain: while let Some(all) = by_thread.get(&holder) {
             for &index in all[..all.partition_point(|&it| moments[it].end <= end)].iter().rev() {
                 let (moment, stack) = (&moments[index], moments[index].stack as usize);
                 steps += 1;
@@ -111,7 +118,7 @@ impl Threads<'_, '_> {
                     return;
                 }
                 if self.kinds.is(stack, WaitKind::Lock) {
-                    let Some(Party::Thread(earlier)) = links[index].waker else { return };
+                    let Some(earlier) = self.releaser(links[index]) else { return };
                     (holder, end) = (earlier.thread, moment.end);
                     continue 'chain;
                 }
