@@ -21,6 +21,7 @@ const BUCKET: u64 = 8 + 16 * STRING + 8;
 /// Buckets that are looked at, besides the labels.
 const BUCKETS: usize = 8;
 const ONE_LABEL: usize = GO_LABEL_BYTES / GO_LABELS;
+const _: () = assert!(GO_KEY_BYTES <= u8::MAX as usize, "a key's length is read back as one byte");
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -72,9 +73,15 @@ fn copy_one(
     let value_bytes = Some(opaque(&value_bytes) as usize).filter(|&it| it <= GO_VALUE_BYTES)?;
     let (lengths, text) = into.split_first_chunk_mut()?;
     *lengths = ((key_bytes | value_bytes << 16) as u32).to_le_bytes();
-    let is_read = memory.read(key, text.get_mut(..key_bytes)?)
-        && memory.read(value, text.get_mut(key_bytes..)?.get_mut(..value_bytes)?);
-    is_read.then_some(4 + key_bytes + value_bytes)
+    // Each is read back where it is used: Linux 5.10 forgets the bounds of what is kept on the stack.
+    let key_bytes = || Some(usize::from(opaque(&lengths[0]))).filter(|&it| it <= GO_KEY_BYTES);
+    let value_bytes = || {
+        let bytes = u16::from_le_bytes([opaque(&lengths[2]), opaque(&lengths[3])]);
+        Some(usize::from(bytes)).filter(|&it| it <= GO_VALUE_BYTES)
+    };
+    let is_read = memory.read(key, text.get_mut(..key_bytes()?)?)
+        && memory.read(value, text.get_mut(key_bytes()?..)?.get_mut(..value_bytes()?)?);
+    is_read.then_some(4 + key_bytes()? + value_bytes()?)
 }
 
 impl Cursor {

@@ -63,6 +63,8 @@ fn waits_add_up() {
 #[test]
 fn waits_have_their_kinds_and_wakers() {
     for guest in &*GUESTS {
+        let log = guest.output("handoffs").stderr();
+        assert!(!log.contains("this kernel refuses"), "{log}");
         let table: serde_json::Value =
             serde_json::from_str(&guest.output("wakers").stdout()).unwrap();
         assert_handoffs(&table["groups"][0]["places"]);
