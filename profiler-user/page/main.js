@@ -132,8 +132,10 @@ async function render(state, isLatest) {
   recall("flame", [selection, search, zoom, isDark], () =>
     flame.show(zoom, summary.kinds, summary.comparison !== null),
   );
-  recall("scroll", [state.range, where, view.event, activity, state.wakers, zoom, search, chosen], () =>
-    flame.scrollToHottest(),
+  recall(
+    "scroll",
+    [state.range, where, view.event, activity, state.wakers, zoom, search, chosen],
+    () => flame.scrollToHottest(),
   );
   if (state.heat) {
     const range = heatExtent(timeline.extent, state.range);

@@ -11,7 +11,10 @@ import { changeState } from "./state.js";
  * @param {Summary} summary
  * @param {string[]} otherNotes
  */
-export function showSummary({ sides, comparison, notes, activities, headlines, hasWakers }, otherNotes) {
+export function showSummary(
+  { sides, comparison, notes, activities, headlines, hasWakers },
+  otherNotes,
+) {
   /** @type {const} */ (["range", "base"]).forEach((key, at) => {
     const [line, side] = [byId(at ? "base-side" : "current-side", HTMLElement), sides[at]];
     line.hidden = !side;

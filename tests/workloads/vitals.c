@@ -86,8 +86,10 @@ static void family(long count) {
 
 static void swell(void) {
     const pid_t child = (pid_t)CHECK(fork());
-    while (child == 0) {
-        touch(1);
+    if (child == 0) {
+        for (;;) {
+            touch(1);
+        }
     }
     struct rusage usage;
     CHECK(wait4(child, NULL, 0, &usage));

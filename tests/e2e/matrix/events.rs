@@ -63,7 +63,7 @@ fn waits_add_up() {
 #[test]
 fn waits_have_their_kinds_and_wakers() {
     for guest in &*GUESTS {
-        let log = guest.output("handoffs").stderr();
+        let log = guest.output("handoffs").stderr;
         assert!(!log.contains("this kernel refuses"), "{log}");
         let table: serde_json::Value =
             serde_json::from_str(&guest.output("wakers").stdout()).unwrap();
