@@ -109,9 +109,10 @@ pub fn to_profile(
             parties_of[moment] = Parties { waker, holder };
             parts.set_apart(&all_moments[moment], parties_of[moment]);
         }
-        for ((time, parties), part) in
-            parts.0.into_iter().filter(|(_, it)| it.samples > 0 && it.weight > 0)
-        {
+        // A wait can have given all of its time back.
+        let counts =
+            |it: &Tally| it.samples > 0 && (it.weight > 0 || task.event != EventKind::Wait);
+        for ((time, parties), part) in parts.0.into_iter().filter(|(_, it)| counts(it)) {
             let locations = namer.locations(frames, time, part.samples);
             let position = namer.builder.add(labels.with(parties), locations, task.event, part);
             if settings.keeps_moments {
