@@ -159,12 +159,16 @@ fn full_store_of_format_1() {
 #[test]
 fn store_of_format_2() {
     let scene = with_fixture("store-format-2");
-    let figures = || ["", "--focus spin_hot", "-e wait"].map(|it| time(&scene, it).as_nanos());
-    assert_eq!(figures(), [2_914_572_500, 2_914_572_500, 5_028_864]);
-    let tenth = "--since 2027-01-04T05:18:57.300Z --until 2027-01-04T05:18:57.400Z";
-    assert_eq!(time(&scene, tenth).as_nanos(), 100_502_500);
+    let queries = ["", "-e wait", "-e wait --where wait_kind=lock", "-e wait --where peer=ledger"];
+    let figures = || queries.map(|it| time(&scene, it).as_nanos());
+    assert_eq!(figures(), [1_180_904_375, 33_849_593_872, 1_500_645_867, 3_268_044_693]);
+    assert_eq!(time(&scene, "-e wait --focus need_stock").as_nanos(), 2_455_110_091);
+    let tenth = "--since 2027-01-04T12:03:34.200Z --until 2027-01-04T12:03:34.300Z";
+    assert_eq!(time(&scene, tenth).as_nanos(), 50_251_250);
+    let locks = report(&scene, "store -e wait --where wait_kind=lock").exited_with(0).stdout();
+    assert!(locks.contains("97.9%  held by handoffs") && locks.contains("count_slowly"), "{locks}");
     let (before, agent) =
-        (figures(), scene.start_agent("--interval 1h --retain 99y --max-disk 8KiB"));
+        (figures(), scene.start_agent("--interval 1h --retain 99y --max-disk 20KiB"));
     let is_done = || matches!(&files(&scene, ".history")[..], [it] if it.contains("common-stacks"));
     assert!(eventually(is_done), "{:?}", files(&scene, ""));
     assert_eq!((figures(), agent.metric(DELETED, "\"size\"")), (before, 0.0));

@@ -22,12 +22,13 @@ fn first_screen(scene: &Scene, flags: &str) -> String {
     table.lines().take(SCREEN_LINES).collect::<Vec<_>>().join("\n")
 }
 
-/// The place with this rank, from 0, with all that stands under it, has all of these words.
+/// The place with this rank, from 0, with all that stands under it, has all of these words. Waits for
+/// a CPU have no rank, since the tests that run meanwhile decide how long those are.
 #[track_caller]
 fn assert_place(screen: &str, rank: usize, words: &[&str]) {
     let rows = screen.lines().skip_while(|line| !line.ends_with("callers")).skip(1);
     let is_under = |line: &&str| line.starts_with(&" ".repeat(12)) || line.contains("%  ");
-    let rows = Vec::from_iter(rows);
+    let rows = Vec::from_iter(rows.filter(|line| !line.ends_with(": cpu") || is_under(line)));
     let place = rows.chunk_by(|_, next| is_under(next)).nth(rank).unwrap_or_default().concat();
     assert!(
         words.iter().all(|word| place.contains(word)),
@@ -72,9 +73,7 @@ fn postgresql_with_a_contended_row() {
 #[test]
 fn postgresql_bound_by_fsync() {
     let screen = under_pgbench(1);
-    // On a busy machine, it may wait longer yet for a CPU when the disk has answered.
-    assert_place(&screen, 0, &["in fdatasync", "XLogFlush"]);
-    assert!(screen.contains("postgres: disk in fdatasync"), "{screen}");
+    assert_place(&screen, 0, &["postgres: disk in fdatasync", "XLogFlush"]);
 }
 
 fn python(story: &str) -> Cmd {

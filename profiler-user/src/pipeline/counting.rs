@@ -219,7 +219,11 @@ impl Pipeline {
             };
             let moment = self.keep_moment(taken);
             if let WaitStage::Short { is_coarse: true, .. } = wait.stage {
-                self.window.short_waits.insert(sample.tid, (stack, moment));
+                self.window
+                    .short_waits
+                    .entry(sample.tid)
+                    .or_default()
+                    .push((stack, moment, weight));
             }
             if let Some((moment, user)) =
                 moment.zip(sample.user.as_ref()).filter(|_| follows && who.is_session())

@@ -102,8 +102,8 @@ pub struct Window {
     /// By index into `stacks`, the time and weight of each sample whose names depend on its time.
     pub times: HashMap<usize, Vec<(Time, u64)>>,
     pub moments: Moments,
-    /// By thread, the indices into `stacks` and `moments` of its last coarse wait.
-    pub short_waits: HashMap<Pid, (usize, Option<usize>)>,
+    /// By thread, the indices into `stacks` and `moments` of its coarse waits, and their weights.
+    pub short_waits: HashMap<Pid, Vec<(usize, Option<usize>, u64)>>,
     /// By thread, the index into `tasks` of its last wait or tick, if waits are recorded.
     pub threads: HashMap<Pid, u32>,
     pub others: Others,
@@ -170,12 +170,15 @@ impl Window {
     }
 
     /// Makes a thread's total exact, by the weight of its last short wait. On average it adds nothing.
-    pub fn balance(&mut self, tid: Pid, nanoseconds: i64) {
-        let last = self.short_waits.remove(&tid).filter(|it| !self.times.contains_key(&it.0));
-        if let Some((index, moment)) = last {
-            moment.inspect(|&moment| self.moments.add_weight(moment, nanoseconds));
-            let weight = &mut self.stacks[index].weight;
-            *weight = weight.saturating_add_signed(nanoseconds).max(1);
+    /// What that wait has too little to give comes from those before it.
+    pub fn balance(&mut self, tid: Pid, mut nanoseconds: i64) {
+        let waits = self.short_waits.remove(&tid).unwrap_or_default().into_iter().rev();
+        for (index, moment, weight) in waits.filter(|it| !self.times.contains_key(&it.0)) {
+            let change = nanoseconds.max(1 - weight as i64);
+            moment.inspect(|&moment| self.moments.add_weight(moment, change));
+            let total = &mut self.stacks[index].weight;
+            *total = total.saturating_add_signed(change).max(1);
+            nanoseconds -= change;
         }
     }
 

@@ -66,7 +66,7 @@ impl Threads<'_, '_> {
         Sampled { thread, stack: stack as usize, time }
     }
 
-    /// The thread that ended a wait at a lock, unless it did so with a signal.
+    /// The thread that ended a wait at a lock, unless it broke the wait off.
     fn releaser(&mut self, link: Link) -> Option<Sampled> {
         link.waker?.sampled().filter(|it| !self.kinds.signs.marks(it.stack).contains(Marks::SIGNAL))
     }

@@ -34,7 +34,7 @@ bitflags! {
         const FOREIGN = 1 << 14;
         const EVENT_LOOP = 1 << 15;
         const PTHREAD_MUTEX = 1 << 16;
-        /// The kernel's sending of a signal.
+        /// A signal that breaks off a wait. One that a signalfd was waiting for does not.
         const SIGNAL = 1 << 17;
     }
 }
@@ -57,7 +57,7 @@ const IN_KERNEL: [(Marks, &[&str]); 11] = [
         ],
     ),
     (Marks::SOFTIRQ, &["do_softirq", "handle_softirqs"]),
-    (Marks::SIGNAL, &["signal_wake_up", "complete_signal", "send_signal", "zap_other_threads"]),
+    (Marks::SIGNAL, &["signal_wake_up", "complete_signal", "zap_other_threads"]),
     (Marks::BACKLOG, &["process_backlog"]),
     (Marks::TRANSMIT, &["dev_queue_xmit", "ip_finish_output2", "ip6_finish_output2", "netif_rx"]),
     (
