@@ -33,6 +33,8 @@ const RUN_QUEUE: u64 = 1 << 8;
 #[repr(C)]
 struct Cpu {
     budget: CpuBudget,
+    /// The task that the last switch that was seen gave this CPU to.
+    task: u64,
     /// When the current thread got this CPU, or 0 if that is not known, and its ticks since then.
     arrived: u64,
     ticks: u64,
@@ -67,8 +69,14 @@ pub fn nsprof_switch(context: RawTracePointContext) -> u32 {
     let (is_preempted, task) = (context.arg::<u64>(0) as u8 != 0, context.arg(1));
     // As a plain number: older verifiers refuse to load the unset half of a `None` from the stack.
     let left_at = opaque(&leave(cpu, task, is_preempted).unwrap_or(0));
-    (cpu.arrived, cpu.ticks) = (arrive(cpu, context.arg(2), left_at).unwrap_or(0), 0);
+    hand_over(cpu, context.arg(2), left_at);
     0
+}
+
+#[inline(always)]
+fn hand_over(cpu: &mut Cpu, task: u64, time: u64) {
+    cpu.task = task;
+    (cpu.arrived, cpu.ticks) = (arrive(cpu, task, time).unwrap_or(0), 0);
 }
 
 /// A new thread waits for a CPU before it has ever left one. This runs in its creator.
@@ -189,6 +197,11 @@ fn arrive(cpu: &mut Cpu, task: u64, time: u64) -> Option<u64> {
 #[raw_tracepoint(tracepoint = "sched_exit_tp")]
 #[inline(always)]
 pub fn nsprof_resume(context: RawTracePointContext) -> u32 {
+    // Some kernels run no program while certain tasks are current, so a switch from one goes unseen.
+    let task = Task::current().address;
+    if let Some(cpu) = this_cpu().filter(|cpu| cpu.task != task) {
+        hand_over(cpu, task, 0);
+    }
     resume(&Resume(context.as_ptr()));
     0
 }
