@@ -85,6 +85,17 @@ fn budget_holds_without_bias() {
     assert!((profile.counted("samples taken") as f64) < 2.0 * budget, "{profile}");
 }
 
+/// Within the budget every wait is kept, whichever task its thread takes a CPU from.
+#[test]
+fn no_wait_goes_missing() {
+    let (scene, script) = (Scene::new(), "import time\nfor _ in range(800): time.sleep(0.008)");
+    scene.record("-e wait", Cmd::new("/usr/bin/python3").arg("-c").arg(script));
+    let table = crate::report::report(&scene, "profile.pb.gz -e wait --where wait_kind=timer");
+    let table = table.exited_with(0).stdout();
+    let row = table.lines().find(|it| it.contains(": timer in ")).unwrap_or_default();
+    assert_eq!(row.split_whitespace().nth(2), Some("800"), "{table}");
+}
+
 /// Threads that share one CPU wait for it, and that is not taken for sleep.
 #[test]
 fn waiting_for_a_cpu() {
@@ -93,8 +104,10 @@ fn waiting_for_a_cpu() {
     let run = scene.record("-e wait,cpu", crowded);
     let working = scene.profile().under(&["work"]);
     assert_lives_add_up(&scene.profile(), &run);
-    assert!(working.wait() > 3 * SECOND, "{working}");
-    assert_eq!(working.labelled("state", "runnable").wait(), working.wait(), "{working}");
+    // A page of the program may have to be read again.
+    let paging = working.labelled("wait_kind", "disk").wait();
+    let runnable = working.labelled("state", "runnable").wait();
+    assert!(runnable > 3 * SECOND && runnable + paging == working.wait(), "{working}");
 }
 
 /// A new thread's wait for its first turn on a CPU is part of its life.

@@ -11,8 +11,9 @@ const MOSTLY_ASLEEP: [&str; 6] =
 /// These are long, and a crowded machine only slows them. So they go first, beside that lane.
 const FIRST: [&str; 6] =
     ["page_firefox", "page_live", "summaries", "page_functions", "page", "install"];
-/// An emulated CPU misses ticks when its host is busy, so these have the machine to themselves.
-const WITH_GUESTS: [&str; 2] = ["matrix", "memory_guest"];
+/// An emulated CPU misses ticks when its host is busy, and at 19 Hz a thread that shares its CPU can
+/// have no sample in a tenth of a second. So these have the machine to themselves.
+const ALONE: [&str; 3] = ["matrix", "memory_guest", "moments"];
 
 /// The tests of one module.
 type Module<'a> = &'a [String];
@@ -32,8 +33,8 @@ pub fn modules(tests: &[String]) -> impl Iterator<Item = Module<'_>> {
 
 /// Calls `run` once for each module, on several threads.
 pub fn side_by_side<T: Send>(tests: &[String], run: impl Fn(Module) -> T + Sync) -> Vec<T> {
-    let (with_guests, others): (Vec<_>, Vec<_>) =
-        modules(tests).partition(|it| WITH_GUESTS.contains(&name_of(it)));
+    let (alone, others): (Vec<_>, Vec<_>) =
+        modules(tests).partition(|it| ALONE.contains(&name_of(it)));
     let (asleep, mut busy): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|it| MOSTLY_ASLEEP.contains(&name_of(it)));
     busy.sort_by_key(|it| FIRST.iter().position(|&name| name == name_of(it)).unwrap_or(usize::MAX));
@@ -48,7 +49,7 @@ pub fn side_by_side<T: Send>(tests: &[String], run: impl Fn(Module) -> T + Sync)
         }));
         lanes.into_iter().flat_map(|lane| lane.join().expect("no lane panics")).collect()
     });
-    outcomes.extend(with_guests.into_iter().map(run));
+    outcomes.extend(alone.into_iter().map(run));
     outcomes
 }
 

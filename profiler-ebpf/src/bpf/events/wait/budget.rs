@@ -24,6 +24,8 @@ const CLASS_BITS: u32 = 12;
 const PERIODS_OF_A_LONG_WAIT: u64 = 2;
 const PERIODS_OF_A_SHORT_WAIT: u64 = 8;
 const CLASS_SLACK: u64 = 8;
+/// Busy classes take hundreds of stacks to find their thresholds, and a quiet one must not pay for those.
+const SLACK_OF_ALL: u64 = 512;
 pub const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[repr(C)]
@@ -78,7 +80,8 @@ impl CpuBudget {
 
     #[inline(always)]
     fn thin(&mut self, thread: &mut Thread, (length, now): (u64, u64), place: u64) -> Option<()> {
-        let together = Budget { cost: setting!(period_ns) / 2, slack: 64, most_doublings: 10 };
+        let together =
+            Budget { cost: setting!(period_ns) / 2, slack: SLACK_OF_ALL, most_doublings: 10 };
         self.classes.relax(now, together);
         let lowest = opaque(&lowest_exponent(length));
         let periods = if lowest < LONG { PERIODS_OF_A_SHORT_WAIT } else { PERIODS_OF_A_LONG_WAIT };
