@@ -45,7 +45,9 @@ for _ in 1 2 3; do
     echo 25000 100000 >$groups/slow/cpu.max
     rm -f throttled.*
     start_recording throttled -e wait --cgroup /slow
+    run throttled-before cat $groups/slow/cpu.stat
     run throttled-work in_group $groups/slow waits busy
+    run throttled-after cat $groups/slow/cpu.stat
     stop_recording
     grep -q '^nr_throttled [1-9][0-9]' $groups/slow/cpu.stat && break
 done

@@ -105,7 +105,13 @@ fn throttling_is_runnable() {
         assert!(cpu < life / 2, "it was not throttled");
         let profile = guest.profile("throttled").labelled("thread", "busy0");
         assert_waited(&profile.labelled("state", "runnable"), life - cpu);
-        assert_waited(&profile.labelled("wait_kind", "quota"), life - cpu);
+        // On one CPU it also waits behind nsprof. On two, the kernel adds up both CPUs' throttling.
+        let [before, after] = ["throttled-before", "throttled-after"].map(|name| {
+            let counters = guest.output(name).stdout();
+            let line = counters.lines().find_map(|it| it.strip_prefix("throttled_usec "));
+            Duration::from_micros(line.expect("the kernel's count").parse().unwrap())
+        });
+        assert_waited(&profile.labelled("wait_kind", "quota"), (after - before).min(life - cpu));
     }
 }
 
